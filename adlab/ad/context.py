@@ -1,0 +1,68 @@
+"""What a caller asks of a callee's derivative, and what it gets back."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+from adlab.ir.core import Function, Op, Value
+
+if TYPE_CHECKING:
+    from adlab.ad.activity import Activity
+    from adlab.ad.tape import TapeLayout
+
+
+@dataclass(frozen=True)
+class Request:
+    """`params` and `results` say which are active. `overwritten` runs over both, and says which
+    the caller may change before the reverse pass. Parameters with equal `groups` may overlap."""
+
+    params: tuple[bool, ...]
+    results: tuple[bool, ...]
+    overwritten: tuple[bool, ...]
+    groups: tuple[int, ...]
+
+
+@dataclass(eq=False)
+class Derivative:
+    """The two functions that differentiate `primal` for one `Request`.
+
+    The *inputs* are the tape, the primal's parameters, and the shadows of the active buffers among
+    them. Each function takes only the inputs that it uses, whose positions are in `..._takes`.
+
+    `augmented` returns the primal's results, then the shadows of the active buffers among them.
+    `reverse` takes also the adjoints of the active scalar results, and returns those of the active
+    scalar parameters.
+    """
+
+    primal: Function
+    request: Request
+    augmented: Function
+    reverse: Function
+    augmented_takes: list[int]
+    reverse_takes: list[int]
+    activity: Activity = field(init=False)
+    tape: TapeLayout = field(init=False)
+
+
+@dataclass(frozen=True)
+class DifferentiatedCall:
+    derivative: Derivative
+    inputs: list[Value]
+
+
+@dataclass
+class Forward:
+    """The primal with its shadows beside it, before anything is taped, and what reversing it takes.
+
+    All of it is in terms of this function's own values and ops.
+    """
+
+    function: Function
+    active: set[Value] = field(default_factory=set)
+    shadows: dict[Value, Value] = field(default_factory=dict)
+    calls: dict[Op, DifferentiatedCall] = field(default_factory=dict)
+    kept: dict[Op, list[Value]] = field(default_factory=dict)
+    """For a matrix product or a call with a pullback: its operands and results, or copies of them."""
+    unreloadable: dict[Op, str] = field(default_factory=dict)
+    """The loads whose element may have changed by the time of the reverse pass, and why."""

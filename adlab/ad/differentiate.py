@@ -1,0 +1,119 @@
+"""Reverse mode for one function: activity, shadows, reverse sweep, tape layout, and the two functions."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+
+from adlab.ad.activity import Activity
+from adlab.ad.context import Derivative, Request
+from adlab.ad.reverse import reverse_sweep
+from adlab.ad.shadows import add_shadows
+from adlab.ad.tape import Slot, TapeLayout, lay_out_tape
+from adlab.ir.core import Block, Function, Op, Role, Site, Value
+from adlab.ir.rewrite import Rewriter
+from adlab.ir.types import is_reference
+from adlab.passes.alias import Aliases
+from adlab.passes.dead import drop_dead
+
+
+class Differentiator:
+    """Makes the derivatives of a function and of all that it calls, each once."""
+
+    def __init__(self) -> None:
+        self.derivatives: dict[tuple[Function, Request], Derivative] = {}
+
+    def derive(self, primal: Function, request: Request) -> Derivative:
+        if (primal, request) in self.derivatives:
+            return self.derivatives[primal, request]
+        shadows = sum(
+            active and is_reference(p.type) for p, active in zip(primal.body.params, request.params, strict=True)
+        )
+        inputs = list(range(1 + len(primal.body.params) + shadows))
+        augmented, reverse = (
+            Function(f"{primal.name}_{part}", Block(), primal.source) for part in ("augmented", "reverse")
+        )
+        # Known before it is finished, so that a recursive call can refer to it.
+        derivative = self.derivatives[primal, request] = Derivative(primal, request, augmented, reverse, inputs, inputs)
+
+        aliases = Aliases(primal, request.groups)
+        derivative.activity = Activity(primal, aliases, request.params, request.results)
+        forward = add_shadows(primal, request, aliases, derivative.activity, self.derive)
+        sweep = drop_dead(Function(reverse.name, reverse_sweep(forward, request))).body
+        derivative.tape = lay_out_tape(forward, sweep)
+        augmented.body = drop_dead(_Recorder(derivative.tape).run(forward.function)).body
+        reverse.body = drop_dead(Function(reverse.name, _Replayer(derivative.tape).whole(sweep))).body
+
+        if not primal.is_recursive():
+            derivative.augmented_takes = _drop_unused_inputs(augmented, len(inputs))
+            derivative.reverse_takes = _drop_unused_inputs(reverse, len(inputs))
+        return derivative
+
+
+def _drop_unused_inputs(function: Function, count: int) -> list[int]:
+    """What a callee does not take, its caller need not keep."""
+    body = function.body
+    used = {*body.results, *(value for op in body.ops for value in op.uses())}
+    takes = [k for k in range(count) if body.params[k] in used]
+    function.body = replace(body, params=[*(body.params[k] for k in takes), *body.params[count:]])
+    return takes
+
+
+class _TapeUser(Rewriter):
+    def __init__(self, layout: TapeLayout) -> None:
+        super().__init__()
+        self.layout = layout
+        self.tape = layout.forward.function.body.params[0]
+        self.slots: dict[Block, list[Slot]] = defaultdict(list)
+        for slot in layout.slots:
+            self.slots[slot.block].append(slot)
+
+    def site_of(self, slot: Slot) -> Site:
+        maker = slot.value.op or slot.loops[-1]
+        return maker.derived_site(Role.TAPE)
+
+
+class _Recorder(_TapeUser):
+    """Each block pushes its slots as it ends, after whatever its inner blocks and callees pushed."""
+
+    def splice(self, block: Block, args: Sequence[Value] = ()) -> list[Value]:
+        results = super().splice(block, args)
+        for slot in self.slots[block]:
+            self.b.site = self.site_of(slot)
+            self.b.emit("push", self.values([self.tape, slot.value]), slot=slot)
+        return results
+
+
+class _Replayer(_TapeUser):
+    """Each reverse block starts by popping its primal block's slots, then recomputes what else it needs."""
+
+    def whole(self, sweep: Block) -> Block:
+        inputs = self.layout.forward.function.body.params
+        return self.copy_block(replace(sweep, params=[*inputs, *sweep.params]))
+
+    def splice(self, block: Block, args: Sequence[Value] = ()) -> list[Value]:
+        primal = block.mirrors
+        if primal is not None:
+            self.bind(block.params, args)
+            self.bind(primal.params[:1], args[:1])  # A loop's counter; for the function, the tape again.
+            for slot in reversed(self.slots[primal]):
+                self.b.site = self.site_of(slot)
+                self.bind(
+                    [slot.value], self.b.emit("pop", [self.value(self.tape)], [slot.value.type], slot=slot).results
+                )
+            self.role = Role.RECOMPUTE
+            for op in primal.ops:
+                if op in self.layout.recomputed:
+                    self.visit(op)
+            self.role = None
+        return super().splice(block, args)
+
+    def copy_block(self, block: Block) -> Block:
+        return replace(super().copy_block(block), mirrors=None)
+
+    def rewrite(self, op: Op) -> Sequence[Value]:
+        if op.site.role is Role.SHADOW:
+            self.b.site = op.derived_site()
+        # The forward pass has made every check already.
+        return self.copy(op, checked=False) if "checked" in op.attrs else self.copy(op)

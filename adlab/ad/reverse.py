@@ -1,0 +1,199 @@
+"""The reverse sweep: each op's adjoint, last op first.
+
+The code made here reads primal values as if they were still at hand. `tape.py` then sees which
+ones it reads, and arranges for each to be stored or recomputed.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from adlab.ad.context import Forward, Request
+from adlab.ad.rules import Term, partials
+from adlab.ad.shadows import adjoint_name
+from adlab.ir.builder import Builder
+from adlab.ir.core import Block, Const, Op, Role, Value
+from adlab.ir.ops import PURE
+from adlab.ir.types import INT, Array, List, Scalar, is_differentiable
+
+
+def reverse_sweep(forward: Forward, request: Request) -> Block:
+    """A block that takes the adjoints of the active scalar results and yields those of the parameters."""
+    body = forward.function.body
+    results = _active_scalars(body.results, request.results)
+    sweep = _Sweep(forward)
+    seeds = [Value(result.type, adjoint_name(result) or "d_result") for result in results]
+    with sweep.b.inside(Block(seeds, mirrors=body)) as block:
+        sweep.undo(body, results, seeds)
+        block.results = [sweep.take(param) for param in _active_scalars(body.params[1:], request.params)]
+    return block
+
+
+def _active_scalars(values: Sequence[Value], mask: Sequence[bool]) -> list[Value]:
+    return [value for value, active in zip(values, mask, strict=False) if active and isinstance(value.type, Scalar)]
+
+
+class _Sweep:
+    def __init__(self, forward: Forward) -> None:
+        self.forward = forward
+        self.b = Builder(Block())
+        self.adjoints: dict[Value, Value] = {}
+
+    def is_active(self, value: Value) -> bool:
+        return isinstance(value.type, Scalar) and value in self.forward.active and not isinstance(value, Const)
+
+    def take(self, value: Value) -> Value:
+        return self.adjoints.pop(value, None) or Const(value.type, 0)
+
+    def add(self, value: Value, contribution: Value) -> None:
+        if self.is_active(value) and contribution != Const(value.type, 0):
+            total = self.b.op("add", self.adjoints[value], contribution) if value in self.adjoints else contribution
+            self.adjoints[value] = total
+
+    def undo(self, block: Block, results: Sequence[Value], adjoints: Sequence[Value]) -> None:
+        for result, adjoint in zip(results, adjoints, strict=True):
+            self.add(result, adjoint)
+        for op in reversed(block.ops):
+            if op.site.role in (Role.SHADOW, Role.TAPE):
+                continue
+            for result in op.results:  # Its adjoint is complete now, and so deserves the name.
+                if (total := self.adjoints.get(result)) is not None and total.op is not None:
+                    total.name = total.name or adjoint_name(result)
+            self.b.site = op.derived_site(Role.ADJOINT)
+            if op.name in PURE:
+                self._scalar(op)
+            elif op.name in ("load", "store", "accumulate", "push", "pop"):
+                self._memory(op)
+            elif op.name in ("if", "for", "call", "matmul"):
+                {"if": self._if, "for": self._for, "call": self._call, "matmul": self._matmul}[op.name](op)
+
+    def _scalar(self, op: Op) -> None:
+        if op.result in self.adjoints:
+            adjoint = Term(self.b, self.take(op.result))
+            for arg, partial in zip(op.args, partials(self.b, op.name, op.args, op.result), strict=True):
+                if partial is not None and self.is_active(arg):
+                    self.add(arg, partial(adjoint).value)
+
+    def _memory(self, op: Op) -> None:
+        shadow = self.forward.shadows.get(op.args[0])
+        item = op.results[0] if op.results else op.args[-1]
+        if shadow is None or not isinstance(item.type, Scalar) or not item.type.is_inexact:
+            return
+        if op.name == "load":
+            if item in self.adjoints:
+                self.b.accumulate(shadow, op.args[1:], self.take(item))
+        elif op.name == "pop":
+            self.b.emit("push", [shadow, self.take(item)])
+        elif op.name == "push":
+            self.add(item, self.b.emit("pop", [shadow], [item.type]).result)
+        else:
+            index = op.args[1:-1]
+            adjoint = self.b.load(shadow, index)
+            if op.name == "store" and not op.attrs["first"]:
+                self.b.store(shadow, index, Const(item.type, 0))  # The old contents had no effect after this.
+            self.add(item, adjoint)
+
+    def _matmul(self, op: Op) -> None:
+        if op not in self.forward.kept:
+            return
+        (left, right), shadows = self.forward.kept[op], self.forward.shadows
+        adjoint = shadows[op.args[0]]
+        if op.args[1] in shadows:
+            self.b.emit("matmul", [shadows[op.args[1]], adjoint, self.b.transpose(right, (1, 0))], adjoint=1)
+        if op.args[2] in shadows:
+            self.b.emit("matmul", [shadows[op.args[2]], self.b.transpose(left, (1, 0)), adjoint], adjoint=2)
+
+    def _captured(self, op: Op) -> list[Value]:
+        """The active scalars from outside that the op's blocks read."""
+        inner = Op(op.name, (), op.results, op.blocks, op.attrs, op.site)
+        return [value for value in inner.captures() if self.is_active(value)]
+
+    def _if(self, op: Op) -> None:
+        seeds = [self.take(result) for result in op.results]
+        captured, outside, blocks = self._captured(op), self.adjoints, []
+        for block in op.blocks:
+            self.adjoints = dict(outside)
+            with self.b.inside(Block(mirrors=block)) as mirror:
+                self.undo(block, block.results, seeds)
+                mirror.results = [self.take(value) for value in captured]
+            blocks.append(mirror)
+        self.adjoints = outside
+        changed = [
+            k for k, v in enumerate(captured) if any(m.results[k] != outside.get(v, Const(v.type, 0)) for m in blocks)
+        ]
+        for mirror in blocks:
+            mirror.results = [mirror.results[k] for k in changed]
+        self._continue_from(
+            self.b.emit("if", op.args, [captured[k].type for k in changed], blocks), [captured[k] for k in changed]
+        )
+
+    def _for(self, op: Op) -> None:
+        (body,) = op.blocks
+        slots = [k for k, param in enumerate(body.params[1:]) if self.is_active(param)]
+        params, captured = [body.params[1 + k] for k in slots], self._captured(op)
+        inits = [self.take(value) for value in (*(op.results[k] for k in slots), *captured)]
+        carried = [Value(value.type, adjoint_name(value)) for value in (*params, *captured)]
+        outside, self.adjoints = self.adjoints, dict(zip(captured, carried[len(slots) :], strict=True))
+        with self.b.inside(Block([Value(INT, body.params[0].name), *carried], mirrors=body)) as mirror:
+            self.undo(body, [body.results[k] for k in slots], carried[: len(slots)])
+            mirror.results = [self.take(value) for value in (*params, *captured)]
+        self.adjoints = outside
+        stop = op.results[-1] if op.attrs["breaks"] else op.args[1]
+        attrs = {"step": op.attrs["step"], "reverse": not op.attrs["reverse"], "breaks": False}
+        loop = self.b.emit("for", [op.args[0], stop, *inits], [value.type for value in carried], [mirror], **attrs)
+        self._continue_from(loop, captured, len(slots))
+        for k, adjoint in zip(slots, loop.results, strict=False):
+            self.add(op.args[2 + k], adjoint)
+
+    def _continue_from(self, region: Op, values: Sequence[Value], skip: int = 0) -> None:
+        for value, total in zip(values, region.results[skip:], strict=True):
+            total.name = adjoint_name(value)
+            self.adjoints[value] = total
+
+    def _call(self, op: Op) -> None:
+        if op in self.forward.kept:
+            self._pull_back(op)
+        elif call := self.forward.calls.get(op):
+            derivative, request = call.derivative, call.derivative.request
+            args = [call.inputs[k] for k in derivative.reverse_takes]
+            args += [self.take(result) for result in _active_scalars(op.results, request.results)]
+            scalars = _active_scalars(call.inputs[1:], request.params)
+            adjoints = self.b.emit("call", args, [value.type for value in scalars], callee=derivative.reverse).results
+            for value, adjoint in zip(scalars, adjoints, strict=True):
+                self.add(value, adjoint)
+
+    def _pull_back(self, op: Op) -> None:
+        pullback = op.attrs["callee"].pullback()
+        seeds = [self._adjoint_of(result) for result in op.results if is_differentiable(result.type)]
+        types = [result.type for result in pullback.body.results]
+        adjoints = self.b.emit("call", [*self.forward.kept[op], *seeds], types, callee=pullback).results
+        for arg, adjoint in zip((arg for arg in op.args if is_differentiable(arg.type)), adjoints, strict=True):
+            if arg in self.forward.shadows:
+                self._add_array(self.forward.shadows[arg], adjoint)
+            elif not isinstance(arg.type, Array | List):
+                self.add(arg, adjoint)
+
+    def _adjoint_of(self, result: Value) -> Value:
+        """As a value that ordinary code can read. Only adjoint ops may touch a shadow, so arrays are copied."""
+        if not isinstance(result.type, Array):
+            return self.take(result)
+        shadow, shape, order = self.forward.shadows.get(result), self.b.shape(result), result.type.order
+        copy = self.b.alloc(result.type.element, shape, order, zero=shadow is None)
+
+        def move(at: list[Value], _: list[Value]) -> None:
+            assert shadow is not None
+            adjoint = self.b.load(shadow, at)
+            with self.b.acting_as(Role.RECOMPUTE):
+                self.b.store(copy, at, adjoint, first=True)
+
+        if shadow is not None:
+            self.b.nest(shape, move, order=order)
+        return copy
+
+    def _add_array(self, shadow: Value, addend: Value) -> None:
+        def move(at: list[Value], _: list[Value]) -> None:
+            with self.b.acting_as(Role.RECOMPUTE):
+                adjoint = self.b.load(addend, at)
+            self.b.accumulate(shadow, at, adjoint)
+
+        self.b.nest(self.b.shape(shadow), move, order=shadow.array.order)

@@ -1,0 +1,239 @@
+"""The first half of the augmented primal: the primal, with a shadow beside every active buffer.
+
+A shadow has its buffer's layout and holds its adjoints. The shadow of a view is the same view of
+the shadow, and shadows follow their buffers through branches, loops, lists and calls.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+
+from adlab.ad.activity import Activity
+from adlab.ad.context import Derivative, DifferentiatedCall, Forward, Request
+from adlab.ir.core import Block, Const, Function, Op, Role, Value
+from adlab.ir.errors import CompileError
+from adlab.ir.rewrite import Rewriter
+from adlab.ir.types import TAPE, Array, List, Scalar, Tape, is_reference
+from adlab.passes.alias import Aliases
+
+
+def add_shadows(
+    primal: Function,
+    request: Request,
+    aliases: Aliases,
+    activity: Activity,
+    derive: Callable[[Function, Request], Derivative],
+) -> Forward:
+    return _Shadower(primal, request, aliases, activity, derive).forward
+
+
+def adjoint_name(value: Value) -> str:
+    return f"d_{value.name}" if value.name else ""
+
+
+class _Shadower(Rewriter):
+    def __init__(
+        self,
+        primal: Function,
+        request: Request,
+        aliases: Aliases,
+        activity: Activity,
+        derive: Callable[[Function, Request], Derivative],
+    ) -> None:
+        super().__init__()
+        self.aliases, self.activity, self.derive = aliases, activity, derive
+        body = primal.body
+        ends = zip((*body.params, *body.results), request.overwritten, strict=True)
+        self.changed_by_caller = {root for value, changed in ends if changed for root in aliases.roots[value]}
+        self.tape = Value(TAPE, "tape")
+        self.forward = Forward(primal)
+        new = self._block(body, _those(body.params, request.params), _those(body.results, request.results))
+        new.params.insert(0, self.tape)
+        self.forward.function = replace(primal, body=new)
+
+    def bind(self, old: Sequence[Value], new: Sequence[Value]) -> None:
+        super().bind(old, new)
+        self.forward.active.update(n for o, n in zip(old, new, strict=True) if self.activity.is_active(o))
+
+    def _has_shadow(self, old: Value) -> bool:
+        return is_reference(old.type) and self.activity.is_active(old)
+
+    def _shadow(self, old: Value) -> Value:
+        return old if isinstance(old, Const) else self.forward.shadows[self.value(old)]
+
+    def _set_shadows(self, old: Iterable[Value], shadows: Iterable[Value]) -> None:
+        for value, shadow in zip(old, shadows, strict=True):
+            shadow.name = shadow.name or adjoint_name(value)
+            self.forward.shadows[self.value(value)] = shadow
+
+    def _block(self, block: Block, params: list[Value], results: list[Value], trailing: int = 0) -> Block:
+        """Copy a block, adding the shadows of `params` and `results`, the latter before the `trailing` last."""
+        with self.b.inside(Block([Value(p.type, p.name) for p in block.params])) as new:
+            self.bind(block.params, new.params)
+            shadows = [Value(param.type) for param in params]
+            self._set_shadows(params, shadows)
+            yielded = self.splice(block, new.params)
+            cut = len(yielded) - trailing
+            new.params += shadows
+            new.results = [*yielded[:cut], *map(self._shadow, results), *yielded[cut:]]
+        return new
+
+    def visit(self, op: Op) -> None:
+        self.b.site = op.derived_site()
+        if op.name in ("if", "for"):
+            self._region(op)
+        elif op.name == "call" and any(map(self.activity.is_active, (*op.args, *op.results))):
+            self._call(op)
+        else:
+            self._refuse_opaque(op)
+            self._plain(op)
+
+    def _region(self, op: Op) -> None:
+        breaks = int(op.attrs.get("breaks", False))
+        carried = op.results[: len(op.results) - breaks]
+        mask = [self._has_shadow(result) for result in carried]
+        blocks = [
+            self._block(block, _those(block.params[1:], mask), _those(block.results, mask), breaks)
+            for block in op.blocks
+        ]
+        args = [*self.values(op.args), *map(self._shadow, _those(op.args[2:], mask))]
+        types = [value.type for value in (*carried, *_those(carried, mask), *op.results[len(carried) :])]
+        results = self.b.emit(op.name, args, types, blocks, **op.attrs).results
+        end = len(results) - breaks
+        self.bind(op.results, [*results[: len(carried)], *results[end:]])
+        self._set_shadows(_those(carried, mask), results[len(carried) : end])
+
+    def _plain(self, op: Op) -> None:
+        name = op.name
+        kept = (
+            [self._keep(arg, op) for arg in op.args[1:]] if name == "matmul" and self._has_shadow(op.args[0]) else None
+        )
+        self.b.site = op.derived_site()
+        read_only = name == "host" and any(map(self._has_shadow, op.args))
+        self.bind(op.results, self.copy(op, read_only=True) if read_only else self.copy(op))
+        if kept is not None:
+            self.forward.kept[self.b.block.ops[-1]] = kept
+        if name == "load" and (reason := self._why_changed(op.args[0], op)):
+            self.forward.unreloadable[self.b.block.ops[-1]] = reason
+        self.b.site = op.derived_site(Role.SHADOW)
+        subject = (
+            op.results[0] if name in ("alloc", "new_list", "new_tape", "view") else op.args[0] if op.args else None
+        )
+        if subject is not None and self._has_shadow(subject):
+            self._mirror(op)
+
+    def _mirror(self, op: Op) -> None:
+        """Do to the shadow what the op does to the shape of memory. Adjoints come later, in reverse."""
+        name, args = op.name, self.values(op.args)
+        if name in ("alloc", "new_list", "new_tape"):
+            attrs = {"zero": True} if name == "alloc" else {}
+            self._set_shadows(op.results, self.b.emit(name, args, [op.result.type], **attrs).results)
+        elif name == "view":
+            self._set_shadows(
+                op.results, self.b.emit(name, [self._shadow(op.args[0]), *args[1:]], [op.result.type]).results
+            )
+        elif name in ("load", "store", "push", "pop") and not isinstance(op.args[0].type, Array):
+            self._mirror_stack(op, self._shadow(op.args[0]), args)
+
+    def _mirror_stack(self, op: Op, shadow: Value, args: list[Value]) -> None:
+        item = op.results[0] if op.results else op.args[-1]
+        if isinstance(item.type, Scalar):
+            # A list's shadow has a slot for each element. A tape's is filled by the reverse of `pop`.
+            if op.name == "push" and isinstance(shadow.type, List):
+                self.b.emit("push", [shadow, Const(item.type, 0)])
+            elif op.name == "pop" and isinstance(shadow.type, List):
+                self.b.emit("pop", [shadow], [item.type])
+        elif isinstance(shadow.type, Tape):
+            raise CompileError(
+                "a gradient that keeps arrays on its tape cannot be differentiated again", at=op.site.span
+            )
+        elif op.results:
+            mirrored = self.b.emit(op.name, [shadow, *args[1:]], [item.type])
+            self._set_shadows(op.results, mirrored.results)
+            if op.name == "load" and (reason := self._why_changed(op.args[0], op)):
+                self.forward.unreloadable[mirrored] = reason
+        else:
+            self.b.emit(op.name, [shadow, *args[1:-1], self._shadow(item)], **op.attrs)
+
+    def _call(self, op: Op) -> None:
+        callee = op.attrs["callee"]
+        if callee.pullback is not None:
+            self._call_primitive(op)
+            return
+        ends = (*op.args, *op.results)
+        request = Request(
+            tuple(map(self.activity.is_active, op.args)),
+            tuple(map(self.activity.is_active, op.results)),
+            tuple(is_reference(v.type) and any(self._why_changed(v, op, kind) for kind in (Array, List)) for v in ends),
+            self._overlap_groups(op.args),
+        )
+        try:
+            derivative = self.derive(callee, request)
+        except CompileError as error:
+            error.callers += [op.site.span] if op.site.span and op.site.span != error.at else []
+            raise
+        shadowed = [result for result in op.results if self._has_shadow(result)]
+        inputs = [self.tape, *self.values(op.args), *(self._shadow(arg) for arg in op.args if self._has_shadow(arg))]
+        types = [value.type for value in (*op.results, *shadowed)]
+        call = self.b.emit("call", [inputs[k] for k in derivative.augmented_takes], types, callee=derivative.augmented)
+        self.bind(op.results, call.results[: len(op.results)])
+        self._set_shadows(shadowed, call.results[len(op.results) :])
+        self.forward.calls[call] = DifferentiatedCall(derivative, inputs)
+
+    def _call_primitive(self, op: Op) -> None:
+        self.bind(op.results, self.copy(op))
+        call = self.b.block.ops[-1]
+        if any(map(self.activity.is_active, op.results)):
+            self.forward.kept[call] = [self._keep(value, op) for value in (*op.args, *op.results)]
+        self.b.site = op.derived_site(Role.SHADOW)
+        for result in filter(self._has_shadow, op.results):
+            type_ = result.array
+            assert type_.packed == type_.rank, "a primitive returns new, contiguous arrays"
+            self._set_shadows(
+                [result], [self.b.alloc(type_.element, self.b.shape(self.value(result)), type_.order, zero=True)]
+            )
+
+    def _overlap_groups(self, args: Sequence[Value]) -> tuple[int, ...]:
+        groups = list(range(len(args)))
+        buffers = [k for k, arg in enumerate(args) if not isinstance(arg.type, Scalar)]
+        for late in buffers:
+            for early in buffers:
+                if early < late and self.aliases.may_alias(args[early], args[late]):
+                    low, high = sorted((groups[early], groups[late]))
+                    groups = [low if group == high else group for group in groups]
+        return tuple(groups)
+
+    def _keep(self, value: Value, reader: Op) -> Value:
+        """The value as it is now: itself, or a copy if its contents may change."""
+        if not (isinstance(value.type, Array) and self._why_changed(value, reader)):
+            return self.value(value)
+        self.b.site = reader.derived_site(Role.TAPE)
+        copy = self.b.copy(self.value(value))
+        copy.name = f"{value.name}_before" if value.name else ""
+        return copy
+
+    def _why_changed(self, container: Value, reader: Op, kind: type | None = None) -> str:
+        writer = self.aliases.overwriter(container, kind or type(container.type), reader)
+        if writer is not None:
+            return f"line {writer.site.span.file_line} overwrites it" if writer.site.span else "it is overwritten"
+        return "" if self.changed_by_caller.isdisjoint(self.aliases.roots[container]) else "the caller overwrites it"
+
+    def _refuse_opaque(self, op: Op) -> None:
+        active = [value for value in (op.args if op.name == "lapack" else op.results) if self.activity.is_active(value)]
+        if not active or op.name not in ("host", "lapack"):
+            return
+        template = (
+            op.attrs["call"].refusal if op.name == "host" else CompileError("LAPACK has no derivative", at=op.site.span)
+        )
+        error = CompileError(template.problem, at=template.at, hint=template.hint, notes=template.notes)
+        error.callers += template.callers
+        source = next((self.activity.chain_from_input(arg)[0] for arg in op.args if self.activity.is_varied(arg)), None)
+        if source is not None and source.name:
+            error.notes.append(f"it needs a derivative because it depends on `{source.name}`")
+        raise error
+
+
+def _those(values: Sequence[Value], mask: Sequence[bool]) -> list[Value]:
+    """The buffers among `values` that `mask` marks."""
+    return [value for value, marked in zip(values, mask, strict=False) if marked and is_reference(value.type)]

@@ -1,0 +1,168 @@
+"""Tape layout: which of the primal values that the reverse code reads are stored, and which recomputed.
+
+The choice is a minimum cut through the primal's data flow, between the values that cannot be made
+again and the values that the reverse code needs. Storing costs bytes, recomputing a transcendental
+function costs a little more than storing it, and both count once for each time the block runs.
+"""
+
+from __future__ import annotations
+
+import math
+from collections import defaultdict
+from dataclasses import dataclass, field
+
+from adlab.ad.context import Forward
+from adlab.ad.mincut import SINK, SOURCE, Network
+from adlab.ir.core import Block, Const, Op, Role, Value, base_of
+from adlab.ir.ops import PURE, SCALAR_OPS
+from adlab.ir.types import Array, is_reference, size_in_bytes
+
+_TRIPS = 16  # What a loop is assumed to run, and an axis to hold.
+_COSTLY_OP = 12  # In bytes of tape.
+_DEEPEST = 10  # Keeps every capacity an exact float.
+
+
+@dataclass(eq=False)
+class Slot:
+    """A stored value. `loops` enclose it; `needed_by` are the reverse ops that read it or what is made from it."""
+
+    value: Value
+    block: Block
+    loops: tuple[Op, ...]
+    reason: str
+    needed_by: list[Op]
+
+    @property
+    def bytes_each(self) -> int:
+        return size_in_bytes(self.value.type)
+
+
+@dataclass
+class TapeLayout:
+    """In terms of `forward`'s values and ops."""
+
+    forward: Forward
+    slots: list[Slot] = field(default_factory=list)
+    recomputed: set[Op] = field(default_factory=set)
+
+
+def lay_out_tape(forward: Forward, reverse: Block) -> TapeLayout:
+    return _Planner(forward, reverse).layout()
+
+
+class _Planner:
+    def __init__(self, forward: Forward, reverse: Block) -> None:
+        self.forward = forward
+        self.home: dict[Value, tuple[Block, tuple[Op, ...]]] = {}
+        self.free: set[Value] = set(forward.function.body.params)
+        self._locate(forward.function.body, ())
+        self.escaping = _escaping_buffers(forward.function.body)
+        self.readers: dict[Value, list[Op]] = defaultdict(list)
+        for op in reverse.walk():
+            for arg in op.args:
+                if self._costs_something(arg):
+                    self.readers[arg].append(op)
+
+    def _locate(self, block: Block, loops: tuple[Op, ...]) -> None:
+        self.home.update(dict.fromkeys(block.params, (block, loops)))
+        for op in block.ops:
+            if op.name == "for":
+                self.free.add(op.blocks[0].params[0])
+            for inner in op.blocks:
+                self._locate(inner, (*loops, op) if op.name == "for" else loops)
+            self.home.update(dict.fromkeys(op.results, (block, loops)))
+
+    def _costs_something(self, value: Value) -> bool:
+        return value in self.home and value not in self.free and not isinstance(value, Const)
+
+    def layout(self) -> TapeLayout:
+        near_sink = self._network().sink_side()
+        layout = TapeLayout(self.forward)
+        made_again = {v for v in self.home if (v, "made") in near_sink}
+        layout.recomputed = {value.op for value in made_again if value.op is not None}
+        needed_by = self._trace_needs(layout.recomputed)
+        for value, (block, loops) in self.home.items():
+            if value in needed_by and value.op not in layout.recomputed:
+                layout.slots.append(Slot(value, block, loops, self._why_stored(value), needed_by[value]))
+        return layout
+
+    def _network(self) -> Network:
+        network = Network()
+        work = list(self.readers)
+        seen = set(work)
+        for value in work:
+            runs = _TRIPS ** min(len(self.home[value][1]), _DEEPEST)
+            if value in self.readers:
+                network.connect((value, "had"), SINK, math.inf)
+            network.connect((value, "made"), (value, "had"), runs * self._storage_cost(value))
+            if value.op is None or self._obstacle(value.op):
+                network.connect(SOURCE, (value, "made"), math.inf)
+                continue
+            network.connect(SOURCE, (value, "made"), runs * _COSTLY_OP * _is_costly(value.op))
+            for operand in filter(self._costs_something, value.op.captures()):
+                network.connect((operand, "had"), (value, "made"), math.inf)
+                if operand not in seen:
+                    seen.add(operand)
+                    work.append(operand)
+        return network
+
+    def _trace_needs(self, recomputed: set[Op]) -> dict[Value, list[Op]]:
+        needed_by = {value: list(readers) for value, readers in self.readers.items()}
+        for value in reversed(self.home):
+            if value in needed_by and value.op is not None and value.op in recomputed:
+                for operand in filter(self._costs_something, value.op.captures()):
+                    needed_by[operand] = list(dict.fromkeys([*needed_by.get(operand, ()), *needed_by[value]]))
+        return needed_by
+
+    def _storage_cost(self, value: Value) -> float:
+        if self._is_late_shadow(base_of(value)):
+            return math.inf
+        if isinstance(value.type, Array):
+            # Holding the array keeps all of it alive, but is a little cheaper than taping each element.
+            return size_in_bytes(value.type) + (value.type.element.size - 0.5) * _TRIPS ** min(value.type.rank, 4)
+        return size_in_bytes(value.type)
+
+    def _is_late_shadow(self, value: Value) -> bool:
+        """A shadow that the forward pass never hands on is all zeros until the reverse pass, which can allocate it."""
+        alloc = value.made_by("alloc")
+        return alloc is not None and alloc.site.role is Role.SHADOW and value not in self.escaping
+
+    def _obstacle(self, op: Op) -> str:
+        """Why the reverse pass cannot run this op again, if it cannot."""
+        if op.name in PURE or (op.name == "alloc" and self._is_late_shadow(op.result)):
+            return ""
+        if op.name == "load":
+            return self.forward.unreloadable.get(op, "")
+        if op.name == "if":
+            repeatable = not any(is_reference(r.type) for r in op.results) and not any(
+                inner.name == "alloc" or self._obstacle(inner) or _is_costly(inner)
+                for b in op.blocks
+                for inner in b.ops
+            )
+            return "" if repeatable else "a branch made it, and would have to run again"
+        return {
+            "for": "a loop made it, and would have to run again",
+            "call": "a call made it, and would have to run again",
+            "host": "Python made it, and runs only once",
+            "length": "the list may change length",
+            "pop": "it is no longer in the list",
+        }.get(op.name, "the reverse pass uses its contents")
+
+    def _why_stored(self, value: Value) -> str:
+        if value.op is None:
+            return "each trip of the loop replaces it"
+        if _is_costly(value.op):
+            return f"`{value.op.name}` costs more to recompute than to store"
+        return self._obstacle(value.op) or "recomputing it would take at least as much tape for its operands"
+
+
+def _is_costly(op: Op) -> bool:
+    return op.name in SCALAR_OPS and SCALAR_OPS[op.name].is_costly
+
+
+def _escaping_buffers(body: Block) -> set[Value]:
+    handed_on = list(body.results)
+    for op in body.walk():
+        handed_on += [] if op.name == "view" else op.args
+        handed_on += [result for block in op.blocks for result in block.results]
+    return {base_of(value) for value in handed_on if isinstance(value.type, Array)}

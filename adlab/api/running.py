@@ -1,0 +1,110 @@
+"""One call of a compiled program: run it, and leave the arguments as the plain function would."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from adlab.api.gradients import has_nan, zero_shadow
+from adlab.frontend.host import NewType
+from adlab.frontend.outside import Place, rebuild, set_field
+from adlab.frontend.templates import Grow
+from adlab.frontend.values import UNBOUND
+from adlab.ir.errors import CompileError
+from adlab.ir.ops import HostCall
+from adlab.pipeline.program import Program
+from adlab.pipeline.typing_stage import Arguments
+
+
+@dataclass
+class Outcome:
+    result: Any
+    adjoints: dict[int, Any] = field(default_factory=dict)
+    """By the position of the leaf."""
+    tape_bytes: int = 0
+
+
+class HostLog:
+    """The calls back into Python that one call has made. If the program must start again, they are not repeated."""
+
+    def __init__(self) -> None:
+        self._entries: list[tuple[Any, list[NDArray[Any]]]] = []
+        self._position = 0
+
+    def rewind(self) -> None:
+        self._position = 0
+
+    def __call__(self, call: HostCall, args: list[Any]) -> Any:
+        if call.pure:
+            return call.run(*args)
+        arrays = [arg for arg in args if call.writes_arrays and isinstance(arg, np.ndarray) and arg.flags.writeable]
+        if self._position == len(self._entries):
+            self._entries.append((call.run(*args), [array.copy() for array in arrays]))
+        else:
+            for array, afterwards in zip(arrays, self._entries[self._position][1], strict=False):
+                array[...] = afterwards
+        self._position += 1
+        return self._entries[self._position - 1][0]
+
+
+def run(program: Program, arguments: Arguments, log: HostLog) -> Outcome:
+    leaves = arguments.leaves
+    written = [array for position in program.written for array in _arrays(leaves[position])]
+    if program.gradient is not None and (written or program.call.specialisation.changes):
+        _refuse_sharing(program, arguments, written)
+    saved = [array.copy() for array in written] if program.calls_python else ()
+    try:
+        results, outcome = _run_native(program, leaves, log)
+    except (NewType, CompileError):
+        for array, before in zip(written, saved, strict=False):
+            array[...] = before
+        raise
+    specialisation = program.call.specialisation
+    assert specialisation.outcome is not None
+    for original, leaf, element in arguments.lists:
+        original[:] = rebuild(Grow(element), iter([leaf]), [])
+    outcome.result, *values = rebuild(specialisation.outcome, iter(results), list(arguments.objects))
+    for change, value in zip(specialisation.changes, values, strict=True):
+        if not isinstance(change, Place):
+            set_field(arguments.objects[change[0]], change[1], value)
+        elif value is UNBOUND:
+            change.owner.pop(change.name, None)
+        else:
+            change.owner[change.name] = value
+    return outcome
+
+
+def _run_native(program: Program, leaves: list[Any], log: HostLog) -> tuple[list[Any], Outcome]:
+    gradient = program.gradient
+    if gradient is None:
+        return program.native(leaves, log), Outcome(None)
+    shadows = [zero_shadow(leaves[position]) for position in gradient.shadowed]
+    *results, tape_bytes = program.native([*leaves, *shadows], log)
+    scalars = results[len(results) - len(gradient.scalars) :]
+    if not program.guarded and any(map(has_nan, (*shadows, *scalars))):
+        program.guard_products()
+        return _run_native(program, leaves, log)
+    return results, Outcome(
+        None, dict(zip((*gradient.shadowed, *gradient.scalars), (*shadows, *scalars), strict=True)), tape_bytes
+    )
+
+
+def _arrays(leaf: Any) -> Iterator[NDArray[Any]]:
+    return (item for item in (leaf if isinstance(leaf, list) else [leaf]) if isinstance(item, np.ndarray))
+
+
+def _refuse_sharing(program: Program, arguments: Arguments, written: list[NDArray[Any]]) -> None:
+    """Each argument has a shadow of its own, so a write through one must not be seen through another."""
+    every = [array for leaf in arguments.leaves for array in _arrays(leaf)]
+    changed = [arguments.objects[at[0]] for at in program.call.specialisation.changes if not isinstance(at, Place)]
+    if any(sum(np.may_share_memory(a, b) and np.shares_memory(a, b) for b in every) > 1 for a in written) or any(
+        sum(obj is other for other in arguments.objects) > 1 for obj in changed
+    ):
+        raise CompileError(
+            f"`{program.typed.name}` writes to memory that it can reach through two of its arguments or globals",
+            hint="pass a copy in one of the places",
+        )

@@ -1,0 +1,1 @@
+"""IR to LLVM, the JIT, and the run-time support that compiled code calls."""

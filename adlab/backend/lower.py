@@ -1,0 +1,264 @@
+"""Lowering of whole functions to LLVM: control flow, calls, and the entry point."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Mapping, Sequence
+
+from adlab.backend.emitter import Emitter, Module, Parts, constant, machine_types
+from adlab.backend.memory import TOUCHES_ONLY_CONTEXT, MemoryLowering
+from adlab.backend.ownership import releases, stack_buffers
+from adlab.backend.runtime import DEEPEST_OFFSET
+from adlab.backend.scalars import lower_scalar
+from adlab.ir.core import Block, Const, Function, Op, Value, base_of, literal
+from adlab.ir.ops import PURE
+from adlab.ir.types import Array, Tape, is_reference, size_in_bytes
+from adlab.passes.loops import is_innermost
+
+ENTRY = "adlab_entry"
+_STACK_BUDGET = 2**21  # Bytes of native stack that recursion may use.
+_TRIPS_BETWEEN_POLLS = 2**18
+_SCALAR_LOOP = ('!"llvm.loop.vectorize.enable", i1 false', '!"llvm.loop.unroll.disable"')
+
+
+def lower_program(main: Function, bodies: Mapping[Function, Function], guarded: bool) -> tuple[str, Module]:
+    """`bodies` gives the optimised form of `main` and of every function that is still called."""
+    module = Module(guarded)
+    symbols = {f: f"f{k}.{re.sub(r'[^A-Za-z0-9_]', '_', f.name)}" for k, f in enumerate(bodies)}
+    texts = [
+        _FunctionLowering(module, symbols, f.is_recursive(), body.body).text(symbols[f]) for f, body in bodies.items()
+    ]
+    texts.append(_entry(module, symbols[main], main.body))
+    return "\n\n".join([*texts, "\n".join(module.declarations), "\n".join(module.metadata)]), module
+
+
+def _flat_types(values: Sequence[Value]) -> list[str]:
+    return [part for value in values for part in machine_types(value.type)]
+
+
+def _room(values: Sequence[Value]) -> int:
+    return sum(size_in_bytes(value.type) for value in values)
+
+
+def _typed(types: Sequence[str], parts: Sequence[str]) -> str:
+    return "".join(f", {type_} {part}" for type_, part in zip(types, parts, strict=True))
+
+
+def _entry(module: Module, symbol: str, body: Block) -> str:
+    """Called with the GIL held. It unpacks the arguments, and runs the program without the GIL."""
+    out, types = Emitter(module), _flat_types(body.params)
+    args = _typed(types, out.read("%args", types))
+    floor = out.let(f"getelementptr i8, ptr {out.stack(1)}, i64 -{_STACK_BUDGET}")
+    out.call("void", "adlab_leave_python", [("ptr", "%ctx")])
+    status = out.let(f"call i32 @{symbol}(ptr %ctx, ptr %results, i64 0, ptr {floor}{args})")
+    out.call("void", "adlab_enter_python", [("ptr", "%ctx")])
+    out.do(f"ret i32 {status}")
+    return out.function(f"define i32 @{ENTRY}(ptr %ctx, ptr %args, ptr %results) nounwind")
+
+
+class _FunctionLowering:
+    def __init__(self, module: Module, symbols: Mapping[Function, str], recursive: bool, body: Block) -> None:
+        self.out, self.symbols, self.recursive, self.body = Emitter(module), symbols, recursive, body
+        self.on_stack = stack_buffers(body)
+        self.memory = MemoryLowering(self.out, self.on_stack)
+        self.parts: dict[Value, Parts] = {}
+        self.use_counts = Counter(value for op in body.ops for value in op.uses())
+        self.sums: set[Op] = set()
+
+    def text(self, symbol: str) -> str:
+        types = _flat_types(self.body.params)
+        params = [self.out.fresh() for _ in types]
+        self._define(self.body.params, params)
+        self.out.write("%results", _flat_types(self.body.results), self._block(self.body, []))
+        self.out.do("ret i32 1")
+        # `adlab.passes.inline` has chosen already, and alias tags need not agree across a call.
+        fixed = "ptr noalias %ctx, ptr %results, i64 %depth, ptr %floor"
+        return self.out.function(f"define internal i32 @{symbol}({fixed}{_typed(types, params)}) noinline nounwind")
+
+    def _operand(self, value: Value) -> Parts:
+        return constant(value) if isinstance(value, Const) else self.parts[value]
+
+    def _flat(self, values: Sequence[Value]) -> Parts:
+        return [part for value in values for part in self._operand(value)]
+
+    def _define(self, values: Sequence[Value], flat: Parts) -> None:
+        position = 0
+        for value in values:
+            count = len(machine_types(value.type))
+            parts, position = flat[position : position + count], position + count
+            self.parts[value] = (
+                self.memory.with_known_layout(parts, value.type) if isinstance(value.type, Array) else parts
+            )
+
+    def _block(self, block: Block, owned_params: list[Value]) -> Parts:
+        """Lower the ops. What is returned carries one reference to each buffer in it."""
+        after, owned = releases(block, owned_params, self.on_stack)
+        for op in (None, *block.ops):
+            if op is not None:
+                self._op(op)
+            for value in after.get(op, ()):
+                self.memory.release(self.parts[value][0])
+        for result in block.results:
+            if base_of(result) in owned:
+                owned.remove(base_of(result))
+            elif is_reference(result.type):
+                self.memory.retain(self._operand(result)[0])
+        return self._flat(block.results)
+
+    def _op(self, op: Op) -> None:
+        args = [self._operand(arg) for arg in op.args]
+        control = {"if": self._if, "for": self._for, "call": self._call, "check": self._check, "host": self._host}.get(
+            op.name
+        )
+        if control is not None:
+            results = control(op)
+        elif op.name in PURE and not hasattr(self.memory, op.name):
+            results = lower_scalar(self.out, op, args, op in self.sums)
+        else:
+            results = getattr(self.memory, op.name)(op, args)
+        self._define(op.results, results or [])
+
+    def _check(self, op: Op) -> Parts:
+        self.out.require(self._operand(op.args[0])[0], op, "check", _flat_types(op.args[1:]), self._flat(op.args[1:]))
+        return []
+
+    def _host(self, op: Op) -> Parts:
+        status, slots = self.out.call_python(op, "host", _flat_types(op.args), self._flat(op.args), _room(op.results))
+        self.out.propagate(status)
+        return self.out.read(slots, _flat_types(op.results))
+
+    def _call(self, op: Op) -> Parts:
+        out, depth = self.out, "%depth"
+        slots = out.stack(_room(op.results))
+        if self.recursive:
+            depth = out.let("add i64 %depth, 1")
+            shallow = out.let(f"icmp slt i64 {depth}, {out.read(out.offset('%ctx', DEEPEST_OFFSET), ['i64'])[0]}")
+            out.require(out.let(f"and i1 {shallow}, {out.let(f'icmp ugt ptr {slots}, %floor')}"), op, "recursion")
+            self._burn_fuel("16", poll=True)
+        args = _typed(_flat_types(op.args), self._flat(op.args))
+        out.propagate(
+            out.let(
+                f"call i32 @{self.symbols[op.attrs['callee']]}(ptr %ctx, ptr {slots}, i64 {depth}, ptr %floor{args})"
+            )
+        )
+        return out.read(slots, _flat_types(op.results))
+
+    def _if(self, op: Op) -> Parts:
+        out = self.out
+        labels, join, arrivals = [out.fresh("then"), out.fresh("else")], out.fresh("join"), []
+        out.do(f"br i1 {self._operand(op.args[0])[0]}, label %{labels[0]}, label %{labels[1]}")
+        for label, block in zip(labels, op.blocks, strict=True):
+            out.begin(label)
+            arrivals.append((self._block(block, []), out.label))
+            out.do(f"br label %{join}")
+        out.begin(join)
+        return [out.let(phi) for phi in _phis(_flat_types(op.results), arrivals)]
+
+    def _for(self, op: Op) -> Parts:
+        out, (body,), step = self.out, op.blocks, op.attrs["step"]
+        (start,), (stop,), carried = *map(self._operand, op.args[:2]), body.params[1:]
+        trips = self._trip_count(start, stop, step)
+        simple = is_innermost(op) and not op.attrs["breaks"]
+        tape = self._outer_tape(op) if simple and not op.attrs.get("cold") else None
+        if tape is not None:
+            self.memory.hold_top(op, tape, self.parts[tape][0], trips)
+        for init in op.args[2:]:
+            if is_reference(init.type):
+                self.memory.retain(self._operand(init)[0])
+        self._find_sums(body)
+
+        types, head, done = ["i64", *_flat_types(carried)], out.fresh("loop"), out.fresh("done")
+        entering = (["0", *self._flat(op.args[2:])], out.label)
+        out.do(f"br i1 {out.let(f'icmp sgt i64 {trips}, 0')}, label %{head}, label %{done}")
+        out.begin(head)
+        phi_line, (trip, *state) = len(out.lines), [out.fresh() for _ in types]
+        count = out.let(f"sub nsw i64 {out.let(f'sub nsw i64 {trips}, 1')}, {trip}") if op.attrs["reverse"] else trip
+        self._define(body.params, [self._counter(start, count, step), *state])
+        yielded = self._block(body, carried)
+        following = out.let(f"add nuw nsw i64 {trip}, 1")
+        go_on = out.let(f"icmp slt i64 {following}, {trips}")
+        if op.attrs["breaks"]:
+            go_on = out.let(f"and i1 {go_on}, {yielded.pop()}")
+        is_short = (
+            isinstance(op.args[0], Const)
+            and isinstance(op.args[1], Const)
+            and abs(literal(op.args[1]) - literal(op.args[0])) <= 64
+        )
+        self._stay_interruptible(op, following, is_short)
+        leaving = ([following, *yielded], out.label)
+        out.do(
+            f"br i1 {go_on}, label %{head}, label %{done}{out.module.loop_hints(*_SCALAR_LOOP) if op.attrs.get('cold') else ''}"
+        )
+        phis = zip((trip, *state), _phis(types, [entering, leaving]), strict=True)
+        out.lines[phi_line:phi_line] = [f"  {name} = {phi}" for name, phi in phis]
+
+        out.begin(done)
+        made, *results = [out.let(phi) for phi in _phis(types, [entering, leaving])]
+        if tape is not None:
+            self.memory.let_go_of_top(self.parts[tape][0])
+        if is_innermost(op) and not is_short:
+            self._burn_fuel(made, poll=False)
+        return [*results, self._counter(start, made, step)] if op.attrs["breaks"] else results
+
+    def _trip_count(self, start: str, stop: str, step: int) -> str:
+        distance = self.out.let(f"sub i64 {stop}, {start}" if step > 0 else f"sub i64 {start}, {stop}")
+        if abs(step) > 1:
+            distance = self.out.let(f"sdiv i64 {self.out.let(f'add i64 {distance}, {abs(step) - 1}')}, {abs(step)}")
+        return self.out.call("i64", "llvm.smax.i64", [("i64", distance), ("i64", "0")])
+
+    def _counter(self, start: str, trips: str, step: int) -> str:
+        return self.out.let(f"add nsw i64 {start}, {self.out.let(f'mul nsw i64 {trips}, {step}')}")
+
+    def _outer_tape(self, loop: Op) -> Value | None:
+        """The tape, if the loop uses just one and only pushes to it or pops from it."""
+        tapes = {value for value in loop.uses() if isinstance(value.type, Tape)}
+        return tapes.pop() if len(tapes) == 1 and tapes <= self.parts.keys() and tapes.isdisjoint(loop.args) else None
+
+    def _find_sums(self, body: Block) -> None:
+        """Note each `total += term` whose total nothing else in the loop reads."""
+        for total, yielded in zip(body.params[1:], body.results, strict=False):
+            op = yielded.made_by("add", "sub")
+            if (
+                op
+                and total in op.args[: 1 if op.name == "sub" else 2]
+                and self.use_counts[total] == self.use_counts[yielded] == 1
+            ):
+                self.sums.add(op)
+
+    def _stay_interruptible(self, loop: Op, trips_made: str, is_short: bool) -> None:
+        """Ctrl-C must get through, but a poll in a loop over an array would stop it from vectorising."""
+        if not is_innermost(loop):
+            if not is_short:
+                self._burn_fuel("16", poll=True)
+            return
+        counter = loop.blocks[0].params[0]
+        walks_array = any(op.name in ("load", "store", "accumulate") and _steps_with(op, counter) for op in loop.walk())
+        if not (is_short or walks_array):
+            phase = self.out.let(f"and i64 {trips_made}, {_TRIPS_BETWEEN_POLLS - 1}")
+            with self.out.unless(self.out.let(f"icmp ne i64 {phase}, 0")):
+                self._poll()
+
+    def _burn_fuel(self, amount: str, poll: bool) -> None:
+        fuel = self.out.let(f"sub i64 {self.out.read('%ctx', ['i64'], self.memory.header)[0]}, {amount}")
+        self.out.write("%ctx", ["i64"], [fuel], self.memory.header)
+        if poll:
+            with self.out.unless(self.out.let(f"icmp sgt i64 {fuel}, 0")):
+                self._poll()
+
+    def _poll(self) -> None:
+        self.out.propagate(self.out.call("i32", "adlab_poll", [("ptr", "%ctx")], f"cold {TOUCHES_ONLY_CONTEXT}"))
+
+
+def _steps_with(op: Op, counter: Value) -> bool:
+    """Whether a subscript moves along with the counter, so that the array's size bounds the trips."""
+    return any(
+        arg is counter
+        or (arg.op is not None and arg.op.name in ("add", "sub", "mul", "index") and _steps_with(arg.op, counter))
+        for arg in op.args
+        if arg.type == counter.type
+    )
+
+
+def _phis(types: Sequence[str], arrivals: Sequence[tuple[Parts, str]]) -> list[str]:
+    return [f"phi {t} {', '.join(f'[{parts[k]}, %{label}]' for parts, label in arrivals)}" for k, t in enumerate(types)]

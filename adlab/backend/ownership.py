@@ -1,0 +1,52 @@
+"""Where buffers live and when they are released.
+
+A block owns one reference to each buffer, list or tape that one of its ops makes or that a loop
+hands to it. It drops the reference after the last use, or passes it on by yielding it. Views and
+function parameters borrow.
+"""
+
+from __future__ import annotations
+
+import math
+from collections import defaultdict
+
+from adlab.ir.core import Block, Op, Value, base_of, literal
+from adlab.ir.types import Array, is_reference
+
+_LARGEST_ON_STACK = 1024  # In bytes.
+_LOOKS_ONLY = frozenset("view load store accumulate dim stride overlaps lapack host check".split())
+
+
+def stack_buffers(body: Block) -> set[Value]:
+    """The small arrays of fixed size that nothing holds on to. LLVM can keep these in registers."""
+    small, held = set(), {base_of(result) for result in body.results}
+    for op in body.walk():
+        if op.name == "alloc" and None not in (shape := [literal(n) for n in op.args]):
+            if math.prod(shape) * op.result.array.element.size <= _LARGEST_ON_STACK:
+                small.add(op.result)
+        looked_at = (
+            op.args[:1] if op.name == "store" else op.args if op.name in _LOOKS_ONLY or op.attrs.get("borrows") else ()
+        )
+        values = (*op.args[len(looked_at) :], *(result for block in op.blocks for result in block.results))
+        held.update(base_of(value) for value in values if isinstance(value.type, Array))
+    return small - held
+
+
+def releases(
+    block: Block, owned_params: list[Value], on_stack: set[Value]
+) -> tuple[dict[Op | None, list[Value]], set[Value]]:
+    """The values to release after each op (None: before the first), and those still owned at the end."""
+    last_use: dict[Value, Op | None] = {param: None for param in owned_params if is_reference(param.type)}
+    for op in block.ops:
+        if last_use:
+            for value in op.uses():
+                if is_reference(value.type) and (base := base_of(value)) in last_use:
+                    last_use[base] = op
+        if op.name != "view":
+            last_use.update((r, op) for r in op.results if is_reference(r.type) and r not in on_stack)
+    yielded = {base_of(result) for result in block.results} & last_use.keys()
+    after: dict[Op | None, list[Value]] = defaultdict(list)
+    for value, user in last_use.items():
+        if value not in yielded:
+            after[user].append(value)
+    return after, yielded

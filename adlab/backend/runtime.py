@@ -1,0 +1,100 @@
+"""Python's side of `runtime.ll`: the context that one running call owns."""
+
+from __future__ import annotations
+
+import ctypes
+import os
+from ctypes import c_int32, c_int64, c_size_t
+from functools import cache
+from importlib import resources
+from typing import Any
+
+from adlab.backend.jit import MachineCode, compile_module
+
+DEEPEST_OFFSET, LIVE_BYTES_OFFSET = 8, 32
+TOP_OFFSET, END_OFFSET, BASE_OFFSET = 40, 48, 56
+ARRAY_HEADER, ARRAY_ALIGNMENT = 40, 64
+MOST_POOLED_BYTES = 2**30
+"""A context keeps its buffers for the next call, unless they come to more than this."""
+
+_SIGNATURES: dict[str, tuple[Any, ...]] = {
+    "alloc": (c_size_t, c_size_t, c_int64),
+    "new_list": (c_size_t, c_size_t, c_int64, c_int32),
+    "grow": (c_int32, c_size_t, c_size_t, c_int64),
+    "release": (None, c_size_t, c_size_t),
+    "free_all": (None, c_size_t),
+}
+
+
+@cache
+def support_code() -> MachineCode:
+    text = resources.files(__package__).joinpath("runtime.ll").read_text(encoding="utf-8")
+    names = [*_SIGNATURES, "leave_python", "enter_python", "host", "poll"]
+    return compile_module(text, [f"adlab_{name}" for name in names], {}, level=0)
+
+
+@cache
+def _support(name: str) -> Any:
+    return ctypes.PYFUNCTYPE(*_SIGNATURES[name])(support_code().addresses[f"adlab_{name}"])
+
+
+def memory_limit() -> int:
+    """In bytes: `ADLAB_MEMORY_LIMIT`, or else three quarters of the machine's memory."""
+    if setting := os.environ.get("ADLAB_MEMORY_LIMIT"):
+        return min(int(float(setting)), 2**46)
+    return os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") * 3 // 4 if hasattr(os, "sysconf") else 2**34
+
+
+class ListHeader(ctypes.Structure):
+    _fields_ = (("block", c_int64 * 5), ("top", c_size_t), ("end", c_size_t), ("base", c_size_t))
+
+
+class Context(ctypes.Structure):
+    """The pool of buffers and the way back into Python. Calls that overlap in time each have their own."""
+
+    _fields_ = (
+        ("fuel", c_int64),
+        ("deepest", c_int64),
+        ("thread_state", c_size_t),
+        ("callback", c_size_t),
+        ("live_bytes", c_int64),
+        ("limit", c_int64),
+        ("every_block", c_size_t),
+        ("pooled_bytes", c_int64),
+        ("spare", c_size_t),
+        ("spare_bytes", c_int64),
+        ("free_lists", c_size_t * 256),
+    )
+
+    def __init__(self) -> None:
+        super().__init__(fuel=2**24, limit=memory_limit())
+        self.address = ctypes.addressof(self)
+
+    def new_buffer(self, size: int) -> tuple[int, int]:
+        """A block, and the address of its data."""
+        block: int = _support("alloc")(self.address, size)
+        if not block:
+            raise self.out_of_memory()
+        return block, (block + ARRAY_HEADER + ARRAY_ALIGNMENT - 1) & -ARRAY_ALIGNMENT
+
+    def new_list(self, contents: bytes, reference_size: int) -> int:
+        block: int = _support("new_list")(self.address, reference_size, 0)
+        if not (block and _support("grow")(self.address, block, len(contents))):
+            raise self.out_of_memory()
+        header = ListHeader.from_address(block)
+        ctypes.memmove(header.base, contents, len(contents))
+        header.top += len(contents)
+        return block
+
+    def release(self, block: int) -> None:
+        _support("release")(self.address, block)
+
+    def free_all(self) -> None:
+        """The context cannot be used after this."""
+        _support("free_all")(self.address)
+
+    def out_of_memory(self) -> MemoryError:
+        return MemoryError(
+            f"the arrays and the tape would pass adlab's limit of {self.limit / 2**30:.3g} GiB; "
+            "use fewer steps or smaller arrays, or set ADLAB_MEMORY_LIMIT (in bytes)"
+        )

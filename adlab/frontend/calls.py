@@ -1,0 +1,293 @@
+"""Calls: fold them, inline them, specialise the callee, or hand them to Python."""
+
+from __future__ import annotations
+
+import ast
+import dis
+import operator
+import types
+import warnings
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from adlab.frontend import registry
+from adlab.frontend.classes import dataclass_of, initialise_dataclass, instantiate
+from adlab.frontend.code import Code
+from adlab.frontend.host import call_python, name_of
+from adlab.frontend.machine import list_items
+from adlab.frontend.outside import Place, is_foreign, is_literal
+from adlab.frontend.specialise import call_specialised
+from adlab.frontend.values import (
+    Arr,
+    Bound,
+    Closure,
+    Deferred,
+    Either,
+    Generator,
+    Items,
+    Obj,
+    Opaque,
+    Partial,
+    assemble,
+    is_static,
+    parts_of,
+    python_type,
+)
+from adlab.ir.errors import CompileError
+from adlab.ir.source import LibraryCall
+
+if TYPE_CHECKING:
+    from adlab.frontend.interpreter import Interpreter
+
+_NOT_FOLDED = object()
+
+
+def call(cx: Interpreter, function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+    if isinstance(function, Either):
+        return cx.split(function, lambda variant: call(cx, variant, args, kwargs))
+    if isinstance(function, Bound):
+        return call(cx, function.function, [function.receiver, *args], kwargs)
+    if isinstance(function, Partial):
+        return call(cx, function.func, [*function.args, *args], dict(function.keywords) | kwargs)
+    if isinstance(function, registry.Intrinsic):
+        return _call_intrinsic(cx, function, args, kwargs)
+    if args and (cls := dataclass_of(function, args[0])) is not None:
+        return initialise_dataclass(cx, cls, args[0], args[1:], kwargs)
+    if isinstance(function, Closure):
+        return _call_closure(cx, function, function, args, kwargs)
+    if isinstance(function, Obj) or not (callable(function) or isinstance(function, Opaque)):
+        method = cx.special_method(function, "__call__")
+        if method is None:
+            cx.fail(TypeError(f"'{python_type(function).__name__}' object is not callable"))
+        return call(cx, method, args, kwargs)
+    if not isinstance(function, Opaque):
+        if (folded := _fold(cx, function, args, kwargs)) is not _NOT_FOLDED:
+            return folded
+        if (implementation := registry.implementation_of(function)) is not None:
+            return call_library(cx, function, implementation, args, kwargs)
+        if isinstance(function, types.FunctionType) and not is_foreign(function):
+            return _call_closure(cx, function, closure_of(cx, function), args, kwargs)
+        if isinstance(function, type):
+            return instantiate(cx, function, args, kwargs)
+        if (method := cx.special_method(function, "__call__")) is not None:
+            return call(cx, method, args, kwargs)
+    return call_python(cx, function, args, kwargs)
+
+
+def _fold(cx: Interpreter, function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+    owner = getattr(function, "__objclass__", None) or type(getattr(function, "__self__", None))
+    is_pure = (
+        registry.is_foldable(function) or isinstance(function, np.ufunc) or registry.is_foldable((owner, "methods"))
+    )
+    if not (is_pure and all(map(is_static, (*args, *kwargs.values())))):
+        return _NOT_FOLDED
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            result = function(*args, **kwargs)
+    except Exception as error:
+        cx.fail(error)
+    if type(result) is list and is_literal(tuple(result)):
+        return cx.heap.new_list(result)
+    return result if isinstance(result, slice) or (is_literal(result) and not isinstance(result, dict)) else _NOT_FOLDED
+
+
+def call_library(
+    cx: Interpreter, original: Any, implementation: Any, args: Sequence[Any], kwargs: dict[str, Any]
+) -> Any:
+    """What the library cannot do for these arguments, Python may, if no derivative is needed."""
+    if cx.in_library:
+        return call(cx, implementation, args, kwargs)
+    values = (*args, *kwargs.values())
+    if (either := _first_either(values)) is not None and getattr(implementation, "splits", True):
+        return _split_call(cx, either, args, kwargs, lambda a, k: call_library(cx, original, implementation, a, k))
+    site = cx.b.site
+    home = getattr(original, "__objclass__", None) or getattr(original, "__self__", None) or original
+    is_numpy = isinstance(home, np.ufunc) or str(
+        getattr(home, "__module__", None) or getattr(home, "__name__", "")
+    ).startswith(("numpy", "scipy"))
+    if site.library_call is None and (is_numpy or any(isinstance(value, Arr) for value in values)):
+        cx.b.site = replace(site, library_call=LibraryCall(name_of(original)))
+    try:
+        with cx.attempt():
+            return call(cx, implementation, args, kwargs)
+    except CompileError as error:
+        # An error inside the user's own code, reached through the library, is not the library's.
+        if (
+            error.callers
+            or error.at not in (None, site.span)
+            or not (is_numpy or any(isinstance(v, Opaque | Deferred) for v in values))
+        ):
+            raise
+        return call_python(cx, original, args, kwargs, error)
+    finally:
+        cx.b.site = site
+
+
+def _call_intrinsic(cx: Interpreter, function: registry.Intrinsic, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+    if (either := _first_either((*args, *kwargs.values()) if function.splits else args[:1])) is not None:
+        return _split_call(cx, either, args, kwargs, lambda a, k: _call_intrinsic(cx, function, a, k))
+    try:
+        return function.emit(cx, *args, **kwargs)
+    except TypeError:
+        try:
+            function.signature.bind(cx, *args, **kwargs)
+        except TypeError as problem:
+            raise _unsupported_arguments(cx, problem) from None
+        raise
+
+
+def _unsupported_arguments(cx: Interpreter, problem: Exception) -> CompileError:
+    name = cx.b.site.library_call.name if cx.b.site.library_call else "this function"
+    return CompileError(
+        f"adlab does not support `{name}` with these arguments: {problem}", hint="leave out the unusual ones"
+    )
+
+
+def _first_either(values: Sequence[Any]) -> Either | None:
+    """Looks inside tuples and slices too, which serve as shapes and subscripts."""
+    for value in values:
+        if isinstance(value, Either):
+            return value
+        if isinstance(value, tuple | slice) and (inner := _first_either(parts_of(value) or ())) is not None:
+            return inner
+    return None
+
+
+def _split_call(
+    cx: Interpreter,
+    either: Either,
+    args: Sequence[Any],
+    kwargs: dict[str, Any],
+    again: Callable[[list[Any], dict[str, Any]], Any],
+) -> Any:
+    def choose(value: Any, variant: Any) -> Any:
+        if isinstance(value, tuple | slice):
+            return assemble(type(value), [choose(part, variant) for part in parts_of(value) or ()])
+        return variant if value is either else value
+
+    return cx.split(
+        either, lambda v: again([choose(arg, v) for arg in args], {k: choose(x, v) for k, x in kwargs.items()})
+    )
+
+
+def closure_of(cx: Interpreter, function: types.FunctionType) -> Closure:
+    code = Code.of(function)
+    if code.is_library:
+        cells = tuple(cx.heap.new_cell(cell.cell_contents) for cell in function.__closure__ or ())
+        return Closure(code, cells, function.__defaults__ or (), tuple((function.__kwdefaults__ or {}).items()))
+    cx.read_place(Place.of(function, "__code__"))  # `%autoreload` swaps it under the same function.
+    cells, defaults, keyword_defaults = (
+        cx.read_place(Place.of(function, name)) if getattr(function, name) else ()
+        for name in ("__closure__", "__defaults__", "__kwdefaults__")
+    )
+    return Closure(code, cells, defaults, keyword_defaults)
+
+
+def _call_closure(cx: Interpreter, original: Any, closure: Closure, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+    code, span = closure.code, cx.b.site.span
+    if code.is_library:
+        try:
+            arguments = bind(cx, closure, args, kwargs)
+        except _BadCall as problem:
+            raise _unsupported_arguments(cx, problem) from None
+        return _generator(cx, closure, arguments) if code.scope.is_generator else cx.run_function(closure, arguments)
+    try:
+        with cx.attempt():
+            try:
+                arguments = bind(cx, closure, args, kwargs)
+            except _BadCall as problem:
+                cx.fail(TypeError(f"{code.name}() {problem}"))
+            if code.scope.is_generator:
+                return _generator(cx, closure, arguments)
+            # The outermost function is the program itself.
+            return (
+                call_specialised(cx, closure, arguments) if cx.code is not None else cx.run_function(closure, arguments)
+            )
+    except CompileError as error:
+        if span is None or code.compiled is None:
+            raise
+        error.callers += [span] if error.at is not None else []
+        return call_python(cx, original, args, kwargs, error, also_reads=_globals_in_reach(cx, code, error))
+
+
+def _globals_in_reach(cx: Interpreter, code: Code, error: CompileError, seen: tuple[Code, ...] = ()) -> list[Any]:
+    """Python will read the real globals, so it must not assign them, nor miss what compiled code has done to them."""
+    assert code.compiled is not None
+    codes, found = [code.compiled], []
+    for compiled in codes:
+        codes += [constant for constant in compiled.co_consts if isinstance(constant, types.CodeType)]
+        for instruction in dis.get_instructions(compiled):
+            if instruction.opname in ("STORE_GLOBAL", "DELETE_GLOBAL"):
+                raise error
+            if instruction.opname != "LOAD_GLOBAL":
+                continue
+            value = cx.read_place(place := Place.of(code.namespace, instruction.argval))
+            if cx.has_changed(place):
+                raise error
+            if isinstance(value, types.FunctionType) and not is_foreign(value) and Code.of(value) not in (*seen, code):
+                found += _globals_in_reach(cx, Code.of(value), error, (*seen, code))
+            found += [value] if not is_static(value) else []
+    return found
+
+
+def _generator(cx: Interpreter, closure: Closure, arguments: dict[str, Any]) -> Generator:
+    return Generator(closure, tuple(arguments.items()), cx.heap.new_cell(False))
+
+
+class _BadCall(Exception):
+    pass
+
+
+def bind(cx: Interpreter, closure: Closure, args: Sequence[Any], kwargs: dict[str, Any]) -> dict[str, Any]:
+    """Each parameter's value, by Python's rules."""
+    spec: ast.arguments = closure.code.scope.node.args
+    names = [arg.arg for arg in (*spec.posonlyargs, *spec.args)]
+    by_keyword = [arg.arg for arg in (*spec.args, *spec.kwonlyargs)]
+    if len(args) > len(names) and spec.vararg is None:
+        raise _BadCall(f"takes {len(names)} positional arguments but {len(args)} were given")
+    given, extra = dict(zip(names, args, strict=False)), {}
+    for name, value in kwargs.items():
+        if name not in by_keyword and spec.kwarg is not None:
+            extra[name] = value
+        elif name not in by_keyword or name in given:
+            raise _BadCall(
+                f"got {'multiple values for' if name in given else 'an unexpected keyword'} argument '{name}'"
+            )
+        else:
+            given[name] = value
+    given = dict(zip(names[::-1], closure.defaults[::-1], strict=False)) | dict(closure.keyword_defaults) | given
+    required = [*names, *(arg.arg for arg in spec.kwonlyargs)]
+    if missing := [name for name in required if name not in given]:
+        raise _BadCall(f"missing required argument '{missing[0]}'")
+    bound = {name: given[name] for name in required}
+    if spec.vararg is not None:
+        bound[spec.vararg.arg] = tuple(args[len(names) :])
+    if spec.kwarg is not None:
+        bound[spec.kwarg.arg] = cx.heap.new(dict, extra)
+    return bound
+
+
+def unpack(cx: Interpreter, value: Any, count: int | None = None) -> Sequence[Any]:
+    """The elements of an iterable whose length is static, or is checked to be `count`."""
+    items = list_items(value)
+    if isinstance(value, tuple) or isinstance(items, Items):
+        return value if isinstance(value, tuple) else items.values  # type: ignore[union-attr]
+    if not (isinstance(value, Arr) or items is not None):
+        return unpack(cx, cx.call(list, value), count)
+    length = cx.call(len, value)
+    if not isinstance(length, int):
+        if count is None:
+            cx.need_static(value if items is not None else length, "the length of what is unpacked here")
+        cx.check(cx.b.op("eq", cx.ir(length), count), lambda n: unpacking_error(count, n), cx.ir(length))
+        length = count
+    return [cx.call(operator.getitem, value, k) for k in range(length)]
+
+
+def unpacking_error(expected: int, given: int) -> ValueError:
+    if given > expected:
+        return ValueError(f"too many values to unpack (expected {expected})")
+    return ValueError(f"not enough values to unpack (expected {expected}, got {given})")

@@ -1,0 +1,274 @@
+"""Attributes, methods and instances, by Python's rules."""
+
+from __future__ import annotations
+
+import dataclasses
+import enum
+import functools
+import inspect
+import types
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+from adlab.frontend import registry
+from adlab.frontend.host import IGNORED, call_python
+from adlab.frontend.outside import Place, class_attribute, dissolves, is_constant, is_foreign, is_literal
+from adlab.frontend.values import (
+    UNBOUND,
+    Bound,
+    Closure,
+    Deferred,
+    Either,
+    Obj,
+    Opaque,
+    Partial,
+    Range,
+    Super,
+    is_immutable_instance,
+    is_static,
+    python_type,
+)
+from adlab.ir.errors import CompileError
+
+if TYPE_CHECKING:
+    from adlab.frontend.interpreter import Interpreter
+
+_METHOD_TYPES = (types.FunctionType, types.MethodDescriptorType, types.WrapperDescriptorType)
+
+
+def get_attribute(cx: Interpreter, value: Any, name: str, default: Any = UNBOUND) -> Any:
+    if isinstance(value, Either):
+        return cx.split(value, lambda variant: get_attribute(cx, variant, name, default))
+
+    def present(found: Any) -> Any:
+        if found is not UNBOUND or default is not UNBOUND:
+            return default if found is UNBOUND else found
+        owner = (
+            f"module '{value.__name__}'"
+            if isinstance(value, types.ModuleType)
+            else f"'{python_type(value).__name__}' object"
+        )
+        cx.fail(AttributeError(f"{owner} has no attribute '{name}'"))
+
+    return cx.if_bound(_look_up(cx, value, name, default), present)
+
+
+def _look_up(cx: Interpreter, value: Any, name: str, default: Any) -> Any:
+    cls = python_type(value)
+    if name == "__class__":
+        return cls
+    if isinstance(value, types.ModuleType):
+        found = getattr(value, name, UNBOUND)
+        fixed = is_foreign(value) and (is_literal(found) or callable(found)) and not isinstance(found, dict)
+        return (
+            found
+            if fixed or name not in vars(value) or cx.is_library_module(value)
+            else cx.read_place(Place.of(vars(value), name))
+        )
+    if isinstance(value, Super):
+        receiver = value.receiver if isinstance(value.receiver, type) else python_type(value.receiver)
+        later = receiver.__mro__[receiver.__mro__.index(value.after) + 1 :]
+        owner = next((base for base in later if name in vars(base)), object)
+        return _bind(cx, _class_member(cx, owner, name), value.receiver, name)
+    if isinstance(value, type):
+        member = (
+            _class_member(cx, value, name) if not is_foreign(value) and not issubclass(value, enum.Enum) else UNBOUND
+        )
+        if member is UNBOUND or isinstance(member, classmethod | staticmethod):
+            return _bind(cx, member, value, name) if member is not UNBOUND else getattr(value, name, UNBOUND)
+        return member
+    if isinstance(value, tuple) and name in getattr(cls, "_fields", ()):
+        return value[cls._fields.index(name)]  # type: ignore[attr-defined]
+    if isinstance(value, Range | slice | Partial) and name in ("start", "stop", "step", "func", "args"):
+        return getattr(value, name, UNBOUND)
+    if isinstance(value, Closure) and name == "__name__":
+        return value.code.name.rpartition(".")[2]
+    if isinstance(value, Obj) and dissolves(cls):
+        return _instance_attribute(cx, value, name)
+    return _built_in_attribute(cx, value, cls, name, default)
+
+
+def _built_in_attribute(cx: Interpreter, value: Any, cls: type, name: str, default: Any) -> Any:
+    original = class_attribute(cls, name)
+    if not isinstance(value, Opaque | Deferred) and (entry := registry.member_of(cls, name)) is not None:
+        implementation, is_attribute = entry
+        if is_attribute:
+            return cx.call(implementation, value)
+        return Bound(_library_method(getattr(cls, name, implementation), implementation), value)
+    if isinstance(original, types.FunctionType | property | classmethod | staticmethod) and isinstance(
+        value, tuple | enum.Enum
+    ):
+        return _bind(cx, _class_member(cx, cls, name), value, name)
+    if isinstance(original, _METHOD_TYPES) or (callable(original) and hasattr(original, "__code__")):
+        return Bound(original, value)
+    if is_static(value):
+        found = getattr(value, name, UNBOUND)
+        if (
+            (is_constant(value) or is_literal(value))
+            and (is_literal(found) or callable(found))
+            and not isinstance(found, dict)
+        ):
+            return found
+    elif original is UNBOUND and not isinstance(value, Opaque):
+        return UNBOUND
+    refusal = CompileError(
+        f"adlab cannot differentiate `{cls.__name__}.{name}`", hint="read it outside the function, and pass it in"
+    )
+    return call_python(cx, getattr, [value, name, *([] if default is UNBOUND else [default])], {}, refusal)
+
+
+@functools.cache
+def _library_method(original: Any, implementation: Any) -> registry.Intrinsic:
+    """Calls an implementation as `implements` would, so that Python's own method remains a fallback."""
+
+    def emit(cx: Interpreter, /, *args: Any, **kwargs: Any) -> Any:
+        return cx.call_library(original, implementation, args, kwargs)
+
+    return registry.Intrinsic(emit, splits=False)
+
+
+def _class_member(cx: Interpreter, cls: type, name: str) -> Any:
+    fixed = is_foreign(cls) or cx.is_library_module(inspect.getmodule(cls))
+    return class_attribute(cls, name) if fixed else cx.read_place(Place.of(cls, name))
+
+
+def _instance_attribute(cx: Interpreter, obj: Obj, name: str) -> Any:
+    own = obj.fields.get(name, UNBOUND)
+    if name == "__dict__":
+        copy = cx.heap.new(dict, dict(obj.fields))
+        copy.frozen = True
+        return copy
+    if isinstance(class_attribute(obj.cls, name), property):
+        own = UNBOUND
+
+    def from_class(found: Any) -> Any:
+        if found is not UNBOUND:
+            return found
+        member = _class_member(cx, obj.cls, name)
+        if member is not UNBOUND and not isinstance(member, types.MemberDescriptorType):
+            return _bind(cx, member, obj, name)
+        fallback = special_method(cx, obj, "__getattr__")
+        return UNBOUND if fallback is None else cx.call(fallback, name)
+
+    return cx.if_bound(own, from_class)
+
+
+def _bind(cx: Interpreter, member: Any, receiver: Any, name: str) -> Any:
+    if isinstance(member, (*_METHOD_TYPES, Closure)):
+        return Bound(member, receiver)
+    if isinstance(member, property):
+        return cx.call(member.fget, receiver)
+    if isinstance(member, functools.cached_property):
+        cx.heap.write(receiver, name, cx.call(member.func, receiver))
+        return receiver.fields[name]
+    if isinstance(member, classmethod):
+        return Bound(member.__func__, receiver if isinstance(receiver, type) else python_type(receiver))
+    if isinstance(member, Obj | Opaque) and hasattr(member.cls, "__get__"):
+        raise CompileError(
+            f"`{name}` is a custom descriptor, which adlab does not support", hint="use a method or a `property`"
+        )
+    return member.__func__ if isinstance(member, staticmethod) else member
+
+
+def special_method(cx: Interpreter, value: Any, name: str) -> Any:
+    """A method such as `__add__` that Python code or the library defines for this value, bound. Or None."""
+    cls = python_type(value)
+    if isinstance(value, Opaque | Deferred):
+        return None
+    if (entry := registry.member_of(cls, name)) is not None and (is_foreign(cls) or not _user_defines(cls, name)):
+        return Bound(entry[0], value)
+    if is_foreign(cls) or not isinstance(value, Obj | tuple):
+        return None
+    member = _class_member(cx, cls, name)
+    return _bind(cx, member, value, name) if isinstance(member, types.FunctionType | Closure) else None
+
+
+def _user_defines(cls: type, name: str) -> bool:
+    return isinstance(class_attribute(cls, name), types.FunctionType)
+
+
+def set_attribute(cx: Interpreter, target: Any, name: str, value: Any) -> None:
+    cls = python_type(target)
+    if isinstance(target, Either):
+        cx.split(target, lambda variant: set_attribute(cx, variant, name, value))
+    elif isinstance(target, Opaque):
+        call_python(cx, setattr, [target, name, value], {}, expect=IGNORED)
+    elif isinstance(target, types.ModuleType) and not is_foreign(target):
+        cx.write_place(Place.of(vars(target), name), value)
+    elif not (isinstance(target, Obj) and dissolves(cls)):
+        raise CompileError(
+            f"adlab cannot assign to an attribute of a `{cls.__name__}`",
+            hint="keep the value in a variable or on an instance",
+        )
+    elif is_immutable_instance(cls):
+        cx.fail(dataclasses.FrozenInstanceError(f"cannot assign to field '{name}'"))
+    elif (custom := special_method(cx, target, "__setattr__")) is not None:
+        cx.call(custom, name, value)
+    elif isinstance(member := class_attribute(cls, name), property):
+        if member.fset is None:
+            cx.fail(AttributeError(f"property '{name}' of '{cls.__name__}' object has no setter"))
+        cx.call(member.fset, target, value)
+    else:
+        cx.heap.write(target, name, value)
+
+
+def instantiate(cx: Interpreter, cls: type, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+    if issubclass(cls, BaseException):
+        return Deferred(cls, cls, tuple(args), tuple(kwargs.items()))
+    if issubclass(cls, tuple) and hasattr(cls, "_fields"):
+        return tuple.__new__(cls, _bind_fields(cx, cls, args, kwargs).values())
+    if cls is types.SimpleNamespace and not args:
+        return cx.heap.new(cls, dict(kwargs))
+    if not dissolves(cls) or type(cls).__call__ is not type.__call__:
+        return call_python(cx, cls, args, kwargs)
+    obj = cx.heap.new(cls)
+    initialise = special_method(cx, obj, "__init__")
+    if initialise is not None:
+        cx.call(initialise, *args, **kwargs)
+    elif args or kwargs:
+        cx.fail(TypeError(f"{cls.__name__}() takes no arguments"))
+    return obj
+
+
+def dataclass_of(function: Any, receiver: Any) -> type | None:
+    """If `function` is the `__init__` that `@dataclass` wrote, which has no source: the class it wrote it for."""
+    compiled = function.code.compiled if isinstance(function, Closure) else getattr(function, "__code__", None)
+    if (
+        compiled is None
+        or compiled.co_name != "__init__"
+        or not compiled.co_filename.startswith("<")
+        or not isinstance(receiver, Obj)
+    ):
+        return None
+    own = (base for base in receiver.cls.__mro__ if getattr(vars(base).get("__init__"), "__code__", None) is compiled)
+    return next((base for base in own if dataclasses.is_dataclass(base) and compiled.co_filename == "<string>"), None)
+
+
+def initialise_dataclass(cx: Interpreter, cls: Any, obj: Obj, args: Sequence[Any], kwargs: dict[str, Any]) -> None:
+    given = _bind_fields(cx, functools.partial(cls.__init__, None), args, kwargs, defaults=False)
+    for field in dataclasses.fields(cls):
+        if field.name in given:
+            cx.heap.write(obj, field.name, given.pop(field.name))
+        elif field.default_factory is not dataclasses.MISSING:
+            cx.heap.write(obj, field.name, cx.call(field.default_factory))
+        elif field.default is not dataclasses.MISSING:
+            cx.heap.write(
+                obj, field.name, field.default if is_literal(field.default) else _class_member(cx, cls, field.name)
+            )
+    if (finish := special_method(cx, obj, "__post_init__")) is not None:
+        cx.call(finish, *given.values())
+
+
+def _bind_fields(
+    cx: Interpreter, maker: Any, args: Sequence[Any], kwargs: dict[str, Any], defaults: bool = True
+) -> dict[str, Any]:
+    signature = inspect.signature(maker)
+    try:
+        bound = signature.bind(*args, **kwargs)
+    except TypeError as error:
+        cx.fail(error)
+    if defaults:
+        if not all(is_literal(p.default) for name, p in signature.parameters.items() if name not in bound.arguments):
+            raise CompileError("a named tuple's default is not a constant", hint="pass that field explicitly")
+        bound.apply_defaults()
+    return dict(bound.arguments)

@@ -1,0 +1,171 @@
+"""Between a value and the IR values that fill its template's holes."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from adlab.frontend.heap import Heap
+from adlab.frontend.templates import (
+    BOTTOM,
+    Again,
+    Describer,
+    Fresh,
+    Grow,
+    Hole,
+    Known,
+    Parts,
+    Template,
+    Union,
+    family,
+    hole_types,
+    variants_of,
+)
+from adlab.frontend.values import ITEMS, NOTHING, Arr, Dynamic, Either, Growable, Num, Obj, Opaque, assemble, parts_of
+from adlab.ir.builder import Builder
+from adlab.ir.core import Const, Value
+from adlab.ir.errors import CompileError
+from adlab.ir.types import INT, Array, List, Scalar, Type
+
+
+class Flattener:
+    def __init__(self, builder: Builder, heap: Heap) -> None:
+        self.b, self.heap = builder, heap
+
+    def build(
+        self, template: Template, holes: Iterator[Value], objects: list[Obj] | None = None, name: str = ""
+    ) -> Any:
+        """The value with these IR values in its holes. `objects` numbers the objects met so far."""
+        objects = [] if objects is None else objects
+        if isinstance(template, Known):
+            return template.value
+        if isinstance(template, Again):
+            return objects[template.number]
+        if isinstance(template, Hole):
+            ir = _named(next(holes), name)
+            if isinstance(ir.type, Scalar):
+                return Num(ir, template.weak)
+            return Arr(ir) if isinstance(ir.type, Array) else Opaque(ir, template.cls)
+        if isinstance(template, Grow):
+            return Growable(
+                template.element, tuple(_named(next(holes), name) for _ in hole_types(template)), template.shared
+            )
+        if isinstance(template, Union):
+            tag = _named(next(holes), name and f"{name}_kind")
+            return Either(tag, tuple(self.build(variant, holes, objects, name) for variant in template.variants))
+        if isinstance(template, Parts):
+            labels = getattr(template.kind, "_fields", None) or [name] * len(template.parts)
+            return assemble(
+                template.kind, [self.build(p, holes, objects, n) for p, n in zip(template.parts, labels, strict=True)]
+            )
+        obj = self.heap.new(template.cls)
+        objects.append(obj)
+        for key, part in zip(template.keys, template.parts, strict=True):
+            is_label = isinstance(key, str) and key.isidentifier() and template.cls.__name__ not in ("list", "cell")
+            obj.fields[key] = self.build(part, holes, objects, key if is_label else name)
+        obj.frozen = template.frozen
+        return obj
+
+    def flatten(self, template: Template, value: Any) -> list[Value]:
+        """The IR for the holes, converting the value as far as the template is wider than its own."""
+        if isinstance(template, Known | Again):
+            return []
+        if value is NOTHING:
+            return [self._undefined(type_) for type_ in hole_types(template)]
+        if isinstance(template, Union):
+            return self._flatten_union(template, value)
+        if isinstance(template, Hole):
+            if not isinstance(template.type, Scalar):
+                return [value.ir]
+            return [
+                self.b.cast(value.ir, template.type) if isinstance(value, Dynamic) else _constant(template.type, value)
+            ]
+        if isinstance(template, Grow):
+            return list(self.regrow(value, template).lists)
+        if isinstance(template, Fresh):
+            items = template.parts[0] if template.cls is list else None
+            if isinstance(items, Grow) and items.shared and not getattr(value.fields[ITEMS], "shared", False):
+                self.heap.write(value, ITEMS, self.regrow(value.fields[ITEMS], items))
+            value.frozen |= template.frozen
+        parts = [value.fields[key] for key in template.keys] if isinstance(template, Fresh) else parts_of(value) or ()
+        return [ir for part, inner in zip(template.parts, parts, strict=True) for ir in self.flatten(part, inner)]
+
+    def _undefined(self, type_: Type) -> Value:
+        # A real list, because converting an `Either` reads the lists of all its variants.
+        return self.b.emit("new_list", [], [type_]).result if isinstance(type_, List) else Const(type_, None)
+
+    def _flatten_union(self, template: Union, value: Any) -> list[Value]:
+        given = value.variants if isinstance(value, Either) else (value,)
+        positions = [_position(template, variant) for variant in given]
+        tag: Value = (
+            value.tag
+            if isinstance(value, Either) and positions == list(range(len(given)))
+            else Const(INT, positions[0])
+        )
+        if isinstance(value, Either) and tag is not value.tag:
+            for k, position in enumerate(positions[1:], 1):
+                tag = self.b.select(self.b.op("eq", value.tag, k), position, tag)
+        holes = [tag]
+        for position, variant in enumerate(template.variants):
+            sources = [k for k, target in enumerate(positions) if target == position]
+            filled = self.flatten(variant, given[sources[0]] if sources else NOTHING)
+            for k in sources[1:]:
+                other = self.flatten(variant, given[k])
+                filled = self.b.branch(self.b.op("eq", value.tag, k), other.copy, filled.copy)
+            holes += filled
+        return holes
+
+    def regrow(self, items: Any, template: Grow) -> Growable:
+        """A list's elements, as IR lists of the template's element."""
+        types = hole_types(template)
+        if isinstance(items, Growable):
+            same_tags = len(variants_of(items.element)) == len(variants_of(template.element))
+            if same_tags and [ir.type for ir in items.lists] == types:
+                return Growable(template.element, items.lists, template.shared)
+            if items.shared:
+                raise CompileError(
+                    "this changes what kind of value a list inside another list holds",
+                    hint="fill the inner lists with the final kind from the start, such as 0.0 in place of 0",
+                )
+        new = Growable(template.element, tuple(self._undefined(type_) for type_ in types), template.shared)
+        if not isinstance(items, Growable):
+            for value in items.values:
+                self.push(new, value)
+        elif items.element != BOTTOM:
+
+            def move(position: Value, _: list[Value]) -> Sequence[Value]:
+                self.push(new, self.element_at(items, position))
+                return ()
+
+            self.b.loop(self.b.length(items.lists[0]), move)
+        return new
+
+    def push(self, items: Growable, value: Any) -> None:
+        for target, ir in zip(items.lists, self.flatten(items.element, value) or [Const(INT, 0)], strict=True):
+            self.b.emit("push", [target, ir])
+
+    def element_at(self, items: Growable, position: Value) -> Any:
+        return self.build(items.element, (self.b.load(source, [position]) for source in items.lists))
+
+
+def _position(template: Union, value: Any) -> int:
+    families = [family(variant) for variant in template.variants]
+    if isinstance(value, Obj):
+        by_identity, by_value = Known.of(value), (Fresh, value.cls, tuple(value.fields))
+        if by_identity in families or by_value in families:
+            return families.index(by_identity if by_identity in families else by_value)
+        return next(k for k, variant in enumerate(template.variants) if isinstance(variant, Again))
+    return families.index(family(Describer(since=2**62).describe(value)))
+
+
+def _constant(type_: Scalar, value: Any) -> Const:
+    try:
+        return Const(type_, value)
+    except OverflowError:
+        raise CompileError(f"the integer {value} does not fit in {type_}", hint="write it as a float") from None
+
+
+def _named(ir: Value, name: str) -> Value:
+    if name and not ir.name and not isinstance(ir, Const):
+        ir.name = name
+    return ir

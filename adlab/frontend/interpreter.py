@@ -1,0 +1,213 @@
+"""The abstract interpreter for one IR function: its frames and names, and the door to every other part."""
+
+from __future__ import annotations
+
+import ast
+import builtins
+import types
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+from adlab.frontend import calls, classes
+from adlab.frontend.code import LIBRARY, Code
+from adlab.frontend.machine import FALSE, TRUE, Machine
+from adlab.frontend.outside import Place
+from adlab.frontend.specialise import Inputs, Specialiser
+from adlab.frontend.statements import EXIT, ONWARD, RESULT, RETURN, run_block
+from adlab.frontend.values import (
+    CONTENT,
+    NOTHING,
+    UNBOUND,
+    Closure,
+    Dynamic,
+    Either,
+    Num,
+    Obj,
+    ir_values,
+    is_static,
+    number_type,
+)
+from adlab.ir.core import Const, Site, Value
+from adlab.ir.errors import CompileError
+from adlab.ir.source import Span
+from adlab.ir.types import BOOL
+
+_DEEPEST_INLINING = 60
+
+
+@dataclass(eq=False)
+class Frame:
+    """A function being run inline: the specialised one, a library function, or a generator."""
+
+    code: Code
+    variables: Obj
+    cells: dict[str, Obj]
+    on_yield: Callable[[Any], Value] | None
+    depth: int
+    loop_depth: int = 0
+
+
+class Interpreter(Machine):
+    def __init__(self, specialiser: Specialiser, inputs: Inputs) -> None:
+        super().__init__()
+        self.specialiser, self.inputs = specialiser, inputs
+        self.code: Code | None = None
+        """The user's function that this is a specialisation of."""
+        self.unused_call: Span | None = None
+        """The latest expression statement: nobody reads its value."""
+        self._frame: Frame | None = None
+
+    @property
+    def frame(self) -> Frame:
+        assert self._frame is not None
+        return self._frame
+
+    @property
+    def in_library(self) -> bool:
+        return self._frame is not None and self._frame.code.is_library
+
+    @property
+    def unrolls_eagerly(self) -> bool:
+        return self.in_library or (self._frame is not None and self._frame.code.name.endswith("<comprehension>"))
+
+    @staticmethod
+    def is_library_module(module: types.ModuleType | None) -> bool:
+        return module is not None and module.__name__.startswith(LIBRARY)
+
+    def is_unused_call(self) -> bool:
+        return not self.in_library and self.b.site.span is self.unused_call is not None
+
+    @contextmanager
+    def at(self, node: ast.AST) -> Iterator[None]:
+        """Attribute ops and errors to this node. Library code leaves them at the user's call."""
+        site, code = self.b.site, self.frame.code
+        if not code.is_library:
+            self.b.site = Site(code.span(node))
+        try:
+            yield
+        except CompileError as error:
+            error.at = error.at or self.b.site.span
+            raise
+        finally:
+            self.b.site = site
+
+    @contextmanager
+    def in_frame(self, frame: Frame) -> Iterator[None]:
+        outer, self._frame = self._frame, frame
+        try:
+            yield
+        finally:
+            self._frame = outer
+
+    def run_function(
+        self, closure: Closure, arguments: dict[str, Any], on_yield: Callable[[Any], Value] | None = None
+    ) -> Any:
+        """Run a body inline. A generator's gives True if its consumer stopped it, and None if it finished."""
+        code, depth = closure.code, self._frame.depth + 1 if self._frame else 0
+        if depth > _DEEPEST_INLINING:
+            raise CompileError(
+                f"the generator `{code.name}` calls itself", hint="collect the items in a list, or use a loop"
+            )
+        self.code = self.code or (None if code.is_library else code)
+        cells = dict(zip(code.free_names, closure.cells, strict=True)) | {
+            name: self.heap.new_cell() for name in code.scope.cells
+        }
+        frame = Frame(code, self.heap.new(types.FrameType, {EXIT: ONWARD, RESULT: NOTHING}), cells, on_yield, depth)
+        with self.in_frame(frame):
+            for name, value in arguments.items():
+                self.store_name(name, value)
+            run_block(self, code.scope.body)
+        fields = frame.variables.fields
+        returned = self.b.op("eq", self.ir(fields[EXIT]), RETURN) if fields[RESULT] is not NOTHING else FALSE
+        return self.branch(returned, lambda: fields[RESULT], lambda: None)
+
+    def yield_to_consumer(self, item: Any) -> Value:
+        assert self.frame.on_yield is not None
+        return self.frame.on_yield(item)
+
+    def load_name(self, name: str) -> Any:
+        frame = self.frame
+        if name in frame.cells:
+            value = frame.cells[name].fields[CONTENT]
+        elif name in frame.code.scope.locals:
+            value = frame.variables.fields.get(name, UNBOUND)
+        elif frame.code.is_library:
+            return frame.code.namespace[name] if name in frame.code.namespace else getattr(builtins, name)
+        else:
+            value = self.read_place(Place.of(frame.code.namespace, name))
+
+        def present(found: Any) -> Any:
+            if found is UNBOUND and name in frame.code.scope.locals:
+                self.fail(
+                    UnboundLocalError(f"cannot access local variable '{name}' where it is not associated with a value")
+                )
+            return self.fail(NameError(f"name '{name}' is not defined")) if found is UNBOUND else found
+
+        return self.if_bound(value, present)
+
+    def store_name(self, name: str, value: Any) -> None:
+        frame = self.frame
+        if not frame.code.is_library and name.isidentifier():
+            for ir in ir_values(value) if isinstance(value, Dynamic | tuple) else ():
+                ir.name = ir.name or ("" if isinstance(ir, Const) else name)
+        if name in frame.cells:
+            self.heap.write(frame.cells[name], CONTENT, value)
+        elif name in frame.code.scope.globals:
+            self.write_place(Place.of(frame.code.namespace, name), value)
+        else:
+            self.heap.write(frame.variables, name, value)
+
+    def if_bound(self, value: Any, use: Callable[[Any], Any]) -> Any:
+        """`use(value)`, split only if the value may be `UNBOUND`."""
+        if isinstance(value, Either) and any(variant is UNBOUND for variant in value.variants):
+            return self.split(value, use)
+        return use(value)
+
+    def read_place(self, place: Place) -> Any:
+        return self.inputs.read(self, place)
+
+    def write_place(self, place: Place, value: Any) -> None:
+        self.read_place(place)
+        self.heap.write(self.inputs.places, place, value)
+
+    def has_changed(self, place: Place) -> bool:
+        """Whether this function has assigned the place, or changed an object that came from outside it."""
+        changes = list(self.inputs.changes())
+        return place in changes or (
+            isinstance(self.read_place(place), Obj) and any(isinstance(c, tuple) for c in changes)
+        )
+
+    def truth(self, value: Any) -> Value:
+        if isinstance(value, Num):
+            return self.b.cast(value.ir, BOOL)
+        if isinstance(value, bool) or value is None:
+            return TRUE if value else FALSE
+        return self.ir(self.call(bool, value))
+
+    def static(self, value: Any, what: str) -> Any:
+        return value if is_static(value) else self.need_static(value, what)
+
+    def dynamic(self, value: Any) -> Num:
+        kind = number_type(value)
+        assert kind is not None
+        return Num(self.ir(value), kind[1])
+
+    def call(self, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+        return calls.call(self, function, args, kwargs)
+
+    def call_library(self, original: Any, implementation: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+        return calls.call_library(self, original, implementation, args, kwargs)
+
+    def unpack(self, value: Any, count: int | None = None) -> Sequence[Any]:
+        return calls.unpack(self, value, count)
+
+    def get_attribute(self, value: Any, name: str, default: Any = UNBOUND) -> Any:
+        return classes.get_attribute(self, value, name, default)
+
+    def set_attribute(self, target: Any, name: str, value: Any) -> None:
+        classes.set_attribute(self, target, name, value)
+
+    def special_method(self, value: Any, name: str) -> Any:
+        return classes.special_method(self, value, name)

@@ -1,0 +1,194 @@
+"""Iteration. The iterable drives: it runs `body` on each item, and stops when that returns false.
+
+Loops over aggregates unroll. Loops over ranges, arrays and growing lists stay loops, unless their
+length is static and the body needs a static counter. A generator's body runs inline, and calls
+`body` at each `yield`.
+"""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any
+
+from adlab.frontend.heap import Location
+from adlab.frontend.host import call_python
+from adlab.frontend.machine import TRUE, list_items
+from adlab.frontend.signals import NeedsStatic, Unroll
+from adlab.frontend.templates import Hole
+from adlab.frontend.values import (
+    CONTENT,
+    Arr,
+    Either,
+    Generator,
+    Items,
+    Num,
+    Opaque,
+    Range,
+    is_static,
+    number,
+    python_type,
+)
+from adlab.ir.core import Value
+from adlab.ir.errors import CompileError
+from adlab.ir.ops import FOREVER
+from adlab.ir.types import BOOL, INT, OBJECT
+
+if TYPE_CHECKING:
+    from adlab.frontend.interpreter import Interpreter
+
+Body = Callable[[Any], Value]
+MOST_UNROLLED = 1000
+_SHORT = 16  # A loop this short unrolls rather than make a list growable.
+_EAGER = 4  # In library code and comprehensions, which mostly loop over axes, one this short always does.
+
+
+def iterate(cx: Interpreter, iterable: Any, body: Body, assigned: Sequence[Location] = ()) -> None:
+    items = list_items(iterable)
+    if isinstance(iterable, Either):
+        cx.split(iterable, lambda variant: iterate(cx, variant, body, assigned))
+    elif isinstance(iterable, range | Range):
+        _over_range(cx, iterable, body, assigned)
+    elif isinstance(iterable, Generator):
+        _run_generator(cx, iterable, body)
+    elif isinstance(iterable, Opaque):
+        _over_python_iterator(cx, iterable, body, assigned)
+    elif (start := cx.special_method(iterable, "__iter__")) is not None:
+        iterate(cx, cx.call(start), body, assigned)
+    elif isinstance(iterable, tuple) or isinstance(items, Items):
+        _unrolled(cx, iterable if isinstance(iterable, tuple) else _LiveItems(cx, iterable), body)
+    elif (
+        is_static(iterable)
+        and isinstance(iterable, str | bytes | frozenset | type)
+        and hasattr(type(iterable), "__iter__")
+    ):
+        _unrolled(cx, tuple(iterable), body)  # type: ignore[arg-type]
+    elif isinstance(iterable, Arr) or items is not None or cx.special_method(iterable, "__len__") is not None:
+        length = cx.call(len, iterable)
+        _over_range(cx, Range(0, length, 1), lambda k: body(cx.call(operator.getitem, iterable, k)), assigned)
+        if items is not None:
+            unchanged = cx.b.op("eq", cx.ir(length), cx.ir(cx.call(len, iterable)))
+            cx.check(
+                unchanged,
+                lambda: CompileError("a list changed length while a loop ran over it", hint="use a `while` loop"),
+            )
+    else:
+        cx.fail(TypeError(f"'{python_type(iterable).__name__}' object is not iterable"))
+
+
+class _LiveItems:
+    """A fixed list as it is at each step, since the loop's body may change it."""
+
+    def __init__(self, cx: Interpreter, obj: Any) -> None:
+        self.cx, self.obj = cx, obj
+
+    def __len__(self) -> int:
+        items = list_items(self.obj)
+        if not isinstance(items, Items):
+            raise CompileError(
+                "this loop indexes or grows, by run-time values, the list that it runs over",
+                hint="loop over `range(len(...))`",
+            )
+        return len(items.values)
+
+    def __getitem__(self, position: int) -> Any:
+        return self.cx.call(operator.getitem, self.obj, position)
+
+
+def _unrolled(cx: Interpreter, items: Any, body: Body) -> None:
+    going, position = cx.heap.new_cell(True), 0
+
+    def trip() -> None:
+        cx.heap.write(going, CONTENT, number(body(items[position])))
+
+    while position < len(items) and going.fields[CONTENT] is not False:
+        if position == MOST_UNROLLED:
+            raise CompileError(
+                f"this loop would unroll to more than {MOST_UNROLLED} copies", hint="keep the items in one array"
+            )
+        cx.branch(cx.ir(going.fields[CONTENT]), trip, lambda: None)
+        position += 1
+
+
+def _over_range(cx: Interpreter, steps: range | Range, body: Body, assigned: Sequence[Location]) -> None:
+    start, stop = cx.ir(steps.start, INT), cx.ir(steps.stop, INT)
+    if isinstance(steps.step, Num):
+        count, step = cx.ir(cx.call(len, steps)), steps.step.ir
+        cx.loop(cx.ir(0), count, 1, lambda k: body(number(cx.b.op("add", start, cx.b.op("mul", k, step)))), assigned)
+        return
+    known = range(steps.start, steps.stop, steps.step) if is_static((steps.start, steps.stop)) else None
+    if known is not None and len(known) <= (_EAGER if cx.unrolls_eagerly else 1):
+        _unrolled(cx, known, body)
+        return
+    try:
+        with cx.attempt():
+            cx.loop(
+                start,
+                stop,
+                steps.step,
+                lambda k: body(Num(k, True)),
+                assigned,
+                known is not None and len(known) <= _SHORT,
+            )
+    except Unroll as signal:
+        if known is None or len(known) > MOST_UNROLLED:
+            need = signal.args[0]
+            assert isinstance(need, NeedsStatic)
+            raise need.error from None
+        _unrolled(cx, known, body)
+
+
+def _run_generator(cx: Interpreter, generator: Generator, body: Body) -> None:
+    def run() -> None:
+        cx.heap.write(generator.started, CONTENT, True)
+        stopped = cx.run_function(generator.closure, dict(generator.arguments), on_yield=body)
+        cx.heap.write(generator.started, CONTENT, stopped)
+
+    def again() -> None:
+        resumable = cx.call(operator.is_not, generator.started.fields[CONTENT], None)
+        cx.check(
+            cx.b.op("not", cx.truth(resumable)),
+            lambda: CompileError("a generator is resumed after a loop left it", hint="make a list of it"),
+        )
+
+    # The cell holds False before the first use, None once it is exhausted, and True in between.
+    cx.branch(cx.truth(cx.call(operator.is_, generator.started.fields[CONTENT], False)), run, again)
+
+
+class _Cursor:
+    """Splits `next` in two, so that the end and the item each have one type."""
+
+    def __init__(self, iterable: Any) -> None:
+        self.iterator = iter(iterable)
+
+    def advance(self) -> bool:
+        for self.item in self.iterator:  # noqa: B020
+            return True
+        return False
+
+    def current(self) -> Any:
+        item, self.item = self.item, None
+        return item
+
+
+def _over_python_iterator(cx: Interpreter, iterable: Opaque, body: Body, assigned: Sequence[Location]) -> None:
+    cursor = call_python(cx, _Cursor, [iterable], {}, expect=Hole(OBJECT, cls=_Cursor))
+    site = cx.b.site
+
+    def take() -> Any:
+        cx.b.site = site
+        return number(body(call_python(cx, _Cursor.current, [cursor], {})))
+
+    def trip(_: Value) -> Value:
+        more = call_python(cx, _Cursor.advance, [cursor], {}, expect=Hole(BOOL, weak=True))
+        return cx.ir(cx.branch(more.ir, take, lambda: False))
+
+    cx.loop(cx.ir(0), cx.ir(FOREVER), 1, trip, assigned)
+
+
+def for_each(cx: Interpreter, iterable: Any, action: Callable[[Any], object]) -> None:
+    def body(item: Any) -> Value:
+        action(item)
+        return TRUE
+
+    iterate(cx, iterable, body)

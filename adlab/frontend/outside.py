@@ -1,0 +1,354 @@
+"""Real Python objects to and from templates, and the places outside a function that it reads."""
+
+from __future__ import annotations
+
+import builtins
+import enum
+import functools
+import sys
+import types
+from collections import OrderedDict
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, field
+from functools import reduce
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from adlab.frontend import registry
+from adlab.frontend.code import Code
+from adlab.frontend.signals import NeedsStatic
+from adlab.frontend.templates import Again, Fresh, Grow, Hole, Known, Parts, Template, Union, hole_types, join
+from adlab.frontend.values import (
+    CONTENT,
+    ITEMS,
+    PYTHON_NUMBERS,
+    UNBOUND,
+    Bound,
+    Closure,
+    Deferred,
+    Items,
+    Marker,
+    Partial,
+    Range,
+    Record,
+    assemble,
+)
+from adlab.ir.errors import CompileError
+from adlab.ir.types import OBJECT, SCALARS, Array, Scalar
+
+LONGEST_FIXED_LIST = 16
+"""A longer list of like numbers or arrays is looped over, and its length recompiles nothing."""
+
+_FOREIGN = frozenset(
+    {*sys.stdlib_module_names, *"numpy scipy pandas matplotlib tqdm IPython ipywidgets".split()}
+) | frozenset("sklearn xarray astropy sympy numba jax jaxlib torch h5py PIL polars".split())
+_CONSTANT_TYPES = (
+    *(type(None), type(...), type(NotImplemented), bool, str, bytes, range, frozenset, type, enum.Enum, Marker, Code),
+    *(
+        types.ModuleType,
+        types.CodeType,
+        types.MethodDescriptorType,
+        types.WrapperDescriptorType,
+        types.MemberDescriptorType,
+    ),
+    *(property, functools.cached_property, staticmethod, classmethod, registry.Intrinsic),
+    *(np.dtype, np.ufunc, np.finfo, np.iinfo, type(np.sum)),
+)
+_DICTS = (dict, OrderedDict)
+
+
+def is_foreign(thing: Any) -> bool:
+    """Whether a module, class or function belongs to a package that adlab calls rather than compiles."""
+    if isinstance(thing, types.FunctionType):
+        module, home = thing.__globals__.get("__name__"), thing.__globals__.get("__file__")
+    else:
+        module = thing.__name__ if isinstance(thing, types.ModuleType) else getattr(thing, "__module__", None)
+        home = getattr(sys.modules.get(module or ""), "__file__", None)
+    package = str(module).partition(".")[0]
+    # A user's `signal.py` or `statistics.py` is still the user's.
+    return package in _FOREIGN and (
+        package not in sys.stdlib_module_names or not home or home.startswith(sys.base_prefix)
+    )
+
+
+def is_constant(value: Any) -> bool:
+    """Whether the object itself can stand in compiled code, guarded only by its identity."""
+    if isinstance(value, types.FunctionType):
+        return value.__closure__ is None or is_foreign(value)
+    if isinstance(value, types.BuiltinFunctionType):
+        return isinstance(value.__self__, types.ModuleType | type | np.ufunc | str | None)
+    return isinstance(value, _CONSTANT_TYPES) or registry.is_constant(value)
+
+
+@functools.lru_cache(maxsize=1024)
+def dissolves(cls: type) -> bool:
+    """Whether an instance is nothing more than its attributes and its Python methods."""
+    harmless = ("builtins.object", "abc.ABC", "typing.Generic", "typing.Protocol", "types.SimpleNamespace")
+    return all(not is_foreign(base) or f"{base.__module__}.{base.__name__}" in harmless for base in cls.__mro__) and (
+        all(isinstance(getattr(base.__new__, "__self__", None), type) for base in cls.__mro__)
+        and all(
+            base.__flags__ & (1 << 9) or base in (object, types.SimpleNamespace) for base in cls.__mro__
+        )  # Not a C type.
+    )
+
+
+@dataclass(frozen=True)
+class Place:
+    """A global (`owner` is its module's namespace), or an attribute of a class or a function."""
+
+    owner: Any = field(compare=False, repr=False)
+    name: str
+    owner_id: int
+
+    @staticmethod
+    def of(owner: Any, name: str) -> Place:
+        return Place(owner, name, id(owner))
+
+    def read(self) -> Any:
+        if isinstance(self.owner, dict):
+            value = self.owner.get(self.name, UNBOUND)
+            return vars(builtins).get(self.name, UNBOUND) if value is UNBOUND else value
+        return (
+            class_attribute(self.owner, self.name) if isinstance(self.owner, type) else getattr(self.owner, self.name)
+        )
+
+
+def class_attribute(cls: type, name: str) -> Any:
+    return next((vars(base)[name] for base in cls.__mro__ if name in vars(base)), UNBOUND)
+
+
+def fields_of(obj: Any) -> dict[Any, Any]:
+    if isinstance(obj, dict):
+        return obj
+    if isinstance(obj, types.CellType):
+        try:
+            return {CONTENT: obj.cell_contents}
+        except ValueError:
+            return {CONTENT: UNBOUND}
+    slots = [
+        name
+        for base in type(obj).__mro__
+        for name, v in vars(base).items()
+        if isinstance(v, types.MemberDescriptorType)
+    ]
+    return {name: getattr(obj, name) for name in slots if name != "__dict__" and hasattr(obj, name)} | getattr(
+        obj, "__dict__", {}
+    )
+
+
+def set_field(obj: Any, key: Any, value: Any) -> None:
+    if isinstance(obj, list):
+        obj[:] = value
+    elif isinstance(obj, dict):
+        obj.pop(key, None) if value is UNBOUND else obj.update({key: value})
+    elif value is not UNBOUND:
+        object.__setattr__(obj, key, value)
+    elif fields_of(obj).get(key, UNBOUND) is not UNBOUND:
+        object.__delattr__(obj, key)
+
+
+def array_type(array: NDArray[Any], with_shape: bool = False) -> Array:
+    rank, size, flags = array.ndim, array.itemsize, array.flags
+    if flags.c_contiguous or flags.f_contiguous:
+        order, packed = tuple(range(rank))[:: 1 if flags.c_contiguous else -1], rank
+    else:
+        order = tuple(sorted(range(rank), key=lambda axis: -abs(array.strides[axis])))
+        packed = int(array.strides[order[-1]] == size)
+    return Array(SCALARS[array.dtype], array.shape if with_shape else (None,) * rank, order, packed, flags.writeable)
+
+
+def as_native(array: NDArray[Any]) -> NDArray[Any]:
+    """The array itself if compiled code can address it, each element on its own. If not, a read-only copy."""
+    if array.dtype.isnative and array.flags.aligned and (array.flags.forc or _is_tidy(array)):
+        return np.asarray(array)
+    copy = np.array(array, array.dtype.newbyteorder("="), order="K")
+    copy.flags.writeable = False
+    return copy
+
+
+def _is_tidy(array: NDArray[Any]) -> bool:
+    reach = array.itemsize
+    for stride, extent in sorted((abs(s), n) for s, n in zip(array.strides, array.shape, strict=True) if n > 1):
+        if stride < reach or stride % array.itemsize:
+            return False
+        reach += stride * (extent - 1)
+    return True
+
+
+def is_array(value: Any) -> bool:
+    """Other subclasses, such as masked arrays and matrices, mean something else by the same operations."""
+    return type(value) in (np.ndarray, np.memmap) and value.dtype.newbyteorder("=") in SCALARS
+
+
+class PythonDescriber:
+    """Finds the templates of real objects, and collects what fills their holes.
+
+    Integers, arrays and long lists are counted as they are met. Those whose count is in `pins` are
+    specialised on: by value, by shape, by length.
+    """
+
+    def __init__(self, pins: Collection[int] = ()) -> None:
+        self.pins = pins
+        self.leaves: list[Any] = []
+        self.counts: list[int] = []
+        """For each leaf, its count."""
+        self.objects: list[Any] = []
+        self.lists: list[tuple[list[Any], list[Any], Template]] = []
+        """Each long list, with the leaf that stands for it and its element's template."""
+        self._numbers: dict[int, int] = {}
+        self._count = 0
+
+    def _leaf(self, value: Any, template: Template) -> Template:
+        self.leaves.append(value)
+        self.counts.append(self._count)
+        return template
+
+    def forget_sharing(self) -> None:
+        self._numbers = {}
+
+    def _is_pinned(self) -> bool:
+        self._count += 1
+        return self._count in self.pins
+
+    def read(self, place: Place) -> Template:
+        value = place.read()
+        # Defaults are literals in all but name.
+        if isinstance(place.owner, types.FunctionType) and is_literal(value):
+            return Known(value, id(value)) if not isinstance(value, dict) else _literal(tuple(value.items()))
+        return self.describe(tuple(value.items()) if place.name == "__kwdefaults__" else value)
+
+    def pass_on(self, need: NeedsStatic, positions: list[int]) -> None:
+        """Floats are never pinned: they are what gets differentiated."""
+        need.pins = {
+            self.counts[k] for k in positions if isinstance(self.leaves[k], int | np.integer | np.ndarray | list)
+        }
+
+    def describe(self, value: Any) -> Template:
+        cls = type(value)
+        if cls is np.ndarray or cls is np.memmap:
+            if is_array(value):
+                native = as_native(value)
+                return self._leaf(native, Hole(array_type(native, self._is_pinned())))
+        elif cls is not bool and (hole := number_hole(value)) is not None:
+            return Known.of(value) if self._is_pinned() else self._leaf(value, hole)
+        elif isinstance(value, tuple) and (cls is tuple or hasattr(cls, "_fields")):
+            return Parts(cls, tuple(map(self.describe, value)))
+        elif is_constant(value):
+            return Known.of(value)
+        elif cls is list or cls is types.CellType or (cls in _DICTS and all(map(is_literal, value))) or dissolves(cls):
+            return self._object(value)
+        elif (parts := _record_parts(value)) is not None:
+            return Parts(parts[0], tuple(map(self.describe, parts[1:])))
+        self._count += 1
+        return self._leaf(value, Hole(OBJECT, cls=cls))
+
+    def _object(self, obj: Any) -> Template:
+        if id(obj) in self._numbers:
+            return Again(self._numbers[id(obj)])
+        self._numbers[id(obj)] = len(self.objects)
+        self.objects.append(obj)
+        if type(obj) is not list:
+            fields = fields_of(obj)
+            return Fresh(type(obj), tuple(fields), tuple(map(self.describe, fields.values())))
+        if len(obj) > LONGEST_FIXED_LIST and not self._is_pinned() and (element := element_template(obj)) is not None:
+            leaf = list(map(as_native, obj)) if isinstance(obj[0], np.ndarray) else list(obj)
+            self.lists.append((obj, leaf, element))
+            return Fresh(list, (ITEMS,), (self._leaf(leaf, Grow(element)),))
+        return Fresh(list, (ITEMS,), (Parts(Items, tuple(map(self.describe, obj))),))
+
+
+def is_literal(value: Any) -> bool:
+    if isinstance(value, tuple | dict):
+        return all(map(is_literal, value.values() if isinstance(value, dict) else value))
+    return isinstance(value, int | float | complex | np.generic) or is_constant(value)
+
+
+def _literal(value: Any) -> Template:
+    return Parts(tuple, tuple(map(_literal, value))) if type(value) is tuple else Known.of(value)
+
+
+def number_hole(value: Any) -> Hole | None:
+    cls = type(value)
+    if cls in PYTHON_NUMBERS:
+        return Hole(PYTHON_NUMBERS[cls], weak=True) if cls is not int or -(2**63) <= value < 2**63 else None
+    return Hole(SCALARS[value.dtype]) if isinstance(value, np.generic) and value.dtype in SCALARS else None
+
+
+def element_template(items: list[Any]) -> Hole | None:
+    """The one hole that fits every element, if there is one."""
+    holes: set[Hole | None]
+    if all(map(is_array, items)):
+        writable = all(as_native(item).flags.writeable for item in items)
+        holes = {Hole(Array.strided(SCALARS[item.dtype.newbyteorder("=")], item.ndim, writable)) for item in items}
+    else:
+        holes = set(map(number_hole, items))
+    if None in holes or len({hole.type for hole in holes if hole}) != 1:
+        return None
+    return reduce(join, holes)  # type: ignore[arg-type,return-value]
+
+
+def _record_parts(value: Any) -> tuple[Any, ...] | None:
+    if isinstance(value, types.FunctionType):
+        return (
+            Closure,
+            Code.of(value),
+            value.__closure__,
+            value.__defaults__ or (),
+            tuple((value.__kwdefaults__ or {}).items()),
+        )
+    if isinstance(value, types.MethodType):
+        return Bound, value.__func__, value.__self__
+    if type(value) is functools.partial:
+        return Partial, value.func, value.args, tuple(value.keywords.items())
+    return (slice, value.start, value.stop, value.step) if isinstance(value, slice) else None
+
+
+def rebuild(template: Template, leaves: Iterator[Any], objects: list[Any]) -> Any:
+    """The real object with these leaves in its holes. `objects` numbers the objects met so far."""
+    if isinstance(template, Known):
+        return template.value
+    if isinstance(template, Hole):
+        leaf = next(leaves)
+        return template.type.dtype.type(leaf) if isinstance(template.type, Scalar) and not template.weak else leaf
+    if isinstance(template, Again):
+        return objects[template.number]
+    if isinstance(template, Parts):
+        parts = [rebuild(part, leaves, objects) for part in template.parts]
+        return parts if template.kind is Items else _real(assemble(template.kind, parts))
+    if isinstance(template, Grow):
+        columns = [next(leaves) for _ in hole_types(template)]
+        return [rebuild(template.element, iter(row), []) for row in zip(*columns, strict=True)]
+    if isinstance(template, Union):
+        tag = next(leaves)
+        return [rebuild(variant, leaves, objects) for variant in template.variants][tag]
+    cls: Any = template.cls
+    obj = cls() if cls in (list, *_DICTS, types.CellType, types.SimpleNamespace) else object.__new__(cls)
+    objects.append(obj)
+    for key, part in zip(template.keys, template.parts, strict=True):
+        set_field(obj, key, rebuild(part, leaves, objects))
+    return obj
+
+
+def _real(value: Any) -> Any:
+    match value:
+        case Deferred():
+            return value.function(*value.args, **dict(value.keywords))
+        case Range():
+            return range(value.start, value.stop, value.step)
+        case Bound():
+            return types.MethodType(value.function, value.receiver)
+        case Partial():
+            return functools.partial(value.func, *value.args, **dict(value.keywords))
+        case Closure() if value.code.compiled is not None:
+            cells: dict[str, Any] = dict(zip(value.code.free_names, value.cells, strict=True))
+            closure = tuple(cells[name] for name in value.code.compiled.co_freevars)
+            function = types.FunctionType(value.code.compiled, value.code.namespace, None, value.defaults, closure)
+            function.__kwdefaults__ = dict(value.keyword_defaults)
+            return function
+        case Record():
+            raise CompileError(
+                f"a {type(value).__name__.lower()} cannot be handed back to Python", hint="make a list of it first"
+            )
+    return value

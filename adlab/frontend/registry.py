@@ -1,0 +1,112 @@
+"""How `adlab.library` teaches the front end Python's builtins, NumPy and SciPy.
+
+An implementation is either plain Python, which is compiled inline at each use, or an `intrinsic`,
+which runs at compile time, is given the interpreter and abstract values, and emits IR.
+"""
+
+from __future__ import annotations
+
+import importlib
+import inspect
+import sys
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any, TypeVar
+
+F = TypeVar("F")
+
+_functions: dict[Any, Any] = {}
+_members: dict[tuple[Any, str], tuple[Any, bool]] = {}
+_foldable: set[Any] = set()
+_waiting: dict[str, str] = {}
+_static_types: set[type] = set()
+
+
+class Intrinsic:
+    def __init__(self, emit: Callable[..., Any], splits: bool = True) -> None:
+        """Unless `splits` is off, it is compiled once for each variant of an `Either` argument."""
+        self.emit, self.splits = emit, splits
+        self.__name__ = emit.__name__
+        self.__doc__ = emit.__doc__
+
+    @cached_property
+    def signature(self) -> inspect.Signature:
+        return inspect.signature(self.emit)
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        raise TypeError(f"`{self.__name__}` exists only in compiled code")
+
+
+def intrinsic(emit: Callable[..., Any]) -> Intrinsic:
+    return Intrinsic(emit)
+
+
+def storing_intrinsic(emit: Callable[..., Any]) -> Intrinsic:
+    """For one that only passes its other arguments on, and so can take an `Either` whole."""
+    return Intrinsic(emit, splits=False)
+
+
+def implements(*functions: Any) -> Callable[[F], F]:
+    """Compile calls to any of `functions` as calls to the decorated one."""
+
+    def register(implementation: F) -> F:
+        _functions.update(dict.fromkeys(functions, implementation))
+        return implementation
+
+    return register
+
+
+def method(owners: Any, *names: str, is_attribute: bool = False) -> Callable[[F], F]:
+    """The same for a method of a class, or of each in a tuple. The receiver is the first argument."""
+
+    def register(implementation: F) -> F:
+        for owner in owners if isinstance(owners, tuple) else (owners,):
+            _members.update({(owner, name): (implementation, is_attribute) for name in names})
+        return implementation
+
+    return register
+
+
+def attribute(owners: Any, *names: str) -> Callable[[F], F]:
+    return method(owners, *names, is_attribute=True)
+
+
+def foldable(*functions: Any) -> None:
+    """These are pure, so calls with static arguments run at compile time."""
+    _foldable.update(functions)
+
+
+def constants(*classes: type) -> None:
+    """Instances of these never change, and so are static: `np.r_`, or `scipy.stats.norm`."""
+    _static_types.update(classes)
+
+
+def load_with(trigger: str, module: str) -> None:
+    """Import a part of the library once the user has imported `trigger`, which may be slow to import."""
+    _waiting[trigger] = module
+
+
+def _load_waiting() -> None:
+    for trigger in [trigger for trigger in _waiting if trigger in sys.modules]:
+        importlib.import_module(_waiting.pop(trigger))
+
+
+def implementation_of(function: Any) -> Any:
+    _load_waiting()
+    return _functions.get(function) if type(function).__hash__ is not None else None
+
+
+def member_of(cls: type, name: str) -> tuple[Any, bool] | None:
+    """An implementation, and whether it is an attribute rather than a method."""
+    _load_waiting()
+    owners = (*cls.__mro__, "namedtuple") if hasattr(cls, "_fields") else cls.__mro__
+    return next((_members[owner, name] for owner in owners if (owner, name) in _members), None)
+
+
+def is_foldable(function: Any) -> bool:
+    return type(function).__hash__ is not None and function in _foldable
+
+
+def is_constant(value: Any) -> bool:
+    _load_waiting()
+    return not _static_types.isdisjoint(type(value).__mro__)

@@ -1,0 +1,286 @@
+"""Templates: a value's structure, with holes for its IR values.
+
+One mechanism carries values across every boundary: into and out of a call, round a loop, out of a
+branch, into a list, and between Python and compiled code. `Describer` finds a value's template,
+`join` finds one that fits two values, and `flatten.py` goes between values and the IR in the holes.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from functools import reduce
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from adlab.frontend.values import (
+    NOTHING,
+    Arr,
+    Dynamic,
+    Either,
+    Growable,
+    Items,
+    Num,
+    Obj,
+    is_immutable_instance,
+    number_type,
+    parts_of,
+    promote,
+)
+from adlab.ir.errors import CompileError
+from adlab.ir.types import F64, INT, Array, List, Scalar, Type
+
+_BY_VALUE = (int, str, bytes, range, frozenset, np.dtype)
+
+
+@dataclass(frozen=True, slots=True)
+class Known:
+    """Exactly this value: a static one, or a dynamic one or an `Obj` that exists outside the region."""
+
+    value: Any = field(compare=False)
+    key: Any
+
+    @staticmethod
+    def of(value: Any) -> Known:
+        if isinstance(value, float | complex | np.generic):
+            return Known(value, (type(value), repr(value)))
+        return Known(value, (type(value), value) if isinstance(value, (*_BY_VALUE, Dynamic, Growable)) else id(value))
+
+
+@dataclass(frozen=True, slots=True)
+class Hole:
+    """A `Num`, `Arr` or `Opaque`, as `type` says."""
+
+    type: Type
+    weak: bool = False
+    cls: type = object
+
+
+@dataclass(frozen=True, slots=True)
+class Parts:
+    """An immutable aggregate."""
+
+    kind: type
+    parts: tuple[Template, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Fresh:
+    """An `Obj` to be made anew. They are numbered in the order that they are met."""
+
+    cls: type
+    keys: tuple[Any, ...]
+    parts: tuple[Template, ...]
+    frozen: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Again:
+    """The object with this number."""
+
+    number: int
+
+
+@dataclass(frozen=True, slots=True)
+class Grow:
+    element: Template
+    shared: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Union:
+    """A tag, then the holes of every variant. No two variants have the same `family`."""
+
+    variants: tuple[Template, ...]
+
+
+Template: TypeAlias = Known | Hole | Parts | Fresh | Again | Grow | Union
+BOTTOM = Known.of(NOTHING)
+
+
+class Describer:
+    """Describes values for a join. Objects born before `since` stay themselves; the rest are copied."""
+
+    def __init__(self, since: int) -> None:
+        self.since = since
+        self.objects: list[Any] = []
+        self._inside: list[Obj] = []
+
+    def describe(self, value: Any) -> Template:
+        if isinstance(value, Obj):
+            return self.describe_object(value)
+        if isinstance(value, Either):
+            return self.describe_either(value)
+        parts = parts_of(value)
+        return self.describe_leaf(value) if parts is None else Parts(type(value), tuple(map(self.describe, parts)))
+
+    def describe_leaf(self, value: Any) -> Template:
+        return Known.of(value)
+
+    def describe_either(self, value: Either) -> Template:
+        return Union(tuple(loosen(self.describe(variant)) for variant in value.variants))
+
+    def describe_object(self, obj: Obj) -> Template:
+        if obj.born < self.since and not (is_immutable_instance(obj.cls) and obj not in self._inside):
+            return Known.of(obj)
+        if obj in self._inside:
+            raise CompileError(
+                f"a `{obj.cls.__name__}` that refers to itself is made in a loop or a branch, and used after it",
+                hint="make it once, before the loop or branch",
+            )
+        obj.frozen |= obj in self.objects
+        self.objects.append(obj)
+        self._inside.append(obj)
+        template = self.describe_fields(obj)
+        self._inside.pop()
+        return template
+
+    def describe_fields(self, obj: Obj) -> Fresh:
+        return Fresh(obj.cls, tuple(obj.fields), tuple(map(self.describe, obj.fields.values())), obj.frozen)
+
+    def describe_all(self, values: Iterable[Any]) -> list[Template]:
+        """Describes twice if need be, since an object is found to be shared only at its second mention."""
+        values = list(values)
+        templates = [self.describe(value) for value in values]
+        return [self.describe(value) for value in values] if self._forget_if_shared() else templates
+
+    def _forget_if_shared(self) -> bool:
+        shared = len(set(self.objects)) < len(self.objects)
+        self.objects = []
+        return shared
+
+
+class CallDescriber(Describer):
+    """Describes what crosses a call: every dynamic value is a hole, and objects keep their sharing."""
+
+    def __init__(self, objects: Iterable[Obj] = (), general: bool = False) -> None:
+        """With `general`, static numbers and shapes are let go too, so that a recursion finds itself."""
+        super().__init__(0)
+        self.objects = list(objects)
+        self.general = general
+
+    def describe_leaf(self, value: Any) -> Template:
+        template = loosen(Known.of(value))
+        if self.general and isinstance(template, Hole) and isinstance(template.type, Array):
+            return Hole(template.type.without_shape())
+        return as_hole(template) if self.general and not isinstance(value, bool) else template
+
+    def describe_object(self, obj: Obj) -> Template:
+        if obj in self.objects:
+            return Again(self.objects.index(obj))
+        self.objects.append(obj)
+        return self.describe_fields(obj)
+
+
+def loosen(template: Template) -> Template:
+    """With holes in place of dynamic values, which may not exist on another path."""
+    if isinstance(template, Known):
+        value = template.value
+        if isinstance(value, Dynamic):
+            return Hole(
+                value.ir.type,
+                isinstance(value, Num) and value.weak,
+                object if isinstance(value, Num | Arr) else value.cls,
+            )
+        return Grow(value.element, value.shared) if isinstance(value, Growable) else template
+    return (
+        replace(template, parts=tuple(map(loosen, template.parts))) if isinstance(template, Parts | Fresh) else template
+    )
+
+
+def as_hole(template: Template) -> Template:
+    """`loosen`, but a static number becomes a hole as well."""
+    kind = number_type(template.value) if isinstance(template, Known) else None
+    return loosen(template) if kind is None else Hole(*kind)
+
+
+def family(template: Template) -> Any:
+    """Templates of one family join without a run-time tag."""
+    template = as_hole(template) if isinstance(template, Known) else template
+    if isinstance(template, Hole):
+        type_ = template.type
+        return (
+            Scalar
+            if isinstance(type_, Scalar)
+            else (type_.element, type_.rank)
+            if isinstance(type_, Array)
+            else template.cls
+        )
+    if isinstance(template, Grow) or (isinstance(template, Parts) and template.kind is Items):
+        return Items
+    if isinstance(template, Parts):
+        # The static parts of a record, such as a closure's code, say what it is.
+        fixed = () if issubclass(template.kind, tuple) else tuple(p for p in template.parts[:1] if family(p) is p)
+        return template.kind, len(template.parts), fixed
+    return (Fresh, template.cls, template.keys) if isinstance(template, Fresh) else template
+
+
+def join(a: Template, b: Template) -> Template:
+    if a == b:
+        return a
+    if BOTTOM in (a, b):
+        return loosen(b if a == BOTTOM else a)
+    if isinstance(a, Union) or isinstance(b, Union) or family(a) != family(b):
+        variants: dict[Any, Template] = {}
+        for variant in (*variants_of(a), *variants_of(b)):
+            variants[family(variant)] = loosen(join(variants.get(family(variant), variant), variant))
+        return Union(tuple(variants.values()))
+    if isinstance(a, Parts | Fresh) and isinstance(b, Parts | Fresh) and len(a.parts) == len(b.parts):
+        joined = replace(a, parts=tuple(map(join, a.parts, b.parts)))
+        return (
+            replace(joined, frozen=True) if isinstance(joined, Fresh) and isinstance(b, Fresh) and b.frozen else joined
+        )
+    if family(a) is Items:
+        first, second = as_growable(a), as_growable(b)
+        return Grow(join(first.element, second.element), first.shared or second.shared)
+    return _join_holes(as_hole(a), as_hole(b))
+
+
+def _join_holes(a: Template, b: Template) -> Template:
+    assert isinstance(a, Hole)
+    assert isinstance(b, Hole)
+    if isinstance(a.type, Scalar) and isinstance(b.type, Scalar):
+        type_, weak = promote((a.type, a.weak), (b.type, b.weak))
+        # A Python integer need not fit the other side's narrow type.
+        return Hole(INT if type_.is_integer and INT in (a.type, b.type) else type_, weak)
+    return Hole(a.type.join(b.type)) if isinstance(a.type, Array) and isinstance(b.type, Array) else a
+
+
+def variants_of(template: Template) -> tuple[Template, ...]:
+    return template.variants if isinstance(template, Union) else (template,)
+
+
+def as_growable(items: Template) -> Grow:
+    items = loosen(items)
+    if isinstance(items, Grow):
+        return items
+    assert isinstance(items, Parts)
+    return Grow(reduce(join, map(as_element, items.parts), BOTTOM))
+
+
+def as_element(template: Template) -> Template:
+    """What a growing list remembers of an element. Objects are stored by value, and lists by reference."""
+    if isinstance(template, Known) and isinstance(template.value, Obj):
+        template = Describer(0).describe(template.value)
+    template = as_hole(template) if isinstance(template, Known) else template
+    if isinstance(template, Hole) and isinstance(template.type, Array):
+        return Hole(Array.strided(template.type.element, template.type.rank, template.type.writable))
+    if family(template) is Items:
+        element = as_growable(template).element
+        return Grow(Hole(F64, weak=True) if element == BOTTOM else element, shared=True)
+    if isinstance(template, Union):
+        return reduce(join, map(as_element, template.variants))
+    if isinstance(template, Fresh):
+        return Fresh(template.cls, template.keys, tuple(map(as_element, template.parts)), frozen=True)
+    return Parts(template.kind, tuple(map(as_element, template.parts))) if isinstance(template, Parts) else template
+
+
+def hole_types(template: Template) -> list[Type]:
+    if isinstance(template, Hole):
+        return [template.type]
+    if isinstance(template, Grow):
+        return [List(type_) for type_ in hole_types(template.element) or [INT]]  # One list must keep the length.
+    if isinstance(template, Union):
+        return [INT, *(type_ for variant in template.variants for type_ in hole_types(variant))]
+    return [t for part in template.parts for t in hole_types(part)] if isinstance(template, Parts | Fresh) else []

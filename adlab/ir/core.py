@@ -1,0 +1,180 @@
+"""Values, ops, blocks and functions: SSA with nested regions. `ops.py` says what each op means."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from enum import Enum
+from typing import Any
+
+from adlab.ir.source import LibraryCall, Source, Span
+from adlab.ir.types import Array, Scalar, Type
+
+
+class Value:
+    """An SSA value: the result of `op`, or a block's parameter. `name` is a hint for people."""
+
+    __slots__ = ("name", "op", "type")
+
+    def __init__(self, type_: Type, name: str = "", op: Op | None = None) -> None:
+        self.type = type_
+        self.name = name
+        self.op = op
+
+    def __repr__(self) -> str:
+        return f"<{self.name or (self.op.name if self.op else 'value')}: {self.type}>"
+
+    @property
+    def scalar(self) -> Scalar:
+        assert isinstance(self.type, Scalar), self
+        return self.type
+
+    @property
+    def array(self) -> Array:
+        assert isinstance(self.type, Array), self
+        return self.type
+
+    def made_by(self, *names: str) -> Op | None:
+        return self.op if self.op is not None and self.op.name in names else None
+
+
+class Const(Value):
+    """A literal. `None` fills a place that is never read, such as a variable not yet assigned."""
+
+    __slots__ = ("value",)
+
+    def __init__(self, type_: Type, value: Any) -> None:
+        super().__init__(type_)
+        if isinstance(type_, Scalar):
+            value = type_.dtype.type(0 if value is None else value).item()
+        self.value = value
+
+    def __eq__(self, other: object) -> bool:
+        # By `repr`, so that 0.0 differs from -0.0 and NaN equals itself.
+        return isinstance(other, Const) and self.type == other.type and repr(self.value) == repr(other.value)
+
+    def __hash__(self) -> int:
+        return hash(self.value) if self.value == self.value else 0
+
+    def __repr__(self) -> str:
+        return repr(self.value)
+
+
+def literal(value: Value) -> Any:
+    """The number that `value` is known to be, or None."""
+    return value.value if isinstance(value, Const) else None
+
+
+class Role(Enum):
+    """Why an op exists. Memory ops in the `SHADOW` and `ADJOINT` roles touch only shadows."""
+
+    PRIMAL = "primal"
+    TAPE = "tape"
+    SHADOW = "shadow"
+    RECOMPUTE = "recompute"
+    ADJOINT = "adjoint"
+
+
+@dataclass(frozen=True, slots=True)
+class Site:
+    """An op's provenance: the user's code, the library call it is part of, the op it was made from."""
+
+    span: Span | None = None
+    library_call: LibraryCall | None = None
+    role: Role = Role.PRIMAL
+    origin: Op | None = None
+
+
+@dataclass(eq=False, slots=True)
+class Op:
+    name: str
+    args: tuple[Value, ...]
+    results: tuple[Value, ...]
+    blocks: tuple[Block, ...]
+    attrs: dict[str, Any]
+    site: Site
+
+    @property
+    def result(self) -> Value:
+        (only,) = self.results
+        return only
+
+    def derived_site(self, role: Role | None = None) -> Site:
+        """The site for an op that a pass makes from this one."""
+        return Site(self.site.span, self.site.library_call, role or self.site.role, self)
+
+    def walk(self) -> Iterator[Op]:
+        yield self
+        for block in self.blocks:
+            yield from block.walk()
+
+    def uses(self) -> Iterator[Value]:
+        """Every value that this op, or anything nested in it, reads."""
+        for op in self.walk():
+            yield from op.args
+            for block in op.blocks:
+                yield from block.results
+
+    def captures(self) -> list[Value]:
+        """The values that it reads and that are defined outside it."""
+        inside: set[Value] = set()
+        for op in self.walk():
+            inside.update(op.results, *(block.params for block in op.blocks))
+        return [v for v in dict.fromkeys(self.uses()) if v not in inside and not isinstance(v, Const)]
+
+    def __repr__(self) -> str:
+        return f"<op {self.name}>"
+
+
+@dataclass(eq=False, slots=True)
+class Block:
+    """A region. In reverse code, `mirrors` is the primal block that this one undoes."""
+
+    params: list[Value] = field(default_factory=list)
+    ops: list[Op] = field(default_factory=list)
+    results: list[Value] = field(default_factory=list)
+    mirrors: Block | None = None
+
+    def walk(self) -> Iterator[Op]:
+        for op in self.ops:
+            yield op
+            for block in op.blocks:
+                yield from block.walk()
+
+
+@dataclass(eq=False)
+class Function:
+    """One specialisation of a Python function, or something that a pass made from one.
+
+    A function with a `pullback` is a primitive to AD, which never looks inside it. The pullback
+    maps (arguments, results, adjoints of the differentiable results) to the adjoints of the
+    differentiable arguments, and is compiled on demand.
+    """
+
+    name: str
+    body: Block
+    source: Source | None = None
+    pullback: Callable[[], Function] | None = None
+
+    def callees(self) -> list[Function]:
+        return list(dict.fromkeys(op.attrs["callee"] for op in self.body.walk() if op.name == "call"))
+
+    def reachable(self) -> list[Function]:
+        """This function, then all that it calls, directly or not."""
+        found = [self]
+        for function in found:
+            found += [callee for callee in function.callees() if callee not in found]
+        return found
+
+    def is_recursive(self) -> bool:
+        return any(self in callee.reachable() for callee in self.callees())
+
+    def __repr__(self) -> str:
+        return f"<function {self.name}>"
+
+
+def base_of(value: Value) -> Value:
+    """The array that `value` is a view of, through any number of views."""
+    while (view := value.made_by("view")) is not None:
+        value = view.args[0]
+    return value

@@ -1,0 +1,151 @@
+"""The ops and their meaning.
+
+Scalar ops are in `SCALAR_OPS`. Their operands all have one type, and they follow NumPy: floats
+never raise and integers wrap. With `checked=True`, integer `add`, `sub` and `mul` raise
+OverflowError instead. Complex numbers have only `add`, `complex`, `real` and `imag`; the library
+spells out the rest of their arithmetic.
+
+    cast(x)                         to the result's type
+    select(c, a, b)
+    detach(x[, like])               x, with the derivative of `like`, or with none
+    index(i, n)                     Python's index i into n items, as 0 <= i < n; raises if `checked`
+    spread(i, n)                    broadcasting: 0 if n == 1, else i
+
+    alloc(*shape)                   a new array; `zero` clears it
+    tabulate(*shape) {*index}       a new array whose elements the block yields
+    view(a, offset, *shape, *strides)   in elements of the result's type
+    dim(a), stride(a)               along `axis`
+    load(a, *index)                 unchecked; also reads a list
+    store(a, *index, x)             `first`: nothing has read or written the element before;
+                                    `assigns`: the only store of a nest that visits each element once
+    accumulate(a, *index, x)        a[index] += x
+    matmul(c, a, b)                 c += a @ b, for real matrices; c overlaps neither;
+                                    `adjoint` is the position of an operand that is a shadow
+    lapack(*args)                   calls `routine`, which may write any of the arrays
+    overlaps(a, b)                  whether the two address ranges meet
+
+    new_list(), new_tape(), length(list), push(stack, x), pop(stack)
+    tape_bytes(tape)                the bytes on the tape and in the buffers that are still held
+
+    if(c) {then} {else}
+    for(start, stop, *inits) {i, *carried}
+        Runs over range(start, stop, `step`), backwards if `reverse`. The block yields the next
+        carried values. With `breaks` it then yields whether to go on, and the op has one more
+        result: the `stop` that would have given the same trips. A `while` counts to FOREVER.
+    call(*args)                     of `callee`
+    check(ok, *args)                unless ok, raises `error(*args)`
+    host(*args)                     calls back into Python; `call` is a `HostCall`
+"""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from adlab.ir.core import Op
+from adlab.ir.errors import CompileError
+
+FOREVER = 2**63 - 1
+
+
+@dataclass(frozen=True)
+class ScalarOp:
+    evaluate: Callable[..., Any]
+    symbol: str = ""
+    is_predicate: bool = False
+    is_costly: bool = False
+
+
+def _special(name: str) -> Callable[..., Any]:
+    def evaluate(*args: Any) -> Any:
+        import scipy.special  # Slow to import, and most programs never need it.
+
+        return getattr(scipy.special, name)(*args)
+
+    return evaluate
+
+
+LIBM = {
+    **{name: getattr(np, name) for name in "exp exp2 expm1 log log2 log10 log1p cbrt hypot".split()},
+    **{name: getattr(np, name) for name in "sin cos tan sinh cosh tanh fmod nextafter".split()},
+    **{f"a{name}": getattr(np, f"arc{name}") for name in "sin cos tan tan2 sinh cosh tanh".split()},
+    "pow": np.power,
+    "erf": _special("erf"),
+    "erfc": _special("erfc"),
+    "lgamma": _special("gammaln"),
+    "tgamma": _special("gamma"),
+}
+"""Functions that the C library has under the same name."""
+
+SPECIAL = ("psi", "zeta", "gammasgn")
+"""Functions of float64 that `scipy.special` has under the same name."""
+
+SCALAR_OPS: dict[str, ScalarOp] = {
+    "add": ScalarOp(np.add, "+"),
+    "sub": ScalarOp(np.subtract, "-"),
+    "mul": ScalarOp(np.multiply, "*"),
+    "div": ScalarOp(np.divide, "/"),
+    # An adjoint times, or over, a partial derivative: zero whenever the adjoint is zero.
+    "scale": ScalarOp(lambda adjoint, x: adjoint * x if adjoint else adjoint, "*"),
+    "unscale": ScalarOp(lambda adjoint, x: adjoint / x if adjoint else adjoint, "/"),
+    "floordiv": ScalarOp(np.floor_divide, "//"),  # Integers only, as is `mod`.
+    "mod": ScalarOp(np.mod, "%"),
+    "min": ScalarOp(np.minimum),  # NaN wins. At a tie each side gets half of the derivative.
+    "max": ScalarOp(np.maximum),
+    "neg": ScalarOp(np.negative, "-"),
+    "abs": ScalarOp(np.abs),
+    "sqrt": ScalarOp(np.sqrt),
+    "copysign": ScalarOp(np.copysign),
+    **{name: ScalarOp(getattr(np, name)) for name in ("floor", "ceil", "trunc", "rint")},
+    "and": ScalarOp(operator.and_, "&"),
+    "or": ScalarOp(operator.or_, "|"),
+    "xor": ScalarOp(operator.xor, "^"),
+    "not": ScalarOp(np.invert, "~"),
+    "shl": ScalarOp(np.left_shift, "<<"),
+    "shr": ScalarOp(np.right_shift, ">>"),
+    **{
+        name: ScalarOp(getattr(operator, name), symbol, is_predicate=True)
+        for name, symbol in {"eq": "==", "ne": "!=", "lt": "<", "le": "<=", "gt": ">", "ge": ">="}.items()
+    },
+    "complex": ScalarOp(complex),
+    "real": ScalarOp(np.real),
+    "imag": ScalarOp(np.imag),
+    **{name: ScalarOp(evaluate, is_costly=True) for name, evaluate in LIBM.items()},
+    **{name: ScalarOp(_special(name), is_costly=True) for name in SPECIAL},
+}
+
+PURE = frozenset({*SCALAR_OPS, "cast", "select", "detach", "index", "spread", "view", "dim", "stride", "overlaps"})
+"""Ops whose result depends on their operands alone, not on memory."""
+
+WRITES_FIRST_OPERAND = frozenset({"store", "accumulate", "matmul", "push", "pop"})
+ALLOCATES = frozenset({"alloc", "tabulate", "new_list", "new_tape"})
+
+
+def may_raise(op: Op) -> bool:
+    """Whether the op must run even when nobody reads its results. An unread overflow may go unseen."""
+    return op.name in ("check", "host", "call") or (op.name == "index" and op.attrs["checked"])
+
+
+def may_write(op: Op) -> bool:
+    return any(inner.name in WRITES_FIRST_OPERAND or inner.name in ("call", "host", "lapack") for inner in op.walk())
+
+
+@dataclass(eq=False)
+class HostCall:
+    """A call into CPython at run time. `run` makes it from the op's operands, and `unpack` turns
+    what it returned into the op's results.
+
+    A `pure` call has no side effects, so it can be repeated. `refusal` is the error to raise if
+    the result turns out to need a derivative.
+    """
+
+    name: str
+    run: Callable[..., Any]
+    unpack: Callable[[Any], list[Any]]
+    refusal: CompileError
+    pure: bool = False
+    writes_arrays: bool = False

@@ -1,0 +1,62 @@
+"""Where an op came from in the user's code."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+
+_CELL_FILE = re.compile(r"<ipython-input-(\d+)-\w+>")
+CELL_LABELS: dict[str, str] = {}
+"""Readable names for the temporary files in which a notebook keeps its cells."""
+
+
+@dataclass(eq=False)
+class Source:
+    """The text of one top-level function or method, and where it stands."""
+
+    name: str
+    filename: str
+    first_line: int
+    lines: tuple[str, ...]
+
+    @property
+    def label(self) -> str:
+        cell = _CELL_FILE.fullmatch(self.filename)
+        return CELL_LABELS.get(self.filename, f"cell {cell[1]}" if cell else self.filename)
+
+
+@dataclass(frozen=True, slots=True)
+class Span:
+    """A stretch of a `Source`. Lines count from 0 at its first line; columns count characters."""
+
+    source: Source
+    line: int
+    column: int
+    end_line: int
+    end_column: int
+
+    @property
+    def file_line(self) -> int:
+        return self.source.first_line + self.line
+
+    @property
+    def text(self) -> str:
+        """The part that lies on the first line."""
+        end = self.end_column if self.end_line == self.line else None
+        return self.source.lines[self.line][self.column : end].rstrip()
+
+    def __str__(self) -> str:
+        return f"{self.source.label}, line {self.file_line}"
+
+    def excerpt(self) -> list[str]:
+        """The line, and a row of carets under this span."""
+        line = self.source.lines[self.line]
+        before = line[: self.column].lstrip().expandtabs()
+        return [line.strip().expandtabs(), " " * len(before) + "^" * max(1, len(self.text))]
+
+
+@dataclass(eq=False, slots=True)
+class LibraryCall:
+    """One use of a NumPy function or array operator. The ops that implement it share this object."""
+
+    name: str

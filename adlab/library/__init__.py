@@ -1,0 +1,20 @@
+"""Python's builtins, `math`, NumPy and SciPy, written in Python that the front end compiles.
+
+Importing a module registers what it implements; see `adlab.frontend.registry`. `core.py` lists
+the few primitives that the rest is written on.
+"""
+
+from adlab.library import (  # noqa: F401
+    builtin_functions,
+    complex_kernels,
+    containers,
+    creation,
+    indexing,
+    iterators,
+    kernels,
+    math_functions,
+    operators,
+    products,
+    reductions,
+    shapes,
+)

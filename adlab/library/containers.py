@@ -1,0 +1,432 @@
+"""Tuples, lists and dicts."""
+
+from __future__ import annotations
+
+import operator
+from collections import OrderedDict
+from collections.abc import Sequence
+from typing import Any
+
+from adlab.frontend.iteration import for_each
+from adlab.frontend.machine import list_items
+from adlab.frontend.registry import Intrinsic, implements, intrinsic, method, storing_intrinsic
+from adlab.frontend.templates import BOTTOM, Describer, Grow, as_element, as_growable, join
+from adlab.frontend.values import (
+    ITEMS,
+    UNBOUND,
+    Either,
+    Growable,
+    Items,
+    Num,
+    Obj,
+    is_static,
+    number,
+    number_type,
+    python_type,
+)
+from adlab.ir.core import Value
+from adlab.ir.errors import CompileError
+from adlab.library.core import Cx, as_integer
+
+_MOST_SELECTED = 8
+_LONGEST_REPEATED = 32  # `[x] * n` is a fixed list up to here.
+
+
+def _fixed(sequence: Any) -> Sequence[Any] | None:
+    items = list_items(sequence)
+    return sequence if isinstance(sequence, tuple) else items.values if isinstance(items, Items) else None
+
+
+def growable(cx: Cx, obj: Obj, *incoming: Any) -> Growable:
+    """The list's elements as IR lists, wide enough to take the `incoming` values too."""
+    items = obj.fields[ITEMS]
+    now = as_growable(Describer(0).describe(items))
+    element = now.element
+    for value in incoming:
+        element = join(element, as_element(Describer(0).describe(value)))
+    if isinstance(items, Growable) and element == items.element:
+        return items
+    wider = cx.regrow(items, Grow(element, now.shared))
+    if not now.shared:
+        cx.heap.write(obj, ITEMS, wider)
+    return wider
+
+
+def checked_index(cx: Cx, position: Value, extent: Value, axis: int | None = None) -> Value:
+    return position if cx.upper_bounds.get(position) == extent else cx.b.index(position, extent, axis)
+
+
+@method((tuple, list), "__len__")
+@intrinsic
+def _length(cx: Cx, sequence: Any) -> Any:
+    values = _fixed(sequence)
+    return len(values) if values is not None else Num(cx.b.length(sequence.fields[ITEMS].lists[0]), True)
+
+
+@method((tuple, list), "__getitem__")
+@intrinsic
+def _get(cx: Cx, sequence: Any, key: Any) -> Any:
+    values = _fixed(sequence)
+    if values is not None and is_static(key):
+        try:
+            found = (tuple if isinstance(sequence, tuple) else list)(values)[key]
+        except (IndexError, TypeError, ValueError) as error:
+            cx.fail(error)
+        return cx.heap.new_list(found) if isinstance(key, slice) and isinstance(sequence, Obj) else found
+    if isinstance(key, slice):
+        if values is not None and (isinstance(sequence, tuple) or not all(map(number_type, values))):
+            cx.need_static(key, "a slice of this sequence")
+        return cx.call(_slice_of, sequence, key)
+    position = as_integer(cx, key)
+    if values is not None and not all(map(number_type, values)):
+        cx.prefer_static(key)
+    if values is not None and (len(values) <= _MOST_SELECTED or not all(map(number_type, values))):
+        return _choose(cx, values, checked_index(cx, position, cx.ir(len(values))))
+    items = growable(cx, sequence if isinstance(sequence, Obj) else cx.heap.new_list(sequence))
+    if items.element == BOTTOM:
+        cx.fail(IndexError("list index out of range"))
+    return cx.element_at(items, cx.b.index(position, cx.b.length(items.lists[0])))
+
+
+def _choose(cx: Cx, values: Sequence[Any], position: Value, start: int = 0) -> Any:
+    if len(values) < 2:
+        return values[0] if values else cx.fail(IndexError("index out of range"))
+    half = len(values) // 2
+    low, high = (
+        (lambda: _choose(cx, values[:half], position, start)),
+        (lambda: _choose(cx, values[half:], position, start + half)),
+    )
+    return cx.branch(cx.b.op("lt", position, start + half), low, high)
+
+
+def _slice_of(sequence: Any, key: Any) -> Any:
+    return [sequence[k] for k in range(*key.indices(len(sequence)))]
+
+
+@method(list, "__setitem__")
+@storing_intrinsic
+def _set(cx: Cx, obj: Obj, key: Any, value: Any) -> None:
+    values = _fixed(obj)
+    if isinstance(key, Either):
+        cx.split(key, lambda variant: cx.call(_set, obj, variant, value))
+    elif values is not None and is_static(key):
+        changed = list(values)
+        try:
+            changed[key] = cx.unpack(value) if isinstance(key, slice) else value
+        except (IndexError, TypeError, ValueError) as error:
+            cx.fail(error)
+        cx.heap.write(obj, ITEMS, Items(tuple(changed)))
+    elif isinstance(key, slice):
+        cx.call(_set_slice, obj, key, cx.call(list, value))
+    else:
+        if values is not None and not all(map(number_type, (*values, value))):
+            cx.prefer_static(key)
+        items = growable(cx, obj, value)
+        position = cx.b.index(as_integer(cx, key), cx.b.length(items.lists[0]))
+        for target, ir in zip(items.lists, cx.flatten(items.element, value), strict=False):
+            cx.b.store(target, [position], ir)
+
+
+def _set_slice(obj: Any, key: Any, values: Any) -> None:
+    start, stop, step = key.indices(len(obj))
+    if key.step is not None:
+        for k, value in zip(range(start, stop, step), values, strict=True):
+            obj[k] = value
+        return
+    tail = obj[max(start, stop) :]
+    while len(obj) > start:
+        obj.pop()
+    obj.extend(values + tail)
+
+
+@method(list, "append")
+@storing_intrinsic
+def _append(cx: Cx, obj: Obj, value: Any) -> None:
+    if (values := _fixed(obj)) is not None:
+        cx.heap.write(obj, ITEMS, Items((*values, value)))
+    else:
+        cx.push(growable(cx, obj, value), value)
+
+
+@method(list, "pop")
+@intrinsic
+def _pop(cx: Cx, obj: Obj, index: Any = -1) -> Any:
+    values = _fixed(obj)
+    if values is not None and is_static(index):
+        found, rest = cx.call(_get, obj, index), list(values)
+        del rest[index]
+        cx.heap.write(obj, ITEMS, Items(tuple(rest)))
+        return found
+    if index != -1:
+        return cx.call(_pop_inside, obj, index)
+    items = growable(cx, obj)
+    cx.check(cx.b.op("gt", cx.b.length(items.lists[0]), 0), lambda: IndexError("pop from empty list"))
+    popped = [cx.b.emit("pop", [source], [source.type.element]).result for source in items.lists]  # type: ignore[union-attr]
+    return cx.build(items.element, iter(popped))
+
+
+@method(list, "__delitem__")
+def _pop_inside(obj: Any, index: Any) -> Any:
+    if isinstance(index, slice):
+        obj[index] = []
+        return None
+    found = obj[index]
+    for k in range(index % len(obj), len(obj) - 1):
+        obj[k] = obj[k + 1]
+    obj.pop()
+    return found
+
+
+@method(list, "insert")
+def _insert(obj: Any, index: Any, value: Any) -> None:
+    obj[index:index] = [value]
+
+
+@method(list, "clear")
+def _clear(obj: Any) -> None:
+    obj[:] = []
+
+
+@method(list, "reverse")
+def _reverse(obj: Any) -> None:
+    obj[:] = obj[::-1]
+
+
+@method(list, "sort")
+def _sort(obj: Any, *, key: Any = None, reverse: Any = False) -> None:
+    obj[:] = sorted(obj, key=key, reverse=reverse)
+
+
+@method(list, "extend")
+def _extend(obj: Any, values: Any) -> None:
+    for value in list(values):
+        obj.append(value)
+
+
+@method(list, "__iadd__")
+def _extend_in_place(obj: Any, values: Any) -> Any:
+    obj.extend(values)
+    return obj
+
+
+@implements(list)
+@method(list, "copy")
+@intrinsic
+def _list(cx: Cx, iterable: Any = ()) -> Obj:
+    values = _fixed(iterable) if python_type(iterable) in (tuple, list) else None
+    result = cx.heap.new_list(values or ())
+    if values is None:
+        for_each(cx, iterable, lambda item: cx.call(_append, result, item))
+    return result
+
+
+@implements(tuple)
+@intrinsic
+def _tuple(cx: Cx, iterable: Any = ()) -> Any:
+    return tuple(cx.unpack(iterable))
+
+
+@method((tuple, list), "__add__")
+@intrinsic
+def _concatenate(cx: Cx, left: Any, right: Any) -> Any:
+    if isinstance(left, tuple):
+        return (*left, *right) if isinstance(right, tuple) else NotImplemented
+    return cx.call(_extend_in_place, cx.call(_list, left), right) if list_items(right) is not None else NotImplemented
+
+
+@method((tuple, list), "__mul__", "__rmul__")
+@intrinsic
+def _repeat(cx: Cx, sequence: Any, count: Any) -> Any:
+    values, kind = _fixed(sequence), number_type(count)
+    if kind is None or kind[0].is_inexact:
+        return NotImplemented
+    if isinstance(sequence, tuple):
+        return tuple(sequence) * cx.static(count, "the length of a tuple")
+    if values is not None and is_static(count) and count * len(values) <= _LONGEST_REPEATED:
+        return cx.heap.new_list(list(values) * count)
+    return cx.call(_repeated, sequence, count)
+
+
+def _repeated(sequence: Any, count: Any) -> Any:
+    return [item for _ in range(count) for item in sequence]
+
+
+@method((tuple, list), "index")
+def _index(sequence: Any, value: Any) -> Any:
+    for k, item in enumerate(sequence):
+        if item == value:
+            return k
+    raise ValueError(f"{value!r} is not in the sequence")
+
+
+@method((tuple, list), "count")
+def _count(sequence: Any, value: Any) -> Any:
+    return sum(bool(item == value) for item in sequence)
+
+
+@method(list, "remove")
+def _remove(obj: Any, value: Any) -> None:
+    obj.pop(obj.index(value))
+
+
+def _lexicographic(compare: Any, left: Any, right: Any) -> Any:
+    if not isinstance(right, tuple if isinstance(left, tuple) else list):
+        return NotImplemented
+    for a, b in zip(left, right):  # noqa: B905
+        if a != b:
+            return bool(compare(a, b))
+    return compare(len(left), len(right))
+
+
+def _comparison(compare: Any) -> Intrinsic:
+    return Intrinsic(lambda cx, left, right: cx.call(_lexicographic, compare, left, right))
+
+
+for _name in ("eq", "lt", "le", "gt", "ge"):
+    method((tuple, list), f"__{_name}__")(_comparison(getattr(operator, _name)))
+
+
+@method("namedtuple", "_replace")
+def _replace(record: Any, **changes: Any) -> Any:
+    return type(record)(**{**record._asdict(), **changes})
+
+
+@method("namedtuple", "_asdict")
+def _as_dict(record: Any) -> Any:
+    return {name: getattr(record, name) for name in record._fields}
+
+
+def _key(cx: Cx, key: Any) -> Any:
+    return cx.static(key, "a dict's key")
+
+
+@method(dict, "items")
+@intrinsic
+def _items(cx: Cx, obj: Obj) -> tuple[tuple[Any, Any], ...]:
+    if any(isinstance(value, Either) and UNBOUND in value.variants for value in obj.fields.values()):
+        raise CompileError(
+            "which keys this dict has depends on a branch or a loop", hint="give every key a value before it"
+        )
+    return tuple((key, value) for key, value in obj.fields.items() if value is not UNBOUND)
+
+
+@method(dict, "keys", "__iter__")
+def _keys(obj: Any) -> Any:
+    return tuple(key for key, _ in obj.items())
+
+
+@method(dict, "values")
+def _values(obj: Any) -> Any:
+    return tuple(value for _, value in obj.items())
+
+
+@method(dict, "__len__")
+def _size(obj: Any) -> Any:
+    return len(obj.items())
+
+
+@intrinsic
+def _look_up(cx: Cx, obj: Obj, key: Any, present: Any, absent: Any) -> Any:
+    """`present(value)` or `absent()`. A number that is not static is compared with each key."""
+
+    def found(value: Any) -> Any:
+        return cx.call(absent) if value is UNBOUND else cx.call(present, value)
+
+    def among(keys: list[Any]) -> Any:
+        if not keys:
+            return found(UNBOUND)
+        equal = cx.truth(cx.call(operator.eq, key, keys[0]))
+        return cx.branch(equal, lambda: cx.if_bound(obj.fields[keys[0]], found), lambda: among(keys[1:]))
+
+    if isinstance(key, Num):
+        cx.prefer_static(key)
+        return among([known for known in obj.fields if number_type(known)])
+    return cx.if_bound(obj.fields.get(_key(cx, key), UNBOUND), found)
+
+
+@method(dict, "__getitem__")
+def _entry(obj: Any, key: Any) -> Any:
+    def missing() -> Any:
+        raise KeyError(key)
+
+    return _look_up(obj, key, lambda value: value, missing)
+
+
+@method(dict, "get")
+def _entry_or(obj: Any, key: Any, default: Any = None) -> Any:
+    return _look_up(obj, key, lambda value: value, lambda: default)
+
+
+@method(dict, "__contains__")
+def _has(obj: Any, key: Any) -> Any:
+    return _look_up(obj, key, lambda _: True, lambda: False)
+
+
+@method(dict, "__setitem__")
+@storing_intrinsic
+def _set_entry(cx: Cx, obj: Obj, key: Any, value: Any = UNBOUND) -> None:
+    if isinstance(key, Either):
+        cx.split(key, lambda variant: cx.call(_set_entry, obj, variant, value))
+    else:
+        cx.heap.write(obj, _key(cx, key), value)
+
+
+@method(dict, "pop", "__delitem__")
+def _pop_entry(obj: Any, key: Any, *default: Any) -> Any:
+    value = obj.get(key, *default) if default else obj[key]
+    _set_entry(obj, key)
+    return value
+
+
+@method(dict, "setdefault")
+def _set_default(obj: Any, key: Any, default: Any = None) -> Any:
+    if key not in obj:
+        obj[key] = default
+    return obj[key]
+
+
+@method(dict, "update", "__ior__")
+def _update(obj: Any, other: Any = (), /, **more: Any) -> Any:
+    for key, value in other.items() if isinstance(other, dict) else other:
+        obj[key] = value
+    for key, value in more.items():
+        obj[key] = value
+    return obj
+
+
+@implements(dict, OrderedDict)
+@method(dict, "copy")
+def _dict(other: Any = (), /, **more: Any) -> Any:
+    return _update({}, other, **more)
+
+
+@method(dict, "__or__")
+def _union(obj: Any, other: Any) -> Any:
+    return {**obj, **other}
+
+
+@implements(dict.fromkeys)
+def _from_keys(keys: Any, value: Any = None) -> Any:
+    return {key: value for key in keys}  # noqa: C420
+
+
+@method(slice, "indices")
+@intrinsic
+def _indices(cx: Cx, key: slice, length: Any) -> Any:
+    return tuple(map(number, slice_bounds(cx, key, as_integer(cx, length))))
+
+
+def slice_bounds(cx: Cx, key: slice, extent: Value) -> tuple[Value, Value, Value]:
+    """`key.indices(extent)`."""
+    b, step = cx.b, as_integer(cx, 1 if key.step is None else key.step)
+    cx.check(b.op("ne", step, 0), lambda: ValueError("slice step cannot be zero"))
+    forwards = b.op("gt", step, 0)
+    low, high = b.select(forwards, 0, -1), b.select(forwards, extent, b.op("sub", extent, 1))
+
+    def clamp(bound: Any, default: Value) -> Value:
+        if bound is None:
+            return default
+        ir = as_integer(cx, bound)
+        return b.select(b.op("lt", ir, 0), b.op("max", b.op("add", ir, extent), low), b.op("min", ir, high))
+
+    return clamp(key.start, b.select(forwards, low, high)), clamp(key.stop, b.select(forwards, high, low)), step

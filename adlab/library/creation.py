@@ -1,0 +1,247 @@
+"""Making arrays: empty, filled, counted out, or from other data."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from adlab.frontend.host import call_python
+from adlab.frontend.machine import list_items
+from adlab.frontend.registry import implements, intrinsic, method
+from adlab.frontend.templates import Describer, Fresh, Grow, Hole, Known, Parts, Template, Union, as_hole
+from adlab.frontend.values import Arr, Growable, Items, Num, Opaque, Range, number_type, promote, python_type
+from adlab.ir.errors import CompileError
+from adlab.ir.types import F64, INT, Array, Scalar
+from adlab.library.broadcasting import element_of
+from adlab.library.core import Cx, allocate, build_array, element_type, memory_order, tabulate
+
+_RAGGED = "setting an array element with a sequence. The requested array has an inhomogeneous shape"
+
+
+def axis_order(order: Any, rank: Any, like: Any = None) -> Any:
+    """NumPy's `order` letter as axes from slowest to fastest."""
+    own = memory_order(like) if isinstance(like, np.ndarray) and like.ndim == rank else tuple(range(rank))
+    backwards = tuple(range(rank))[::-1]
+    if order is None or order == "K":
+        return own
+    return backwards if order == "F" or (order == "A" and own == backwards) else tuple(range(rank))
+
+
+def _as_shape(shape: Any) -> Any:
+    return (shape,) if isinstance(shape, int | np.integer | float) else tuple(shape)
+
+
+@implements(np.empty)
+def _empty(shape: Any, dtype: Any = None, order: Any = "C") -> Any:
+    shape = _as_shape(shape)
+    return allocate(shape, dtype, False, axis_order(order, len(shape)))
+
+
+@implements(np.zeros)
+def _zeros(shape: Any, dtype: Any = None, order: Any = "C") -> Any:
+    shape = _as_shape(shape)
+    return allocate(shape, dtype, True, axis_order(order, len(shape)))
+
+
+@implements(np.full)
+def _full(shape: Any, fill_value: Any, dtype: Any = None, order: Any = "C") -> Any:
+    result = np.empty(shape, np.asarray(fill_value).dtype if dtype is None else dtype, order)
+    result[...] = fill_value
+    return result
+
+
+@implements(np.ones)
+def _ones(shape: Any, dtype: Any = None, order: Any = "C") -> Any:
+    return _full(shape, 1.0, dtype, order)
+
+
+def _like(a: Any, dtype: Any, order: Any, shape: Any, zero: Any) -> Any:
+    a = np.asarray(a)
+    shape = a.shape if shape is None else _as_shape(shape)
+    return allocate(shape, a.dtype if dtype is None else dtype, zero, axis_order(order, len(shape), a))
+
+
+@implements(np.empty_like)
+def _empty_like(prototype: Any, dtype: Any = None, order: Any = "K", subok: Any = True, shape: Any = None) -> Any:
+    return _like(prototype, dtype, order, shape, False)
+
+
+@implements(np.zeros_like)
+def _zeros_like(a: Any, dtype: Any = None, order: Any = "K", subok: Any = True, shape: Any = None) -> Any:
+    return _like(a, dtype, order, shape, True)
+
+
+@implements(np.full_like)
+def _full_like(
+    a: Any, fill_value: Any, dtype: Any = None, order: Any = "K", subok: Any = True, shape: Any = None
+) -> Any:
+    result = _like(a, dtype, order, shape, False)
+    result[...] = fill_value
+    return result
+
+
+@implements(np.ones_like)
+def _ones_like(a: Any, dtype: Any = None, order: Any = "K", subok: Any = True, shape: Any = None) -> Any:
+    return _full_like(a, 1, dtype, order, subok, shape)
+
+
+@method(np.ndarray, "fill")
+def _fill(a: Any, value: Any) -> None:
+    a[...] = value
+
+
+@implements(np.arange)
+def _arange(start: Any = 0, stop: Any = None, step: Any = None, dtype: Any = None) -> Any:
+    if stop is None:
+        start, stop = 0, start
+    step = 1 if step is None else step
+    whole = all(isinstance(bound, int | np.integer) for bound in (start, stop, step))
+    if step == 0:
+        raise ZeroDivisionError("division by zero")
+    count = len(range(start, stop, step)) if whole else max(0, math.ceil((stop - start) / step))
+    convert = np.dtype((int if whole else float) if dtype is None else dtype).type
+    stride = convert(start + step) - convert(start)  # As NumPy has it, to the last bit.
+    return tabulate(count, lambda k: convert(start) + convert(k) * stride)
+
+
+def _leaves(template: Template, depth: int = 0) -> set[tuple[Scalar, int]]:
+    """The type and the depth of each number in nested sequences."""
+    template = as_hole(template) if isinstance(template, Known) else template
+    if isinstance(template, Hole) and isinstance(template.type, Scalar | Array):
+        is_array = isinstance(template.type, Array)
+        return {(template.type.element, depth + template.type.rank) if is_array else (template.type, depth)}  # type: ignore[union-attr,arg-type]
+    if (isinstance(template, Parts) and template.kind is Range) or (
+        isinstance(template, Known) and isinstance(template.value, range)
+    ):
+        return {(INT, depth + 1)}
+    if isinstance(template, Fresh) and template.cls is list:
+        return _leaves(template.parts[0], depth)
+    if isinstance(template, Grow):
+        return _leaves(template.element, depth + 1)
+    if isinstance(template, Parts) and issubclass(template.kind, tuple | Items):
+        return {leaf for part in template.parts for leaf in _leaves(part, depth + 1)} or {(F64, depth + 1)}
+    if isinstance(template, Union):
+        return {leaf for variant in template.variants if variant != Known.of(None) for leaf in _leaves(variant, depth)}
+    raise CompileError("adlab supports only arrays of numbers", hint="keep other things in a list")
+
+
+class _Reader(Describer):
+    """Looks through every list without making a copy of any."""
+
+    def describe_object(self, obj: Any) -> Template:
+        return self.describe_fields(obj)
+
+
+@intrinsic
+def _from_nested(cx: Cx, data: Any, dtype: Any) -> Any:
+    if (custom := cx.special_method(data, "__array__")) is not None:
+        return cx.call(np.array, cx.call(custom), dtype)
+    if isinstance(data, Opaque):
+        if issubclass(data.cls, np.ndarray):
+            raise CompileError(
+                f"a `{data.cls.__name__}` is not a plain array of numbers", hint="convert it outside the function"
+            )
+        return call_python(cx, np.array, [data, dtype], {})
+    leaves = _leaves(_Reader(0).describe(data))
+    if len({depth for _, depth in leaves}) > 1:
+        cx.fail(ValueError(_RAGGED))
+    element = promote(*((scalar, False) for scalar, _ in leaves))[0] if dtype is None else element_type(cx, dtype)
+    result = cx.call(allocate, cx.call(_nested_shape, data, leaves.pop()[1]), element.dtype)
+    _write(cx, result, (), data)
+    return result
+
+
+def _nested_shape(data: Any, rank: Any) -> Any:
+    if rank == 0 or isinstance(data, np.ndarray):
+        return data.shape if rank else ()
+    return (len(data), *(_nested_shape(data[0], rank - 1) if rank > 1 and len(data) else (0,) * (rank - 1)))
+
+
+def _write(cx: Cx, result: Arr, index: tuple[Any, ...], data: Any) -> None:
+    if number_type(data) is not None:
+        cx.b.store(result.ir, [cx.ir(i) for i in index], cx.ir(data, result.element), first=True)
+    elif isinstance(data, tuple) or isinstance(list_items(data), Items):
+        items = cx.unpack(data)
+        cx.check(cx.b.op("eq", cx.b.dim(result.ir, len(index)), len(items)), lambda: ValueError(_RAGGED))
+        for k, item in enumerate(items):
+            _write(cx, result, (*index, k), item)
+    elif isinstance(data, Arr | Range | range) or isinstance(list_items(data), Growable):
+        cx.call(_write_array if isinstance(data, Arr) else _write_sequence, result, index, data)
+    elif data is None:
+        _write(cx, result, index, math.nan)
+    else:
+        cx.call(_write_item, result, index, data)
+
+
+_write_item = intrinsic(_write)
+
+
+def _write_array(result: Any, index: Any, data: Any) -> None:
+    if data.shape != result.shape[len(index) :]:
+        raise ValueError(_RAGGED)
+    result[(*index, ...)] = data
+
+
+def _write_sequence(result: Any, index: Any, data: Any) -> None:
+    if len(data) != result.shape[len(index)]:
+        raise ValueError(_RAGGED)
+    for k in range(len(data)):
+        _write_item(result, (*index, k), data[k])
+
+
+@intrinsic
+def _converted(cx: Cx, a: Arr, dtype: Any, order: tuple[int, ...]) -> Arr:
+    element, shape = element_type(cx, dtype), cx.b.shape(a.ir)
+    return build_array(cx, shape, lambda index: Num(cx.ir(element_of(cx, a, shape, index), element), False), order)
+
+
+@implements(np.array)
+def _array(
+    object: Any, dtype: Any = None, *, copy: Any = True, order: Any = "K", subok: Any = False, ndmin: Any = 0
+) -> Any:
+    a = object if isinstance(object, np.ndarray) else _from_nested(object, dtype)
+    dtype = a.dtype if dtype is None else np.dtype(dtype)
+    fits = order is None or order in "KA" or (a.flags.c_contiguous if order == "C" else a.flags.f_contiguous)
+    if (copy and isinstance(object, np.ndarray)) or dtype != a.dtype or not fits:
+        a = _converted(a, dtype, axis_order(order, a.ndim, a))
+    return a[(None,) * (ndmin - a.ndim)] if ndmin > a.ndim else a
+
+
+@implements(np.asarray, np.asanyarray)
+@intrinsic
+def _asarray(cx: Cx, a: Any, dtype: Any = None, order: Any = None, *, copy: Any = None) -> Any:
+    if python_type(a) is np.ndarray and isinstance(a, Arr) and dtype is order is copy is None:
+        return a  # Nearly every library function starts here.
+    return cx.call(_array, a, dtype, copy=copy, order=order)
+
+
+@implements(np.ascontiguousarray)
+def _ascontiguousarray(a: Any, dtype: Any = None) -> Any:
+    return _array(a, dtype, copy=None, order="C", ndmin=1)
+
+
+@implements(np.asfortranarray)
+def _asfortranarray(a: Any, dtype: Any = None) -> Any:
+    return _array(a, dtype, copy=None, order="F", ndmin=1)
+
+
+@implements(np.copy)
+def _copy(a: Any, order: Any = "K", subok: Any = False) -> Any:
+    return _array(a, order=order)
+
+
+@method((np.ndarray, np.generic), "copy")
+def _copy_method(a: Any, order: Any = "C") -> Any:
+    return _array(a, order=order) if isinstance(a, np.ndarray) else a
+
+
+@implements(np.astype)
+@method((np.ndarray, np.generic), "astype")
+def _astype(a: Any, dtype: Any, order: Any = "K", casting: Any = "unsafe", subok: Any = True, copy: Any = True) -> Any:
+    if not np.can_cast(a.dtype, dtype, casting):
+        raise TypeError(
+            f"Cannot cast array data from {a.dtype!r} to {np.dtype(dtype)!r} according to the rule {casting!r}"
+        )
+    return _array(a, dtype, copy=copy, order=order) if isinstance(a, np.ndarray) else np.dtype(dtype).type(a)

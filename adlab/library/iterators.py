@@ -1,0 +1,241 @@
+"""`range`, and the builtins and `itertools` functions that make iterators."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from adlab.frontend.registry import foldable, implements, intrinsic, method
+from adlab.frontend.values import Range, is_static, number
+from adlab.library.core import Cx, as_integer, static
+
+foldable(range)
+_SEQUENCES = (np.ndarray, tuple, list, range, str)
+
+
+@implements(range)
+@intrinsic
+def _range(cx: Cx, first: Any, *rest: Any) -> Any:
+    bounds = [number(as_integer(cx, bound)) for bound in (first, *rest)]
+    start, stop, step = (0, bounds[0], 1) if not rest else (*bounds, 1)[:3]
+    cx.check(cx.b.op("ne", cx.ir(step), 0), lambda: ValueError("range() arg 3 must not be zero"))
+    return range(start, stop, step) if is_static((start, stop, step)) else Range(start, stop, step)
+
+
+@method(range, "__len__")
+def _range_length(steps: Any) -> Any:
+    return max(0, -((steps.start - steps.stop) // steps.step) if steps.step != 1 else steps.stop - steps.start)
+
+
+@method(range, "__getitem__")
+def _range_item(steps: Any, key: Any) -> Any:
+    count = len(steps)
+    if isinstance(key, slice):
+        start, stop, step = key.indices(count)
+        return range(steps.start + start * steps.step, steps.start + stop * steps.step, step * steps.step)
+    if not -count <= key < count:
+        raise IndexError("range object index out of range")
+    return steps.start + (key + count if key < 0 else key) * steps.step
+
+
+@implements(reversed)
+def _reversed(sequence: Any) -> Any:
+    if isinstance(sequence, range):
+        last = sequence.stop - 1 if sequence.step == 1 else sequence.start + (len(sequence) - 1) * sequence.step
+        return range(last, sequence.start - sequence.step, -sequence.step)
+    return (
+        sequence[::-1]
+        if isinstance(sequence, np.ndarray | tuple)
+        else (sequence[k] for k in reversed(range(len(sequence))))
+    )
+
+
+@implements(iter)
+def _iter(iterable: Any) -> Iterator[Any]:
+    yield from iterable
+
+
+@implements(next)
+def _next(iterator: Any, *default: Any) -> Any:
+    for item in iterator:
+        return item
+    if not default:
+        raise StopIteration
+    return default[0]
+
+
+@implements(enumerate)
+def _enumerate(iterable: Any, start: Any = 0) -> Iterator[Any]:
+    if isinstance(iterable, np.ndarray | range):
+        # By position, so that the count is the loop's own counter and need not be carried or taped.
+        for k in range(len(iterable)):
+            yield k + start, iterable[k]
+    else:
+        for item in iterable:
+            yield start, item
+            start += 1
+
+
+def _indexable(iterable: Any) -> Any:
+    return iterable if isinstance(iterable, _SEQUENCES) else list(iterable)
+
+
+@implements(zip)
+def _zip(*iterables: Any, strict: Any = False) -> Iterator[Any]:
+    sequences = tuple(map(_indexable, iterables))
+    count = min(tuple(map(len, sequences))) if sequences else 0
+    fixed = tuple(sequence for sequence in sequences if _is_aggregate(sequence))
+    if fixed:
+        # Unrolled, so that unlike items can be told apart.
+        for k, _ in enumerate(fixed[0]):
+            if k < count:
+                yield tuple(sequence[k] for sequence in sequences)
+    else:
+        for k in range(count):
+            yield tuple(sequence[k] for sequence in sequences)
+    if strict and any(len(sequence) != count for sequence in sequences):
+        raise ValueError("zip() arguments have different lengths")
+
+
+@intrinsic
+def _is_aggregate(cx: Cx, sequence: Any) -> bool:
+    return (
+        not isinstance(sequence, Range | range)
+        and is_static(cx.call(len, sequence))
+        and not cx.call(isinstance, sequence, np.ndarray)
+    )
+
+
+@implements(map)
+def _map(function: Any, first: Any, *others: Any) -> Iterator[Any]:
+    if others:
+        for items in zip(first, *others):  # noqa: B905
+            yield function(*items)
+    else:
+        for item in first:
+            yield function(item)
+
+
+@implements(filter)
+def _filter(function: Any, iterable: Any) -> Iterator[Any]:
+    for item in iterable:
+        if item if function is None else function(item):
+            yield item
+
+
+@implements(itertools.starmap)
+def _starmap(function: Any, iterable: Any) -> Iterator[Any]:
+    for items in iterable:
+        yield function(*items)
+
+
+@implements(itertools.chain.from_iterable)
+def _flatten(iterables: Any) -> Iterator[Any]:
+    for iterable in iterables:
+        yield from iterable
+
+
+@implements(itertools.chain)
+def _chain(*iterables: Any) -> Any:
+    return _flatten(iterables)
+
+
+@implements(itertools.count)
+def _count(start: Any = 0, step: Any = 1) -> Iterator[Any]:
+    while True:
+        yield start
+        start = start + step
+
+
+@implements(itertools.repeat)
+def _repeat(item: Any, times: Any = 2**62) -> Iterator[Any]:
+    for _ in range(times):
+        yield item
+
+
+@implements(itertools.islice)
+def _islice(iterable: Any, *bounds: Any) -> Iterator[Any]:
+    key = slice(*bounds)
+    start, step = key.start or 0, key.step or 1
+    if key.stop is None or key.stop > 0:
+        for k, item in enumerate(iterable):
+            if k >= start and (k - start) % step == 0:
+                yield item
+            if key.stop is not None and k + 1 >= key.stop:
+                return
+
+
+@implements(itertools.takewhile)
+def _takewhile(predicate: Any, iterable: Any) -> Iterator[Any]:
+    for item in iterable:
+        if not predicate(item):
+            return
+        yield item
+
+
+@implements(itertools.accumulate)
+def _accumulate(iterable: Any, func: Any = None, *, initial: Any = None) -> Iterator[Any]:
+    if initial is not None:
+        yield initial
+    for item in iterable:
+        initial = item if initial is None else initial + item if func is None else func(initial, item)
+        yield initial
+
+
+@implements(itertools.pairwise)
+def _pairwise(iterable: Any) -> Any:
+    sequence = _indexable(iterable)
+    return zip(sequence[:-1], sequence[1:])  # noqa: B905, RUF007
+
+
+def _nested(pools: Any, prefix: Any) -> Iterator[Any]:
+    if not pools:
+        yield prefix
+    else:
+        for item in pools[0]:
+            yield from _nested(pools[1:], (*prefix, item))
+
+
+@implements(itertools.product)
+def _product(*iterables: Any, repeat: Any = 1) -> Any:
+    return _nested(tuple(map(_indexable, iterables)) * repeat, ())
+
+
+@implements(np.ndindex)
+def _ndindex(*shape: Any) -> Any:
+    return _nested(tuple(map(range, shape[0] if len(shape) == 1 and isinstance(shape[0], tuple) else shape)), ())
+
+
+@implements(np.ndenumerate)
+def _ndenumerate(a: Any) -> Any:
+    return ((index, a[index]) for index in np.ndindex(a.shape))
+
+
+def _choices(pool: Any, count: Any, first: Any, gap: Any, prefix: Any) -> Iterator[Any]:
+    if count == 0:
+        yield prefix
+    else:
+        for k in range(first, len(pool)):
+            yield from _choices(pool, count - 1, k + gap, gap, (*prefix, pool[k]))
+
+
+@implements(itertools.combinations)
+def _combinations(iterable: Any, r: Any) -> Any:
+    return _choices(_indexable(iterable), static(r), 0, 1, ())
+
+
+@implements(itertools.combinations_with_replacement)
+def _combinations_with_replacement(iterable: Any, r: Any) -> Any:
+    return _choices(_indexable(iterable), static(r), 0, 0, ())
+
+
+@implements(itertools.permutations)
+def _permutations(iterable: Any, r: Any = None) -> Iterator[Any]:
+    pool = _indexable(iterable)
+    count = static(len(pool) if r is None else r)
+    for index in itertools.product(range(len(pool)), repeat=count):
+        if all(a != b for a, b in itertools.combinations(index, 2)):
+            yield tuple(pool[k] for k in index)

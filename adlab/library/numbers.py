@@ -1,0 +1,154 @@
+"""Python's own numbers, which raise where NumPy's only warn; and conversions between kinds of number."""
+
+from __future__ import annotations
+
+import math
+import operator
+from typing import Any
+
+import numpy as np
+
+from adlab.frontend.host import call_python
+from adlab.frontend.registry import Intrinsic, attribute, foldable, implements, intrinsic, method
+from adlab.frontend.templates import Hole
+from adlab.frontend.values import PYTHON_NUMBERS, Deferred, Opaque, number, number_type, promote, python_type
+from adlab.ir.types import BOOL, F64, INT, SCALARS, Scalar
+from adlab.library import ufuncs
+from adlab.library.core import Cx, as_integer, as_scalar, is_known
+from adlab.library.kernels import integer_power
+
+NUMBERS = (int, float, complex, np.generic)
+_CHECKED = {np.add: "add", np.subtract: "sub", np.multiply: "mul"}
+_KEEPS_BOOL = (np.bitwise_and, np.bitwise_or, np.bitwise_xor)
+foldable(*PYTHON_NUMBERS, *(dtype.type for dtype in SCALARS), round, divmod, pow, operator.index)
+
+
+def python_arithmetic(cx: Cx, ufunc: np.ufunc, operands: tuple[Any, ...]) -> Any:
+    """An operator on Python numbers."""
+    type_ = promote(*(number_type(operand) for operand in operands))[0]
+    type_ = INT if type_ is BOOL and ufunc not in _KEEPS_BOOL else type_
+    irs = [cx.ir(operand, type_) for operand in operands]
+    if type_ is INT and (ufunc in _CHECKED or ufunc is np.negative):
+        return number(cx.b.op(_CHECKED.get(ufunc, "sub"), *[0, *irs][-2:], checked=True))
+    if ufunc in (np.divide, np.floor_divide, np.remainder):
+        cx.check(cx.b.cast(irs[1], BOOL), lambda: ZeroDivisionError("division by zero"))
+    if ufunc is np.power and type_.kind != "c":
+        return cx.call(_integer_power if type_ is INT else _float_power, *map(number, irs))
+    if ufunc in (np.left_shift, np.right_shift) and type_ is INT:
+        cx.check(cx.b.op("ge", irs[1], 0), lambda: ValueError("negative shift count"))
+    result = cx.ir(ufuncs.apply(cx, ufunc, *(number(ir, False) for ir in irs)))
+    if ufunc is np.left_shift:
+        cx.check(
+            cx.b.op("eq", cx.b.op("shr", result, irs[1]), irs[0]), lambda: OverflowError("the shift passes 64 bits")
+        )
+    return number(result)
+
+
+def _float_power(x: Any, y: Any) -> Any:
+    if y < 0 and x == 0:
+        raise ZeroDivisionError("0.0 cannot be raised to a negative power")
+    if y != np.floor(y) and x < 0 and y == y:
+        raise ValueError("a negative number to a fractional power is complex; write complex(x) ** y if that is meant")
+    result = np.power(x, y)
+    if abs(y) > 1 and np.isinf(result) and np.isfinite(x) and np.isfinite(y):
+        raise OverflowError("Numerical result out of range")
+    return float(result)
+
+
+def _integer_power(x: Any, y: Any) -> Any:
+    if is_known(x) and x == -1:
+        return 1 - 2 * (y & 1)
+    return _float_power(float(x), float(y)) if y < 0 else integer_power(x, y)
+
+
+def _converter(cls: type, target: Scalar) -> Intrinsic:
+    def convert(cx: Cx, value: Any, *more: Any) -> Any:
+        is_python = cls in PYTHON_NUMBERS
+        if isinstance(value, Opaque | Deferred):
+            return call_python(cx, cls, [value, *more], {}, expect=Hole(target, is_python))
+        if cls is complex and more:
+            return cx.call(operator.add, cx.call(complex, value), number(cx.b.op("complex", 0.0, cx.ir(more[0], F64))))
+        if not is_python and number_type(value) is None:
+            array = cx.call(np.asarray, value, target.dtype)
+            return array if array.rank else as_scalar(cx, array)
+        if (custom := cx.special_method(value, f"__{cls.__name__}__")) is not None:
+            return cx.call(custom)
+        value = as_scalar(cx, value)
+        kind = number_type(value)
+        if kind is None or (is_python and kind[0].kind == "c" != target.kind):
+            cx.fail(TypeError(f"{cls.__name__}() argument must be a real number, not '{python_type(value).__name__}'"))
+        if cls is int and kind[0].is_inexact:
+            cx.check(cx.b.op("lt", cx.b.op("abs", cx.ir(value, F64)), 2.0**63), _not_an_integer, cx.ir(value, F64))
+        return number(cx.ir(value, target), is_python)
+
+    return Intrinsic(convert)
+
+
+def _not_an_integer(value: float) -> Exception:
+    return (
+        ValueError("cannot convert float NaN to integer")
+        if math.isnan(value)
+        else OverflowError(f"cannot convert {value} to a 64-bit integer")
+    )
+
+
+for _cls, _target in [*PYTHON_NUMBERS.items(), *((dtype.type, scalar) for dtype, scalar in SCALARS.items())]:
+    if _cls is not bool:
+        implements(_cls)(_converter(_cls, _target))
+
+
+@implements(operator.index)
+@intrinsic
+def _index(cx: Cx, value: Any) -> Any:
+    return number(as_integer(cx, value))
+
+
+def _part(name: str) -> Intrinsic:
+    def part(cx: Cx, value: Any) -> Any:
+        ir, weak = cx.ir(value), not issubclass(python_type(value), np.generic)
+        return number(
+            cx.b.op(name, ir) if ir.scalar.kind == "c" else ir if name == "real" else cx.ir(0, ir.scalar), weak
+        )
+
+    return Intrinsic(part)
+
+
+attribute(NUMBERS, "real")(_part("real"))
+attribute(NUMBERS, "imag")(_part("imag"))
+
+
+@method(NUMBERS, "conjugate", "conj")
+def _conjugate(z: Any) -> Any:
+    return type(z)(np.conjugate(z))
+
+
+@method(float, "is_integer")
+def _is_integer(x: Any) -> Any:
+    return bool(np.isfinite(x) and x == np.floor(x))
+
+
+@method(np.generic, "item", "tolist")
+@intrinsic
+def to_python(cx: Cx, value: Any) -> Any:
+    kind = cx.ir(value).scalar.kind
+    return number(cx.ir(value, PYTHON_NUMBERS[{"b": bool, "f": float, "c": complex}.get(kind, int)]))
+
+
+@implements(round)
+def _round(x: Any, ndigits: Any = None) -> Any:
+    if isinstance(x, int | np.integer) and ndigits is None:
+        return int(x)
+    if ndigits is None:
+        return int(np.rint(x))
+    scale = 10.0**ndigits
+    return type(x)(np.rint(x * scale) / scale)
+
+
+@implements(divmod, np.divmod)
+def _divmod(x: Any, y: Any) -> Any:
+    return x // y, x % y
+
+
+@implements(pow)
+def _pow(base: Any, exp: Any) -> Any:
+    return base**exp

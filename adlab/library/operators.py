@@ -1,0 +1,195 @@
+"""Python's operators, sent to the right kind of operand."""
+
+from __future__ import annotations
+
+import operator
+from typing import Any
+
+import numpy as np
+
+from adlab.frontend.expressions import text
+from adlab.frontend.host import IGNORED, call_python
+from adlab.frontend.machine import list_items
+from adlab.frontend.registry import Intrinsic, foldable, implements, intrinsic
+from adlab.frontend.templates import Hole
+from adlab.frontend.values import Arr, Deferred, Num, Obj, Opaque, Range, is_static, number, number_type, python_type
+from adlab.ir.errors import CompileError
+from adlab.ir.types import BOOL, INT
+from adlab.library import ufuncs
+from adlab.library.broadcasting import assign
+from adlab.library.core import Cx
+from adlab.library.numbers import python_arithmetic
+
+_ARITHMETIC: dict[str, Any] = {
+    **{"add": np.add, "sub": np.subtract, "mul": np.multiply, "truediv": np.divide, "floordiv": np.floor_divide},
+    **{"mod": np.remainder, "pow": np.power, "matmul": np.matmul, "lshift": np.left_shift, "rshift": np.right_shift},
+    **{"and": np.bitwise_and, "or": np.bitwise_or, "xor": np.bitwise_xor},
+}
+_COMPARISONS = {
+    "eq": np.equal,
+    "ne": np.not_equal,
+    "lt": np.less,
+    "le": np.less_equal,
+    "gt": np.greater,
+    "ge": np.greater_equal,
+}
+_UNARY = {"neg": np.negative, "pos": np.positive, "invert": np.invert, "abs": np.absolute}
+_MIRRORED = {"eq": "eq", "ne": "ne", "lt": "gt", "le": "ge", "gt": "lt", "ge": "le"}
+
+
+def _is_numeric(value: Any) -> bool:
+    return isinstance(value, Arr) or number_type(value) is not None
+
+
+def _is_sequence(value: Any) -> bool:
+    return isinstance(value, tuple | range | Range) or list_items(value) is not None
+
+
+def _in_python(cx: Cx, function: Any, operands: tuple[Any, ...], **options: Any) -> Any:
+    cls = next(python_type(x) for x in operands if isinstance(x, Opaque | Deferred))
+    hint = "convert it to a plain array first, with `np.asarray` or `.to_numpy()`"
+    return call_python(
+        cx,
+        function,
+        operands,
+        {},
+        CompileError(f"adlab cannot differentiate through a `{cls.__name__}`", hint=hint),
+        **options,
+    )
+
+
+def _operate(cx: Cx, name: str, ufunc: np.ufunc, operands: tuple[Any, ...]) -> Any:
+    kinds = [number_type(operand) for operand in operands]
+    if all(kind is not None and kind[1] for kind in kinds) and name != "matmul":
+        return python_arithmetic(cx, ufunc, operands)
+    left, right = operands[0], operands[-1]
+    has_array = isinstance(left, Arr) or isinstance(right, Arr)
+    if all(_is_numeric(x) or (has_array and _is_sequence(x)) for x in operands):
+        return cx.call(ufunc, *operands) if name == "matmul" else ufuncs.apply(cx, ufunc, *operands)
+    if python_type(left) is str and (name == "mod" or (name == "add" and python_type(right) is str)):
+        return text(getattr(operator, name), left, right)
+    if any(isinstance(x, Opaque | Deferred) for x in operands):
+        return _in_python(cx, getattr(operator, f"__{name}__"), operands)
+    reflected = f"__{_MIRRORED.get(name, f'r{name}')}__"
+    for owner, special, others in ((left, f"__{name}__", operands[1:]), (right, reflected, operands[:-1])):
+        if (found := cx.special_method(owner, special)) is not None and (
+            result := cx.call(found, *others)
+        ) is not NotImplemented:
+            return result
+    if any(issubclass(python_type(x), np.generic) for x in operands) and any(map(_is_sequence, operands)):
+        return ufuncs.apply(cx, ufunc, *operands)
+    if name == "ne":
+        return number(cx.b.op("not", cx.truth(cx.call(operator.eq, left, right))))
+    if name == "eq":
+        return _is(cx, left, right)
+    names = " and ".join(f"'{python_type(x).__name__}'" for x in operands)
+    cx.fail(TypeError(f"unsupported operand type(s) for {name}: {names}"))
+
+
+def _register(name: str, ufunc: np.ufunc) -> None:
+    def plain(cx: Cx, *operands: Any) -> Any:
+        return _operate(cx, name, ufunc, operands)
+
+    def in_place(cx: Cx, left: Any, right: Any) -> Any:
+        if isinstance(left, Opaque):
+            return _in_python(cx, getattr(operator, f"i{name}"), (left, right))
+        if isinstance(left, Arr) and name == "matmul":
+            assign(cx, left, plain(cx, left, right))
+            return left
+        if isinstance(left, Arr):
+            return ufuncs.apply(cx, ufunc, left, right, out=left)
+        special = cx.special_method(left, f"__i{name}__") if isinstance(left, Obj) else None
+        return plain(cx, left, right) if special is None else cx.call(special, right)
+
+    functions = {getattr(operator, f"__{name}__"): plain} | (
+        {getattr(operator, f"i{name}"): in_place} if name in _ARITHMETIC else {}
+    )
+    for function, emit in functions.items():
+        implements(function)(Intrinsic(emit))
+        foldable(function)
+
+
+for _name, _ufunc in (_ARITHMETIC | _COMPARISONS | _UNARY).items():
+    _register(_name, _ufunc)
+foldable(
+    abs, bool, len, operator.getitem, operator.contains, operator.not_, operator.truth, operator.is_, operator.is_not
+)
+
+
+@implements(abs)
+def _abs(x: Any) -> Any:
+    return operator.abs(x)
+
+
+def _is(cx: Cx, left: Any, right: Any) -> Any:
+    for flag, other in ((left, right), (right, left)):
+        if isinstance(flag, Num) and python_type(flag) is bool and isinstance(other, bool):
+            return number(cx.b.op("eq", flag.ir, other))
+    if left is right or (isinstance(left, Arr | Opaque) and left == right):
+        return True
+    if python_type(left) is not python_type(right) or isinstance(left, Obj):
+        return False
+    if isinstance(left, Opaque) or isinstance(right, Opaque):
+        return _in_python(cx, operator.is_, (left, right), expect=Hole(BOOL, weak=True))
+    if is_static(left) and is_static(right):
+        return False
+    raise CompileError(
+        f"adlab cannot tell whether two `{python_type(left).__name__}` values are one object",
+        hint="pass a flag instead",
+    )
+
+
+implements(operator.is_)(Intrinsic(_is))
+
+
+@implements(operator.is_not)
+def _is_not(left: Any, right: Any) -> Any:
+    return not operator.is_(left, right)
+
+
+@implements(operator.not_)
+def _not(value: Any) -> Any:
+    return not value
+
+
+@implements(bool, operator.truth)
+@intrinsic
+def _bool(cx: Cx, value: Any) -> Any:
+    if number_type(value) is not None:
+        return number(cx.ir(value, BOOL))
+    if isinstance(value, Opaque | Deferred):
+        return _in_python(cx, bool, (value,), expect=Hole(BOOL, weak=True))
+    if (special := cx.special_method(value, "__bool__") or cx.special_method(value, "__len__")) is not None:
+        return number(cx.truth(cx.call(special)))
+    return bool(value) if is_static(value) else True
+
+
+def _protocol(function: Any, special: str, complaint: str, **options: Any) -> None:
+    """An operator that is just a method of its first operand."""
+
+    def emit(cx: Cx, receiver: Any, *args: Any) -> Any:
+        if isinstance(receiver, Opaque | Deferred):
+            return _in_python(cx, function, (receiver, *args), **options)
+        found = cx.special_method(receiver, special)
+        if found is None and special == "__contains__":
+            return cx.call(_contains, receiver, *args)
+        if found is None and is_static(receiver) and hasattr(receiver, special):
+            return cx.call(function, receiver, *cx.static(args, "this subscript"))
+        if found is None:
+            cx.fail(TypeError(complaint.format(python_type(receiver).__name__)))
+        return cx.call(found, *args)
+
+    implements(function)(Intrinsic(emit, splits=False))
+
+
+_protocol(len, "__len__", "object of type '{}' has no len()", expect=Hole(INT, weak=True))
+_protocol(operator.getitem, "__getitem__", "'{}' object is not subscriptable")
+_protocol(operator.setitem, "__setitem__", "'{}' object does not support item assignment", expect=IGNORED)
+_protocol(operator.delitem, "__delitem__", "'{}' object does not support item deletion", expect=IGNORED)
+_protocol(operator.contains, "__contains__", "", expect=Hole(BOOL, weak=True))
+
+
+def _contains(container: Any, item: Any) -> Any:
+    if isinstance(container, np.ndarray):
+        return bool(np.any(container == item))
+    return any(element == item for element in container)

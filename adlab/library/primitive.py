@@ -1,0 +1,103 @@
+"""Library functions with a derivative rule of their own."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+from adlab.frontend.outside import Place
+from adlab.frontend.registry import Intrinsic
+from adlab.frontend.signals import Diverged, NeedsStatic
+from adlab.frontend.specialise import Specialisation
+from adlab.frontend.templates import CallDescriber, Hole, Known, Parts, Template, hole_types
+from adlab.frontend.values import Arr, Dynamic, Num
+from adlab.ir.core import Site
+from adlab.ir.types import is_differentiable
+from adlab.library.core import Cx
+
+
+def primitive(pullback: Callable[..., Any]) -> Callable[[Callable[..., Any]], Intrinsic]:
+    """AD does not look inside the decorated function, and uses `pullback` instead.
+
+    The function takes arrays, numbers and static options, by position, and writes to none of them. It
+    returns a new contiguous array or a number, or a flat tuple of those. `pullback(*arguments, *results,
+    *adjoints)` gets an adjoint for each float or complex result, and returns a tuple with the adjoint of
+    each float or complex argument. The adjoint of a complex z is dL/dRe(z) + 1j * dL/dIm(z).
+    """
+
+    def decorate(function: Callable[..., Any]) -> Intrinsic:
+        def emit(cx: Cx, *args: Any) -> Any:
+            return _call(
+                cx, function, pullback, tuple(cx.dynamic(a) if isinstance(a, float | complex) else a for a in args)
+            )
+
+        emit.__name__ = function.__name__
+        return Intrinsic(emit)
+
+    return decorate
+
+
+class _NoCaptures:
+    """Library code reads nothing outside itself."""
+
+    def read(self, place: Place) -> Template:
+        raise AssertionError(f"a primitive reads {place}")
+
+    def pass_on(self, need: NeedsStatic, positions: list[int]) -> None:
+        raise need.error
+
+
+def _specialise(cx: Cx, site: Site, name: str, arguments: Parts, body: Callable[[Cx, Any], Any]) -> Specialisation:
+    def run(inner: Cx, received: Any) -> Any:
+        inner.b.site = site
+        return body(inner, received[1:])
+
+    # Keyed on the user's line too, so that an error inside names the right one.
+    key = Parts(tuple, (Known(None, (name, site.span)), *arguments.parts))
+    return next(iter(cx.specialiser.known[key]), None) or cx.specialiser.specialise(name, key, _NoCaptures, run)
+
+
+def _call(cx: Cx, function: Callable[..., Any], pullback: Callable[..., Any], args: tuple[Any, ...]) -> Any:
+    arguments = CallDescriber().describe(args)
+    assert isinstance(arguments, Parts)
+    name, site = function.__name__.strip("_"), cx.b.site
+
+    def forward(inner: Cx, received: Any) -> Any:
+        result = inner.call(function, *received)
+        parts = [part if isinstance(part, Dynamic) else inner.dynamic(part) for part in _as_tuple(result)]
+        return tuple(parts) if isinstance(result, tuple) else parts[0]
+
+    made = _specialise(cx, site, name, arguments, forward)
+    types = hole_types(made.outcome) if made.outcome else []
+    results = cx.b.emit("call", cx.flatten(arguments, args), types, callee=made.function).results
+    if made.outcome is None:
+        raise Diverged
+    holes = [Hole(type_) for type_ in types]
+    signature = Parts(tuple, (*arguments.parts, *holes, *(hole for hole in holes if is_differentiable(hole.type))))
+
+    def backward(inner: Cx, received: Any) -> Any:
+        inputs = [a for a in received[: len(args)] if isinstance(a, Dynamic) and is_differentiable(a.ir.type)]
+        adjoints = inner.unpack(inner.call(pullback, *received))
+        return tuple(_like(inner, adjoint, given) for adjoint, given in zip(adjoints, inputs, strict=True))
+
+    if made.function.pullback is None:
+        made.function.pullback = functools.cache(
+            lambda: _specialise(cx, site, f"{name}_pullback", signature, backward).function
+        )
+    return cx.build(made.outcome, iter(results))[0]
+
+
+def _as_tuple(result: Any) -> tuple[Any, ...]:
+    return result if isinstance(result, tuple) else (result,)
+
+
+def _like(cx: Cx, adjoint: Any, argument: Any) -> Any:
+    if isinstance(argument, Num):
+        return Num(cx.ir(adjoint, argument.ir.scalar), False)
+    assert isinstance(adjoint, Arr)
+    return (
+        adjoint
+        if adjoint.element is argument.element
+        else cx.call(cx.get_attribute(adjoint, "astype"), argument.element.dtype)
+    )
