@@ -110,8 +110,8 @@ class _Shadower(Rewriter):
             [self._keep(arg, op) for arg in op.args[1:]] if name == "matmul" and self._has_shadow(op.args[0]) else None
         )
         self.b.site = op.derived_site()
-        read_only = name == "host" and any(map(self._has_shadow, op.args))
-        self.bind(op.results, self.copy(op, read_only=True) if read_only else self.copy(op))
+        marks = {"active": [k for k, arg in enumerate(op.args) if self._has_shadow(arg)]} if name == "host" else {}
+        self.bind(op.results, self.copy(op, **marks))
         if kept is not None:
             self.forward.kept[self.b.block.ops[-1]] = kept
         if name == "load" and (reason := self._why_changed(op.args[0], op)):

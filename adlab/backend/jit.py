@@ -43,7 +43,7 @@ def _engine() -> Any:
 
 def compile_module(text: str, exports: Sequence[str], imports: Mapping[str, int], level: int = 2) -> MachineCode:
     target = _target()
-    module = llvm.parse_assembly(text, llvm.create_context())
+    module = llvm.parse_assembly(text)
     module.triple, module.data_layout = target.triple, str(target.target_data)
     module.verify()
     if level:

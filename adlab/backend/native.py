@@ -8,6 +8,8 @@ import types
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+import numpy as np
+
 from adlab.backend.jit import compile_module
 from adlab.backend.lower import ENTRY, lower_program
 from adlab.backend.runtime import MOST_POOLED_BYTES, Context, support_code
@@ -91,18 +93,20 @@ def _call_host(op: Op, slots: int, marshaller: Marshaller, host: HostRunner) -> 
     call: HostCall = op.attrs["call"]
     arg_types, result_types = tuple(arg.type for arg in op.args), tuple(result.type for result in op.results)
     args = marshaller.unpack(_fields(slots, arg_types), arg_types)
-    write_back, position = [], slots
+    exposed, position = [], slots
     for k, type_ in enumerate(arg_types):
-        if isinstance(type_, Array) and call.writes_arrays:
-            if op.attrs.get("read_only") or not type_.writable:  # An unseen write would spoil the gradient.
-                args[k] = args[k].view()
-                args[k].flags.writeable = False
-            else:
-                write_back.append((marshaller.window(_fields(position, (type_,))[1:], type_), args[k]))
+        if isinstance(type_, Array) and type_.writable and call.writes_arrays:
+            window = marshaller.window(_fields(position, (type_,))[1:], type_)
+            is_active = k in op.attrs.get("active", ())
+            args[k] = np.array(args[k]) if is_active else args[k]
+            exposed.append((window, args[k], is_active))
         position += layout((type_,)).size
-    results = call.unpack(host(call, args))
-    for window, array in write_back:
+    returned = host(call, args)
+    for window, array, is_active in exposed:
+        if is_active and not np.array_equal(window, array, equal_nan=True):
+            raise call.refusal  # A write that AD has not seen would spoil the gradient.
         window[...] = array
+    results = call.unpack(returned)
     if result_types:
         packed = marshaller.pack(results, result_types, layout(result_types), copy=True)
         ctypes.memmove(slots, packed, len(packed))

@@ -145,6 +145,7 @@ class Marshaller:
                 view = _Memory(place[0], window.dtype, window.shape, place[1 + type_.rank :])
                 view.owner = lent  # type: ignore[attr-defined]
                 result = np.asarray(view)
-                result.flags.writeable = lent.flags.writeable and type_.writable
+                if not (lent.flags.writeable and type_.writable):
+                    result.flags.writeable = False
                 return result
         return np.array(window, order="K")

@@ -101,6 +101,8 @@ def _built_in_attribute(cx: Interpreter, value: Any, cls: type, name: str, defau
         return _bind(cx, _class_member(cx, cls, name), value, name)
     if isinstance(original, _METHOD_TYPES) or (callable(original) and hasattr(original, "__code__")):
         return Bound(original, value)
+    if original is not UNBOUND and isinstance(value, tuple) and is_literal(original) and not isinstance(original, dict):
+        return original
     if is_static(value):
         found = getattr(value, name, UNBOUND)
         if (

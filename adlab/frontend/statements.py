@@ -7,6 +7,7 @@ is not static, whatever follows runs under a test of it.
 from __future__ import annotations
 
 import ast
+import functools
 import importlib
 import operator
 import warnings
@@ -28,7 +29,7 @@ from adlab.ir.errors import CompileError
 from adlab.ir.ops import FOREVER
 
 if TYPE_CHECKING:
-    from adlab.frontend.interpreter import Interpreter
+    from adlab.frontend.interpreter import Frame, Interpreter
 
 EXIT, RESULT = "<exit>", "<result>"
 ONWARD, CONTINUE, BREAK, RETURN = range(4)
@@ -137,7 +138,7 @@ def _execute(cx: Interpreter, node: ast.stmt) -> None:
         case ast.Expr(ast.Yield(value)):
             _yield(cx, evaluate(cx, value) if value else None)
         case ast.Expr(ast.YieldFrom(value)):
-            iterate(cx, evaluate(cx, value), lambda item: _yield(cx, item))
+            iterate(cx, evaluate(cx, value), functools.partial(_relay, cx, cx.frame))
         case ast.Expr(value):
             cx.unused_call = cx.frame.code.span(value) if not cx.in_library else cx.unused_call
             evaluate(cx, value)
@@ -238,6 +239,11 @@ def _yield(cx: Interpreter, item: Any) -> Value:
     if go_on != TRUE:
         cx.heap.write(cx.frame.variables, RESULT, True)
     return go_on
+
+
+def _relay(cx: Interpreter, frame: Frame, item: Any) -> Value:
+    with cx.in_frame(frame):
+        return _yield(cx, item)
 
 
 def _loop(cx: Interpreter, node: ast.For | ast.While) -> None:

@@ -34,7 +34,8 @@ spells out the rest of their arithmetic.
         result: the `stop` that would have given the same trips. A `while` counts to FOREVER.
     call(*args)                     of `callee`
     check(ok, *args)                unless ok, raises `error(*args)`
-    host(*args)                     calls back into Python; `call` is a `HostCall`
+    host(*args)                     calls back into Python; `call` is a `HostCall`, which must not
+                                    write to the arrays at the positions in `active`
 """
 
 from __future__ import annotations

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -13,7 +14,7 @@ from adlab.frontend.values import Arr, number, number_type, promote
 from adlab.ir.builder import as_index
 from adlab.ir.core import Const, Value, literal
 from adlab.ir.fold import is_natural
-from adlab.ir.types import BOOL, Array
+from adlab.ir.types import BOOL, INT, Array
 from adlab.library.broadcasting import require_broadcasts_to, shape_error
 from adlab.library.core import (
     Cx,
@@ -218,11 +219,12 @@ def _resolve_shape(cx: Cx, old: Sequence[Value], wanted: list[Value]) -> list[Va
     if [literal(n) for n in wanted] == [-1]:
         return [size]
     unknown = [Const(BOOL, False) if is_natural(n) else b.op("lt", n, 0) for n in wanted]
-    rest = b.op("floordiv", size, b.product([b.select(flag, 1, n) for flag, n in zip(unknown, wanted, strict=True)]))
-    new = [b.select(flag, rest, n) for flag, n in zip(unknown, wanted, strict=True)]
-    cx.check(
-        b.op("eq", b.product(new), size), *shape_error("cannot reshape array of shape {} into shape {}", [old, wanted])
-    )
+    known = b.product([b.select(flag, 1, n) for flag, n in zip(unknown, wanted, strict=True)])
+    new = [b.select(flag, b.op("floordiv", size, known), n) for flag, n in zip(unknown, wanted, strict=True)]
+    count = functools.reduce(lambda total, flag: b.op("add", total, b.cast(flag, INT)), unknown, as_index(0))
+    determined = b.op("or", b.op("eq", count, 0), b.op("and", b.op("eq", count, 1), b.op("ne", known, 0)))
+    fits = b.op("and", determined, b.op("eq", b.product(new), size))
+    cx.check(fits, *shape_error("cannot reshape array of shape {} into shape {}", [old, wanted]))
     return new
 
 
