@@ -16,6 +16,7 @@ from adlab.ir.rewrite import Rewriter
 from adlab.ir.types import is_reference
 from adlab.passes.alias import Aliases
 from adlab.passes.dead import drop_dead
+from adlab.passes.simplify import simplify
 
 
 class Differentiator:
@@ -43,7 +44,7 @@ class Differentiator:
         sweep = drop_dead(Function(reverse.name, reverse_sweep(forward, request))).body
         derivative.tape = lay_out_tape(forward, sweep)
         augmented.body = drop_dead(_Recorder(derivative.tape).run(forward.function)).body
-        reverse.body = drop_dead(Function(reverse.name, _Replayer(derivative.tape).whole(sweep))).body
+        reverse.body = simplify(Function(reverse.name, _Replayer(derivative.tape).whole(sweep))).body
 
         if not primal.is_recursive():
             derivative.augmented_takes = _drop_unused_inputs(augmented, len(inputs))

@@ -6,14 +6,17 @@ ones it reads, and arranges for each to be stored or recomputed.
 
 from __future__ import annotations
 
+import operator
+from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 
 from adlab.ad.context import Forward, Request
 from adlab.ad.rules import Term, partials
 from adlab.ad.shadows import adjoint_name
 from adlab.ir.builder import Builder
 from adlab.ir.core import Block, Const, Op, Role, Value
-from adlab.ir.ops import PURE
+from adlab.ir.ops import PURE, may_write
 from adlab.ir.types import INT, Array, List, Scalar, is_differentiable
 
 
@@ -38,6 +41,15 @@ class _Sweep:
         self.forward = forward
         self.b = Builder(Block())
         self.adjoints: dict[Value, Value] = {}
+        self.consumers: dict[Value, set[Op | Block]] = defaultdict(set)
+        """The ops and yields through which each value can receive an adjoint."""
+        body = forward.function.body
+        for block in (body, *(block for op in body.walk() for block in op.blocks)):
+            for value in block.results:
+                self.consumers[value].add(block)
+            for op in block.ops:
+                for value in op.args if op.name not in PURE or self.is_active(op.result) else ():
+                    self.consumers[value].add(op)
 
     def is_active(self, value: Value) -> bool:
         return isinstance(value.type, Scalar) and value in self.forward.active and not isinstance(value, Const)
@@ -53,7 +65,10 @@ class _Sweep:
     def undo(self, block: Block, results: Sequence[Value], adjoints: Sequence[Value]) -> None:
         for result, adjoint in zip(results, adjoints, strict=True):
             self.add(result, adjoint)
-        for op in reversed(block.ops):
+        self._undo_ops(block.ops)
+
+    def _undo_ops(self, ops: Sequence[Op]) -> None:
+        for position, op in reversed(list(enumerate(ops))):
             if op.site.role in (Role.SHADOW, Role.TAPE):
                 continue
             for result in op.results:  # Its adjoint is complete now, and so deserves the name.
@@ -64,8 +79,10 @@ class _Sweep:
                 self._scalar(op)
             elif op.name in ("load", "store", "accumulate", "push", "pop"):
                 self._memory(op)
-            elif op.name in ("if", "for", "call", "matmul"):
-                {"if": self._if, "for": self._for, "call": self._call, "matmul": self._matmul}[op.name](op)
+            elif op.name == "if":
+                self._if(op, ops[:position])
+            elif op.name in ("for", "call", "matmul"):
+                {"for": self._for, "call": self._call, "matmul": self._matmul}[op.name](op)
 
     def _scalar(self, op: Op) -> None:
         if op.result in self.adjoints:
@@ -105,27 +122,44 @@ class _Sweep:
 
     def _captured(self, op: Op) -> list[Value]:
         """The active scalars from outside that the op's blocks read."""
-        inner = Op(op.name, (), op.results, op.blocks, op.attrs, op.site)
-        return [value for value in inner.captures() if self.is_active(value)]
+        return [value for value in replace(op, args=()).captures() if self.is_active(value)]
 
-    def _if(self, op: Op) -> None:
+    def _feeding_only(self, arm: Block, earlier: Sequence[Op]) -> list[Op]:
+        """The ops just before a branch whose adjoints come from this arm alone. Undoing them inside
+        it saves pushing zeros through them whenever the other arm runs."""
+        inside: set[Op | Block] = {arm, *arm.walk(), *(block for op in arm.walk() for block in op.blocks)}
+        found = []
+        for op in reversed(earlier):
+            if may_write(op):
+                break
+            is_simple = (op.name in PURE or op.name == "load") and self.is_active(op.result)
+            if is_simple and self.consumers[op.result] <= inside:
+                inside.add(op)
+                found.append(op)
+        return found[::-1]
+
+    def _if(self, op: Op, earlier: Sequence[Op]) -> None:
         seeds = [self.take(result) for result in op.results]
-        captured, outside, blocks = self._captured(op), self.adjoints, []
-        for block in op.blocks:
+        feeders = [self._feeding_only(block, earlier) for block in op.blocks]
+        fed = [arg for ops in feeders for feeder in ops for arg in feeder.args if self.is_active(arg)]
+        captured, outside, blocks = list(dict.fromkeys([*self._captured(op), *fed])), self.adjoints, []
+        for block, feeding in zip(op.blocks, feeders, strict=True):
             self.adjoints = dict(outside)
             with self.b.inside(Block(mirrors=block)) as mirror:
                 self.undo(block, block.results, seeds)
+                self._undo_ops(feeding)
                 mirror.results = [self.take(value) for value in captured]
             blocks.append(mirror)
-        self.adjoints = outside
-        changed = [
-            k for k, v in enumerate(captured) if any(m.results[k] != outside.get(v, Const(v.type, 0)) for m in blocks)
-        ]
+        self.adjoints, differing = outside, []
+        for k, (value, a, b) in enumerate(zip(captured, blocks[0].results, blocks[1].results, strict=True)):
+            if a != b:
+                differing.append(k)
+            elif a != Const(value.type, 0):
+                self.adjoints[value] = a
         for mirror in blocks:
-            mirror.results = [mirror.results[k] for k in changed]
-        self._continue_from(
-            self.b.emit("if", op.args, [captured[k].type for k in changed], blocks), [captured[k] for k in changed]
-        )
+            mirror.results = [mirror.results[k] for k in differing]
+        values = [captured[k] for k in differing]
+        self._continue_from(self.b.emit("if", op.args, [value.type for value in values], blocks).results, values)
 
     def _for(self, op: Op) -> None:
         (body,) = op.blocks
@@ -141,14 +175,17 @@ class _Sweep:
         stop = op.results[-1] if op.attrs["breaks"] else op.args[1]
         attrs = {"step": op.attrs["step"], "reverse": not op.attrs["reverse"], "breaks": False}
         loop = self.b.emit("for", [op.args[0], stop, *inits], [value.type for value in carried], [mirror], **attrs)
-        self._continue_from(loop, captured, len(slots))
-        for k, adjoint in zip(slots, loop.results, strict=False):
+        unchanged = map(operator.is_, mirror.results, carried)
+        totals = [init if same else result for init, same, result in zip(inits, unchanged, loop.results, strict=True)]
+        self._continue_from(totals[len(slots) :], captured)
+        for k, adjoint in zip(slots, totals, strict=False):
             self.add(op.args[2 + k], adjoint)
 
-    def _continue_from(self, region: Op, values: Sequence[Value], skip: int = 0) -> None:
-        for value, total in zip(values, region.results[skip:], strict=True):
-            total.name = adjoint_name(value)
-            self.adjoints[value] = total
+    def _continue_from(self, totals: Sequence[Value], values: Sequence[Value]) -> None:
+        for value, total in zip(values, totals, strict=True):
+            if not isinstance(total, Const):
+                total.name = total.name or adjoint_name(value)
+                self.adjoints[value] = total
 
     def _call(self, op: Op) -> None:
         if op in self.forward.kept:

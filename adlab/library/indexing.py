@@ -145,12 +145,23 @@ class Selection:
     def locate(self, cx: Cx, index: Sequence[Value]) -> list[Value]:
         block = slice(self.first, self.first + self.width)
         rest = iter([*index[: block.start], *index[block.stop :]])
-        return [
-            cx.b.index(cx.ir(element_of(cx, self.indices[axis], self.shape[block], index[block]), INT), extent, axis)
-            if axis in self.indices
-            else next(rest)
-            for axis, extent in enumerate(cx.b.shape(self.view.ir))
-        ]
+
+        def picked(axis: int, extent: Value) -> Value:
+            position = cx.ir(element_of(cx, self.indices[axis], self.shape[block], index[block]), INT)
+            return cx.b.op("index", position, extent, checked=False, axis=axis)
+
+        extents = enumerate(cx.b.shape(self.view.ir))
+        return [picked(axis, extent) if axis in self.indices else next(rest) for axis, extent in extents]
+
+    def check(self, cx: Cx) -> None:
+        """All at once, as NumPy does, so that a failed store writes nothing and a gather can be fused."""
+        extents, picked = cx.b.shape(self.view.ir), self.shape[self.first : self.first + self.width]
+
+        def check_one(at: list[Value], _: list[Value]) -> None:
+            for axis, item in self.indices.items():
+                cx.b.index(cx.ir(element_of(cx, item, picked, at), INT), extents[axis], axis)
+
+        cx.b.nest(picked, check_one)
 
 
 def _select(cx: Cx, array: Arr, key: Any) -> Arr | Selection:
@@ -166,7 +177,9 @@ def _select(cx: Cx, array: Arr, key: Any) -> Arr | Selection:
     start = is_fancy.index(True)
     first = min(indices) if all(is_fancy[start : start + len(indices)]) else 0
     rest = [extent for axis, extent in enumerate(cx.b.shape(view.ir)) if axis not in indices]
-    return Selection(view, indices, [*rest[:first], *picked, *rest[first:]], first, len(picked))
+    selection = Selection(view, indices, [*rest[:first], *picked, *rest[first:]], first, len(picked))
+    selection.check(cx)
+    return selection
 
 
 @method(np.ndarray, "__getitem__")

@@ -21,6 +21,7 @@ class Simplifier(Rewriter):
     def __init__(self) -> None:
         super().__init__()
         self._loaded: dict[tuple[Value, ...], Value] = {}
+        self._fixed: dict[Value, Value] = {}
 
     def copy_block(self, block: Block) -> Block:
         with self.load_scope():
@@ -50,8 +51,22 @@ class Simplifier(Rewriter):
         if op.name == "if" and isinstance(args[0], Const):
             return self.splice(op.blocks[0 if args[0].value else 1])
         self.forget_loads_if_written(op)
+        if op.name == "for":
+            return self._loop(op)
         results = self.copy(op)
         if op.name == "if":
             then, otherwise = self.b.block.ops[-1].blocks
             return [a if a == b else r for r, a, b in zip(results, then.results, otherwise.results, strict=True)]
         return results
+
+    def _loop(self, op: Op) -> Sequence[Value]:
+        """A carried value that the body hands back unchanged is just its initial value."""
+        (body,) = op.blocks
+        carried = zip(body.params[1:], body.results, op.args[2:], op.results, strict=False)
+        fixed = [(param, result, self.value(init)) for param, yielded, init, result in carried if yielded is param]
+        self._fixed.update({param: init for param, _, init in fixed})
+        known = {result: init for _, result, init in fixed}
+        return [known.get(old, new) for old, new in zip(op.results, self.copy(op), strict=True)]
+
+    def splice(self, block: Block, args: Sequence[Value] = ()) -> list[Value]:
+        return super().splice(block, [self._fixed.pop(p, arg) for p, arg in zip(block.params, args, strict=True)])

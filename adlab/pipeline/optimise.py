@@ -11,6 +11,7 @@ from adlab.ir.core import Function, Op, Value
 from adlab.ir.verify import verify
 from adlab.passes.dead import drop_dead
 from adlab.passes.fuse import fuse
+from adlab.passes.hoist import hoist
 from adlab.passes.inline import inline
 from adlab.passes.loops import speed_up_loops
 from adlab.passes.matmul import expand_matmuls
@@ -38,7 +39,7 @@ def before_ad(main: Function) -> Function:
         if (pullback := function.pullback) is not None:
             copy.pullback = functools.cache(lambda pullback=pullback: before_ad(pullback()))  # type: ignore[misc]
     for copy in copies.values():
-        copy.body = _through(copy, fuse).body
+        copy.body = _through(copy, fuse, hoist).body
     return copies[main]
 
 

@@ -1,0 +1,50 @@
+"""Loop-invariant code motion. Before AD it also shrinks the tape: what is computed once is stored once."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from adlab.ir.core import Block, Const, Function, Op, Value
+from adlab.ir.ops import PURE, SCALAR_OPS
+from adlab.ir.rewrite import Rewriter
+
+
+def hoist(function: Function) -> Function:
+    """Move each pure op that cannot raise to just before the outermost loop that it does not depend on."""
+    if not any(op.name == "for" for op in function.body.walk()):
+        return function
+    return _Hoister(function.body).run(function)
+
+
+class _Hoister(Rewriter):
+    def __init__(self, body: Block) -> None:
+        super().__init__()
+        self.before: dict[Op, list[Op]] = {}
+        self.moved: set[Op] = set()
+        self._depth: dict[Value, int] = {}
+        self._plan(body, [])
+
+    def _plan(self, block: Block, regions: list[Op]) -> None:
+        self._depth.update(dict.fromkeys(block.params, len(regions)))
+        for op in block.ops:
+            depth = self._new_depth(op, regions)
+            if depth < len(regions):
+                self.before.setdefault(regions[depth], []).append(op)
+                self.moved.add(op)
+            for inner in op.blocks:
+                self._plan(inner, [*regions, op])
+            self._depth.update(dict.fromkeys(op.results, depth))
+
+    def _new_depth(self, op: Op, regions: Sequence[Op]) -> int:
+        if op.name not in PURE or op.attrs.get("checked"):
+            return len(regions)
+        earliest = max((self._depth[arg] for arg in op.args if not isinstance(arg, Const)), default=0)
+        if op.name in SCALAR_OPS and SCALAR_OPS[op.name].is_costly:  # Not worth computing in case it is needed.
+            earliest = max([earliest, *(depth + 1 for depth, region in enumerate(regions) if region.name == "if")])
+        return next((depth for depth in range(earliest, len(regions)) if regions[depth].name != "if"), len(regions))
+
+    def visit(self, op: Op) -> None:
+        for invariant in self.before.get(op, ()):
+            super().visit(invariant)
+        if op not in self.moved:
+            super().visit(op)
