@@ -1,0 +1,129 @@
+"""Diagonal and triangular matrices, and the indices of their elements."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from adlab.frontend.registry import implements
+from adlab.library.core import select, tabulate
+from adlab.library.views import diagonal_view
+
+
+def require_extents(*extents: Any) -> None:
+    if any(extent < 0 for extent in extents):
+        raise ValueError("negative dimensions are not allowed")
+
+
+@implements(np.eye)
+def _eye(N: Any, M: Any = None, k: Any = 0, dtype: Any = float, order: Any = "C") -> Any:
+    shape = (N, N if M is None else M)
+    require_extents(*shape)
+    return np.asarray(tabulate(shape, lambda i, j: np.dtype(dtype).type(j - i == k)), order=order)
+
+
+@implements(np.identity)
+def _identity(n: Any, dtype: Any = None) -> Any:
+    return _eye(n, dtype=dtype)
+
+
+@implements(np.tri)
+def _tri(N: Any, M: Any = None, k: Any = 0, dtype: Any = float) -> Any:
+    return tabulate((max(N, 0), max(N if M is None else M, 0)), lambda i, j: np.dtype(dtype).type(j - i <= k))
+
+
+def _masked(m: Any, keeps: Any) -> Any:
+    """Zero except on the diagonals that `keeps`. As in NumPy, a vector is first repeated to a square."""
+    a = np.asarray(m)
+    a = np.broadcast_to(a, (len(a), len(a))) if a.ndim < 2 else a
+    return tabulate(a.shape, lambda *index: select(keeps(index[-1] - index[-2]), a[index], 0))
+
+
+@implements(np.tril)
+def _tril(m: Any, k: Any = 0) -> Any:
+    return _masked(m, lambda diagonal: diagonal <= k)
+
+
+@implements(np.triu)
+def _triu(m: Any, k: Any = 0) -> Any:
+    return _masked(m, lambda diagonal: diagonal >= k)
+
+
+@implements(np.diag)
+def _diag(v: Any, k: Any = 0) -> Any:
+    a = np.asarray(v)
+    if a.ndim == 2:
+        return np.diagonal(a, k)
+    if a.ndim != 1:
+        raise ValueError("Input must be 1- or 2-d.")
+    result = np.zeros((len(a) + abs(k),) * 2, a.dtype)
+    diagonal_view(result, k, 0, 1, True)[...] = a
+    return result
+
+
+@implements(np.diagflat)
+def _diagflat(v: Any, k: Any = 0) -> Any:
+    return _diag(np.ravel(v), k)
+
+
+def _require_cube(a: Any) -> None:
+    if a.ndim < 2:
+        raise ValueError("array must be at least 2-d")
+    if a.shape != (len(a),) * a.ndim:
+        raise ValueError("All dimensions of input must be of equal length")
+
+
+@implements(np.fill_diagonal)
+def _fill_diagonal(a: Any, val: Any, wrap: Any = False) -> None:
+    if a.ndim != 2:
+        _require_cube(a)
+    values, columns = np.ravel(val), a.shape[-1]
+    # Wrapped, the diagonal of a tall matrix starts again after a gap of one row.
+    count = -(-a.size // (columns + 1)) if wrap and a.ndim == 2 else min(len(a), columns)
+    for k in range(count if len(values) else 0):
+        a[(k + k // columns, *(k % columns,) * (a.ndim - 1))] = values[k % len(values)]
+
+
+@implements(np.diag_indices)
+def _diag_indices(n: Any, ndim: Any = 2) -> Any:
+    return (np.arange(n),) * ndim
+
+
+@implements(np.diag_indices_from)
+def _diag_indices_from(arr: Any) -> Any:
+    _require_cube(arr)
+    return _diag_indices(len(arr), arr.ndim)
+
+
+@implements(np.tril_indices)
+def _tril_indices(n: Any, k: Any = 0, m: Any = None) -> Any:
+    return np.nonzero(_tri(n, m, k, bool))
+
+
+@implements(np.triu_indices)
+def _triu_indices(n: Any, k: Any = 0, m: Any = None) -> Any:
+    return np.nonzero(~_tri(n, m, k - 1, bool))
+
+
+def _matrix_shape(a: Any) -> Any:
+    if a.ndim != 2:
+        raise ValueError("input array must be 2-d")
+    return a.shape
+
+
+@implements(np.tril_indices_from)
+def _tril_indices_from(arr: Any, k: Any = 0) -> Any:
+    rows, columns = _matrix_shape(arr)
+    return _tril_indices(rows, k, columns)
+
+
+@implements(np.triu_indices_from)
+def _triu_indices_from(arr: Any, k: Any = 0) -> Any:
+    rows, columns = _matrix_shape(arr)
+    return _triu_indices(rows, k, columns)
+
+
+@implements(np.mask_indices)
+def _mask_indices(n: Any, mask_func: Any, k: Any = 0) -> Any:
+    return np.nonzero(mask_func(np.ones((n, n), int), k))
