@@ -6,9 +6,11 @@ the few primitives that the rest is written on.
 
 from adlab.library import (  # noqa: F401
     builtin_functions,
+    choosing,
     complex_kernels,
     containers,
     creation,
+    extrema,
     gathering,
     grids,
     indexing,
@@ -17,9 +19,13 @@ from adlab.library import (  # noqa: F401
     kernels,
     math_functions,
     matrices,
+    moments,
     operators,
     products,
     reductions,
+    rounding,
+    scans,
     shapes,
+    sorting,
     views,
 )

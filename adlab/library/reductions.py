@@ -1,4 +1,4 @@
-"""Reductions along axes."""
+"""What all reductions along axes share, and the plain ones: sums, products and truth tests."""
 
 from __future__ import annotations
 
@@ -7,11 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from adlab.frontend.registry import implements, intrinsic, method
-from adlab.frontend.values import Arr, Num, number
+from adlab.frontend.registry import Intrinsic, implements, intrinsic, method
+from adlab.frontend.values import Arr, number
 from adlab.ir.core import Const, Value
-from adlab.ir.types import C128, F64
-from adlab.library.core import Cx, as_array, build_array, element_type, normal_axes
+from adlab.ir.types import BOOL, C128, F64
+from adlab.library.broadcasting import assign, element_of, shape_error
+from adlab.library.core import Cx, as_array, build_array, element_type, is_known, normal_axes, normal_axis
 from adlab.library.shapes import ARRAYS
 
 
@@ -24,23 +25,89 @@ def _order_among(a: Arr, axes: Sequence[int]) -> list[int]:
 
 
 @intrinsic
-def fold_axes(cx: Cx, step: Any, initial: Any, a: Arr, axes: tuple[int, ...]) -> Any:
-    """`total = step(total, element)` over these axes, in memory order, in the type of `initial`.
+def reduce_lanes(cx: Cx, reducer: Any, axes: tuple[int, ...], a: Arr, *others: Any) -> Any:
+    """The number `reducer(fold)` for each position on the other axes; just that number if there are none.
 
-    `step` takes and returns numbers. The result has the other axes, and is a number if there are none.
+    `fold(step, initial)` runs `total = step(total, element, *other_elements)` over `axes`, in memory order and
+    in the type of `initial`, which is a number or a tuple of them. `others` must broadcast to `a`.
     """
     shape, kept = cx.b.shape(a.ir), [axis for axis in range(a.rank) if axis not in axes]
-    start = cx.ir(initial)
 
-    def total(outer: list[Value]) -> Any:
+    def fold(outer: list[Value], step: Any, initial: Any) -> Any:
+        is_tuple = isinstance(initial, tuple)
+        starts = [cx.ir(start) for start in (initial if is_tuple else (initial,))]
+
+        def total(parts: list[Value]) -> Any:
+            return tuple(number(part, False) for part in parts) if is_tuple else number(parts[0], False)
+
         def trip(inner: list[Value], so_far: list[Value]) -> list[Value]:
-            index = dict(zip((*kept, *axes), (*outer, *inner), strict=True))
-            element = cx.b.load(a.ir, _pick(index, range(a.rank)))  # type: ignore[arg-type]
-            return [cx.ir(cx.call(step, number(so_far[0], False), Num(element, False)), start.scalar)]
+            where = dict(zip((*kept, *axes), (*outer, *inner), strict=True))
+            index = [where[axis] for axis in range(a.rank)]
+            new = cx.call(step, total(so_far), *(element_of(cx, x, shape, index) for x in (a, *others)))
+            return [cx.ir(x, start.scalar) for x, start in zip(new if is_tuple else (new,), starts, strict=True)]
 
-        return number(cx.b.nest(_pick(shape, axes), trip, [start], _order_among(a, axes))[0], False)
+        return total(cx.b.nest(_pick(shape, axes), trip, starts, _order_among(a, axes)))
 
-    return build_array(cx, _pick(shape, kept), total, _order_among(a, kept)) if kept else total([])
+    def lane(outer: list[Value]) -> Any:
+        return cx.call(reducer, Intrinsic(lambda _, step, initial: fold(outer, step, initial)))
+
+    return build_array(cx, _pick(shape, kept), lane, _order_among(a, kept)) if kept else lane([])
+
+
+def fold_axes(step: Any, initial: Any, a: Any, axes: Any, *others: Any) -> Any:
+    """`reduce_lanes` with a single fold."""
+    return reduce_lanes(lambda fold: fold(step, initial), axes, a, *others)
+
+
+def lanes(axis: Any, *arrays: Any) -> Any:
+    """The matching vectors along `axis` of arrays whose other axes agree."""
+    moved = tuple(np.moveaxis(a, axis, -1) for a in arrays)
+    for index in np.ndindex(moved[0].shape[:-1]):
+        yield tuple(a[index] for a in moved)
+
+
+def along_one_axis(a: Any, axis: Any) -> Any:
+    """The array and its axis, for functions that flatten when `axis` is None."""
+    a = np.ravel(a) if axis is None or np.ndim(a) == 0 else np.asarray(a)
+    return a, normal_axis(0 if axis is None else axis, a.ndim)
+
+
+def mask_for(a: Any, where: Any) -> Any:
+    """A reduction's `where` in the shape of `a`, or plain True if it leaves nothing out."""
+    if where is None or (is_known(where) and where is True):
+        return True
+    if isinstance(where, np.ndarray) and where.dtype != np.bool_:
+        raise TypeError("Cannot cast array data to dtype('bool') according to the rule 'safe'")
+    return np.broadcast_to(np.asarray(where, bool), a.shape)
+
+
+def masked(a: Any, where: Any, neutral: Any) -> Any:
+    """`a`, with `neutral` in the places that `where` leaves out."""
+    a = np.asarray(a)
+    mask = mask_for(a, where)
+    return a if mask is True else np.where(mask, a, a.dtype.type(neutral))
+
+
+def count_of(a: Any, axis: Any, keepdims: Any = False, where: Any = True) -> Any:
+    """How many elements go into each result."""
+    mask = mask_for(a, where)
+    return np.int64(np.size(a, axis)) if mask is True else np.sum(mask, axis, keepdims=keepdims)
+
+
+@intrinsic
+def deliver(cx: Cx, result: Any, out: Any) -> Any:
+    """The result, in `out` if there is one."""
+    if out is None:
+        return result
+    out = as_array(cx, out[0] if isinstance(out, tuple) else out)
+    given, wanted = cx.b.shape(out.ir), cx.b.shape(result.ir) if isinstance(result, Arr) else []
+    fits = [cx.b.op("eq", x, y) for x, y in zip(given, wanted, strict=False)]
+    cx.check(
+        cx.b.all([Const(BOOL, len(given) == len(wanted)), *fits]),
+        *shape_error("`out` has the shape {}, but the result has the shape {}", [given, wanted]),
+    )
+    assign(cx, out, result)
+    return out
 
 
 @intrinsic
@@ -50,9 +117,7 @@ def with_kept_axes(cx: Cx, result: Any, axes: tuple[int, ...], keepdims: Any, ou
         result = as_array(cx, result)
         key = tuple(None if axis in axes else slice(None) for axis in range(result.rank + len(axes)))
         result = cx.call(cx.special_method(result, "__getitem__"), key)
-    if out is not None:
-        cx.call(cx.special_method(out, "__setitem__"), ..., result)
-    return result if out is None else out
+    return cx.call(deliver, result, out)
 
 
 @intrinsic
@@ -91,9 +156,45 @@ def _sum(
     out: Any = None,
     keepdims: Any = False,
     initial: Any = None,
-    where: Any = None,
+    where: Any = True,
 ) -> Any:
-    a = np.asarray(a if where is None else np.where(where, a, False))
+    a = masked(a, where, 0)
     axes, dtype = normal_axes(axis, a.ndim), accumulator_dtype(a, dtype)
     total = _add_up(a.astype(dtype, copy=False), axes, dtype)
     return with_kept_axes(total if initial is None else total + dtype.type(initial), axes, keepdims, out)
+
+
+@implements(np.prod)
+@method(ARRAYS, "prod")
+def _prod(
+    a: Any,
+    axis: Any = None,
+    dtype: Any = None,
+    out: Any = None,
+    keepdims: Any = False,
+    initial: Any = None,
+    where: Any = True,
+) -> Any:
+    a = masked(a, where, 1)
+    axes, dtype = normal_axes(axis, a.ndim), accumulator_dtype(a, dtype)
+    total = fold_axes(np.multiply, dtype.type(1 if initial is None else initial), a.astype(dtype, copy=False), axes)
+    return with_kept_axes(total, axes, keepdims, out)
+
+
+@implements(np.any)
+@method(ARRAYS, "any")
+def _any(a: Any, axis: Any = None, out: Any = None, keepdims: Any = False, *, where: Any = True) -> Any:
+    axes = normal_axes(axis, np.ndim(a))
+    return with_kept_axes(fold_axes(np.logical_or, np.False_, masked(a, where, 0), axes), axes, keepdims, out)
+
+
+@implements(np.all)
+@method(ARRAYS, "all")
+def _all(a: Any, axis: Any = None, out: Any = None, keepdims: Any = False, *, where: Any = True) -> Any:
+    axes = normal_axes(axis, np.ndim(a))
+    return with_kept_axes(fold_axes(np.logical_and, np.True_, masked(a, where, 1), axes), axes, keepdims, out)
+
+
+@implements(np.count_nonzero)
+def _count_nonzero(a: Any, axis: Any = None, *, keepdims: Any = False) -> Any:
+    return np.sum(np.asarray(a) != 0, axis, keepdims=keepdims)
