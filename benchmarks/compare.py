@@ -92,7 +92,8 @@ def summarise(table: dict[str, dict[str, dict[str, float]]]) -> None:
             if ratios:
                 mean = statistics.geometric_mean(ratios)
                 print(
-                    f"{family}: adlab runs at {mean:.2f}x the speed of {' or '.join(peers)}, at worst {min(ratios):.2f}x"
+                    f"{family}: adlab runs at {mean:.2f}x the speed of {' or '.join(peers)},",
+                    f"at worst {min(ratios):.2f}x",
                 )
 
 

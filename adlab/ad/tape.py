@@ -119,7 +119,9 @@ class _Planner:
             return math.inf
         if isinstance(value.type, Array):
             # Holding the array keeps all of it alive, but is a little cheaper than taping each element.
-            return size_in_bytes(value.type) + (value.type.element.size - 0.5) * _TRIPS ** min(value.type.rank, 4)
+            return size_in_bytes(value.type) + (value.type.element.size - 0.5) * math.pow(
+                _TRIPS, min(value.type.rank, 4)
+            )
         return size_in_bytes(value.type)
 
     def _is_late_shadow(self, value: Value) -> bool:

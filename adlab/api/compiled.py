@@ -26,7 +26,7 @@ _compiler_lock = threading.RLock()  # Neither the passes' caches nor LLVM's JIT 
 
 @dataclass(frozen=True)
 class CompileReport:
-    """The user's functions that a call typed and differentiated, those that it did not need to, and the time it took."""
+    """The user's functions that a call typed and differentiated, those that it reused, and the time it took."""
 
     compiled: tuple[str, ...]
     reused: tuple[str, ...]
@@ -64,11 +64,14 @@ class CompiledFunction:
         self._versions: list[Version] = []
         self._profile: Profile = {}
 
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        return self._evaluate(args, kwargs).outcome.result
+
     def __repr__(self) -> str:
         return f"<adlab {type(self).__name__.lower()} {getattr(self, '__qualname__', self._function)}>"
 
     def __get__(self, instance: Any, owner: type | None = None) -> Any:
-        return self if instance is None else functools.partial(self, instance)  # type: ignore[arg-type]
+        return self if instance is None else functools.partial(self, instance)
 
     def _call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Call:
         if kwargs and self._argnums and max(self._argnums) >= len(args):
@@ -122,8 +125,7 @@ class CompiledFunction:
 
 
 class Jit(CompiledFunction):
-    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        return self._evaluate(args, kwargs).outcome.result
+    """The compiled primal."""
 
 
 class Gradient(CompiledFunction):

@@ -187,9 +187,8 @@ class _FunctionLowering:
         )
         self._stay_interruptible(op, following, is_short)
         leaving = ([following, *yielded], out.label)
-        out.do(
-            f"br i1 {go_on}, label %{head}, label %{done}{out.module.loop_hints(*_SCALAR_LOOP) if op.attrs.get('cold') else ''}"
-        )
+        hints = out.module.loop_hints(*_SCALAR_LOOP) if op.attrs.get("cold") else ""
+        out.do(f"br i1 {go_on}, label %{head}, label %{done}{hints}")
         phis = zip((trip, *state), _phis(types, [entering, leaving]), strict=True)
         out.lines[phi_line:phi_line] = [f"  {name} = {phi}" for name, phi in phis]
 

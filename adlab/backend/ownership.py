@@ -21,9 +21,9 @@ def stack_buffers(body: Block) -> set[Value]:
     """The small arrays of fixed size that nothing holds on to. LLVM can keep these in registers."""
     small, held = set(), {base_of(result) for result in body.results}
     for op in body.walk():
-        if op.name == "alloc" and None not in (shape := [literal(n) for n in op.args]):
-            if math.prod(shape) * op.result.array.element.size <= _LARGEST_ON_STACK:
-                small.add(op.result)
+        shape = [literal(n) for n in op.args] if op.name == "alloc" else [None]
+        if None not in shape and math.prod(shape) * op.result.array.element.size <= _LARGEST_ON_STACK:
+            small.add(op.result)
         looked_at = (
             op.args[:1] if op.name == "store" else op.args if op.name in _LOOKS_ONLY or op.attrs.get("borrows") else ()
         )

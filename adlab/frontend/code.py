@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import dis
+import itertools
 import linecache
 import types
 import warnings
@@ -83,7 +84,7 @@ class Code:
         if not attribute.startswith("__") or attribute.endswith("__"):
             return attribute
         path = self.name.split(".")
-        classes = [name for name, following in zip(path, path[1:], strict=False) if "<locals>" not in (name, following)]
+        classes = [name for name, following in itertools.pairwise(path) if "<locals>" not in (name, following)]
         return f"_{classes[-1].lstrip('_')}{attribute}" if classes else attribute
 
 
@@ -154,7 +155,7 @@ def _matches(code: types.CodeType, node: ast.AST) -> bool:
     inside = [
         (body.lineno, body.col_offset) <= (p[0], p[2]) and (p[1], p[3]) <= (body.end_lineno, body.end_col_offset)
         for p in places
-    ]  # type: ignore[operator]
+    ]
     return code.co_name == "<lambda>" and (any(inside) or not places)
 
 

@@ -135,7 +135,7 @@ def _entries(cx: Interpreter, mapping: Any) -> Sequence[tuple[Any, Any]]:
 
 
 def _dict(cx: Interpreter, keys: Sequence[ast.expr | None], values: Sequence[ast.expr]) -> Any:
-    entries = {}
+    entries: dict[Any, Any] = {}
     for key, value in zip(keys, values, strict=True):
         if key is None:
             entries.update(_entries(cx, evaluate(cx, value)))

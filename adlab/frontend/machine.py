@@ -289,4 +289,4 @@ def _is_leaf(value: Any) -> bool:
 
 def list_items(value: Any) -> Items | Growable | None:
     """The elements of a list. None for any other value."""
-    return value.fields[ITEMS] if isinstance(value, Obj) and value.cls is list else None  # type: ignore[no-any-return]
+    return value.fields[ITEMS] if isinstance(value, Obj) and value.cls is list else None

@@ -8,7 +8,7 @@ import functools
 import sys
 import types
 from collections import OrderedDict
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, field
 from functools import reduce
 from typing import Any
@@ -82,8 +82,7 @@ def is_constant(value: Any) -> bool:
     return isinstance(value, _CONSTANT_TYPES) or registry.is_constant(value)
 
 
-@functools.lru_cache(maxsize=1024)
-def dissolves(cls: type) -> bool:
+def _dissolves(cls: type) -> bool:
     """Whether an instance is nothing more than its attributes and its Python methods."""
     harmless = ("builtins.object", "abc.ABC", "typing.Generic", "typing.Protocol", "types.SimpleNamespace")
     return all(not is_foreign(base) or f"{base.__module__}.{base.__name__}" in harmless for base in cls.__mro__) and (
@@ -92,6 +91,9 @@ def dissolves(cls: type) -> bool:
             base.__flags__ & (1 << 9) or base in (object, types.SimpleNamespace) for base in cls.__mro__
         )  # Not a C type.
     )
+
+
+dissolves: Callable[[type], bool] = functools.lru_cache(maxsize=1024)(_dissolves)
 
 
 @dataclass(frozen=True)
@@ -286,7 +288,7 @@ def element_template(items: list[Any]) -> Hole | None:
         holes = set(map(number_hole, items))
     if None in holes or len({hole.type for hole in holes if hole}) != 1:
         return None
-    return reduce(join, holes)  # type: ignore[arg-type,return-value]
+    return reduce(join, holes)  # type: ignore[arg-type]
 
 
 def _record_parts(value: Any) -> tuple[Any, ...] | None:

@@ -76,7 +76,9 @@ def as_generator_function(node: Comprehension) -> ast.FunctionDef:
 class Scope:
     def __init__(self, node: FunctionNode) -> None:
         self.node = node
-        self.body = node.body if isinstance(node.body, list) else [ast.copy_location(ast.Return(node.body), node.body)]
+        self.body: list[ast.stmt] = (
+            node.body if isinstance(node.body, list) else [ast.copy_location(ast.Return(node.body), node.body)]
+        )
         nodes = list(own_nodes(self.body))
         self.inner = {
             n: Scope(n if isinstance(n, FunctionNode) else as_generator_function(n))
@@ -121,8 +123,11 @@ class Liveness:
         if isinstance(node, ast.For | ast.While):
             target = bound_names([node.target]) if isinstance(node, ast.For) else set()
             head = (
-                live | jump | self._block(node.orelse, live, jump) | _reads(getattr(node, "test", None) or node.target)
-            )  # type: ignore[union-attr]
+                live
+                | jump
+                | self._block(node.orelse, live, jump)
+                | _reads(node.test if isinstance(node, ast.While) else node.target)
+            )
             head |= self._block(node.body, head, head) - target
             self._block(node.body, head, head)
             self.at_head[node] = head

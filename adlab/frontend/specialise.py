@@ -166,8 +166,9 @@ class Inputs:
         )
 
     def changes(self) -> Iterator[Place | tuple[int, Any]]:
-        fields = [(number, key) for number, obj in enumerate(self.objects) for key in obj.fields]
-        return (at for at in (*self.captures, *fields) if self.current(at) is not self._received.get(at, UNBOUND))
+        every: list[Place | tuple[int, Any]] = [*self.captures]
+        every += [(number, key) for number, obj in enumerate(self.objects) for key in obj.fields]
+        return (at for at in every if self.current(at) is not self._received.get(at, UNBOUND))
 
 
 class _CompiledCaller:

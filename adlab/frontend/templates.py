@@ -7,6 +7,7 @@ branch, into a list, and between Python and compiled code. `Describer` finds a v
 
 from __future__ import annotations
 
+import builtins
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from functools import reduce
@@ -54,7 +55,7 @@ class Hole:
 
     type: Type
     weak: bool = False
-    cls: type = object
+    cls: builtins.type = object
 
 
 @dataclass(frozen=True, slots=True)
@@ -256,7 +257,7 @@ def as_growable(items: Template) -> Grow:
     if isinstance(items, Grow):
         return items
     assert isinstance(items, Parts)
-    return Grow(reduce(join, map(as_element, items.parts), BOTTOM))
+    return Grow(reduce(join, [BOTTOM, *map(as_element, items.parts)]))
 
 
 def as_element(template: Template) -> Template:

@@ -104,7 +104,10 @@ def map_elements(cx: Cx, function: Any, *operands: Any) -> Any:
 def snapshot(
     cx: Cx, value: Any, target: Arr, shape: Shape, order: Sequence[int] | None = None
 ) -> Callable[[list[Value]], Value]:
-    """The elements to store into `target`. They are read first, in case the two overlap; if they do not, fusion drops the copy."""
+    """The elements to store into `target`. They are read first, in case the two overlap.
+
+    Where they cannot, fusion drops the copy.
+    """
     value = as_operand(cx, value)
     if not isinstance(value, Arr):
         scalar = cx.ir(value, target.element)

@@ -19,7 +19,7 @@ from adlab.library.broadcasting import assign, broadcast_shape, element_of, snap
 from adlab.library.containers import checked_index, slice_bounds
 from adlab.library.core import Cx, as_array, build_array, require_writable
 
-_BAD_INDEX = "only integers, slices (`:`), ellipsis (`...`), numpy.newaxis (`None`) and integer or boolean arrays are valid indices"
+_BAD_INDEX = "only integers, slices, `...`, `None` and integer or boolean arrays are valid indices"
 
 
 def _is_integer(item: Any) -> bool:

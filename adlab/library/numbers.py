@@ -18,7 +18,7 @@ from adlab.library.core import Cx, as_integer, as_scalar, is_known
 from adlab.library.kernels import integer_power
 
 NUMBERS = (int, float, complex, np.generic)
-_CHECKED = {np.add: "add", np.subtract: "sub", np.multiply: "mul"}
+_CHECKED: dict[Any, str] = {np.add: "add", np.subtract: "sub", np.multiply: "mul"}
 _KEEPS_BOOL = (np.bitwise_and, np.bitwise_or, np.bitwise_xor)
 foldable(*PYTHON_NUMBERS, *(dtype.type for dtype in SCALARS), round, divmod, pow, operator.index)
 
@@ -29,7 +29,7 @@ def python_arithmetic(cx: Cx, ufunc: np.ufunc, operands: tuple[Any, ...]) -> Any
     type_ = INT if type_ is BOOL and ufunc not in _KEEPS_BOOL else type_
     irs = [cx.ir(operand, type_) for operand in operands]
     if type_ is INT and (ufunc in _CHECKED or ufunc is np.negative):
-        return number(cx.b.op(_CHECKED.get(ufunc, "sub"), *[0, *irs][-2:], checked=True))
+        return number(cx.b.op(_CHECKED.get(ufunc, "sub"), *[cx.ir(0), *irs][-2:], checked=True))
     if ufunc in (np.divide, np.floor_divide, np.remainder):
         cx.check(cx.b.cast(irs[1], BOOL), lambda: ZeroDivisionError("division by zero"))
     if ufunc is np.power and type_.kind != "c":

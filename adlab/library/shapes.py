@@ -237,8 +237,9 @@ def _strides_without_copy(cx: Cx, a: Arr, new: Sequence[Value]) -> tuple[Value, 
     b, shape, strides = cx.b, cx.b.shape(a.ir), cx.b.strides(a.ir)
     old_steps, new_steps = _dense_strides(cx, shape), _dense_strides(cx, new)
     tests, expected = [], as_index(0)
+    boundaries = [*new_steps, as_index(1)]
     for extent, stride, step in reversed(list(zip(shape, strides, old_steps, strict=True))):
-        falls_between = b.op("not", b.all([b.op("ne", step, boundary) for boundary in (*new_steps, 1)]))
+        falls_between = b.op("not", b.all([b.op("ne", step, boundary) for boundary in boundaries]))
         tests.append(b.op("or", b.op("or", b.op("eq", extent, 1), b.op("eq", stride, expected)), falls_between))
         expected = b.select(b.op("eq", extent, 1), expected, b.op("mul", stride, extent))
     offsets = [as_index(0)] * len(new)

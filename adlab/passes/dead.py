@@ -35,8 +35,8 @@ def live_set(body: Block) -> set[Value | Op]:
                 link(inner, op)
             if op.name == "if":
                 needs[op] += op.args
-                for result, *yielded in zip(op.results, *(inner.results for inner in op.blocks), strict=True):
-                    needs[result] += yielded
+                for result, *arms in zip(op.results, *(inner.results for inner in op.blocks), strict=True):
+                    needs[result] += arms
             elif op.name == "for":
                 (inner,) = op.blocks
                 needs[op] += [*op.args[:2], *inner.results[len(op.args) - 2 :]]

@@ -37,7 +37,7 @@ def before_ad(main: Function) -> Function:
     for function, copy in copies.items():
         copy.body = _through(checked(function), _Redirector(copies).run, drop_dead).body
         if (pullback := function.pullback) is not None:
-            copy.pullback = functools.cache(lambda pullback=pullback: before_ad(pullback()))  # type: ignore[misc]
+            copy.pullback = functools.cache(lambda pullback=pullback: before_ad(pullback()))
     for copy in copies.values():
         copy.body = _through(copy, fuse, hoist).body
     return copies[main]

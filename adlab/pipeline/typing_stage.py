@@ -123,9 +123,5 @@ def _as_objective(cx: Interpreter, result: Any, returns: Returns) -> Any:
             tuple: "pass has_aux=True if the first item is the one to differentiate",
         }
         hint = "take `.real` or `abs`" if kind else advice.get(type(result), "does every path end in a `return`?")
-        cx.fail(
-            TypeError(
-                f"a gradient needs a function that returns {returns.value}, not `{python_type(result).__name__}`: {hint}"
-            )
-        )
+        cx.fail(TypeError(f"the function must return {returns.value}, not `{python_type(result).__name__}`: {hint}"))
     return Num(cx.ir(result, kind[0] if kind[0].is_inexact else F64), kind[1]), None

@@ -1,0 +1,137 @@
+"""Code that needs no derivative runs in CPython, once; code that does need one is refused."""
+
+import io
+import json
+import random
+
+import numpy as np
+import pandas as pd
+import pytest
+import scipy.optimize
+
+import adlab
+
+
+def test_print_happens_once(capsys):
+    def loss(x, rng):
+        print(f"x is {x:.1f}", end="!")
+        noise = rng.normal()
+        print("again", int(noise * 0))
+        return x * x + noise
+
+    assert adlab.grad(loss)(3.0, np.random.default_rng(0)) == 6.0
+    assert capsys.readouterr().out == "x is 3.0!again 0\n"
+
+
+def test_random_draws_and_writes_happen_once():
+    def loss(x, rng, counter):
+        total = 0.0
+        for _ in range(4):
+            counter += 1
+            order = np.arange(3)
+            rng.shuffle(order)
+            total += np.sum(x[order] * rng.normal(size=3)) * rng.integers(1, 5)
+        return total
+
+    ours, plain = (np.random.default_rng(1), np.zeros(1)), (np.random.default_rng(1), np.zeros(1))
+    x = np.array([1.0, 2.0, 3.0])
+    value, gradient = adlab.value_and_grad(loss)(x, *ours)
+    assert value == pytest.approx(loss(x, *plain))
+    assert gradient @ x == pytest.approx(value)
+    assert (ours[0].random(), ours[1]) == (plain[0].random(), 4)
+
+
+def test_module_level_random_state():
+    def loss(x):
+        return x * np.random.rand() + x * random.gauss(0, 1) * random.choice([1, 2])
+
+    np.random.seed(0), random.seed(0)
+    want = loss(1.0)
+    np.random.seed(0), random.seed(0)
+    assert adlab.grad(loss)(1.0) == pytest.approx(want)
+
+
+def test_pandas_columns():
+    frame = pd.DataFrame({"t": [1.0, 2.0, 3.0], "y": [2.0, 4.0, 7.0]})
+
+    def loss(slope):
+        residual = slope * frame["t"].to_numpy() - frame.y.values
+        return np.sum(residual**2) / len(frame) + slope * frame["y"].mean()
+
+    assert adlab.grad(loss)(2.0) == pytest.approx(-2 + 13 / 3)
+
+
+def test_active_value_times_a_pandas_column():
+    frame = pd.DataFrame({"t": [1.0, 2.0, 3.0]})
+    assert adlab.grad(lambda a: np.sum((a * frame["t"]) ** 2))(1.0) == pytest.approx(28.0)
+
+
+def test_file_read_and_a_helper_that_cannot_be_compiled(tmp_path):
+    path = tmp_path / "scale.json"
+    path.write_text('{"scale": 2.5}')
+
+    def scale(name):
+        try:
+            with open(name) as file:
+                return json.load(file)["scale"]
+        except OSError:
+            return 1
+
+    gradient = adlab.grad(lambda x, name: x * scale(name))
+    assert gradient(1.0, path) == 2.5
+    path.unlink()
+    assert gradient(1.0, path) == 1.0
+
+
+def test_with_statement_on_a_python_object(tmp_path):
+    def loss(x, path):
+        with open(path, "a") as file:
+            file.write(f"{x}\n")
+        return x * x
+
+    assert adlab.grad(loss)(3.0, tmp_path / "log") == 6.0
+    assert (tmp_path / "log").read_text() == "3.0\n"
+
+
+def test_loop_over_a_python_iterator():
+    def loss(x, lines):
+        return sum(x ** float(line) for line in lines)
+
+    assert adlab.grad(loss)(2.0, io.StringIO("1\n2\n3\n")) == pytest.approx(1 + 4 + 12)
+
+
+def test_solver_on_constants_runs_but_on_inputs_is_refused():
+    def loss(x, c):
+        return x * scipy.optimize.brentq(lambda t: t * t - c, 0, 9)
+
+    assert adlab.grad(loss)(1.0, 4.0) == pytest.approx(2.0)
+    with pytest.raises(adlab.CompileError, match=r"(?s)brentq.*depends on `c`"):
+        adlab.grad(loss, 1)(1.0, 4.0)
+
+
+def test_value_passed_through_a_python_object_is_not_silently_constant():
+    def loss(x, buffer):
+        buffer.write(str(x))
+        return float(buffer.getvalue())
+
+    with pytest.raises(adlab.CompileError):
+        adlab.grad(loss)(2.0, io.StringIO())
+
+
+STASH = np.zeros(1)
+
+
+def read_stash():
+    try:
+        return STASH[0]
+    finally:
+        pass
+
+
+def test_global_read_by_uncompiled_code_is_not_silently_constant():
+    def loss(x):
+        STASH[0] = x
+        return read_stash()
+
+    with pytest.raises(adlab.CompileError, match="try"):
+        adlab.grad(loss)(2.0)
