@@ -99,16 +99,17 @@ def call_library(
     cx: Interpreter, original: Any, implementation: Any, args: Sequence[Any], kwargs: dict[str, Any]
 ) -> Any:
     """What the library cannot do for these arguments, Python may, if no derivative is needed."""
+    values = (*args, *kwargs.values())
+    splits = getattr(implementation, "splits", not cx.in_library)
+    if splits and (either := _first_either(values)) is not None:
+        return _split_call(cx, either, args, kwargs, lambda a, k: call(cx, original, a, k))
+    if any(isinstance(arg, Opaque | Obj) for arg in args) and _dispatches_on_type(original):
+        result = _on_foreign_arrays(cx, original, args, kwargs)
+        if result is not NotImplemented:
+            return result
     if cx.in_library:
         return call(cx, implementation, args, kwargs)
-    values = (*args, *kwargs.values())
-    if (either := _first_either(values)) is not None and getattr(implementation, "splits", True):
-        return _split_call(cx, either, args, kwargs, lambda a, k: call_library(cx, original, implementation, a, k))
-    site = cx.b.site
-    home = getattr(original, "__objclass__", None) or getattr(original, "__self__", None) or original
-    is_numpy = isinstance(home, np.ufunc) or str(
-        getattr(home, "__module__", None) or getattr(home, "__name__", "")
-    ).startswith(("numpy", "scipy"))
+    site, is_numpy = cx.b.site, _is_numpy(original)
     if site.library_call is None and (is_numpy or any(isinstance(value, Arr) for value in values)):
         cx.b.site = replace(site, library_call=LibraryCall(name_of(original)))
     try:
@@ -116,15 +117,40 @@ def call_library(
             return call(cx, implementation, args, kwargs)
     except CompileError as error:
         # An error inside the user's own code, reached through the library, is not the library's.
-        if (
-            error.callers
-            or error.at not in (None, site.span)
-            or not (is_numpy or any(isinstance(v, Opaque | Deferred) for v in values))
-        ):
+        is_own = not error.callers and error.at in (None, site.span)
+        if not (is_own and (is_numpy or any(isinstance(value, Opaque | Deferred) for value in values))):
             raise
         return call_python(cx, original, args, kwargs, error)
     finally:
         cx.b.site = site
+
+
+def _is_numpy(function: Any) -> bool:
+    home = getattr(function, "__objclass__", None) or getattr(function, "__self__", None) or function
+    module = getattr(home, "__module__", None) or getattr(home, "__name__", "")
+    return isinstance(home, np.ufunc) or str(module).startswith(("numpy", "scipy"))
+
+
+def _dispatches_on_type(function: Any) -> bool:
+    """Whether an argument such as a masked array or a pandas column can change what the function means."""
+    if getattr(function, "__module__", None) == "_operator":
+        return not function.__name__.endswith(("item", "is_", "is_not", "contains", "truth", "not_"))
+    return isinstance(function, np.ufunc | type(np.sum))
+
+
+def _on_foreign_arrays(cx: Interpreter, function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+    if not all(isinstance(arg, Opaque) or is_static(arg) for arg in args):
+        wrappers = [registry.stand_in(arg.cls) if isinstance(arg, Opaque) else None for arg in args]
+        args = [arg if wrapper is None else cx.call(wrapper, arg) for arg, wrapper in zip(args, wrappers, strict=True)]
+    for arg in args:
+        if isinstance(arg, Opaque) and hasattr(arg.cls, "__array__"):
+            hint = "convert it to a plain array first, with `np.asarray`, `.to_numpy()` or `.filled()`"
+            problem = f"adlab cannot differentiate through a `{arg.cls.__name__}`"
+            return call_python(cx, function, args, kwargs, CompileError(problem, hint=hint))
+    wrapped = next((arg for arg in args if isinstance(arg, Obj) and registry.is_stand_in(arg.cls)), None)
+    if wrapped is None:
+        return NotImplemented
+    return cx.call(cx.special_method(wrapped, "__apply__"), function, *args, **kwargs)
 
 
 def _call_intrinsic(cx: Interpreter, function: registry.Intrinsic, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:

@@ -177,7 +177,9 @@ def special_method(cx: Interpreter, value: Any, name: str) -> Any:
     cls = python_type(value)
     if isinstance(value, Opaque | Deferred):
         return None
-    if (entry := registry.member_of(cls, name)) is not None and (is_foreign(cls) or not _user_defines(cls, name)):
+    if (entry := registry.member_of(cls, name)) is not None and not (
+        isinstance(value, Obj | tuple) and _user_defines(cls, name)
+    ):
         return Bound(entry[0], value)
     if is_foreign(cls) or not isinstance(value, Obj | tuple):
         return None
@@ -186,7 +188,7 @@ def special_method(cx: Interpreter, value: Any, name: str) -> Any:
 
 
 def _user_defines(cls: type, name: str) -> bool:
-    return isinstance(class_attribute(cls, name), types.FunctionType)
+    return not is_foreign(cls) and isinstance(class_attribute(cls, name), types.FunctionType)
 
 
 def set_attribute(cx: Interpreter, target: Any, name: str, value: Any) -> None:

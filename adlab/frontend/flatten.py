@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from adlab.frontend.heap import Heap
+from adlab.frontend.signals import Restart
 from adlab.frontend.templates import (
     BOTTOM,
     Again,
@@ -96,7 +97,11 @@ class Flattener:
 
     def _flatten_union(self, template: Union, value: Any) -> list[Value]:
         given = value.variants if isinstance(value, Either) else (value,)
-        positions = [_position(template, variant) for variant in given]
+        # Only an `Either`'s own description can have two variants of a family, or refer back to an object.
+        is_own = len(set(map(family, template.variants))) < len(template.variants) or any(
+            isinstance(v, Again) for v in template.variants
+        )
+        positions = list(range(len(given))) if is_own else [_position(template, variant) for variant in given]
         tag: Value = (
             value.tag
             if isinstance(value, Either) and positions == list(range(len(given)))
@@ -123,10 +128,7 @@ class Flattener:
             if same_tags and [ir.type for ir in items.lists] == types:
                 return Growable(template.element, items.lists, template.shared)
             if items.shared:
-                raise CompileError(
-                    "this changes what kind of value a list inside another list holds",
-                    hint="fill the inner lists with the final kind from the start, such as 0.0 in place of 0",
-                )
+                raise Restart.widening(items.element, template.element)
         new = Growable(template.element, tuple(self._undefined(type_) for type_ in types), template.shared)
         if not isinstance(items, Growable):
             for value in items.values:
@@ -151,10 +153,8 @@ class Flattener:
 def _position(template: Union, value: Any) -> int:
     families = [family(variant) for variant in template.variants]
     if isinstance(value, Obj):
-        by_identity, by_value = Known.of(value), (Fresh, value.cls, tuple(value.fields))
-        if by_identity in families or by_value in families:
-            return families.index(by_identity if by_identity in families else by_value)
-        return next(k for k, variant in enumerate(template.variants) if isinstance(variant, Again))
+        by_identity = Known.of(value)
+        return families.index(by_identity if by_identity in families else (Fresh, value.cls, tuple(value.fields)))
     return families.index(family(Describer(since=2**62).describe(value)))
 
 

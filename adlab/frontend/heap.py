@@ -6,8 +6,8 @@ import types
 from dataclasses import dataclass
 from typing import Any
 
+from adlab.frontend.signals import Restart
 from adlab.frontend.values import CONTENT, ITEMS, UNBOUND, Items, Obj
-from adlab.ir.errors import CompileError
 
 Location = tuple[Obj, Any]
 
@@ -36,10 +36,7 @@ class Heap:
 
     def write(self, obj: Obj, key: Any, value: Any) -> None:
         if obj.frozen:
-            raise CompileError(
-                f"this changes a `{obj.cls.__name__}` that a growing list, a loop or a branch holds a copy of",
-                hint="build a new object instead, or keep the changing numbers in an array",
-            )
+            raise Restart.keeping_objects(obj.cls)
         old = obj.fields.get(key, UNBOUND)
         self._journal.append((obj, key, old))
         if old is UNBOUND:

@@ -10,12 +10,23 @@ from typing import Any, NoReturn
 
 from adlab.frontend.flatten import Flattener
 from adlab.frontend.heap import Heap, Location, Mark, read
-from adlab.frontend.signals import Diverged, NeedsStatic, Unroll, roots_of
-from adlab.frontend.templates import Describer, Grow, Template, as_hole, family, hole_types, join, loosen
+from adlab.frontend.signals import LESSONS, Diverged, NeedsStatic, Unroll, roots_of
+from adlab.frontend.templates import (
+    Describer,
+    Grow,
+    Template,
+    as_hole,
+    copies_objects,
+    family,
+    hole_types,
+    join,
+    loosen,
+)
 from adlab.frontend.values import ITEMS, Dynamic, Either, Growable, Items, Obj, ir_values, number_type
 from adlab.ir.builder import Builder
 from adlab.ir.core import Block, Const, Value, literal
 from adlab.ir.errors import CompileError
+from adlab.ir.ops import FOREVER
 from adlab.ir.types import BOOL, INT, Scalar
 
 _MOST_WIDENINGS = 10
@@ -215,6 +226,8 @@ class Machine(Flattener):
             }
             if can_unroll and any(isinstance(t, Grow) and isinstance(read(at), Items) for at, t in joined.items()):
                 raise Unroll
+            if LESSONS.get().keeps_objects and any(isinstance(t, Grow) and copies_objects(t) for t in joined.values()):
+                self._insist_on_unrolling(start, stop)
             if self._regrow_older_lists(locations, list(joined.values())):
                 carried = {at: template for at, template in carried.items() if family(template) is not Items}
             elif all(joined[at] == carried.get(at, old) for at, old in zip(locations, before, strict=True)):
@@ -228,6 +241,15 @@ class Machine(Flattener):
                 "a value changes its structure on every trip of this loop", hint="collect the parts in a list"
             )
         self._emit_loop(start, stop, step, carried, outcome)
+
+    def _insist_on_unrolling(self, start: Value, stop: Value) -> None:
+        """A `while` loop cannot, and goes on storing copies."""
+        problem = "objects that are changed later are put in a list by a loop whose length is not known when compiling"
+        error = CompileError(problem, at=self.b.site.span, hint="keep the changing numbers in arrays")
+        if not (isinstance(start, Const) and isinstance(stop, Const)):
+            raise NeedsStatic([start, stop], error)
+        if literal(stop) != FOREVER:
+            raise Unroll(NeedsStatic([], error))
 
     def _run_trip(
         self,
@@ -248,7 +270,7 @@ class Machine(Flattener):
             self._assign(list(carried), list(carried.values()), iter(block.params[1:]))
             return body(counter)
 
-        is_static = isinstance(start, Const) and isinstance(stop, Const)
+        is_static = isinstance(start, Const) and isinstance(stop, Const) and stop.value != FOREVER
         outer = self.unrollable
         self.unrollable = [*outer, counter] if can_unroll else outer
         try:

@@ -20,6 +20,7 @@ _members: dict[tuple[Any, str], tuple[Any, bool]] = {}
 _foldable: set[Any] = set()
 _waiting: dict[str, str] = {}
 _static_types: set[type] = set()
+_stand_ins: dict[type, Any] = {}
 
 
 class Intrinsic:
@@ -79,6 +80,25 @@ def foldable(*functions: Any) -> None:
 def constants(*classes: type) -> None:
     """Instances of these never change, and so are static: `np.r_`, or `scipy.stats.norm`."""
     _static_types.update(classes)
+
+
+def stands_in_for(cls: type) -> Callable[[F], F]:
+    """When a Python object of this class meets compiled numbers, it is wrapped in the decorated class,
+    whose `__apply__(function, *args, **kwargs)` then takes over operators and NumPy's functions."""
+
+    def register(wrapper: F) -> F:
+        _stand_ins[cls] = wrapper
+        return wrapper
+
+    return register
+
+
+def stand_in(cls: type) -> Any:
+    return _stand_ins.get(cls)
+
+
+def is_stand_in(cls: type) -> bool:
+    return cls in _stand_ins.values()
 
 
 def load_with(trigger: str, module: str) -> None:

@@ -3,6 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from typing import Any
 
 from adlab.ir.core import Const, Value
 from adlab.ir.errors import CompileError
@@ -14,6 +17,40 @@ class Diverged(Exception):
 
 class Unroll(Exception):
     """The innermost loop of static length cannot stay a loop."""
+
+
+@dataclass
+class Lessons:
+    """What earlier attempts at this program found out too late to act on."""
+
+    wider: dict[Any, Any] = field(default_factory=dict)
+    """For lists inside lists: the element template to use in place of each one that proved too narrow."""
+    keeps_objects: bool = False
+    """Loops that fill a list with objects must unroll, because the objects are changed afterwards."""
+
+
+LESSONS: ContextVar[Lessons] = ContextVar("lessons")
+
+
+class Restart(Exception):
+    """There is a new lesson, so compile the program again. With none to learn, the user gets an error."""
+
+    @staticmethod
+    def widening(narrow: Any, wide: Any) -> Exception:
+        wider = LESSONS.get().wider
+        if wider.get(narrow) == wide:
+            problem = "this changes what kind of value a list inside another list holds"
+            return CompileError(problem, hint="fill the inner lists with the final kind from the start")
+        wider[narrow] = wide
+        return Restart()
+
+    @staticmethod
+    def keeping_objects(cls: type) -> Exception:
+        if LESSONS.get().keeps_objects:
+            problem = f"this changes a `{cls.__name__}` that a growing list, a loop or a branch holds a copy of"
+            return CompileError(problem, hint="build a new object instead, or keep the changing numbers in an array")
+        LESSONS.get().keeps_objects = True
+        return Restart()
 
 
 class NeedsStatic(Exception):

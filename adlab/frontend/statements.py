@@ -38,7 +38,6 @@ _WITHOUT_EFFECT = (np.errstate, warnings.catch_warnings)  # Compiled code gives 
 _UNSUPPORTED = {
     ast.Try: ("`try`", "test for the failure beforehand with `if`, or catch it outside the function"),
     ast.ClassDef: ("a class definition inside a function", "define the class outside the function"),
-    ast.With: ("this `with` statement", "put the `with` outside the function"),
 }
 
 
@@ -158,8 +157,8 @@ def _execute(cx: Interpreter, node: ast.stmt) -> None:
             for decorator in reversed(decorators):
                 function = cx.call(decorator, function)
             cx.store_name(node.name, function)
-        case ast.With(items, body) if all(_has_no_effect(cx, item) for item in items):
-            run_block(cx, body)
+        case ast.With(items, body):
+            _with(cx, [item for item in items if not _has_no_effect(cx, item)], body)
         case ast.Match(subject, cases):
             _match(cx, evaluate(cx, subject), cases, node)
         case ast.Import() | ast.ImportFrom():
@@ -318,10 +317,25 @@ def _has_no_effect(cx: Interpreter, item: ast.withitem) -> bool:
     call = item.context_expr
     if not isinstance(call, ast.Call) or item.optional_vars is not None:
         return False
-    raises = any(
-        isinstance(keyword.value, ast.Constant) and keyword.value.value == "raise" for keyword in call.keywords
-    )
-    return not raises and any(evaluate(cx, call.func) is manager for manager in _WITHOUT_EFFECT)
+    if not any(evaluate(cx, call.func) is manager for manager in _WITHOUT_EFFECT):
+        return False
+    if any(isinstance(keyword.value, ast.Constant) and keyword.value.value == "raise" for keyword in call.keywords):
+        raise CompileError("compiled code cannot raise on a floating-point warning", hint="test with `np.isfinite`")
+    return True
+
+
+def _with(cx: Interpreter, items: Sequence[ast.withitem], body: Sequence[ast.stmt]) -> None:
+    """An exception leaves compiled code at once, so `__exit__` runs only when the body ends without one."""
+    managers = []
+    for item in items:
+        managers.append(evaluate(cx, item.context_expr))
+        entered = cx.call(cx.get_attribute(managers[-1], "__enter__"))
+        if item.optional_vars is not None:
+            assign(cx, item.optional_vars, entered)
+    run_block(cx, body)
+    for manager in reversed(managers):
+        cx.unused_call = cx.b.site.span
+        cx.call(cx.get_attribute(manager, "__exit__"), None, None, None)
 
 
 def _import(cx: Interpreter, node: ast.Import | ast.ImportFrom) -> None:

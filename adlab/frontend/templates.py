@@ -15,6 +15,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from adlab.frontend.signals import LESSONS
 from adlab.frontend.values import (
     NOTHING,
     Arr,
@@ -30,7 +31,7 @@ from adlab.frontend.values import (
     promote,
 )
 from adlab.ir.errors import CompileError
-from adlab.ir.types import F64, INT, Array, List, Scalar, Type
+from adlab.ir.types import INT, Array, List, Scalar, Type
 
 _BY_VALUE = (int, str, bytes, range, frozenset, np.dtype)
 
@@ -268,13 +269,31 @@ def as_element(template: Template) -> Template:
     if isinstance(template, Hole) and isinstance(template.type, Array):
         return Hole(Array.strided(template.type.element, template.type.rank, template.type.writable))
     if family(template) is Items:
-        element = as_growable(template).element
-        return Grow(Hole(F64, weak=True) if element == BOTTOM else element, shared=True)
+        element, wider = as_growable(template).element, LESSONS.get().wider
+        while element in wider:
+            element = wider[element]
+        return Grow(element, shared=True)
     if isinstance(template, Union):
         return reduce(join, map(as_element, template.variants))
     if isinstance(template, Fresh):
         return Fresh(template.cls, template.keys, tuple(map(as_element, template.parts)), frozen=True)
     return Parts(template.kind, tuple(map(as_element, template.parts))) if isinstance(template, Parts) else template
+
+
+def copies_objects(template: Template) -> bool:
+    """Whether it holds mutable objects by value."""
+    if isinstance(template, Grow):
+        return copies_objects(template.element)
+    if isinstance(template, Fresh) and template.cls is not list and not is_immutable_instance(template.cls):
+        return True
+    inner = (
+        template.parts
+        if isinstance(template, Parts | Fresh)
+        else template.variants
+        if isinstance(template, Union)
+        else ()
+    )
+    return any(map(copies_objects, inner))
 
 
 def hole_types(template: Template) -> list[Type]:

@@ -4,9 +4,11 @@ Importing a module registers what it implements; see `adlab.frontend.registry`. 
 the few primitives that the rest is written on.
 """
 
+from adlab.frontend import registry
 from adlab.library import (  # noqa: F401
     builtin_functions,
     choosing,
+    collection_types,
     complex_kernels,
     containers,
     creation,
@@ -29,3 +31,5 @@ from adlab.library import (  # noqa: F401
     sorting,
     views,
 )
+
+registry.load_with("pandas", "adlab.library.pandas_columns")

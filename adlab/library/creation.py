@@ -9,7 +9,7 @@ import numpy as np
 
 from adlab.frontend.host import call_python
 from adlab.frontend.machine import list_items
-from adlab.frontend.registry import implements, intrinsic, method
+from adlab.frontend.registry import Intrinsic, implements, intrinsic, method
 from adlab.frontend.templates import Describer, Fresh, Grow, Hole, Known, Parts, Template, Union, as_hole
 from adlab.frontend.values import Arr, Growable, Items, Num, Opaque, Range, number_type, promote, python_type
 from adlab.ir.errors import CompileError
@@ -139,11 +139,10 @@ def _from_nested(cx: Cx, data: Any, dtype: Any) -> Any:
     if (custom := cx.special_method(data, "__array__")) is not None:
         return cx.call(np.array, cx.call(custom), dtype)
     if isinstance(data, Opaque):
-        if issubclass(data.cls, np.ndarray):
-            raise CompileError(
-                f"a `{data.cls.__name__}` is not a plain array of numbers", hint="convert it outside the function"
-            )
-        return call_python(cx, np.array, [data, dtype], {})
+        array = call_python(cx, np.array, [data, dtype], {})
+        if isinstance(array, Opaque):
+            raise CompileError(f"this `{data.cls.__name__}` does not hold plain numbers", hint="convert it to floats")
+        return array
     leaves = _leaves(_Reader(0).describe(data))
     if len({depth for _, depth in leaves}) > 1:
         cx.fail(ValueError(_RAGGED))
@@ -197,14 +196,18 @@ def _converted(cx: Cx, a: Arr, dtype: Any, order: tuple[int, ...]) -> Arr:
     return build_array(cx, shape, lambda index: Num(cx.ir(element_of(cx, a, shape, index), element), False), order)
 
 
+_is_compiled = Intrinsic(lambda cx, value: isinstance(value, Arr))
+
+
 @implements(np.array)
 def _array(
     object: Any, dtype: Any = None, *, copy: Any = True, order: Any = "K", subok: Any = False, ndmin: Any = 0
 ) -> Any:
-    a = object if isinstance(object, np.ndarray) else _from_nested(object, dtype)
+    is_plain = _is_compiled(object)
+    a = object if is_plain else _from_nested(object, dtype)
     dtype = a.dtype if dtype is None else np.dtype(dtype)
     fits = order is None or order in "KA" or (a.flags.c_contiguous if order == "C" else a.flags.f_contiguous)
-    if (copy and isinstance(object, np.ndarray)) or dtype != a.dtype or not fits:
+    if (copy and is_plain) or dtype != a.dtype or not fits:
         a = _converted(a, dtype, axis_order(order, a.ndim, a))
     return a[(None,) * (ndmin - a.ndim)] if ndmin > a.ndim else a
 

@@ -11,7 +11,7 @@ import adlab.library  # noqa: F401
 from adlab.frontend.host import Profile, name_of
 from adlab.frontend.interpreter import Interpreter
 from adlab.frontend.outside import Place, PythonDescriber
-from adlab.frontend.signals import NeedsStatic
+from adlab.frontend.signals import LESSONS, Lessons, NeedsStatic, Restart
 from adlab.frontend.specialise import Specialisation, Specialiser
 from adlab.frontend.templates import Known, Parts, Template
 from adlab.frontend.values import Arr, Either, Num, Opaque, number_type, python_type
@@ -87,12 +87,15 @@ def type_call(call: Call, returns: Returns, profile: Profile) -> TypedCall:
 
     pins: frozenset[int] = frozenset()
     specialiser = Specialiser(Interpreter, profile)
+    LESSONS.set(Lessons())
     while True:
         try:
             template = Arguments(call, pins).template
             name = name_of(call.function).rpartition("<locals>.")[2].strip("<>")
             made = specialiser.specialise(name, template, lambda pins=pins: Arguments(call, pins), run)  # type: ignore[misc]
             return TypedCall(made, pins, specialiser.in_order)
+        except Restart:
+            continue
         except NeedsStatic as need:
             if need.pins <= pins:
                 raise need.error from None

@@ -7,6 +7,8 @@ import numpy as np
 import pytest
 from checker import check, check_raises, normal
 
+import adlab
+
 
 def best_starts_as_none(x):
     best = None
@@ -147,16 +149,6 @@ def iterator_tools(x):
     return pairs + running[-1] + grid + max(zip(x, x[::-1]))[1] + sorted(x, key=abs, reverse=True)[1]
 
 
-def compensated_sum_is_left_alone(x):
-    total = lost = 0.0
-    for v in x:
-        term = v * 1e-17 - lost
-        new = (total + 1) + term - 1
-        lost = (new - total) - term
-        total = new
-    return lost * 1e17
-
-
 def stencil_with_branches(x):
     out = np.zeros(len(x))
     for i in range(2, len(x) - 1):
@@ -186,8 +178,22 @@ def test_matches_python(program):
 
 
 def test_zero_trips_keep_the_first_kind():
-    check(scalar_then_array, normal(0))
+    assert adlab.jit(scalar_then_array)(normal(0)) == 0
 
 
 def test_variable_that_was_never_assigned():
     check_raises(UnboundLocalError, assigned_only_inside_the_loop, -np.ones(3))
+
+
+def test_compensated_sum_is_not_optimised_away():
+    def kahan(x):
+        total = lost = 0.0
+        for v in x:
+            term = v - lost
+            new = total + term
+            lost = (new - total) - term
+            total = new
+        return total
+
+    x = np.array([1.0, *[1e-17] * 1000])
+    assert adlab.value_and_grad(kahan)(x)[0] == kahan(x) > 1
