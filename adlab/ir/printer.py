@@ -1,22 +1,19 @@
-"""Prints IR so that it reads like Python, under the user's names.
-
-An unnamed value that is used once is written where it is used. The values that a loop carries,
-or that a branch yields, appear as assignments at the end of the block.
-"""
+"""Prints IR so that it reads like Python, under the user's names."""
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
-from adlab.ir.core import Block, Const, Function, Op, Value, literal
-from adlab.ir.ops import FOREVER, PURE, SCALAR_OPS, may_write
-from adlab.ir.types import BOOL
+from adlab.ir.core import Const, Function, Op, Role, Value, base_of, literal
+from adlab.ir.ops import FOREVER, SCALAR_OPS
+from adlab.ir.statements import TRANSPARENT, Outline, Statement
+from adlab.ir.types import BOOL, Array
+from adlab.ir.variables import name_variables
 
 _ATOM, _UNARY = 10, 8
 _PRECEDENCE = {"*": 7, "/": 7, "//": 7, "%": 7, "+": 6, "-": 6, "<<": 5, ">>": 5, "&": 4, "^": 3, "|": 2}
-_TRANSPARENT = ("index", "spread")
+_OPPOSITES = {"eq": "!=", "ne": "=="}  # The orderings have none, because of NaN.
 
 
 @dataclass(frozen=True)
@@ -30,135 +27,134 @@ class Line:
 
 
 class Listing:
-    """The lines of one function, and the name that each value has in them."""
+    """The lines of one function, and the name that each value has in them. `hints` suggest names."""
 
-    def __init__(self, function: Function, types: bool = False) -> None:
+    def __init__(self, function: Function, types: bool = False, hints: Mapping[Value, str] | None = None) -> None:
         self.lines: list[Line] = []
-        self.names: dict[Value, str] = {}
         self._types = types
-        self._taken: set[str] = set()
-        self._inline: set[Value] = set()
+        self._outline = Outline(function)
+        self.names = name_variables(self._outline, lambda value: (hints or {}).get(value) or _hint(value))
+        self._declared: set[tuple[str, str]] = set()
         self._shown: list[Op] = []
+        self._longest_operand: int | None = None
         body = function.body
-        self._uses = Counter([*body.results, *(value for op in body.ops for value in op.uses())])
-        self._choose_inline(body)
-        params = ", ".join(f"{self.name(p)}: {p.type}" if types else self.name(p) for p in body.params)
         returns = f" -> {', '.join(str(r.type) for r in body.results) or None}" if types else ""
-        self._add(0, f"def {function.name}({params}){returns}:", None, body.params)
-        self._ops(body, 1)
-        self._add(1, f"return {self._list(body.results)}".rstrip(), None)
+        self._add(0, f"def {function.name}({', '.join(map(self._declare, body.params))}){returns}:", None, body.params)
+        self._suite(self._outline.body, 1)
+        if body.results or len(self.lines) == 1:
+            self._add(1, f"return {self._list(body.results)}".rstrip(), None)
 
     def text(self, comment: Callable[[Line], str] = lambda _: "") -> str:
         rows = [("    " * line.depth + line.text, comment(line)) for line in self.lines]
         width = min(60, max((len(code) for code, remark in rows if remark), default=0))
         return "\n".join(f"{code:{width}}  # {remark}" if remark else code for code, remark in rows)
 
-    def name(self, value: Value) -> str:
-        if value not in self.names:
-            stem, count = value.name or "t", 0 if value.name else 1
-            while (name := f"{stem}{'_' if value.name else ''}{count}" if count else stem) in self._taken:
-                count += 1
-            self._taken.add(name)
-            self.names[value] = name
-        return self.names[value]
-
-    def _choose_inline(self, block: Block) -> None:
-        waiting: dict[Value, bool] = {}  # Whether the value's expression reads memory.
-        for op in block.ops:
-            reads = op.name in ("load", "length")
-            for arg in op.args:
-                if arg in waiting:
-                    self._inline.add(arg)
-                    reads |= waiting.pop(arg)
-            for inner in op.blocks:
-                self._choose_inline(inner)
-            if may_write(op):
-                waiting = {value: False for value, in_memory in waiting.items() if not in_memory}
-            if op.name in PURE or op.name in ("load", "length"):
-                result = op.result
-                if (op.name in _TRANSPARENT or (op.name in ("dim", "stride") and not result.name)) and self._uses[
-                    result
-                ]:
-                    self._inline.update(op.results)
-                elif self._uses[result] == 1 and (not result.name or result in block.results):
-                    waiting[result] = reads
-        self._inline.update(result for result in block.results if result in waiting)
+    def brief(self, subject: Op | Value, longest_operand: int = 14) -> str:
+        """An op's expression, or what stands for a value, with long operands left out."""
+        self._longest_operand = longest_operand
+        if isinstance(subject, Value):
+            op = subject.op if subject in self._outline.inline else None
+            text = self._expression(op)[0] if op else self._operand(subject)
+        else:
+            text = self._header(subject) if subject.blocks else self._expression(subject)[0]
+        self._longest_operand, self._shown = None, []
+        return text
 
     def _add(self, depth: int, text: str, op: Op | None, defines: Sequence[Value] = ()) -> None:
         self.lines.append(Line(depth, text, (*self._shown, *([op] if op else [])), tuple(defines)))
         self._shown = []
 
-    def _ops(self, block: Block, depth: int) -> None:
-        for op in block.ops:
-            if op.blocks:
-                {"if": self._if, "for": self._for, "tabulate": self._tabulate}[op.name](op, depth)
-            elif not (op.results and op.results[0] in self._inline):
-                text = self._expression(op)[0]
-                self._add(depth, self._targets(op.results) + text, op, op.results)
+    def _declare(self, value: Value) -> str:
+        """The name, with its type when that is news."""
+        declaration = self.names[value], str(value.type)
+        if not self._types or declaration in self._declared:
+            return self.names[value]
+        self._declared.add(declaration)
+        return ": ".join(declaration)
 
     def _targets(self, values: Sequence[Value]) -> str:
-        if self._types and len(values) == 1:
-            return f"{self.name(values[0])}: {values[0].type} = "
-        return f"{', '.join(map(self.name, values))} = " if values else ""
+        names = [self._declare(values[0])] if len(values) == 1 else [self.names[value] for value in values]
+        return f"{', '.join(names)} = " if values else ""
 
-    def _assign(self, targets: Sequence[Value], values: Sequence[Value], depth: int) -> None:
-        pairs = [(t, v) for t, v in zip(targets, values, strict=True) if self.names.get(v) != self.name(t)]
-        # One assignment to a line, unless a later one reads what an earlier one sets.
-        later_reads = (self._reads(value) & {t for t, _ in pairs[:k]} for k, (_, value) in enumerate(pairs))
-        for group in [pairs] if any(later_reads) else [[pair] for pair in pairs]:
-            left = [target for target, _ in group]
-            self._add(depth, self._targets(left) + self._list([value for _, value in group]), None, left)
+    def _suite(self, suite: list[Statement], depth: int) -> None:
+        for statement in suite:
+            op = statement.op
+            if op is None:
+                self._assign(statement, depth)
+            elif op.blocks:
+                {"if": self._if, "for": self._for, "tabulate": self._tabulate}[op.name](op, statement, depth)
+            elif len(op.results) == 1:
+                self._set(op.result, op, depth)
+            else:
+                self._add(depth, self._targets(op.results) + self._expression(op)[0], op, op.results)
 
-    def _reads(self, value: Value) -> set[Value]:
-        if value in self._inline and value.op is not None:
-            return set().union(*map(self._reads, value.op.args))
-        return {value}
-
-    def _suite(self, block: Block, targets: Sequence[Value], depth: int) -> None:
-        before = len(self.lines)
-        self._ops(block, depth)
-        self._assign(targets, block.results[: len(targets)], depth)
-        if len(self.lines) == before:
-            self._add(depth, "pass", None)
-
-    def _if(self, op: Op, depth: int) -> None:
-        then, otherwise = op.blocks
-        self._add(depth, f"if {self._operand(op.args[0])}:", op)
-        self._suite(then, op.results, depth + 1)
-        if otherwise.ops or op.results:
-            self._add(depth, "else:", op)
-            self._suite(otherwise, op.results, depth + 1)
-
-    def _for(self, op: Op, depth: int) -> None:
-        (body,) = op.blocks
-        counter, *carried = body.params
-        start, stop, *inits = op.args
-        self._assign(carried, inits, depth)
-        self.names.update(zip(op.results, map(self.name, carried), strict=False))
-        step = op.attrs["step"]
-        if literal(stop) == FOREVER:
-            header = f"for {self.name(counter)} in count():" if self._uses[counter] else "while True:"
+    def _set(self, target: Value, op: Op, depth: int) -> None:
+        symbol = SCALAR_OPS[op.name].symbol if op.name in SCALAR_OPS and len(op.args) == 2 else ""
+        if symbol in _PRECEDENCE and self.names.get(op.args[0]) == self.names[target]:
+            self._add(depth, f"{self.names[target]} {symbol}= {self._operand(op.args[1])}", op, [target])
         else:
-            bounds = self._list([stop] if literal(start) == 0 and step == 1 else [start, stop])
-            trips = f"range({bounds}{'' if step == 1 else f', {step}'})"
-            header = f"for {self.name(counter)} in {f'reversed({trips})' if op.attrs['reverse'] else trips}:"
-        self._add(depth, header, op, [counter])
-        if not op.attrs["breaks"]:
-            self._suite(body, carried, depth + 1)
-            return
-        go_on, end = Value(BOOL, "go_on"), op.results[-1]
-        self._suite(body, [*carried, go_on], depth + 1)
-        self._add(depth + 1, f"if not {self.name(go_on)}: break", op)
-        if self._uses[end]:
-            self._add(depth, f"{self.name(end)} = where the loop stopped", op, [end])
+            self._add(depth, self._targets([target]) + self._expression(op)[0], op, [target])
 
-    def _tabulate(self, op: Op, depth: int) -> None:
+    def _assign(self, statement: Statement, depth: int) -> None:
+        """One assignment to a line, in an order in which none spoils another; the rest all at once."""
+        pairs = zip(statement.targets, statement.operands, strict=True)
+        waiting = {target: value for target, value in pairs if self.names.get(value) != self.names[target]}
+        reads = {target: {self.names[v] for v in self._outline.reads([value])} for target, value in waiting.items()}
+        while target := next(
+            (t for t in waiting if not any(self.names[t] in reads[other] for other in waiting if other is not t)), None
+        ):
+            value = waiting.pop(target)
+            if value in self._outline.inline and value.op is not None:
+                self._set(target, value.op, depth)
+            else:
+                self._add(depth, self._targets([target]) + self._operand(value), None, [target])
+        if waiting:
+            self._add(depth, self._targets([*waiting]) + self._list([*waiting.values()]), None, [*waiting])
+
+    def _indented(self, suite: list[Statement], depth: int) -> bool:
+        before = len(self.lines)
+        self._suite(suite, depth + 1)
+        return len(self.lines) > before
+
+    def _if(self, op: Op, statement: Statement, depth: int) -> None:
+        self._add(depth, f"{self._header(op)}:", op)
+        if not self._indented(statement.suites[0], depth):
+            self._add(depth + 1, "pass", None)
+        self._add(depth, "else:", op)
+        if not self._indented(statement.suites[1], depth):
+            self.lines.pop()
+
+    def _for(self, op: Op, statement: Statement, depth: int) -> None:
+        self._add(depth, f"{self._header(op)}:", op, statement.targets)
+        has_body = self._indented(statement.suites[0], depth)
+        if statement.go_on is not None:
+            self._add(depth + 1, f"if not {self.names[statement.go_on]}: break", op)
+            if self._outline.uses[op.results[-1]]:
+                self._add(depth, f"{self.names[op.results[-1]]} = where the loop stopped", op, op.results[-1:])
+        elif not has_body:
+            self._add(depth + 1, "pass", None)
+
+    def _tabulate(self, op: Op, statement: Statement, depth: int) -> None:
         (body,) = op.blocks
         self._add(depth, f"{self._targets(op.results)}empty({self._list(op.args)})", op, op.results)
-        index = ", ".join(map(self.name, body.params)) or "()"
-        self._add(depth, f"for {index} in indices({self.name(op.result)}):", op, body.params)
-        self._ops(body, depth + 1)
-        self._add(depth + 1, f"{self.name(op.result)}[{index}] = {self._list(body.results)}", op)
+        self._add(depth, f"{self._header(op)}:", op, body.params)
+        self._indented(statement.suites[0], depth)
+        element = f"{self.names[op.result]}[{self._list(body.params) or '()'}]"
+        self._add(depth + 1, f"{element} = {self._list(body.results)}", op)
+
+    def _header(self, op: Op) -> str:
+        params = op.blocks[0].params
+        if op.name == "if":
+            return f"if {self._operand(op.args[0])}"
+        if op.name == "tabulate":
+            return f"for {self._list(params) or '()'} in indices({self.names[op.result]})"
+        (start, stop), step, counter = op.args[:2], op.attrs["step"], self.names[params[0]]
+        if literal(stop) == FOREVER:
+            first = "" if literal(start) == 0 else self._operand(start)
+            return f"for {counter} in count({first})" if self._outline.uses[params[0]] else "while True"
+        bounds = self._list([stop] if literal(start) == 0 and step == 1 else [start, stop])
+        trips = f"range({bounds}{'' if step == 1 else f', {step}'})"
+        return f"for {counter} in {f'reversed({trips})' if op.attrs['reverse'] else trips}"
 
     def _list(self, values: Sequence[Value]) -> str:
         return ", ".join(map(self._operand, values))
@@ -166,26 +162,32 @@ class Listing:
     def _operand(self, value: Value, binding: int = 0) -> str:
         if isinstance(value, Const):
             return repr(value.value)
-        if value not in self._inline or value.op is None:
-            return self.name(value)
+        if value not in self._outline.inline or value.op is None:
+            return self.names[value]
+        if value.op.name in TRANSPARENT:
+            self._shown.append(value.op)
+            return self._operand(value.op.args[0], binding)
         text, precedence = self._expression(value.op)
         self._shown.append(value.op)
+        if self._longest_operand is not None and len(text) > self._longest_operand:
+            return "…"
         return f"({text})" if precedence < binding else text
 
     def _expression(self, op: Op) -> tuple[str, int]:
         args = op.args
         symbol = SCALAR_OPS[op.name].symbol if op.name in SCALAR_OPS else ""
         if op.name == "not" and op.result.type is BOOL:
-            return f"not {self._operand(args[0], 1)}", 0
+            if args[0] in self._outline.inline and (test := args[0].made_by(*_OPPOSITES)):
+                self._shown.append(test)
+                return f"{self._operand(test.args[0], 2)} {_OPPOSITES[test.name]} {self._operand(test.args[1], 2)}", 1
+            return f"not {self._operand(args[0], 2)}", 0
         if symbol and len(args) == 1:
-            return symbol + self._operand(args[0], _UNARY), _UNARY
+            return symbol + self._operand(args[0], _UNARY + 1), _UNARY
         if symbol:
             level = _PRECEDENCE.get(symbol, 1)
             return f"{self._operand(args[0], max(level, 2))} {symbol} {self._operand(args[1], level + 1)}", level
         if op.name == "select":
             return f"{self._operand(args[1], 1)} if {self._operand(args[0], 1)} else {self._operand(args[2], 1)}", 0
-        if op.name in _TRANSPARENT and self._uses[op.result]:
-            return self._operand(args[0]), _ATOM if args[0] not in self._inline else 0
         return self._call_like(op), _ATOM
 
     def _call_like(self, op: Op) -> str:
@@ -201,13 +203,14 @@ class Listing:
             return f"{self._operand(args[0], _ATOM)}.{name}({self._list(args[1:])})"
         if name == "matmul":
             return f"{self._operand(args[0])} += {self._operand(args[1], _UNARY)} @ {self._operand(args[2], _UNARY)}"
+        if name == "view" and self._longest_operand is not None:
+            return f"view({self._operand(args[0])})"
         if name == "view":
             rank = op.result.array.rank
+            offset = "" if literal(args[1]) == 0 else f", offset={self._operand(args[1])}"
             layout = f"shape=[{self._list(args[2 : 2 + rank])}], strides=[{self._list(args[2 + rank :])}]"
-            return f"view({self._operand(args[0])}, offset={self._operand(args[1])}, {layout})"
-        if name == "check":
-            return f"check({self._operand(args[0])})"
-        return f"{title(op)}({self._list(args)})"
+            return f"view({self._operand(args[0])}{offset}, {layout})"
+        return f"{title(op)}({self._list(args[:1] if name == 'check' else args)})"
 
 
 def title(op: Op) -> str:
@@ -224,3 +227,14 @@ def title(op: Op) -> str:
         case "cast":
             return str(op.result.type)
     return {"length": "len", "index": "check_index"}.get(op.name, op.name)
+
+
+def _hint(value: Value) -> str:
+    """The user's name; or for an array, one that tells where it came from."""
+    if value.name or value.op is None or not isinstance(value.type, Array):
+        return value.name
+    if (base := base_of(value)) is not value:
+        return (name := _hint(base)) and f"{name}_view"
+    call = value.op.site.library_call
+    maker = call.name.rpartition(".")[2].strip("_") if call else ""
+    return f"{'d_' * (value.op.site.role is Role.SHADOW)}{maker}_out" if maker.isidentifier() else ""
