@@ -33,7 +33,7 @@ class Listing:
         self.lines: list[Line] = []
         self._types = types
         self._outline = Outline(function)
-        self.names = name_variables(self._outline, lambda value: (hints or {}).get(value) or _hint(value))
+        self.names = name_variables(self._outline, lambda value: (hints or {}).get(value) or default_name(value))
         self._declared: set[tuple[str, str]] = set()
         self._shown: list[Op] = []
         self._longest_operand: int | None = None
@@ -229,12 +229,12 @@ def title(op: Op) -> str:
     return {"length": "len", "index": "check_index"}.get(op.name, op.name)
 
 
-def _hint(value: Value) -> str:
+def default_name(value: Value) -> str:
     """The user's name; or for an array, one that tells where it came from."""
     if value.name or value.op is None or not isinstance(value.type, Array):
         return value.name
     if (base := base_of(value)) is not value:
-        return (name := _hint(base)) and f"{name}_view"
+        return (name := default_name(base)) and f"{name}_view"
     call = value.op.site.library_call
     maker = call.name.rpartition(".")[2].strip("_") if call else ""
     return f"{'d_' * (value.op.site.role is Role.SHADOW)}{maker}_out" if maker.isidentifier() else ""

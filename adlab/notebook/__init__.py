@@ -1,0 +1,1 @@
+"""What users see in a notebook: the magics, the stages as plain data, and the explorer."""

@@ -1,0 +1,88 @@
+"""Notebook cells as source: their labels, their line numbers, and their tracebacks."""
+
+from __future__ import annotations
+
+import ast
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from types import TracebackType
+from typing import Any
+
+from adlab.ir.source import CELL_LABELS
+
+_PACKAGE = Path(__file__).parents[1]
+
+
+class CellLabeller:
+    """An IPython AST transformer that changes nothing. It runs once a cell has its file name, before its code."""
+
+    def __init__(self, shell: Any) -> None:
+        self._shell = shell
+
+    def visit(self, tree: Any = None) -> Any:
+        numbers = getattr(self._shell.compile, "_filename_map", {})
+        CELL_LABELS.update({filename: f"cell {number}" for filename, number in numbers.items()})
+        return tree
+
+
+def running_shell() -> Any:
+    """The IPython shell, if this process has one. Asking does not import IPython."""
+    get_ipython = getattr(sys.modules.get("IPython"), "get_ipython", None)
+    return get_ipython() if get_ipython else None
+
+
+def label_cells(shell: Any) -> None:
+    if shell is not None and not any(isinstance(step, CellLabeller) for step in shell.ast_transformers):
+        shell.ast_transformers.append(CellLabeller(shell))
+        shell.ast_transformers[-1].visit()
+
+
+def parse_cell(shell: Any, body: str) -> tuple[ast.Module, str]:
+    """The tree and the file name of the part of the running cell that a magic was given.
+
+    Its lines keep the numbers that they have in the whole cell, and `linecache` can find them.
+    """
+    running = shell.displayhook.exec_result
+    whole, code = running.info.raw_cell if running else "", body.strip()
+    start = whole.rfind(code) if code else -1
+    lines_before = whole.count("\n", 0, start) if start >= 0 else 1 + _blank_lines(body)
+    text = "\n" * lines_before + shell.transform_cell(body)
+    number = (running and running.execution_count) or shell.execution_count
+    filename = shell.compile.cache(text, number, raw_code=text)
+    CELL_LABELS[filename] = f"cell {number}"
+    return shell.compile.ast_parse(text, filename), filename
+
+
+def _blank_lines(text: str) -> int:
+    return text.count("\n", 0, len(text) - len(text.lstrip()))
+
+
+@contextmanager
+def only_user_frames(shell: Any) -> Iterator[None]:
+    """An error that passes through shows the user's frames alone, or just its message if it has none."""
+    try:
+        yield
+    except Exception as error:
+        if not hasattr(error, "_render_traceback_") and not isinstance(error, SyntaxError):
+            frames = _user_frames(error.__traceback__)
+            shown = (
+                shell.InteractiveTB.structured_traceback(type(error), error, frames, tb_offset=0) if frames else None
+            )
+            lines = shown or [f"{type(error).__name__}: {error}"]
+            error._render_traceback_ = lambda: lines  # type: ignore[attr-defined]
+        raise
+
+
+def _user_frames(traceback: TracebackType | None) -> TracebackType | None:
+    entries = []
+    while traceback is not None:
+        filename = traceback.tb_frame.f_code.co_filename
+        if not (Path(filename).is_relative_to(_PACKAGE) or filename.endswith("contextlib.py")):
+            entries.append(traceback)
+        traceback = traceback.tb_next
+    kept = None
+    for entry in reversed(entries):
+        kept = TracebackType(kept, entry.tb_frame, entry.tb_lasti, entry.tb_lineno)
+    return kept

@@ -1,0 +1,124 @@
+"""One call of a gradient, with enough kept to run it again on copies."""
+
+from __future__ import annotations
+
+import copy
+import random
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from adlab.ad.gradient import GradientProgram
+from adlab.api.compiled import CompileReport, Gradient, Version
+from adlab.api.gradients import has_nan, zero_shadow
+from adlab.api.running import HostLog, run
+from adlab.frontend.host import NewType
+from adlab.ir.memory import copy_values
+from adlab.pipeline.program import Program
+from adlab.pipeline.typing_stage import Arguments
+
+_GENERATORS = (np.random.Generator, np.random.RandomState, random.Random)
+
+
+@dataclass(frozen=True)
+class Result:
+    """`gradients` has one entry for each differentiated argument."""
+
+    value: Any
+    gradients: list[Any]
+    tape_bytes: int
+
+
+@dataclass(frozen=True)
+class Recording:
+    """`leaves` are the program's arguments as they were at entry. With no `result`, it has not run."""
+
+    version: Version
+    wrt: tuple[int, ...]
+    leaves: list[Any]
+    log: HostLog
+    report: CompileReport | None
+    result: Result | None
+
+    @property
+    def program(self) -> Program:
+        return self.version.program
+
+    @property
+    def gradient(self) -> GradientProgram:
+        assert self.program.gradient is not None
+        return self.program.gradient
+
+    def fresh_inputs(self) -> list[Any]:
+        """What the gradient program takes: copies of the leaves, then zeroed shadows."""
+        leaves = copy_values(self.leaves)
+        return [*leaves, *(zero_shadow(leaves[position]) for position in self.gradient.shadowed)]
+
+    def adjoints(self, inputs: Sequence[Any], outputs: Sequence[Any]) -> dict[int, Any]:
+        """By the position of the leaf, after a run of the gradient program."""
+        gradient = self.gradient
+        scalars = outputs[len(outputs) - 1 - len(gradient.scalars) : -1]
+        return dict(zip((*gradient.shadowed, *gradient.scalars), (*inputs[len(self.leaves) :], *scalars), strict=True))
+
+    def result_of(self, inputs: Sequence[Any], outputs: Sequence[Any]) -> Result:
+        return Result(outputs[0], self.version.layout.build(self.adjoints(inputs, outputs)), outputs[-1])
+
+    def with_leaf(self, position: int, number: float) -> Recording:
+        """The native code's run with one scalar changed."""
+        if self.program.calls_python:
+            raise ValueError("this function calls back into Python, and another run would repeat its side effects")
+        edited = replace(self, leaves=[number if k == position else leaf for k, leaf in enumerate(self.leaves)])
+        return replace(edited, result=edited._run_natively())
+
+    def _run_natively(self) -> Result:
+        inputs = self.fresh_inputs()
+        outputs = self.program.native(inputs)
+        if not self.program.guarded and any(map(has_nan, self.adjoints(inputs, outputs).values())):
+            self.program.guard_products()
+            return self._run_natively()
+        return self.result_of(inputs, outputs)
+
+
+def record(gradient: Gradient, args: tuple[Any, ...], kwargs: dict[str, Any], on_copies: bool) -> Recording:
+    """Call `gradient` once. With `on_copies`, whatever it does to its arguments is done to copies."""
+    call, log = gradient._call(args, kwargs), HostLog()
+    generators: dict[int, Any] = {}
+    while True:
+        version, arguments = gradient._prepare(call)
+        report, at_entry = gradient.last_compile, copy_values(arguments.leaves)
+        try:
+            outcome = run(version.program, _detached(arguments, generators) if on_copies else arguments, log)
+            break
+        except NewType:
+            gradient._versions = [other for other in gradient._versions if other is not version]
+            log.rewind()
+    result = Result(outcome.result[0], version.layout.build(outcome.adjoints), outcome.tape_bytes)
+    return Recording(version, call.wrt, at_entry, log, report, result)
+
+
+def compile_only(gradient: Gradient, args: tuple[Any, ...]) -> Recording:
+    call = gradient._call(args, {})
+    version, arguments = gradient._prepare(call)
+    return Recording(version, call.wrt, copy_values(arguments.leaves), HostLog(), gradient.last_compile, None)
+
+
+def _detached(arguments: Arguments, generators: dict[int, Any]) -> Arguments:
+    """The same call, with nothing in it through which a run could reach the caller's objects."""
+    detached = copy.copy(arguments)
+    detached.leaves = [
+        copy.deepcopy(leaf, generators) if isinstance(leaf, _GENERATORS) else leaf
+        for leaf in copy_values(arguments.leaves)
+    ]
+    stand_ins = {id(obj): _stand_in(obj) for obj in arguments.objects}
+    detached.objects = [stand_ins[id(obj)] for obj in arguments.objects]
+    detached.lists = []
+    return detached
+
+
+def _stand_in(obj: Any) -> Any:
+    """Only takes the fields that a run writes back, so the user's `__copy__` need not run."""
+    if isinstance(obj, list | dict):
+        return copy.copy(obj)
+    return obj.__class__.__new__(obj.__class__)

@@ -1,0 +1,184 @@
+"""The pipeline's results, one `Stage` each. Nothing is printed or drawn until it is asked for."""
+
+from __future__ import annotations
+
+import re
+import textwrap
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any
+
+from adlab.ad.context import Derivative
+from adlab.ir.core import Function, Op, Role, Value
+from adlab.ir.printer import Line
+from adlab.notebook import remarks
+from adlab.notebook.diagram import Diagram
+from adlab.notebook.drawing import Graph, to_graphviz
+from adlab.notebook.links import Data, Item, Links, tokens
+from adlab.notebook.recording import Recording
+from adlab.notebook.sections import Remark, Section
+
+STAGES = {
+    "source": ("Source", "The Python that was compiled, and what it gave."),
+    "typed": ("Typed IR", "The same program in a few primitive operations, with a type for every value."),
+    "activity": (
+        "Activity",
+        "Only active values need a derivative: those that depend on a differentiated input and affect the result.",
+    ),
+    "tape": ("Tape", "The reverse pass needs values from the forward pass. Each is either stored or recomputed."),
+    "augmented": ("Augmented", "The forward pass: the primal, with pushes to the tape and shadow arrays added."),
+    "reverse": ("Reverse", "The backward pass: the derivative rule of each operation, last operation first."),
+    "llvm": ("LLVM", "Both passes, inlined and optimised for this processor. This is the code that ran."),
+}
+
+
+class Stage:
+    """One step of the compilation: its `text`, and its `graph` if it has one."""
+
+    def __init__(self, name: str, text: Callable[[], str]) -> None:
+        self.name = name
+        self.title, self.summary = STAGES[name]
+        self._text = text
+
+    @property
+    def text(self) -> str:
+        return self._text()
+
+    @property
+    def graph(self) -> Graph | None:
+        return None
+
+    def describe(self) -> Data:
+        return {"name": self.name, "plain": self.text if self.name == "llvm" else None}
+
+    def __repr__(self) -> str:
+        return self.text
+
+
+class IRStage(Stage):
+    """`enter` gives the section for a call's callee, and `remark` says what this stage has to say."""
+
+    def __init__(
+        self,
+        name: str,
+        links: Links,
+        root: Section,
+        enter: Callable[[Section, Op], Section],
+        remark: Callable[[Section, Item], Remark],
+    ) -> None:
+        super().__init__(name, self._listings)
+        self.links, self.root, self.enter, self._remark = links, root, enter, remark
+        self._remarks: dict[tuple[Section, Item], Remark] = {}
+
+    def remark(self, section: Section, item: Item) -> Remark:
+        if (section, item) not in self._remarks:
+            self._remarks[section, item] = self._remark(section, item)
+        return self._remarks[section, item]
+
+    def hidden(self, section: Section) -> set[Item]:
+        if self.name != "tape":
+            return section.plumbing
+        stored = {slot.value.op for slot in section.slot_names}
+        shadows = {op for op in section.function.body.walk() if op.site.role is Role.SHADOW} - stored
+        shadowed = section.derivative.tape.forward.shadows.values() if section.derivative else ()
+        return (section.plumbing - stored) | shadows | {value for value in shadowed if value.op is None}
+
+    @cached_property
+    def sections(self) -> list[Section]:
+        found = [self.root]
+        for section in found:
+            callees = (self.enter(section, op) for op in section.function.body.walk() if op.name == "call")
+            found += [callee for callee in dict.fromkeys(callees) if callee not in found]
+        return found
+
+    @property
+    def graph(self) -> Graph:
+        return to_graphviz(Diagram(self))
+
+    def _listings(self) -> str:
+        return "\n\n".join(s.listing.text(lambda line, s=s: self._comment(s, line)) for s in self.sections)  # type: ignore[misc]
+
+    def _main_item(self, line: Line) -> Item | None:
+        return line.ops[-1] if line.ops else line.defines[0] if len(line.defines) == 1 and line.depth else None
+
+    def _comment(self, section: Section, line: Line) -> str:
+        item = self._main_item(line)
+        if item is None or (isinstance(item, Op) and item.blocks and self.name == "activity"):
+            return ""
+        if self.name == "reverse" and isinstance(item, Op) and item.site.role is Role.ADJOINT:
+            undone = (op.site.span.text for op in line.ops if op.site.span and op.site.role is Role.ADJOINT)
+            return "" if item.blocks else f"reverse of {max(undone, key=len, default='the primal')}"
+        return self.remark(section, _as_item(item)).comment
+
+    def describe(self) -> Data:
+        items = {self.links.number(i): self._describe_item(s, i) for s in self.sections for i in s.items()}
+        lines = [self._describe_line(section, line) for section in self.sections for line in section.listing.lines]
+        return {"name": self.name, "items": items, "lines": lines}
+
+    def _describe_line(self, section: Section, line: Line) -> Data:
+        main = self._main_item(line)
+        items = [*reversed(line.ops), *map(_as_item, line.defines)]
+        return {
+            "depth": line.depth,
+            "tokens": [[text, kind] for _, text, kind in tokens(line.text)],
+            "items": [self.links.number(item) for item in dict.fromkeys(items)],
+            "look": self.remark(section, _as_item(main)).look if main else "plain",
+            "comment": self._comment(section, line),
+        }
+
+    def _describe_item(self, section: Section, item: Item) -> Data:
+        remark, span = self.remark(section, item), section.span(item)
+        slot = item.attrs.get("slot") if isinstance(item, Op) else None
+        value = item if isinstance(item, Value) else slot.value if slot else next(iter(item.results), None)
+        keys = self.links.keys(span, section.function.source, value.name if value else "")
+        if value is not None and value.op is None and value.name:
+            keys = keys[-1:]  # A parameter is its variable, not the loop that carries it.
+        return {
+            "keys": keys,
+            "place": self.links.place(span),
+            "look": remark.look,
+            "note": remark.note,
+            "minor": item in section.plumbing,
+            "chain": [self.links.number(link) for link in remark.chain],
+        }
+
+
+def _as_item(item: Item) -> Item:
+    return item.op or item if isinstance(item, Value) else item
+
+
+def build_stages(recording: Recording, links: Links, tape_text: Callable[[], str]) -> dict[str, Stage]:
+    program, derivatives = recording.program, recording.gradient.derivatives
+    by_part = {part: d for d in derivatives for part in (d.augmented, d.reverse)}
+    sections: dict[Any, Section] = {}
+
+    def section(function: Function, derivative: Derivative | None, types: bool = False) -> Section:
+        return sections.setdefault((function, derivative, types), Section(function, derivative, types))
+
+    def enter_typed(_: Section, call: Op) -> Section:
+        return section(call.attrs["callee"], None, types=True)
+
+    def enter_primal(caller: Section, call: Op) -> Section:
+        calls = caller.derivative.tape.forward.calls.items() if caller.derivative else ()
+        return section(call.attrs["callee"], next((c.derivative for op, c in calls if op.site.origin is call), None))
+
+    def enter_forward(_: Section, call: Op) -> Section:
+        derivative = by_part.get(call.attrs["callee"])
+        return section(derivative.tape.forward.function if derivative else call.attrs["callee"], derivative)
+
+    def enter_part(_: Section, call: Op) -> Section:
+        return section(call.attrs["callee"], by_part.get(call.attrs["callee"]))
+
+    main = derivatives[0]
+    tape = IRStage("tape", links, section(main.tape.forward.function, main), enter_forward, remarks.on_tape)
+    tape._text = tape_text
+    stages = [
+        Stage("source", lambda: "\n\n".join(textwrap.dedent("\n".join(source.lines)) for source in links.sources)),
+        IRStage("typed", links, section(program.typed, None, types=True), enter_typed, remarks.on_types),
+        IRStage("activity", links, section(main.primal, main), enter_primal, remarks.on_activity),
+        tape,
+        IRStage("augmented", links, section(main.augmented, main), enter_part, remarks.on_augmented),
+        IRStage("reverse", links, section(main.reverse, main), enter_part, remarks.on_reverse),
+        Stage("llvm", lambda: re.sub(r"\n{3,}", "\n\n", program.native.llvm)),
+    ]
+    return {stage.name: stage for stage in stages}

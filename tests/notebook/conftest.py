@@ -1,0 +1,53 @@
+import os
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import pytest
+from jupyter_client.manager import start_new_kernel
+
+import adlab
+
+
+@pytest.fixture(scope="session")
+def environment():
+    """For processes that must import the adlab under test."""
+    return {**os.environ, "PYTHONPATH": str(Path(adlab.__file__).parents[1])}
+
+
+@dataclass
+class Ran:
+    count: int = 0
+    printed: str = ""
+    displays: list = field(default_factory=list)
+    error: str = ""
+    traceback: str = ""
+    value: str = ""
+
+
+@pytest.fixture(scope="session")
+def run_cell(environment):
+    """Runs a cell in a real kernel that has the extension loaded."""
+    manager, client = start_new_kernel(env=environment)
+
+    def run(code):
+        ran = Ran()
+
+        def note(message):
+            kind, content = message["msg_type"], message["content"]
+            if kind == "stream":
+                ran.printed += content["text"]
+            elif kind == "display_data":
+                ran.displays.append(content["data"])
+            elif kind == "execute_result":
+                ran.value = content["data"]["text/plain"]
+            elif kind == "error":
+                ran.error, ran.traceback = content["ename"], "\n".join(content["traceback"])
+
+        reply = client.execute_interactive(code, output_hook=note, stop_on_error=False, timeout=120)
+        ran.count = reply["content"]["execution_count"]
+        return ran
+
+    assert not run("%colors nocolor\n%load_ext adlab\nimport math, adlab, numpy as np").error
+    yield run
+    client.stop_channels()
+    manager.shutdown_kernel(now=True)

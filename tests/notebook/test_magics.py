@@ -1,0 +1,109 @@
+import subprocess
+import sys
+
+import pytest
+
+
+def test_cell_binds_the_gradient_and_keeps_the_function_plain(run_cell):
+    ran = run_cell("%%grad\ndef cube(x):\n    return x**3\n\ncube(2.0)")
+    assert not ran.error and not ran.printed
+    (shown,) = ran.displays
+    assert "8.0" in shown["text/plain"] and "12.0" in shown["text/plain"]
+    assert run_cell("grad_cube(3.0), type(cube).__name__").value == "(27.0, 'function')"
+    assert run_cell("grad_cube.last_compile.compiled").value == "()"
+
+
+def test_options(run_cell):
+    ran = run_cell("%%grad --wrt b, a --name slopes --stage reverse\ndef f(a, b):\n    return a * b * b\nf(2.0, b=3.0)")
+    assert "f_reverse" in ran.displays[0]["text/plain"]
+    assert run_cell("slopes(2.0, 3.0)").value == "(12.0, 9.0)"
+    ran = run_cell("%%grad --quiet --wrt=b\nf(2.0, 3.0)")
+    assert not (ran.displays or ran.printed or ran.error)
+    assert run_cell("grad_f(2.0, 3.0)").value == "12.0"
+
+
+def test_line_form_leaves_its_python_alone(run_cell):
+    run_cell("def pick(p, key):\n    return p[key] ** 2")
+    ran = run_cell("""%grad --name g pick({"a b": 3.0, '$x': 1.0}, "a b")""")
+    assert len(ran.displays) == 1
+    assert run_cell("g({'k': 2.0}, 'k')").value == "{'k': 4.0}"
+
+
+def test_without_a_call_the_last_function_is_compiled_but_not_run(run_cell):
+    ran = run_cell("%%grad\ndef one(x):\n    return x\ndef two(x, y: float):\n    print('ran')\n    return one(x) * y")
+    assert "def two(x: float64, y: float64)" in ran.displays[0]["text/plain"]
+    assert not ran.printed
+    assert run_cell("float(grad_two(np.float32(2), 5.0))").value == "5.0"
+
+
+@pytest.mark.parametrize("parameter", ["x", "x: np.ndarray"])
+def test_without_a_call_a_function_of_arrays_waits(run_cell, parameter):
+    ran = run_cell(f"%%grad\ndef first(\n{parameter}):\n    return x[0] * x[1]")
+    assert "first call" in ran.printed and not ran.error
+    assert run_cell("grad_first(np.array([2.0, 3.0])).tolist()").value == "[3.0, 2.0]"
+
+
+def test_side_effects_happen_once(run_cell):
+    ran = run_cell(
+        "%%grad\ndef noisy(x, log):\n    print('hello')\n    log[0] += 1\n    return x * x\n"
+        "log = np.zeros(1)\nnoisy(2.0, log)"
+    )
+    assert ran.printed == "hello\n"
+    assert run_cell("log.tolist()").value == "[1.0]"
+
+
+UNSUPPORTED = "def bad(x):\n    y = x + 1\n    return float(str(y))\n"
+
+
+def test_compile_error_names_the_cell_and_the_line_that_the_user_sees(run_cell):
+    ran = run_cell(f"\n%%grad\n\n{UNSUPPORTED}bad(1.0)")
+    assert ran.error == "CompileError"
+    assert f"cell {ran.count}, line 6" in ran.traceback and "^^^" in ran.traceback
+    assert ".py" not in ran.traceback
+
+
+def test_ordinary_cells_have_labels_too(run_cell):
+    defined = run_cell(UNSUPPORTED)
+    assert f"cell {defined.count}, line 3" in run_cell("adlab.grad(bad)(1.0)").traceback
+    ran = run_cell(f"{UNSUPPORTED}adlab.grad(bad)(2.0)")
+    assert f"cell {ran.count}, line 3" in ran.traceback
+
+
+def test_index_error_shows_the_users_line_and_spoils_nothing(run_cell):
+    ran = run_cell("%%grad\ndef at(x, k):\n    return x[k] ** 2\nat(np.ones(3), 7)")
+    assert ran.error == "IndexError"
+    assert f"In[{ran.count}], line 3" in ran.traceback and "x[k]" in ran.traceback
+    assert "adlab/" not in ran.traceback and "run_cell_magic" not in ran.traceback
+    assert run_cell("grad_at(np.ones(3), 1).tolist()").value == "[0.0, 2.0, 0.0]"
+
+
+def test_error_in_the_example_arguments_points_at_them(run_cell):
+    ran = run_cell("%%grad\ndef same(x):\n    return x\nsame(missing)")
+    assert ran.error == "NameError" and "line 4" in ran.traceback
+
+
+@pytest.mark.parametrize(
+    ("cell", "advice"),
+    [
+        ("%%grad --wrt z\ndef f(x):\n    return x", "parameters are x"),
+        ("%%grad --stage nowhere\ndef f(x):\n    return x", "choose from"),
+        ("%%grad --frobnicate\ndef f(x):\n    return x", "not an option"),
+        ("%%grad\nx = 1", "nothing to differentiate"),
+        ("%grad", "nothing to differentiate"),
+    ],
+)
+def test_misuse_gets_one_line_of_advice(run_cell, cell, advice):
+    ran = run_cell(cell)
+    assert advice in ran.printed + ran.traceback
+    assert len((ran.printed + ran.traceback).strip().splitlines()) == 1
+
+
+def test_the_docstring_documents_every_option(run_cell):
+    text = run_cell("print(get_ipython().find_cell_magic('grad').__doc__)").printed
+    assert all(option in text for option in ("--wrt", "--name", "--stage", "--quiet"))
+
+
+def test_importing_adlab_leaves_the_notebook_libraries_alone(environment):
+    heavy = "{'IPython', 'ipywidgets', 'anywidget', 'graphviz', 'pygraphviz'}"
+    code = f"import sys, adlab; print({heavy} & set(sys.modules))"
+    assert subprocess.check_output([sys.executable, "-c", code], env=environment, text=True) == "set()\n"
