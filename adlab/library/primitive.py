@@ -6,6 +6,8 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from adlab.frontend.outside import Place
 from adlab.frontend.registry import Intrinsic
 from adlab.frontend.signals import Diverged, NeedsStatic
@@ -14,7 +16,8 @@ from adlab.frontend.templates import CallDescriber, Hole, Known, Parts, Template
 from adlab.frontend.values import Arr, Dynamic, Num
 from adlab.ir.core import Site
 from adlab.ir.types import is_differentiable
-from adlab.library.core import Cx
+from adlab.library.broadcasting import map_elements
+from adlab.library.core import Cx, as_array, as_scalar, select
 
 
 def primitive(pullback: Callable[..., Any]) -> Callable[[Callable[..., Any]], Intrinsic]:
@@ -23,7 +26,8 @@ def primitive(pullback: Callable[..., Any]) -> Callable[[Callable[..., Any]], In
     The function takes arrays, numbers and static options, by position, and writes to none of them. It
     returns a new contiguous array or a number, or a flat tuple of those. `pullback(*arguments, *results,
     *adjoints)` gets an adjoint for each float or complex result, and returns a tuple with the adjoint of
-    each float or complex argument. The adjoint of a complex z is dL/dRe(z) + 1j * dL/dIm(z).
+    each float or complex argument, or None where that is zero. The adjoint of a complex z is
+    dL/dRe(z) + 1j * dL/dIm(z).
     """
 
     def decorate(function: Callable[..., Any]) -> Intrinsic:
@@ -48,13 +52,15 @@ class _NoCaptures:
         raise need.error
 
 
-def _specialise(cx: Cx, site: Site, name: str, arguments: Parts, body: Callable[[Cx, Any], Any]) -> Specialisation:
+def _specialise(
+    cx: Cx, site: Site, name: str, source: Any, arguments: Parts, body: Callable[[Cx, Any], Any]
+) -> Specialisation:
     def run(inner: Cx, received: Any) -> Any:
         inner.b.site = site
         return body(inner, received[1:])
 
     # Keyed on the user's line too, so that an error inside names the right one.
-    key = Parts(tuple, (Known(None, (name, site.span)), *arguments.parts))
+    key = Parts(tuple, (Known(None, (name, source, site.span)), *arguments.parts))
     return next(iter(cx.specialiser.known[key]), None) or cx.specialiser.specialise(name, key, _NoCaptures, run)
 
 
@@ -68,7 +74,7 @@ def _call(cx: Cx, function: Callable[..., Any], pullback: Callable[..., Any], ar
         parts = [part if isinstance(part, Dynamic) else inner.dynamic(part) for part in _as_tuple(result)]
         return tuple(parts) if isinstance(result, tuple) else parts[0]
 
-    made = _specialise(cx, site, name, arguments, forward)
+    made = _specialise(cx, site, name, function, arguments, forward)
     types = hole_types(made.outcome) if made.outcome else []
     results = cx.b.emit("call", cx.flatten(arguments, args), types, callee=made.function).results
     if made.outcome is None:
@@ -79,11 +85,12 @@ def _call(cx: Cx, function: Callable[..., Any], pullback: Callable[..., Any], ar
     def backward(inner: Cx, received: Any) -> Any:
         inputs = [a for a in received[: len(args)] if isinstance(a, Dynamic) and is_differentiable(a.ir.type)]
         adjoints = inner.unpack(inner.call(pullback, *received))
-        return tuple(_like(inner, adjoint, given) for adjoint, given in zip(adjoints, inputs, strict=True))
+        is_idle = inner.call(_are_zero, received[len(args) + len(holes) :])
+        return tuple(_finish(inner, adjoint, given, is_idle) for adjoint, given in zip(adjoints, inputs, strict=True))
 
     if made.function.pullback is None:
         made.function.pullback = functools.cache(
-            lambda: _specialise(cx, site, f"{name}_pullback", signature, backward).function
+            lambda: _specialise(cx, site, f"{name}_pullback", function, signature, backward).function
         )
     return cx.build(made.outcome, iter(results))[0]
 
@@ -92,12 +99,25 @@ def _as_tuple(result: Any) -> tuple[Any, ...]:
     return result if isinstance(result, tuple) else (result,)
 
 
-def _like(cx: Cx, adjoint: Any, argument: Any) -> Any:
-    if isinstance(argument, Num):
-        return Num(cx.ir(adjoint, argument.ir.scalar), False)
-    assert isinstance(adjoint, Arr)
-    return (
-        adjoint
-        if adjoint.element is argument.element
-        else cx.call(cx.get_attribute(adjoint, "astype"), argument.element.dtype)
-    )
+def _are_zero(seeds: Any) -> Any:
+    for seed in map(np.asarray, seeds):
+        for index in np.ndindex(seed.shape):
+            if seed[index] != 0:
+                return False
+    return True
+
+
+def _without_poison(adjoint: Any, dtype: Any, is_idle: Any) -> Any:
+    """Zero times infinity is zero. Finite values stay, so that the pullback's own derivative is right."""
+
+    def clean(value: Any) -> Any:
+        return select(is_idle & (value - value != 0), dtype.type(0), value if dtype.kind == "c" else value.real)
+
+    return map_elements(clean, adjoint)
+
+
+def _finish(cx: Cx, adjoint: Any, argument: Any, is_idle: Any) -> Any:
+    """In the type of the argument."""
+    dtype = cx.get_attribute(argument if isinstance(argument, Arr) else Num(argument.ir, False), "dtype")
+    adjoint = cx.call(np.zeros_like, argument) if adjoint is None else cx.call(_without_poison, adjoint, dtype, is_idle)
+    return as_array(cx, adjoint) if isinstance(argument, Arr) else Num(cx.ir(as_scalar(cx, adjoint)), False)

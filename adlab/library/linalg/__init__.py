@@ -1,0 +1,7 @@
+"""`numpy.linalg` and `scipy.linalg`.
+
+Each factorisation is a `primitive` on one matrix, in double precision as in NumPy. Its pullback is
+ordinary library code, so it can be differentiated in turn. `matrices.each_matrix` loops over stacks.
+"""
+
+from adlab.library.linalg import cholesky, determinants, norms, solving  # noqa: F401

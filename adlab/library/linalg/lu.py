@@ -1,0 +1,93 @@
+"""LU factorisation with partial pivoting, and solving with it."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from adlab.library.core import tabulate
+from adlab.library.linalg.matrices import adjoint, constant, for_writing, is_small, leading, routine, run
+from adlab.library.linalg.triangular import divide_by_adjoint, solve_triangular, substitute
+from adlab.library.primitive import primitive
+from adlab.library.products import conjugated
+
+
+def row_order(pivots: Any, count: Any) -> Any:
+    """The `rows` for which `a[rows] == l @ u`. Step k of the factorisation swapped rows k and `pivots[k]`."""
+    rows = tabulate(count, lambda k: k)
+    for k in range(len(pivots)):
+        rows[k], rows[pivots[k]] = rows[pivots[k]], rows[k]
+    return rows
+
+
+def _factor_pullback(a: Any, lu: Any, pivots: Any, d_lu: Any) -> Any:
+    # A rectangular matrix is the corner of a square one whose factors go on as the identity.
+    (height, width), size = a.shape, max(a.shape)
+    square, seed = np.eye(size, dtype=a.dtype), np.zeros((size, size), a.dtype)
+    square[:height, :width], seed[:height, :width] = lu, d_lu
+    lower, upper = np.tril(square, -1) + np.eye(size), np.triu(square)
+    middle = np.tril(adjoint(lower) @ seed, -1) + np.triu(seed @ adjoint(upper))
+    permuted = divide_by_adjoint(solve_triangular(adjoint(lower), middle, False, True), upper, False)
+    d_a = np.empty_like(a)
+    d_a[row_order(pivots, height)] = permuted[:height, :width]
+    return (d_a,)
+
+
+@primitive(_factor_pullback)
+def factor(a: Any) -> Any:
+    """Both factors in one matrix, and the pivots, counted from 0. A singular matrix has a zero on the diagonal."""
+    lu, pivots = for_writing(a), np.empty(min(a.shape), np.int32)
+    if is_small(a.shape[0]) and is_small(a.shape[1]):
+        _eliminate(lu, pivots)
+        return lu, pivots
+    run(routine(a, "getrf"), *a.shape, lu, leading(lu), pivots)
+    return lu, pivots - 1
+
+
+def _eliminate(lu: Any, pivots: Any) -> None:
+    height, width = lu.shape
+    for k in tuple(range(len(pivots))):
+        best, largest = k, _magnitude(lu[k, k])
+        for i in tuple(range(k + 1, height)):
+            if _magnitude(lu[i, k]) > largest:
+                best, largest = i, _magnitude(lu[i, k])
+        pivots[k] = best
+        for j in tuple(range(width)):
+            lu[k, j], lu[best, j] = lu[best, j], lu[k, j]
+        pivot = lu[k, k] if largest != 0 else lu.dtype.type(1)
+        for i in tuple(range(k + 1, height)):
+            lu[i, k] /= pivot
+            for j in tuple(range(k + 1, width)):
+                lu[i, j] -= lu[i, k] * lu[k, j]
+
+
+def _magnitude(z: Any) -> Any:
+    """The measure by which LAPACK picks a pivot."""
+    return abs(z.real) + abs(z.imag) if z.dtype.kind == "c" else abs(z)
+
+
+def factor_constant(a: Any) -> Any:
+    """For `solve_factored` and the determinants, whose derivatives go straight to `a`."""
+    return factor(constant(a))
+
+
+def _solve_pullback(a: Any, lu: Any, pivots: Any, b: Any, transposed: Any, x: Any, d_x: Any) -> Any:
+    d_b = conjugated(solve_factored(a.T, lu, pivots, conjugated(d_x), not transposed))
+    return -(d_b @ adjoint(x)), None, d_b
+
+
+@primitive(_solve_pullback)
+def solve_factored(a: Any, lu: Any, pivots: Any, b: Any, transposed: Any) -> Any:
+    """Solve `a @ x == b`, given the factors of `a`, or of `a.T` if `transposed`. A singular `a` gives infinities."""
+    rows = row_order(pivots, len(lu))
+    if not transposed:
+        x = tabulate(b.shape[::-1], lambda j, i: b[rows[i], j]).T
+        substitute(lu, x, True, True)
+        substitute(lu, x, False, False)
+        return x
+    permuted, x = for_writing(b), np.empty(b.shape, b.dtype, "F")
+    substitute(lu.T, permuted, True, False)
+    substitute(lu.T, permuted, False, True)
+    x[rows] = permuted
+    return x
