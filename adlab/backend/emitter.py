@@ -45,7 +45,15 @@ class Module:
     declarations: dict[str, None] = field(default_factory=dict)
     metadata: list[str] = field(default_factory=list)
     sites: list[tuple[Op, str]] = field(default_factory=list)
+    imports: dict[str, int] = field(default_factory=dict)
+    kept: dict[str, None] = field(default_factory=dict)
+    """Declarations that nothing calls until loops are vectorised."""
     _nodes: dict[str, str] = field(default_factory=dict)
+
+    def text(self, functions: Sequence[str]) -> str:
+        kept = f"[{len(self.kept)} x ptr] [{', '.join(f'ptr @{symbol}' for symbol in self.kept)}]"
+        used = [f'@llvm.compiler.used = appending global {kept}, section "llvm.metadata"'] if self.kept else []
+        return "\n".join([*functions, *self.declarations, *used, *self.metadata])
 
     def node(self, contents: str) -> str:
         if contents not in self._nodes:
@@ -75,8 +83,8 @@ class Emitter:
         self.label = "start"
         self._numbers = itertools.count()
 
-    def function(self, header: str) -> str:
-        body = ["entry:", *self.allocas, "  br label %start", "start:", *self.lines, "failed:", "  ret i32 0"]
+    def function(self, header: str, failure: str = "ret i32 0") -> str:
+        body = ["entry:", *self.allocas, "  br label %start", "start:", *self.lines, "failed:", f"  {failure}"]
         return "\n".join([f"{header} {{", *body, "}"])
 
     def fresh(self, prefix: str = "%v") -> str:

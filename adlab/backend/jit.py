@@ -4,8 +4,12 @@ from __future__ import annotations
 
 import ctypes
 import importlib
+import importlib.machinery
+import importlib.util
 import itertools
+import os
 import re
+import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
@@ -34,6 +38,11 @@ def _target() -> Any:
     return target.create_target_machine(
         cpu=llvm.get_host_cpu_name(), features=features, opt=2, reloc="pic", codemodel="small"
     )
+
+
+@cache
+def host_features() -> frozenset[str]:
+    return frozenset(name for name, present in llvm.get_host_cpu_features().items() if present)
 
 
 @cache
@@ -66,13 +75,27 @@ def _foreign_address(symbol: str) -> int | None:
     """Code names what it imports, and so holds no addresses. None leaves the symbol to the C library."""
     family, _, name = symbol.partition(".")
     if family == "lapack":
-        tables = (importlib.import_module(f"scipy.linalg.cython_{part}").__pyx_capi__ for part in ("blas", "lapack"))
+        tables = (_cython_module(f"cython_{part}").__pyx_capi__ for part in ("blas", "lapack"))
         return _capsule_pointer(next(table[name] for table in tables if name in table))
     if family in ("special_loop", "special_data"):
         return _ufunc_loop(name)[family == "special_data"]
     if symbol.startswith("Py"):
         return ctypes.cast(getattr(ctypes.pythonapi, symbol), ctypes.c_void_p).value
     return None
+
+
+@cache
+def _cython_module(name: str) -> Any:
+    """Loaded on its own: importing all of `scipy.linalg` takes longer than compiling most programs."""
+    qualified = f"scipy.linalg.{name}"
+    folders = [os.path.join(folder, "linalg") for folder in importlib.import_module("scipy").__path__]
+    spec = importlib.machinery.PathFinder.find_spec(qualified, folders)
+    if qualified in sys.modules or spec is None or spec.loader is None:
+        return importlib.import_module(qualified)
+    module = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    sys.modules.pop(qualified, None)  # Or a later `import scipy.linalg` would not bind it as an attribute.
+    return module
 
 
 def _capsule_pointer(capsule: object) -> int:

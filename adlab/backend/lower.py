@@ -30,7 +30,7 @@ def lower_program(main: Function, bodies: Mapping[Function, Function], guarded: 
         _FunctionLowering(module, symbols, f.is_recursive(), body.body).text(symbols[f]) for f, body in bodies.items()
     ]
     texts.append(_entry(module, symbols[main], main.body))
-    return "\n\n".join([*texts, "\n".join(module.declarations), "\n".join(module.metadata)]), module
+    return module.text(texts), module
 
 
 def _flat_types(values: Sequence[Value]) -> list[str]:

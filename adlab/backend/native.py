@@ -33,7 +33,7 @@ class NativeProgram:
     def __init__(self, main: Function, bodies: Mapping[Function, Function], guarded: bool) -> None:
         text, module = lower_program(main, bodies, guarded)
         self._sites = module.sites
-        self._code = compile_module(text, [ENTRY], support_code().addresses)
+        self._code = compile_module(text, [ENTRY], support_code().addresses | module.imports)
         self._entry = _EntryPoint(self._code.addresses[ENTRY])
         self._param_types = tuple(param.type for param in main.body.params)
         self._result_types = tuple(result.type for result in main.body.results)

@@ -7,6 +7,7 @@ recomputed branch condition agree with the original, without which the tape woul
 from __future__ import annotations
 
 from adlab.backend.emitter import Emitter, Parts, machine_types
+from adlab.backend.vector_math import call_vector_form, has_vector_form
 from adlab.ir.core import Op, Role
 from adlab.ir.ops import LIBM, SPECIAL
 from adlab.ir.types import BOOL, Scalar
@@ -33,6 +34,8 @@ def lower_scalar(out: Emitter, op: Op, args: list[Parts], is_sum: bool) -> Parts
         return [flat[name == "imag"]]
     if name == "cast":
         return [_cast(out, flat[0], type_, op.result.scalar)]
+    if has_vector_form(name) and op.site.is_on_arrays:
+        return [call_vector_form(out, name, machine, flat[0])]
     if type_.is_inexact:
         flags = LOOSE if op.site.role is Role.ADJOINT else "reassoc " if is_sum else ""
         return [_float(out, name, machine, list(parts), flags) for parts in zip(*args, strict=True)]

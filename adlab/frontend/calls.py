@@ -110,8 +110,9 @@ def call_library(
     if cx.in_library:
         return call(cx, implementation, args, kwargs)
     site, is_numpy = cx.b.site, _is_numpy(original)
-    if site.library_call is None and (is_numpy or any(isinstance(value, Arr) for value in values)):
-        cx.b.site = replace(site, library_call=LibraryCall(name_of(original)))
+    on_arrays = any(isinstance(value, Arr) for value in values)
+    if site.library_call is None and (is_numpy or on_arrays):
+        cx.b.site = replace(site, library_call=LibraryCall(name_of(original), on_arrays))
     try:
         with cx.attempt():
             return call(cx, implementation, args, kwargs)

@@ -84,6 +84,11 @@ class Site:
     role: Role = Role.PRIMAL
     origin: Op | None = None
 
+    @property
+    def is_on_arrays(self) -> bool:
+        """Whole-array code gets vectorised maths. Scalar code keeps the C library's, and so CPython's very bits."""
+        return self.library_call is not None and self.library_call.on_arrays
+
 
 @dataclass(eq=False, slots=True)
 class Op:

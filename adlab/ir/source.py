@@ -60,3 +60,4 @@ class LibraryCall:
     """One use of a NumPy function or array operator. The ops that implement it share this object."""
 
     name: str
+    on_arrays: bool = False
