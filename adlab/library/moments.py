@@ -8,7 +8,8 @@ import numpy as np
 
 from adlab.frontend.registry import implements, method
 from adlab.library.broadcasting import map_elements
-from adlab.library.core import normal_axes, select
+from adlab.library.complex_kernels import pair
+from adlab.library.core import detach, normal_axes, select
 from adlab.library.reductions import count_of, deliver, masked
 from adlab.library.shapes import ARRAYS
 
@@ -99,3 +100,79 @@ def _average(a: Any, axis: Any = None, weights: Any = None, returned: Any = Fals
         raise ZeroDivisionError("Weights sum to zero, can't be normalized")
     average = np.sum(np.multiply(a, weights, dtype=dtype), axis, keepdims=keepdims) / total
     return (average, total) if returned else average
+
+
+def _variables(m: Any, rowvar: Any, dtype: Any) -> Any:
+    """One in each row."""
+    m = np.asarray(m, dtype)
+    if m.ndim > 2:
+        raise ValueError("an array of observations has more than 2 dimensions")
+    return m.T if m.ndim == 2 and not rowvar else np.atleast_2d(m)
+
+
+def _observation_weights(weights: Any, count: Any) -> Any:
+    weights = np.asarray(weights, float)
+    if weights.ndim != 1 or len(weights) != count:
+        raise RuntimeError("there must be one weight for each observation")
+    if np.any(weights < 0):
+        raise ValueError("weights cannot be negative")
+    return weights
+
+
+def _covariance(m: Any, y: Any, rowvar: Any, ddof: Any, fweights: Any, aweights: Any, dtype: Any) -> Any:
+    if dtype is None:
+        dtype = np.result_type(np.float64, *(np.asarray(data) for data in (m, y) if data is not None))
+    rows = _variables(m, rowvar, dtype)
+    if y is not None:
+        is_row = np.ndim(y) == 2 and len(y) == 1
+        rows = np.concatenate((rows, _variables(y, rowvar or is_row, dtype)))
+    count = rows.shape[1]
+    if fweights is None and aweights is None:
+        weighted = centred = rows - rows.mean(1, keepdims=True)
+        freedom = count - ddof
+    else:
+        repeats, trust = (1.0 if w is None else _observation_weights(w, count) for w in (fweights, aweights))
+        if np.any(repeats != np.rint(repeats)):
+            raise TypeError("fweights must be integer")
+        weights = repeats * trust
+        centred = (rows - np.average(rows, 1, weights, keepdims=True)).astype(dtype, copy=False)
+        weighted, total = centred * weights, weights.sum()
+        freedom = total - ddof * np.sum(weights * trust) / total
+    return _per(
+        centred @ np.conjugate(weighted).T if rows.dtype.kind == "c" else centred @ weighted.T, np.maximum(freedom, 0)
+    )
+
+
+def _squeezed(matrix: Any, m: Any, y: Any) -> Any:
+    """A single variable's result has no axes."""
+    return matrix.reshape(()) if y is None and (np.ndim(m) < 2 or len(matrix) == 1) else matrix
+
+
+@implements(np.cov)
+def _cov(
+    m: Any,
+    y: Any = None,
+    rowvar: Any = True,
+    bias: Any = False,
+    ddof: Any = None,
+    fweights: Any = None,
+    aweights: Any = None,
+    *,
+    dtype: Any = None,
+) -> Any:
+    if ddof is not None and ddof != int(ddof):
+        raise ValueError("ddof must be integer")
+    ddof = (0 if bias else 1) if ddof is None else ddof
+    return _squeezed(_covariance(m, y, rowvar, ddof, fweights, aweights, dtype), m, y)
+
+
+def _within_unit(r: Any) -> Any:
+    """Clipping only mends rounding, so it leaves the derivative alone."""
+    return pair(_within_unit(r.real), _within_unit(r.imag)) if r.dtype.kind == "c" else detach(np.clip(r, -1, 1), r)
+
+
+@implements(np.corrcoef)
+def _corrcoef(x: Any, y: Any = None, rowvar: Any = True, *, dtype: Any = None) -> Any:
+    covariance = _covariance(x, y, rowvar, 1, None, None, dtype)
+    spread = np.sqrt(np.diagonal(covariance).real)
+    return _squeezed(map_elements(_within_unit, covariance / spread[:, None] / spread), x, y)[()]

@@ -13,6 +13,7 @@ from adlab.frontend.registry import implements, method
 from adlab.ir.errors import CompileError
 from adlab.library.core import normal_axis, python_array, tabulate
 from adlab.library.reductions import along_one_axis, lanes
+from adlab.library.views import replaced
 
 _MOST_INLINE_COMPARISONS = 8192
 """About as many as take the time of one call to NumPy."""
@@ -40,7 +41,7 @@ def _rank_inline(a: Any, axis: Any, order: Any) -> Any:
     return tied
 
 
-def _numpy_argsort(a: Any, axis: int, kind: str | None) -> Any:
+def _numpy_argsort(a: Any, axis: int, kind: Any) -> Any:
     return np.ascontiguousarray(np.argsort(a, axis, kind))
 
 
@@ -55,7 +56,7 @@ def sorting_order(a: Any, axis: Any, kind: Any = None, ties_matter: Any = False)
 
 
 def permuted(a: Any, order: Any, axis: Any) -> Any:
-    return tabulate(order.shape, lambda *at: a[(*at[:axis], order[at], *at[axis + 1 :])])
+    return tabulate(order.shape, lambda *at: a[replaced(at, axis, order[at])])
 
 
 def _refuse_fields(order: Any) -> None:
@@ -105,8 +106,8 @@ def _sort_complex(a: Any) -> Any:
     return a if a.dtype.kind == "c" else a.astype(np.complex64 if is_short else np.complex128)
 
 
-def _numpy_argpartition(a: Any, kth: Any, axis: int, kind: str) -> Any:
-    return np.ascontiguousarray(np.argpartition(a, kth, axis, kind))  # type: ignore[call-overload]
+def _numpy_argpartition(a: Any, kth: Any, axis: int, kind: Any) -> Any:
+    return np.ascontiguousarray(np.argpartition(a, kth, axis, kind))
 
 
 @implements(np.argpartition)
@@ -117,10 +118,10 @@ def _argpartition(a: Any, kth: Any, axis: Any = -1, kind: Any = "introselect", o
     return python_array(np.intp, a.ndim, _numpy_argpartition, a, np.asarray(kth), axis, kind)
 
 
-def _numpy_partition_order(a: Any, kth: Any, axis: int, kind: str) -> Any:
+def _numpy_partition_order(a: Any, kth: Any, axis: int, kind: Any) -> Any:
     """The permutation that `np.partition` makes, which need not be the one that `np.argpartition` gives."""
     order = np.empty(a.shape, np.intp)
-    arranged = np.partition(a, kth, axis, kind)  # type: ignore[call-overload]
+    arranged = np.partition(a, kth, axis, kind)
     np.put_along_axis(order, np.argsort(arranged, axis), np.argsort(a, axis), axis)
     return order
 

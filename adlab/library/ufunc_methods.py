@@ -1,0 +1,90 @@
+"""`reduce`, `accumulate`, `reduceat` and `outer`, for every ufunc of two operands."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from adlab.frontend.registry import intrinsic, method
+from adlab.library.core import Cx, normal_axes, normal_axis, select
+from adlab.library.extrema import extreme
+from adlab.library.reductions import accumulator_dtype, deliver, fold_axes, lanes, mask_for, with_kept_axes
+from adlab.library.scans import scan
+from adlab.library.views import along, replaced
+
+
+@intrinsic
+def _result_dtype(cx: Cx, ufunc: np.ufunc, given: np.dtype[Any], dtype: Any) -> Any:
+    try:
+        return ufunc.reduce(np.ones(1, given), dtype=cx.static(dtype, "a dtype")).dtype
+    except (TypeError, ValueError) as error:
+        cx.fail(TypeError(str(error)) if isinstance(error, TypeError) else error)
+
+
+def _working_dtype(ufunc: Any, a: Any, dtype: Any) -> Any:
+    return accumulator_dtype(a, dtype) if ufunc in (np.add, np.multiply) else _result_dtype(ufunc, a.dtype, dtype)
+
+
+@intrinsic
+def _identity(cx: Cx, ufunc: np.ufunc, dtype: np.dtype[Any]) -> Any:
+    return None if ufunc.identity is None else np.array(ufunc.identity).astype(dtype)[()]
+
+
+@method(np.ufunc, "reduce")
+def _reduce(
+    ufunc: Any,
+    array: Any,
+    axis: Any = 0,
+    dtype: Any = None,
+    out: Any = None,
+    keepdims: Any = False,
+    initial: Any = None,
+    where: Any = True,
+) -> Any:
+    a = np.asarray(array)
+    axis = axis if a.ndim else None
+    if ufunc in (np.add, np.multiply):
+        return (np.sum if ufunc is np.add else np.prod)(a, axis, dtype, out, keepdims, initial, where)
+    dtype = _working_dtype(ufunc, a, dtype)
+    a = a.astype(dtype, copy=False)
+    if ufunc in (np.maximum, np.minimum, np.fmax, np.fmin):
+        return extreme(ufunc, a, axis, out, keepdims, initial, where)
+    axes, mask = normal_axes(axis, a.ndim), mask_for(a, where)
+    start = _identity(ufunc, dtype) if initial is None else dtype.type(initial)
+    if ufunc.identity is None and len(axes) > 1:
+        raise ValueError("this reduction operation is not reorderable, so at most one axis may be specified")
+    if start is not None:
+        total = fold_axes(lambda total, x, counts: select(counts, ufunc(total, x), total), start, a, axes, mask)
+    elif mask is not True or np.size(a, axes) == 0:
+        raise ValueError("this reduction has no identity, so an empty array or a where mask needs 'initial'")
+    else:
+        total = scan(ufunc, a, axes[0], dtype)[along(axes[0], -1)].copy() if axes else a.copy()[()]
+    return with_kept_axes(total, axes, keepdims, out)
+
+
+@method(np.ufunc, "accumulate")
+def _accumulate(ufunc: Any, array: Any, axis: Any = 0, dtype: Any = None, out: Any = None) -> Any:
+    a = np.asarray(array)
+    if a.ndim == 0:
+        raise TypeError("cannot accumulate on a scalar")
+    return deliver(scan(ufunc, a, normal_axis(axis, a.ndim), _working_dtype(ufunc, a, dtype)), out)
+
+
+@method(np.ufunc, "reduceat")
+def _reduceat(ufunc: Any, array: Any, indices: Any, axis: Any = 0, dtype: Any = None, out: Any = None) -> Any:
+    a, starts = np.asarray(array), np.asarray(indices)
+    axis, dtype = normal_axis(axis, a.ndim), _working_dtype(ufunc, a, dtype)
+    if np.any((starts < 0) | (starts >= a.shape[axis])):
+        raise IndexError("index out-of-bounds in reduceat")
+    result = np.empty(replaced(a.shape, axis, len(starts)), dtype)
+    for source, target in lanes(axis, a, result):
+        for k in range(len(starts)):
+            stop = starts[k + 1] if k + 1 < len(starts) else len(source)
+            target[k] = ufunc.reduce(source[starts[k] : max(stop, starts[k] + 1)], dtype=dtype)
+    return deliver(result, out)
+
+
+@method(np.ufunc, "outer")
+def _outer(ufunc: Any, a: Any, b: Any, /, **options: Any) -> Any:
+    return ufunc(np.asarray(a)[(..., *(None,) * np.ndim(b))], np.asarray(b), **options)
