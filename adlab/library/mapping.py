@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from adlab.frontend.outside import Place
 from adlab.frontend.registry import constants, implements, intrinsic, method
 from adlab.library.core import Cx, normal_axis, static
 
@@ -114,5 +115,9 @@ constants(np.vectorize)
 
 
 @method(np.vectorize, "__call__")
-def _call_instance(self: Any, *args: Any, **kwargs: Any) -> Any:
-    return _call_vectorized(self.pyfunc, self.otypes, self.excluded, self.signature, args, kwargs)
+@intrinsic
+def _call_instance(cx: Cx, self: np.vectorize, /, *args: Any, **kwargs: Any) -> Any:
+    function = cx.read_place(Place.of(self, "pyfunc"))  # Read like a global, so that what it holds is never stale.
+    otypes = None if self.otypes is None else tuple(map(np.dtype, self.otypes))
+    vectorized = cx.call(_vectorize, function, otypes, excluded=tuple(self.excluded), signature=self.signature)
+    return cx.call(vectorized, *args, **kwargs)

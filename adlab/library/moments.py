@@ -136,7 +136,7 @@ def _covariance(m: Any, y: Any, rowvar: Any, ddof: Any, fweights: Any, aweights:
             raise TypeError("fweights must be integer")
         weights = repeats * trust
         centred = (rows - np.average(rows, 1, weights, keepdims=True)).astype(dtype, copy=False)
-        weighted, total = centred * weights, weights.sum()
+        weighted, total = centred * weights, np.sum(weights)
         freedom = total - ddof * np.sum(weights * trust) / total
     return _per(
         centred @ np.conjugate(weighted).T if rows.dtype.kind == "c" else centred @ weighted.T, np.maximum(freedom, 0)

@@ -40,7 +40,7 @@ def _array_equiv(a1: Any, a2: Any) -> Any:
 
 
 def _real_operand(x: Any) -> Any:
-    if np.iscomplexobj(x):
+    if np.asarray(x).dtype.kind == "c":
         raise TypeError("This operation is not supported for complex values because it would be ambiguous.")
     return x
 

@@ -2,6 +2,8 @@ import numpy as np
 import pytest
 from checker import normal, sweep
 
+import adlab
+
 A = normal(3, 4)
 
 
@@ -26,3 +28,12 @@ CASES = {
 @pytest.mark.parametrize("name", CASES)
 def test_matches_numpy(name):
     sweep(*CASES[name])
+
+
+def test_a_vectorized_closure_sees_its_variables_change():
+    scale = 2.0
+    scaled = np.vectorize(lambda x: scale * x)
+    gradient = adlab.grad(lambda a: scaled(a).sum())
+    np.testing.assert_array_equal(gradient(A), 2.0)
+    scale = 3.0
+    np.testing.assert_array_equal(gradient(A), 3.0)
