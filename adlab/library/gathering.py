@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+import math
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
-from adlab.frontend.registry import implements, method
-from adlab.library.joining import array_and_axis, written_to
-from adlab.library.views import along, replaced
+from adlab.frontend.registry import attribute, implements, method
+from adlab.library.broadcasting import map_elements
+from adlab.library.core import select
+from adlab.library.joining import array_and_axis, require_casts, written_to
+from adlab.library.views import along, as_tuple, replaced
 
 
 def bounded(indices: Any, length: Any, mode: Any) -> Any:
@@ -36,11 +40,127 @@ def _key_along_axis(a: Any, indices: Any, axis: Any) -> Any:
         raise IndexError("`indices` must be an integer array")
     if indices.ndim != a.ndim:
         raise ValueError("`indices` and `arr` must have the same number of dimensions")
-    grids = tuple(np.arange(n).reshape(replaced((1,) * a.ndim, k, n)) for k, n in enumerate(a.shape))
-    return replaced(grids, axis, indices)
+    return replaced(np.indices(a.shape, sparse=True), axis, indices)
 
 
 @implements(np.take_along_axis)
 def _take_along_axis(arr: Any, indices: Any, axis: Any = -1) -> Any:
     a, axis = array_and_axis(arr, axis)
     return a[_key_along_axis(a, indices, axis)]
+
+
+@implements(np.put_along_axis)
+def _put_along_axis(arr: Any, indices: Any, values: Any, axis: Any) -> None:
+    a, axis = array_and_axis(arr, axis)
+    a[_key_along_axis(a, indices, axis)] = values
+
+
+def _unravelled(positions: Any, shape: Any) -> Any:
+    """Positions in C order as an index. The first axis is not wrapped, so that a subscript notices an excess."""
+    index: Any = ()
+    for extent in shape[:0:-1]:
+        index, positions = (positions % max(extent, 1), *index), positions // max(extent, 1)
+    return (positions, *index)
+
+
+@implements(np.unravel_index)
+def _unravel_index(indices: Any, shape: Any, order: Any = "C") -> Any:
+    positions, shape = bounded(indices, 0, "raise"), as_tuple(shape)
+    if np.sum((positions < 0) | (positions >= math.prod(shape))):
+        raise ValueError(f"an index is out of bounds for array with size {math.prod(shape)}")
+    index = _unravelled(positions + 0, shape[::-1] if order == "F" else shape)[: len(shape)]
+    return index[::-1] if order == "F" else index
+
+
+@implements(np.ravel_multi_index)
+def _ravel_multi_index(multi_index: Any, dims: Any, mode: Any = "raise", order: Any = "C") -> Any:
+    shape, total = as_tuple(dims), np.int64(0)
+    if len(multi_index) != len(shape):
+        raise ValueError(f"parameter multi_index must be a sequence of length {len(shape)}")
+    axes = tuple(range(len(shape)))
+    for axis in axes[::-1] if order == "F" else axes:
+        along_axis = bounded(multi_index[axis], shape[axis], mode if isinstance(mode, str) else mode[axis])
+        if np.sum((along_axis < 0) | (along_axis >= shape[axis])):
+            raise ValueError("invalid entry in coordinates array")
+        total = total * shape[axis] + along_axis
+    return total
+
+
+@attribute(np.ndarray, "flat")
+class _Flat:
+    def __init__(self, a: Any) -> None:
+        self.base = a
+
+    def _index(self, key: Any) -> Any:
+        size = self.base.size
+        if key is ... or isinstance(key, slice):
+            positions: Any = np.arange(size) if key is ... else np.arange(*key.indices(size))
+        elif isinstance(key, tuple):
+            if len(key) != 1:
+                raise IndexError("too many indices for flat iterator: flat iterator is 1-dimensional")
+            return self._index(key[0])
+        elif isinstance(key, int | np.integer):
+            positions = key
+        else:
+            positions = np.arange(size)[key] if np.asarray(key).dtype.kind == "b" else bounded(key, size, "raise")
+        # Floor division carries a negative position over to the first axis, where it counts from the end.
+        return _unravelled(positions, np.atleast_1d(self.base).shape)
+
+    def __getitem__(self, key: Any) -> Any:
+        return np.atleast_1d(self.base)[self._index(key)]
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        index, a = self._index(key), np.atleast_1d(self.base)
+        if np.ndim(value) == 0:
+            a[index] = value
+        elif np.size(value):
+            a[index] = np.resize(value, np.shape(index[0]))
+
+    def __len__(self) -> Any:
+        return self.base.size
+
+    def __iter__(self) -> Iterator[Any]:
+        for index in np.ndindex(self.base.shape):
+            yield self.base[index]
+
+    def __array__(self) -> Any:
+        return self.base.ravel()
+
+    def copy(self) -> Any:
+        return self.base.flatten()
+
+
+@implements(np.put)
+@method(np.ndarray, "put")
+def _put(a: Any, ind: Any, v: Any, mode: Any = "raise") -> None:
+    a.flat[np.ravel(bounded(ind, a.size, mode))] = v
+
+
+def _mask_for(a: Any, mask: Any) -> Any:
+    if np.size(mask) != a.size:
+        raise ValueError("mask and data must be the same size")
+    return np.asarray(mask, bool).reshape(a.shape)
+
+
+@implements(np.putmask)
+def _putmask(a: Any, /, mask: Any, values: Any) -> None:
+    mask = _mask_for(a, mask)
+    if np.size(values):
+        _copyto(a, values if np.ndim(values) == 0 else np.resize(values, a.shape), "unsafe", mask)
+
+
+@implements(np.place)
+def _place(arr: Any, mask: Any, vals: Any) -> None:
+    positions = np.nonzero(_mask_for(arr, mask).ravel())[0]
+    if len(positions) and np.size(vals) == 0:
+        raise ValueError("Cannot insert from an empty array!")
+    arr.flat[positions] = vals
+
+
+@implements(np.copyto)
+def _copyto(dst: Any, src: Any, casting: Any = "same_kind", where: Any = None) -> None:
+    is_weak = isinstance(src, int | float | complex) and not isinstance(src, np.generic)
+    require_casts(np.result_type(dst, src) if is_weak else np.asarray(src).dtype, dst.dtype, casting)
+    if where is not None:
+        src = map_elements(select, where, np.asarray(src, dst.dtype), dst)
+    dst[...] = src

@@ -9,25 +9,26 @@ import numpy as np
 from adlab.frontend.registry import implements, intrinsic
 from adlab.frontend.values import Arr
 from adlab.ir.core import Value
-from adlab.library.core import Cx, normal_axis, static, tabulate
+from adlab.library.core import Cx, is_known, normal_axis, static, tabulate
 from adlab.library.views import along, replaced
 
 
 @intrinsic
-def _write_part(cx: Cx, result: Arr, part: Arr, axis: int, start: Any) -> None:
-    """Unchecked: the part must fit, at `start` along the axis."""
-    b, first = cx.b, cx.ir(start)
+def write_part(cx: Cx, result: Arr, part: Arr, corner: tuple[Any, ...], is_first: bool) -> None:
+    """Unchecked: the part must fit. `is_first` promises that nothing has been written there yet."""
+    b = cx.b
 
     def store(index: list[Value], _: list[Value]) -> None:
-        moved = [b.op("add", i, first) if k == axis else i for k, i in enumerate(index)]
-        b.store(result.ir, moved, b.cast(b.load(part.ir, index), result.element), first=True)
+        moved = [b.op("add", i, cx.ir(start)) for i, start in zip(index, corner, strict=True)]
+        b.store(result.ir, moved, b.cast(b.load(part.ir, index), result.element), first=is_first)
 
     b.nest(b.shape(part.ir), store)
 
 
-def require_casts(source: Any, target: Any, casting: Any) -> None:
+@intrinsic
+def require_casts(cx: Cx, source: Any, target: Any, casting: Any) -> None:
     if not np.can_cast(source, target, casting):
-        raise TypeError(f"Cannot cast array data from {source!r} to {target!r} according to the rule {casting!r}")
+        cx.fail(TypeError(f"Cannot cast array data from {source!r} to {target!r} according to the rule {casting!r}"))
 
 
 def written_to(out: Any, result: Any) -> Any:
@@ -66,12 +67,12 @@ def _concatenate(arrays: Any, axis: Any = 0, out: Any = None, *, dtype: Any = No
     common, length = first.dtype, 0
     for part in parts:
         _require_joinable(first, part, axis)
-        common, length = np.promote_types(common, part.dtype), length + part.shape[axis]
+        common, length = np.result_type(common, part), length + part.shape[axis]
     dtype = out.dtype if out is not None else common if dtype is None else np.dtype(dtype)
     result, start = np.empty(replaced(first.shape, axis, length), dtype), 0
     for part in parts:
         require_casts(part.dtype, dtype, casting)
-        _write_part(result, part, axis, start)
+        write_part(result, part, replaced((0,) * first.ndim, axis, start), True)
         start += part.shape[axis]
     return written_to(out, result)
 
@@ -122,7 +123,8 @@ def _block_ranks(blocks: Any) -> Any:
     if not blocks:
         raise ValueError("Lists of blocks cannot be empty")
     depth, rank = _block_ranks(blocks[0])
-    for block in blocks:
+    # In a list of run-time length, the first block's type stands for them all.
+    for block in blocks if is_known(len(blocks)) else ():
         own_depth, own_rank = _block_ranks(block)
         if own_depth != depth:
             raise ValueError("List depths are mismatched.")
@@ -200,10 +202,7 @@ def _insert(arr: Any, obj: Any, values: Any, axis: Any = None) -> Any:
     values = np.array(values, a.dtype, copy=None, ndmin=a.ndim)
     values = np.moveaxis(values, 0, axis) if given.ndim == 0 else values
     # One position takes any number of values.
-    if len(positions) == 1:
-        slots = positions[0] + np.arange(values.shape[axis])
-    else:
-        slots = _insertion_slots(positions, length)
+    slots = positions[0] + np.arange(values.shape[axis]) if len(positions) == 1 else _insertion_slots(positions, length)
     result = np.empty(replaced(a.shape, axis, length + len(slots)), a.dtype)
     is_old = np.ones(result.shape[axis], bool)
     is_old[slots] = False

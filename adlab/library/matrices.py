@@ -78,11 +78,9 @@ def _require_cube(a: Any) -> None:
 def _fill_diagonal(a: Any, val: Any, wrap: Any = False) -> None:
     if a.ndim != 2:
         _require_cube(a)
-    values, columns = np.ravel(val), a.shape[-1]
-    # Wrapped, the diagonal of a tall matrix starts again after a gap of one row.
-    count = -(-a.size // (columns + 1)) if wrap and a.ndim == 2 else min(len(a), columns)
-    for k in range(count if len(values) else 0):
-        a[(k + k // columns, *(k % columns,) * (a.ndim - 1))] = values[k % len(values)]
+    columns = a.shape[-1]
+    step = sum(columns**power for power in range(a.ndim))
+    a.flat[: None if wrap else columns**a.ndim : step] = val
 
 
 @implements(np.diag_indices)
@@ -127,3 +125,18 @@ def _triu_indices_from(arr: Any, k: Any = 0) -> Any:
 @implements(np.mask_indices)
 def _mask_indices(n: Any, mask_func: Any, k: Any = 0) -> Any:
     return np.nonzero(mask_func(np.ones((n, n), int), k))
+
+
+@implements(np.vander)
+def _vander(x: Any, N: Any = None, increasing: Any = False) -> Any:
+    x = np.asarray(x)
+    if x.ndim != 1:
+        raise ValueError("x must be a one-dimensional array or sequence.")
+    count = len(x) if N is None else N
+    result = np.empty((len(x), count), np.promote_types(x.dtype, int))
+    for row in range(len(x)):
+        power = result.dtype.type(1)
+        for k in range(count):
+            result[row, k if increasing else count - 1 - k] = power
+            power = power * x[row]
+    return result

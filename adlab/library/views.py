@@ -10,7 +10,6 @@ from numpy.lib.stride_tricks import as_strided, sliding_window_view
 from adlab.frontend.registry import implements, intrinsic, method
 from adlab.frontend.values import number
 from adlab.ir.errors import CompileError
-from adlab.library.broadcasting import broadcast_shape
 from adlab.library.core import Cx, as_extents, normal_axes, normal_axis, static, strided_view, strides_of
 from adlab.library.shapes import ARRAYS
 
@@ -131,12 +130,6 @@ def diagonal_view(a: Any, offset: Any, axis1: Any, axis2: Any, writable: Any) ->
 @method(np.ndarray, "diagonal")
 def _diagonal(a: Any, offset: Any = 0, axis1: Any = 0, axis2: Any = 1) -> Any:
     return diagonal_view(np.asarray(a), offset, axis1, axis2, False)
-
-
-@implements(np.broadcast_shapes)
-@intrinsic
-def _broadcast_shapes(cx: Cx, *args: Any) -> tuple[Any, ...]:
-    return tuple(map(number, broadcast_shape(cx, [as_extents(cx, shape) for shape in args])))
 
 
 @implements(np.broadcast_arrays)

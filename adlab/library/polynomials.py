@@ -1,0 +1,165 @@
+"""Polynomials as `np.polyval` has them, with the highest power first."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from adlab.frontend.registry import implements
+from adlab.library.core import static
+
+
+@implements(np.polyval)
+def _polyval(p: Any, x: Any) -> Any:
+    p, x = np.asarray(p), np.asarray(x)[()]
+    total = np.zeros(np.broadcast_shapes(x.shape, p.shape[1:]), np.result_type(p, x))[()]
+    for coefficient in p:
+        total = total * x + coefficient
+    return total
+
+
+def _aligned(a1: Any, a2: Any) -> Any:
+    a, b = np.atleast_1d(a1), np.atleast_1d(a2)
+    length = max(len(a), len(b))
+    return np.pad(a, (length - len(a), 0)), np.pad(b, (length - len(b), 0))
+
+
+@implements(np.polyadd)
+def _polyadd(a1: Any, a2: Any) -> Any:
+    return np.add(*_aligned(a1, a2))
+
+
+@implements(np.polysub)
+def _polysub(a1: Any, a2: Any) -> Any:
+    return np.subtract(*_aligned(a1, a2))
+
+
+def _without_leading(p: Any, tolerance: Any) -> Any:
+    """At least one coefficient stays."""
+    first = 0
+    while first < len(p) - 1 and abs(p[first]) <= tolerance:
+        first += 1
+    return p[first:] if len(p) else np.zeros(1, p.dtype)
+
+
+@implements(np.polymul)
+def _polymul(a1: Any, a2: Any) -> Any:
+    return np.convolve(_without_leading(np.atleast_1d(a1), 0), _without_leading(np.atleast_1d(a2), 0))
+
+
+@implements(np.polydiv)
+def _polydiv(u: Any, v: Any) -> Any:
+    u, v = np.atleast_1d(u) + 0.0, np.atleast_1d(v) + 0.0
+    dtype, steps = (u[0] + v[0]).dtype, len(u) - len(v) + 1
+    quotient, remainder = np.zeros(max(steps, 1), dtype), u.astype(dtype)
+    for k in range(steps):
+        quotient[k] = remainder[k] / v[0]
+        remainder[k : k + len(v)] -= quotient[k] * v
+    # What has been divided out is zero but for rounding.
+    remainder[: max(steps, 0)] = 0
+    return quotient, _without_leading(remainder, 1e-8)
+
+
+def _order(m: Any) -> Any:
+    order = static(int(m), "the order of a derivative or an integral")
+    if order < 0:
+        raise ValueError("Order of derivative or integral must be positive")
+    return order
+
+
+@implements(np.polyder)
+def _polyder(p: Any, m: Any = 1) -> Any:
+    p = np.asarray(p)
+    for _ in range(_order(m)):
+        p = p[:-1] * np.arange(len(p) - 1, 0, -1)
+    return p
+
+
+@implements(np.polyint)
+def _polyint(p: Any, m: Any = 1, k: Any = None) -> Any:
+    p, order = np.asarray(p), _order(m)
+    constants = np.atleast_1d(0.0 if k is None else k)
+    if len(constants) != 1 and len(constants) < order:
+        raise ValueError("k must be a scalar or a rank-1 array of length 1 or >m.")
+    for step in range(order):
+        p = np.append(p / np.arange(len(p), 0, -1), constants[step % len(constants)])
+    return p
+
+
+def _real_if(is_real: Any, values: Any) -> Any:
+    return values.real.copy() if values.dtype.kind == "c" and is_real() else values
+
+
+@implements(np.poly)
+def _poly(seq_of_zeros: Any) -> Any:
+    zeros = np.atleast_1d(seq_of_zeros)
+    if zeros.ndim != 1:
+        if zeros.ndim != 2 or zeros.size == 0 or zeros.shape[0] != zeros.shape[1]:
+            raise ValueError("input must be 1d or non-empty square 2d array.")
+        zeros = np.linalg.eigvals(zeros)
+    if len(zeros) == 0:
+        return 1.0
+    result = np.zeros(len(zeros) + 1, np.result_type(zeros, 1.0))
+    result[0] = 1
+    for count, zero in enumerate(zeros, 1):
+        for k in range(count, 0, -1):
+            result[k] -= zero * result[k - 1]
+    return _real_if(lambda: np.all(np.sort(zeros) == np.sort(np.conjugate(zeros))), result)
+
+
+@implements(np.roots)
+def _roots(p: Any) -> Any:
+    p = np.atleast_1d(p)
+    if p.ndim != 1:
+        raise ValueError("Input must be a rank-1 array.")
+    present = np.nonzero(p)[0]
+    if len(present) == 0:
+        return np.zeros(0)
+    # Trailing zeros stay in the companion matrix, whose eigenvalues then move with them.
+    p = p[present[0] :] + 0.0
+    companion = np.eye(len(p) - 1, k=-1, dtype=p.dtype)
+    companion[:1] = -p[1:] / p[0]
+    return np.linalg.eigvals(companion)
+
+
+def fit_columns(basis: Any, y: Any, rcond: Any, w: Any) -> Any:
+    """Weighted least squares on columns scaled to unit length: the results of `lstsq`, `rcond`, and the matrix."""
+    if len(basis) == 0:
+        raise TypeError("expected non-empty vector for x")
+    if y.ndim not in (1, 2) or len(y) != len(basis):
+        raise TypeError("expected x and y to have same length, and y to be a 1D or 2D array")
+    if w is not None:
+        if np.shape(w) != (len(y),):
+            raise TypeError("expected w to be a vector as long as y")
+        basis, y = (basis.T * np.asarray(w)).T, (y.T * np.asarray(w)).T
+    lengths = np.sqrt(np.sum(np.abs(basis) ** 2, axis=0))
+    scale = lengths + (lengths == 0)
+    solution, residuals, rank, singular_values = np.linalg.lstsq(basis / scale, y, rcond)
+    return (solution.T / scale).T, (residuals, rank, singular_values, rcond), basis
+
+
+def fit_points(x: Any, deg: Any, rcond: Any) -> Any:
+    """The points as floats, and the default for `rcond`."""
+    x = np.asarray(x) + 0.0
+    if deg < 0:
+        raise ValueError("expected deg >= 0")
+    if x.ndim != 1:
+        raise TypeError("expected 1D vector for x")
+    return x, len(x) * np.finfo(x.dtype).eps if rcond is None else rcond
+
+
+@implements(np.polyfit)
+def _polyfit(x: Any, y: Any, deg: Any, rcond: Any = None, full: Any = False, w: Any = None, cov: Any = False) -> Any:
+    x, rcond = fit_points(x, deg, rcond)
+    count = int(deg) + 1
+    coefficients, details, basis = fit_columns(np.vander(x, count), np.asarray(y) + 0.0, rcond, w)
+    if static(full, "`full`"):
+        return (coefficients, *details)
+    if not static(cov, "`cov`"):
+        return coefficients
+    if cov != "unscaled" and len(x) <= count:
+        raise ValueError("the number of data points must exceed order to scale the covariance matrix")
+    factor = 1 if cov == "unscaled" else details[0] / (len(x) - count)
+    covariance = np.linalg.inv(basis.T @ basis)
+    return coefficients, (covariance if coefficients.ndim == 1 else covariance[:, :, None]) * factor
