@@ -12,9 +12,11 @@ from typing import Any, overload
 
 from adlab.api.gradients import GradientLayout, require_differentiable
 from adlab.api.running import HostLog, Outcome, run
+from adlab.api.shortcut import Shortcut, make_shortcut, no_shortcut
+from adlab.api.tracebacks import users_frames
+from adlab.backend.native import NativeProgram
 from adlab.frontend import registry
 from adlab.frontend.host import NewType, Profile
-from adlab.ir.errors import CompileError
 from adlab.library.core import Cx
 from adlab.pipeline.program import Program
 from adlab.pipeline.typing_stage import Arguments, Call, Returns, type_call
@@ -40,6 +42,8 @@ class Version:
     program: Program
     layout: GradientLayout
     reuse: CompileReport
+    used: NativeProgram | None = None
+    shortcut: Shortcut | None = None
 
 
 @dataclass
@@ -63,9 +67,10 @@ class CompiledFunction:
         self._function, self._returns, self._argnums = function, returns, argnums
         self._versions: list[Version] = []
         self._profile: Profile = {}
+        self._shortcut: Shortcut = no_shortcut
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        return self._evaluate(args, kwargs).outcome.result
+        return ((not kwargs and self._shortcut(args)) or self._in_general(args, kwargs))[0]
 
     def __repr__(self) -> str:
         return f"<adlab {type(self).__name__.lower()} {getattr(self, '__qualname__', self._function)}>"
@@ -90,10 +95,7 @@ class CompiledFunction:
                 self.last_compile = version.reuse
                 return version, arguments
         with _compiler_lock:
-            try:
-                version = self._compile(call)
-            except CompileError as error:
-                raise error.with_traceback(None) from None
+            version = self._compile(call)
         self._versions = [version, *self._versions[: _MOST_PROGRAMS - 1]]
         arguments = version.program.call.match(call)
         assert arguments is not None
@@ -110,8 +112,17 @@ class CompiledFunction:
         self.last_compile = CompileReport(names, (), time.perf_counter() - start)
         return Version(program, layout, CompileReport((), names, 0.0))
 
+    def _in_general(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, list[Any]]:
+        __tracebackhide__ = True
+        try:
+            evaluation = self._evaluate(args, kwargs)
+        except Exception as error:
+            raise error.with_traceback(users_frames(error))  # noqa: B904
+        return evaluation.outcome.result, evaluation.gradients
+
     def _evaluate(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Evaluation:
         call, log = self._call(args, kwargs), HostLog()
+        self._shortcut = no_shortcut  # While there is one, `last_compile` is that of its version.
         while True:
             version, arguments = self._prepare(call)
             try:
@@ -120,8 +131,19 @@ class CompiledFunction:
             except NewType:
                 self._versions = [other for other in self._versions if other is not version]
                 log.rewind()
+        self._note_use(version, call)
         by_position = dict(zip(call.wrt, version.layout.build(outcome.adjoints), strict=True))
         return Evaluation(version.program, arguments, outcome, [by_position[k % len(call.args)] for k in self._argnums])
+
+    def _note_use(self, version: Version, call: Call) -> None:
+        """A shortcut takes a few milliseconds to make, so a program gets one only once it is used again."""
+        native = version.program.native
+        if version.used is native and version.shortcut is None:
+            with _compiler_lock:
+                version.shortcut = make_shortcut(version.program, version.layout, call, self._argnums)
+        elif version.used is not native:
+            version.used, version.shortcut = native, None
+        self._shortcut = version.shortcut or no_shortcut
 
 
 class Jit(CompiledFunction):
@@ -138,9 +160,8 @@ class Gradient(CompiledFunction):
         self._has_aux, self._with_value = has_aux, with_value
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        evaluation = self._evaluate(args, kwargs)
-        value, aux = evaluation.outcome.result
-        gradient = evaluation.gradients[0] if self._is_single else tuple(evaluation.gradients)
+        (value, aux), gradients = (not kwargs and self._shortcut(args)) or self._in_general(args, kwargs)
+        gradient = gradients[0] if self._is_single else tuple(gradients)
         if self._with_value:
             return ((value, aux) if self._has_aux else value), gradient
         return (gradient, aux) if self._has_aux else gradient

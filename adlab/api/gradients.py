@@ -61,7 +61,7 @@ class GradientLayout:
         self._leaves = 0
         self._numbers: dict[int, int] = {}
         self._objects = 0
-        self._gradients = [self._convert(template, keep=True) for template in templates]
+        self.templates = [self._convert(template, keep=True) for template in templates]
 
     def _convert(self, template: Template, keep: bool) -> Template:
         if isinstance(template, Hole | Grow):
@@ -87,7 +87,7 @@ class GradientLayout:
     def build(self, adjoints: dict[int, Any]) -> list[Any]:
         leaves: Iterator[Any] = (_compact(adjoints[position]) for position in self.positions)
         objects: list[Any] = []
-        return [rebuild(template, leaves, objects) for template in self._gradients]
+        return [rebuild(template, leaves, objects) for template in self.templates]
 
 
 def _compact(adjoint: Any) -> Any:

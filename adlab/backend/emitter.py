@@ -107,10 +107,10 @@ class Emitter:
         self.allocas.append(f"  {name} = alloca [{max(size, 1)} x i8], align 16")
         return name
 
-    def call(self, returns: str, name: str, args: Sequence[tuple[str, str]], traits: str = "") -> str:
+    def call(self, returns: str, name: str, args: Sequence[tuple[str, str]], traits: str = "", flags: str = "") -> str:
         """Call an external function, declaring it. `args` pair types with operands."""
         self.module.declarations[f"declare {returns} @{name}({', '.join(t for t, _ in args)}) nounwind {traits}"] = None
-        instruction = f"call {returns} @{name}({', '.join(map(' '.join, args))})"
+        instruction = f"call {flags}{returns} @{name}({', '.join(map(' '.join, args))})"
         if returns != "void":
             return self.let(instruction)
         self.do(instruction)

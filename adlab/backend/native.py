@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from adlab.backend.direct import DirectCall, can_call_directly
 from adlab.backend.jit import compile_module
 from adlab.backend.lower import ENTRY, lower_program
 from adlab.backend.runtime import MOST_POOLED_BYTES, Context, support_code
@@ -20,7 +21,7 @@ from adlab.ir.source import Span
 from adlab.ir.types import Array, Type
 
 _EntryPoint = ctypes.PYFUNCTYPE(ctypes.c_int32, ctypes.c_size_t, ctypes.c_char_p, ctypes.c_void_p)
-_idle_contexts: list[Context] = []
+idle_contexts: list[Context] = []
 
 HostRunner = Callable[[HostCall, list[Any]], Any]
 
@@ -45,10 +46,17 @@ class NativeProgram:
         """The module as LLVM left it after optimising."""
         return str(self._code.optimised)
 
+    def direct(self, watched: int) -> DirectCall | None:
+        """The faster way in, if this program can have one."""
+        calls_python = any(event == "host" for _, event in self._sites)
+        if calls_python or not can_call_directly(self._param_types, self._result_types):
+            return None
+        return DirectCall(self._code.addresses[ENTRY], self._param_types, self._result_types, watched)
+
     def __call__(self, args: Sequence[Any], host: HostRunner = run_host) -> list[Any]:
         """Arrays among `args` are used in place, and lists are updated afterwards."""
         try:
-            context = _idle_contexts.pop()
+            context = idle_contexts.pop()
         except IndexError:
             context = Context()
         reusable = False
@@ -58,7 +66,7 @@ class NativeProgram:
             return results
         finally:
             if reusable:
-                _idle_contexts.append(context)
+                idle_contexts.append(context)
             else:
                 context.free_all()
 

@@ -73,9 +73,8 @@ def _float(out: Emitter, name: str, machine: str, args: Parts, flags: str) -> st
     if name in _FLOAT_TESTS:
         return out.let(f"fcmp {_FLOAT_TESTS[name]} {machine} {x}, {y}")
     if name in ("min", "max"):
-        better = out.let(f"fcmp {'olt' if name == 'min' else 'ogt'} {machine} {x}, {y}")
-        best = out.let(f"select i1 {better}, {machine} {x}, {machine} {y}")
-        return out.let(f"select i1 {out.let(f'fcmp uno {machine} {x}, 0.0')}, {machine} {x}, {machine} {best}")
+        intrinsic = f"llvm.{name}imum.f{32 if machine == 'float' else 64}"
+        return out.call(machine, intrinsic, typed, flags="nsz ")
     if name in _FLOAT_INTRINSICS:
         return out.call(machine, f"llvm.{_FLOAT_INTRINSICS[name]}.f{32 if machine == 'float' else 64}", typed)
     if name in SPECIAL:

@@ -6,9 +6,12 @@ import dataclasses
 import enum
 import functools
 import inspect
+import operator
 import types
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
+
+import numpy as np
 
 from adlab.frontend import registry
 from adlab.frontend.host import IGNORED, call_python
@@ -197,6 +200,8 @@ def set_attribute(cx: Interpreter, target: Any, name: str, value: Any) -> None:
         cx.split(target, lambda variant: set_attribute(cx, variant, name, value))
     elif isinstance(target, Opaque):
         call_python(cx, setattr, [target, name, value], {}, expect=IGNORED)
+    elif cls is np.ndarray and name in ("flat", "real", "imag"):
+        cx.call(operator.setitem, get_attribute(cx, target, name), ..., value)
     elif isinstance(target, types.ModuleType) and not is_foreign(target):
         cx.write_place(Place.of(vars(target), name), value)
     elif not (isinstance(target, Obj) and dissolves(cls)):

@@ -230,10 +230,14 @@ class Machine(Flattener):
                 self._insist_on_unrolling(start, stop)
             if self._regrow_older_lists(locations, list(joined.values())):
                 carried = {at: template for at, template in carried.items() if family(template) is not Items}
-            elif all(joined[at] == carried.get(at, old) for at, old in zip(locations, before, strict=True)):
-                break
             else:
-                carried |= {at: joined[at] for at, old in zip(locations, before, strict=True) if joined[at] != old}
+                # What ends each trip exactly as it entered the loop need not be carried.
+                needed = {
+                    at: t for (at, t), old in zip(joined.items(), before, strict=True) if t != old or hole_types(t)
+                }
+                if needed.items() <= carried.items():
+                    break
+                carried |= needed
         else:
             if can_unroll:
                 raise Unroll

@@ -241,7 +241,7 @@ class PythonDescriber:
             return Known.of(value)
         elif cls is list or cls is types.CellType or (cls in _DICTS and all(map(is_literal, value))) or dissolves(cls):
             return self._object(value)
-        elif (parts := _record_parts(value)) is not None:
+        elif (parts := record_parts(value)) is not None:
             return Parts(parts[0], tuple(map(self.describe, parts[1:])))
         self._count += 1
         return self._leaf(value, Hole(OBJECT, cls=cls))
@@ -291,7 +291,7 @@ def element_template(items: list[Any]) -> Hole | None:
     return reduce(join, holes)  # type: ignore[arg-type]
 
 
-def _record_parts(value: Any) -> tuple[Any, ...] | None:
+def record_parts(value: Any) -> tuple[Any, ...] | None:
     if isinstance(value, types.FunctionType):
         return (
             Closure,

@@ -44,6 +44,7 @@ class Aliases:
         self.position: dict[Op, int] = {}
         self.end: dict[Op, int] = {}
         self.loops: dict[Op, tuple[Op, ...]] = {}
+        self._loop_of: dict[Value, Op] = {}
         self._flows: list[tuple[Value, Value]] = []
         for position, param in enumerate(function.body.params):
             if not isinstance(param.type, Scalar):
@@ -57,6 +58,22 @@ class Aliases:
 
     def may_alias(self, a: Value, b: Value) -> bool:
         return not self.roots[a].isdisjoint(self.roots[b])
+
+    def take_turns(self, a: Value, b: Value) -> bool:
+        """Whether these are views of two buffers that a loop only swaps, and so differ on every trip."""
+        a, b = base_of(a), base_of(b)
+        loop = self._loop_of.get(a)
+        if loop is None or a is b or self._loop_of.get(b) is not loop:
+            return False
+        (body,) = loop.blocks
+        following = dict(zip(body.params[1:], body.results, strict=False))
+        inits, pair, seen = dict(zip(body.params[1:], loop.args[2:], strict=True)), (a, b), set()
+        while pair not in seen:
+            seen.add(pair)
+            if not all(value in inits for value in pair) or self.may_alias(inits[pair[0]], inits[pair[1]]):
+                return False
+            pair = following[pair[0]], following[pair[1]]
+        return True
 
     def writes_to(self, value: Value, kind: type) -> Iterator[Write]:
         return (write for root in self.roots[value] for write in self._writes_to.get(root, ()) if write.kind is kind)
@@ -84,6 +101,7 @@ class Aliases:
         for op in block.ops:
             self.position[op], self.loops[op] = len(self.position), loops
             for inner in op.blocks:
+                self._loop_of.update(dict.fromkeys(inner.params[1:] if op.name == "for" else (), op))
                 self._scan(inner, loops if op.name == "if" else (*loops, op))
             self.end[op] = len(self.position)
             self._note(op)

@@ -29,11 +29,13 @@ def fuse(function: Function) -> Function:
 class _Destination:
     """The outermost loop in which a fused array's elements end up being computed.
 
-    `index` is the element that one trip of that loop's nest asks for, where that is known.
+    `index` is the element that one trip of that loop's nest asks for, where that is known. `last` is
+    the last `tabulate` of the chain that leads there.
     """
 
     consumer: Op
     index: tuple[Value, ...] | None
+    last: Op
 
 
 class _Planner:
@@ -46,11 +48,16 @@ class _Planner:
         for op in function.body.walk():
             for value in (*op.args, *(result for block in op.blocks for result in block.results)):
                 self.users[value].append(op)
+        # Where a store is in the way, it is better to build a chain's last array than each of its first.
+        self.blocked: set[Op] = set()
         self._plan(function.body)
+        if self.blocked:
+            self.fused = {}
+            self._plan(function.body)
 
     def _plan(self, block: Block) -> None:
         for op in reversed(block.ops):  # Consumers first, so that a chain knows where it ends.
-            if op.name == "tabulate" and (destination := self._destination(op, block)):
+            if op.name == "tabulate" and op not in self.blocked and (destination := self._destination(op, block)):
                 self.fused[op.result] = destination
             for inner in op.blocks:
                 self._plan(inner)
@@ -60,21 +67,27 @@ class _Planner:
         if others or load is None or load.name != "load" or may_write(producer) or any(map(may_raise, producer.walk())):
             return None
         loops = self.aliases.loops[load][len(self.aliases.loops[producer]) :]
-        index = tuple(i.op.args[0] if i.op and i.op.name == "spread" else i for i in load.args[1:])
+        index = tuple(map(_unspread, load.args[1:]))
         if not all(counter in index for loop in loops for counter in _counters(loop)):
             return None
         position = self.aliases.position[load]
         consumer = next(op for op in block.ops if self.aliases.end[op] > position)
-        destination = _Destination(consumer, index)
+        destination = _Destination(consumer, index, producer)
         if consumer.name == "tabulate" and (outer := self.fused.get(consumer.result)):
             in_step = _is_own_index(consumer, index)
-            destination = _Destination(outer.consumer, outer.index if in_step else None)
-        return None if self._is_overwritten(producer, destination) else destination
+            destination = _Destination(outer.consumer, outer.index if in_step else None, outer.last)
+        if not self._is_overwritten(producer, destination):
+            return destination
+        if destination.consumer is not consumer:
+            self.blocked.add(destination.last)
+        return None
 
     def _is_overwritten(self, producer: Op, destination: _Destination) -> bool:
         first, last = self.aliases.position[producer], self.aliases.end[destination.consumer]
         return any(
-            first < self.aliases.position[write.op] < last and not self._in_step(producer, read, write, destination)
+            first < self.aliases.position[write.op] < last
+            and not self.aliases.take_turns(read.args[0], write.target)
+            and not self._in_step(producer, read, write, destination)
             for read in producer.walk()
             if read.name == "load"
             for write in self.aliases.writes_to(read.args[0], type(read.args[0].type))
@@ -93,6 +106,10 @@ class _Planner:
         )
 
 
+def _unspread(index: Value) -> Value:
+    return index.op.args[0] if index.op and index.op.name == "spread" else index
+
+
 def _counters(loop: Op) -> list[Value]:
     params = loop.blocks[0].params
     return params[:1] if loop.name == "for" else [p for p, n in zip(params, loop.args, strict=True) if literal(n) != 1]
@@ -101,7 +118,8 @@ def _counters(loop: Op) -> list[Value]:
 def _is_own_index(tabulate: Op, index: Sequence[Value]) -> bool:
     params = tabulate.blocks[0].params
     return len(index) == len(params) and all(
-        i is param or literal(extent) == 1 for i, param, extent in zip(index, params, tabulate.args, strict=True)
+        _unspread(i) is param or literal(extent) == 1
+        for i, param, extent in zip(index, params, tabulate.args, strict=True)
     )
 
 

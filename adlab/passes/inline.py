@@ -35,6 +35,8 @@ class _Inliner(Simplifier):
         self._sizes: dict[Function, int] = {}
 
     def rewrite(self, op: Op) -> Sequence[Value]:
+        if op.name == "detach":  # AD is over, so what it was to differentiate instead is dead.
+            return [self.value(op.args[0])]
         if op.name == "call":
             callee = op.attrs["callee"]
             if callee not in self._sizes:

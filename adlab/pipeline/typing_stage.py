@@ -32,6 +32,11 @@ class Call:
     kwargs: dict[str, Any]
     wrt: tuple[int, ...] = ()
 
+    @property
+    def order(self) -> list[int]:
+        """The positions of the arguments, as their templates and leaves are listed."""
+        return [*self.wrt, *(k for k in range(len(self.args)) if k not in self.wrt)]
+
 
 class Arguments(PythonDescriber):
     """A call's template and leaves. The differentiated arguments come first, and share no object with
@@ -78,11 +83,9 @@ _NEVER = object()
 
 
 def type_call(call: Call, returns: Returns, profile: Profile) -> TypedCall:
-    order = [*call.wrt, *(k for k in range(len(call.args)) if k not in call.wrt)]
-
     def run(cx: Interpreter, received: Any) -> Any:
         *args, keywords, function = received
-        result = cx.call(function, *(args[order.index(k)] for k in range(len(args))), **dict(keywords))
+        result = cx.call(function, *(args[call.order.index(k)] for k in range(len(args))), **dict(keywords))
         return result if returns is Returns.ANYTHING else _as_objective(cx, result, returns)
 
     pins: frozenset[int] = frozenset()

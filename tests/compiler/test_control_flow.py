@@ -52,6 +52,13 @@ def mode_string_changes(x):
     return total
 
 
+def choice_made_before_the_loop_changes_in_it(x):
+    mode = "up" if x[0] > 9 else "down"
+    for v in x:
+        mode = "up" if v < 9 else "down"
+    return x * 2 if mode == "up" else x
+
+
 def assigned_only_inside_the_loop(x):
     for v in x:
         if v > 0:
