@@ -2,7 +2,7 @@
 
 A rule maps the op's operands and result to one function for each operand: multiplication by that
 partial derivative. It is its own transpose, so it serves tangents as well as adjoints. Operands
-with None, and ops with no rule, are flat.
+with None, and ops with no rule, are flat. A partial derivative that has no formula here is refused.
 """
 
 from __future__ import annotations
@@ -13,6 +13,7 @@ from typing import TypeAlias
 
 from adlab.ir.builder import Builder
 from adlab.ir.core import Const, Value
+from adlab.ir.errors import CompileError
 from adlab.ir.types import F64
 
 
@@ -155,9 +156,6 @@ RULES: dict[str, Callable[..., Sequence[Partial]]] = {
     "erfc": lambda x, out: (_times(lambda: -_gaussian(x)),),
     "lgamma": lambda x, out: (_times(lambda: x.special("psi")),),
     "tgamma": lambda x, out: (_times(lambda: out * x.special("psi")),),
-    "psi": lambda x, out: (_times(lambda: x.special("zeta", 2)),),
-    # The library only ever passes an integer order.
-    "zeta": lambda order, x, out: (None, _times(lambda: -order * (order + 1).apply("zeta", x))),
     "cast": lambda x, out: (lambda g: Term(g.b, g.b.cast(g.value, x.value.scalar)),),
     "select": lambda c, x, y, out: (None, lambda g: g.where(c, 0), lambda g: g.like(0).where(c, g)),
     "detach": lambda x, *rest: (None, _same)[: len(rest)],
@@ -166,6 +164,153 @@ RULES: dict[str, Callable[..., Sequence[Partial]]] = {
     "imag": lambda z, out: (lambda g: g.like(0).apply("complex", g),),
 }
 RULES["scale"], RULES["unscale"] = RULES["mul"], RULES["div"]
+
+
+def _refused(what: str) -> Partial:
+    def refuse(g: Term) -> Term:
+        raise CompileError(
+            f"adlab has no derivative by {what}",
+            at=g.b.site.span,
+            hint="keep differentiated values out of that argument",
+        )
+
+    return refuse
+
+
+def _psi(x: Term) -> Term:
+    return x.apply("psi")
+
+
+def _rgamma_slope(x: Term) -> Term:
+    """By reflection on the left, where the poles of psi meet the zeros of 1/gamma."""
+    out, mirrored = x.apply("rgamma"), 1 - x
+    left = mirrored.apply("tgamma") * (x * math.pi).apply("cos") - out * _psi(mirrored)
+    return (-out * _psi(x)).where(x.apply("gt", 0), left)
+
+
+def _binom(n: Term, k: Term, out: Term) -> Sequence[Partial]:
+    def through(mine: Term, other: Term) -> Term:
+        """The slope by `mine` of gamma(n + 1) / gamma(mine) / gamma(other)."""
+        at_zero = (n + 1).apply("tgamma") * other.apply("rgamma") * _rgamma_slope(mine)
+        return (-out * _psi(mine)).where(out.apply("ne", 0), at_zero)
+
+    return (
+        _times(lambda: out * _psi(n + 1) + through(n - k + 1, k + 1)),
+        _times(lambda: through(k + 1, n - k + 1) - through(n - k + 1, k + 1)),
+    )
+
+
+def _scaled_error_slope(exact: Term, x: Term, square: Term, factor: float) -> Term:
+    """Far out the exact slopes of erfcx and dawsn cancel to nothing, and one asymptotic series serves both."""
+    u = 0.5 / square
+    series = ((((u * 9 + 1) * u * 7 + 1) * u * 5 + 1) * u * 3 + 1) * u * factor
+    return series.where(x.apply("gt", 100), exact)
+
+
+def _log_power(x: Term, exponent: Term) -> Term:
+    return (exponent * x.apply("log")).where(exponent.apply("ne", 0).apply("or", x.apply("ne", 0)), 0)
+
+
+def _gamma_density(a: Term, x: Term) -> Term:
+    return (_log_power(x, a - 1) - x - a.apply("lgamma")).apply("exp")
+
+
+def _beta_density(a: Term, b: Term, x: Term) -> Term:
+    return (_log_power(x, a - 1) + _log_power(1 - x, b - 1) - a.apply("betaln", b)).apply("exp")
+
+
+def _student_density(df: Term, t: Term) -> Term:
+    density = ((t * t / df).apply("log1p") * (df + 1) * -0.5 - (df * 0.5).apply("betaln", 0.5)).apply("exp")
+    return (density / df.apply("sqrt")).where(df.apply("lt", math.inf), _gaussian(t / _ROOT_2) / (2 * _ROOT_2))
+
+
+def _owens_t(h: Term, a: Term, _: Term) -> Sequence[Partial]:
+    return (
+        _times(lambda: _gaussian(h / _ROOT_2) * (a * h / _ROOT_2).apply("erf") / (-4 * _ROOT_2)),
+        _times(lambda: (h * h * (a * a + 1) * -0.5).apply("exp") / (a * a + 1) / (2 * math.pi)),
+    )
+
+
+def _bessel_rules(letter: str, below: int, above: int) -> dict[str, Callable[..., Sequence[Partial]]]:
+    """Twice the slope is `below` times the function of the order below, plus `above` times that of the order above."""
+
+    def rules(suffix: str) -> dict[str, Callable[..., Sequence[Partial]]]:
+        def slope(order: Term, x: Term) -> Term:
+            lower, upper = ((order + step).apply(f"{letter}v{suffix}", x) for step in (-1, 1))
+            return lower * (below / 2) + upper * (above / 2)
+
+        def partial(unscaled: Callable[[], Term], x: Term, out: Term) -> Partial:
+            """The suffix `e` scales i by exp(-|x|), and k by exp(x)."""
+            return _times(lambda: unscaled() - out * _sign(x) * above if suffix else unscaled())
+
+        return {
+            f"{letter}0{suffix}": lambda x, out: (partial(lambda: x.apply(f"{letter}1{suffix}") * above, x, out),),
+            f"{letter}1{suffix}": lambda x, out: (partial(lambda: slope(x.like(1), x), x, out),),
+            f"{letter}v{suffix}": lambda order, x, out: (
+                _refused("the order of a Bessel function"),
+                partial(lambda: slope(order, x), x, out),
+            ),
+        }
+
+    return rules("") | (rules("e") if letter in "ik" else {})
+
+
+def _elliptic_slope(m: Term, a: float, factor: float) -> Term:
+    """As a hypergeometric function, since the usual formula is 0/0 at m = 0."""
+    return m.like(a).apply("hyp2f1", 1.5, 2, m) * (factor * math.pi / 8)
+
+
+_ROOT_2 = math.sqrt(2)
+_GAMMA_SHAPE = _refused("the shape of an incomplete gamma function")
+_BETA_SHAPES = [_refused("the shapes of an incomplete beta function")] * 2
+_DEGREES = _refused("the degrees of freedom of Student's distribution function")
+_PARAMETER = _refused("the parameters of a hypergeometric function")
+
+# The ops of `SPECIAL`, whose operands are always float64.
+RULES |= {
+    "psi": lambda x, out: (_times(lambda: x.special("zeta", 2)),),
+    "zeta": lambda s, x, out: (_refused("the exponent of `zeta`"), _times(lambda: -s * (s + 1).apply("zeta", x))),
+    "loggamma": RULES["lgamma"],
+    "rgamma": lambda x, out: (_times(lambda: _rgamma_slope(x)),),
+    "beta": lambda a, b, out: (
+        _times(lambda: out * (_psi(a) - _psi(a + b))),
+        _times(lambda: out * (_psi(b) - _psi(a + b))),
+    ),
+    "betaln": lambda a, b, out: (_times(lambda: _psi(a) - _psi(a + b)), _times(lambda: _psi(b) - _psi(a + b))),
+    "binom": _binom,
+    "poch": lambda z, m, out: (_times(lambda: out * (_psi(z + m) - _psi(z))), _times(lambda: out * _psi(z + m))),
+    "erfcx": lambda x, out: (
+        _times(lambda: _scaled_error_slope(x * out * 2 - 2 / math.sqrt(math.pi), x, -(x * x), 2 / math.sqrt(math.pi))),
+    ),
+    "dawsn": lambda x, out: (_times(lambda: _scaled_error_slope(1 - x * out * 2, x.apply("abs"), x * x, -1)),),
+    "erfi": lambda x, out: (_times(lambda: (x * x).apply("exp") * (2 / math.sqrt(math.pi))),),
+    "erfinv": lambda x, out: (_over(lambda: _gaussian(out)),),
+    "erfcinv": lambda x, out: (_over(lambda: -_gaussian(out)),),
+    "log_ndtr": lambda x, out: (_over(lambda: (x / -_ROOT_2).apply("erfcx") * math.sqrt(math.pi / 2)),),
+    "ndtri": lambda x, out: (_over(lambda: _gaussian(out / _ROOT_2) / (2 * _ROOT_2)),),
+    "owens_t": _owens_t,
+    "stdtr": lambda df, t, out: (_DEGREES, _times(lambda: _student_density(df, t))),
+    "stdtrit": lambda df, p, out: (_DEGREES, _over(lambda: _student_density(df, out))),
+    "gammainc": lambda a, x, out: (_GAMMA_SHAPE, _times(lambda: _gamma_density(a, x))),
+    "gammaincc": lambda a, x, out: (_GAMMA_SHAPE, _times(lambda: -_gamma_density(a, x))),
+    "gammaincinv": lambda a, p, out: (_GAMMA_SHAPE, _over(lambda: _gamma_density(a, out))),
+    "gammainccinv": lambda a, p, out: (_GAMMA_SHAPE, _over(lambda: -_gamma_density(a, out))),
+    "betainc": lambda a, b, x, out: (*_BETA_SHAPES, _times(lambda: _beta_density(a, b, x))),
+    "betaincinv": lambda a, b, p, out: (*_BETA_SHAPES, _over(lambda: _beta_density(a, b, out))),
+    **_bessel_rules("j", 1, -1),
+    **_bessel_rules("y", 1, -1),
+    **_bessel_rules("i", 1, 1),
+    **_bessel_rules("k", -1, -1),
+    "exp1": lambda x, out: (_times(lambda: -(-x).apply("exp") / x),),
+    "expi": lambda x, out: (_times(lambda: x.apply("exp") / x),),
+    "ellipk": lambda m, out: (_times(lambda: _elliptic_slope(m, 1.5, 1)),),
+    "ellipe": lambda m, out: (_times(lambda: _elliptic_slope(m, 0.5, -1)),),
+    "hyp1f1": lambda a, b, x, out: (*[_PARAMETER] * 2, _times(lambda: a / b * (a + 1).apply("hyp1f1", b + 1, x))),
+    "hyp2f1": lambda a, b, c, x, out: (
+        *[_PARAMETER] * 3,
+        _times(lambda: a * b / c * (a + 1).apply("hyp2f1", b + 1, c + 1, x)),
+    ),
+}
 
 
 def partials(builder: Builder, name: str, args: Sequence[Value], result: Value) -> Sequence[Partial]:

@@ -82,7 +82,13 @@ LIBM = {
 }
 """Functions that the C library has under the same name."""
 
-SPECIAL = ("psi", "zeta", "gammasgn")
+SPECIAL = (
+    *"psi zeta gammasgn loggamma rgamma beta betaln binom poch".split(),
+    *"erfcx erfi dawsn erfinv erfcinv log_ndtr ndtri owens_t stdtr stdtrit".split(),
+    *"gammainc gammaincc gammaincinv gammainccinv betainc betaincinv".split(),
+    *"j0 j1 jv y0 y1 yv i0 i1 iv i0e i1e ive k0 k1 kv k0e k1e kve".split(),
+    *"exp1 expi ellipk ellipe hyp1f1 hyp2f1".split(),
+)
 """Functions of float64 that `scipy.special` has under the same name."""
 
 SCALAR_OPS: dict[str, ScalarOp] = {

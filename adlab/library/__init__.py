@@ -8,6 +8,7 @@ from adlab.frontend import registry
 from adlab.library import (  # noqa: F401
     builtin_functions,
     choosing,
+    cmath_functions,
     collection_types,
     complex_kernels,
     containers,
@@ -16,6 +17,7 @@ from adlab.library import (  # noqa: F401
     creation,
     differences,
     extrema,
+    fft,
     gathering,
     grids,
     histograms,
@@ -50,3 +52,5 @@ from adlab.library import (  # noqa: F401
 )
 
 registry.load_with("pandas", "adlab.library.pandas_columns")
+registry.load_with("scipy.special", "adlab.library.special")
+registry.load_with("scipy.fft", "adlab.library.scipy_fft")

@@ -7,13 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from adlab.frontend.registry import intrinsic
+from adlab.frontend.registry import implements, intrinsic
 from adlab.frontend.values import Num, number
+from adlab.library.broadcasting import map_elements
 from adlab.library.core import Cx, detach, scalar_op, select
 from adlab.library.ufuncs import kernel
 
 _SAME_NAME = "exp exp2 expm1 log log2 log10 log1p sqrt cbrt hypot sin cos tan sinh cosh tanh copysign nextafter rint"
-_LARGEST_MULTIPLIED_POWER = 16
+LARGEST_MULTIPLIED_POWER = 16
 
 for _name in [*_SAME_NAME.split(), "floor", "ceil", "trunc", "fmod"]:
     kernel(getattr(np, _name), kinds="f")(_name)
@@ -63,7 +64,7 @@ def float_power(cx: Cx, base: Any, exponent: Any) -> Any:
     """Small whole powers are products, which are much faster than `pow` and vectorise."""
     x = cx.ir(base)
     if isinstance(exponent, Num) or not (
-        exponent == 0.5 or (exponent % 1 == 0 and abs(exponent) <= _LARGEST_MULTIPLIED_POWER)
+        exponent == 0.5 or (exponent % 1 == 0 and abs(exponent) <= LARGEST_MULTIPLIED_POWER)
     ):
         return number(cx.b.op("pow", x, cx.ir(exponent, x.scalar)), False)
     if exponent == 0.5:
@@ -211,3 +212,51 @@ def greatest_common_divisor(a: Any, b: Any) -> Any:
 @kernel(np.lcm, kinds="iu")
 def _lcm(a: Any, b: Any) -> Any:
     return abs(a // greatest_common_divisor(a, b) * b)
+
+
+@implements(np.modf)
+def _modf(x: Any) -> Any:
+    whole = np.trunc(np.multiply(x, 1.0))
+    return map_elements(lambda a, b: select(np.isinf(b), 0 * np.sign(b), a - b), x, whole), whole
+
+
+def _binary_exponent(x: Any) -> Any:
+    size = abs(np.float64(x))
+    guess = np.int32(np.floor(np.log2(size)))  # The logarithm may round up to the next whole number.
+    return select((size > 0) & (size < math.inf), guess + (np.ldexp(size, -guess) >= 1), 0)
+
+
+@implements(np.frexp)
+def _frexp(x: Any) -> Any:
+    exponent = map_elements(_binary_exponent, x)
+    return np.ldexp(x, -exponent), exponent
+
+
+def polynomial(x: Any, coefficients: tuple[float, ...]) -> Any:
+    """The constant term comes first."""
+    total = coefficients[-1]
+    for coefficient in coefficients[-2::-1]:
+        total = total * x + coefficient
+    return total
+
+
+_SINC_SERIES = tuple((-1) ** k / math.factorial(2 * k + 1) for k in range(7))
+
+
+def _sine_ratio(x: Any) -> Any:
+    """A series near zero, where the quotient's derivatives cancel."""
+    is_small = abs(x) < 0.25
+    far = select(is_small, x.dtype.type(1), x)
+    return select(is_small, polynomial(x * x, _SINC_SERIES), np.sin(far) / far)
+
+
+@implements(np.sinc)
+def _sinc(x: Any) -> Any:
+    return map_elements(_sine_ratio, np.multiply(x, math.pi))
+
+
+@implements(np.i0)
+def _i0(x: Any) -> Any:
+    if np.iscomplexobj(x):
+        raise TypeError("i0 not supported for complex values")
+    return np.asarray(map_elements(lambda y: y.dtype.type(scalar_op("i0", np.float64(y))), np.multiply(x, 1.0)))

@@ -1,0 +1,47 @@
+import numpy as np
+import pytest
+import scipy.fft
+from checker import check, check_raises, normal, sweep
+from numpy import fft
+
+A, B = normal(4, 5), normal(4, 5, seed=1)
+
+CASES = {
+    "real input": lambda a, z: (fft.fft(a), fft.ifft(a, 3, 0), fft.ihfft(a), fft.ihfft(a, 6, norm="forward")),
+    "complex": lambda a, z: (fft.fft(z, 7, norm="ortho"), fft.ifft(z, axis=0), fft.fft(z, norm="forward")),
+    "half": lambda a, z: (fft.rfft(a, axis=0), fft.rfft(a, 8, norm="ortho"), fft.rfft(a[0], 1, norm="forward")),
+    "from half": lambda a, z: (fft.irfft(z), fft.irfft(z, 5), fft.irfft(a, 11, 0, "ortho"), fft.hfft(z, 6)),
+    "planes": lambda a, z: (fft.fft2(z), fft.ifft2(z, (3, 6)), fft.rfft2(a), fft.irfft2(z, a.shape)),
+    "axes": lambda a, z: (fft.fftn(z, axes=[0]), fft.ifftn(z), fft.rfftn(a, (-1, 3), (1, 0)), fft.irfftn(z)),
+    "shifts": lambda a, z: (fft.fftshift(z), fft.ifftshift(a), fft.fftshift(a, 1), fft.ifftshift(a, axes=(0,))),
+    "frequencies": lambda a, z: (fft.fftfreq(len(a), a[0, 0]), fft.fftfreq(a.shape[1]), fft.rfftfreq(5, d=a[0, 1])),
+    "out": lambda a, z: (fft.fft(a, out=z), z),
+    "scipy": lambda a, z: (scipy.fft.fft(z, workers=1), scipy.fft.rfft2(a), scipy.fft.fftshift(scipy.fft.irfftn(z))),
+    "cosine planes": lambda a, z: (scipy.fft.dctn(a, norm="ortho"), scipy.fft.idstn(a, 3, s=(3, 6))),
+}
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_matches_numpy(name):
+    function = CASES[name]
+    check(lambda a, b: function(a, a + 1j * b), A, B)
+
+
+def test_layouts_precision_and_short_axes():
+    sweep(lambda a: (fft.fft(a, axis=0), fft.irfft(fft.rfft(a) ** 2, a.shape[1]), scipy.fft.dct(a)), A)
+
+
+@pytest.mark.parametrize("kind", [1, 2, 3, 4])
+def test_cosine_and_sine_transforms(kind):
+    def transforms(a):
+        cosines = scipy.fft.dct(a, kind), scipy.fft.idct(a, kind, norm="ortho")
+        return cosines, scipy.fft.idst(a, kind, 6), scipy.fft.dst(a, kind, norm="ortho", orthogonalize=False)
+
+    check(transforms, A[0])
+
+
+def test_bad_arguments_raise_as_in_numpy():
+    check_raises(ValueError, lambda a, n: fft.fft(a, n), A, 0)
+    check_raises(ValueError, lambda a: fft.fft(a, norm="both"), A)
+    check_raises(IndexError, lambda a: fft.fft(a, axis=2), A)
+    check_raises(TypeError, lambda a: fft.rfft(a * 1j), A)
