@@ -54,3 +54,4 @@ from adlab.library import (  # noqa: F401
 registry.load_with("pandas", "adlab.library.pandas_columns")
 registry.load_with("scipy.special", "adlab.library.special")
 registry.load_with("scipy.fft", "adlab.library.scipy_fft")
+registry.load_with("scipy.stats", "adlab.library.distributions")

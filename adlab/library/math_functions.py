@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import operator
 from typing import Any
 
 import numpy as np
@@ -100,7 +101,7 @@ def _fmod(x: Any, y: Any) -> Any:
 @implements(math.remainder)
 def _remainder(x: Any, y: Any) -> Any:
     rest = math.fmod(x, 2 * abs(y))
-    return float(rest - np.rint(rest / y) * y)
+    return rest if math.isinf(y) else float(rest - np.rint(rest / y) * y)
 
 
 @implements(math.ldexp)
@@ -110,17 +111,21 @@ def _ldexp(x: Any, i: Any) -> Any:
 
 @implements(math.modf)
 def _modf(x: Any) -> Any:
-    whole = float(np.trunc(x))
-    return float(x) - whole, whole
+    fraction, whole = np.modf(float(x))
+    return float(fraction), float(whole)
+
+
+@implements(math.frexp)
+def _frexp(x: Any) -> Any:
+    mantissa, exponent = np.frexp(float(x))
+    return float(mantissa), int(exponent)
 
 
 @implements(math.hypot)
 def _hypot(*coordinates: Any) -> Any:
-    return (
-        math.dist(coordinates, (0.0,) * len(coordinates))
-        if len(coordinates) != 2
-        else float(np.hypot(*map(float, coordinates)))
-    )
+    if len(coordinates) == 2:
+        return float(np.hypot(float(coordinates[0]), float(coordinates[1])))
+    return math.dist(coordinates, (0.0,) * len(coordinates))
 
 
 @implements(math.dist)
@@ -133,12 +138,12 @@ def _dist(p: Any, q: Any) -> Any:
 
 @implements(math.floor)
 def _floor(x: Any) -> Any:
-    return int(np.floor(x))
+    return int(x if isinstance(x, int) else np.floor(x))
 
 
 @implements(math.ceil)
 def _ceil(x: Any) -> Any:
-    return int(np.ceil(x))
+    return int(x if isinstance(x, int) else np.ceil(x))
 
 
 @implements(math.trunc)
@@ -197,7 +202,7 @@ def _prod(values: Any, *, start: Any = 1) -> Any:
 
 @implements(math.perm)
 def _perm(n: Any, k: Any = None) -> Any:
-    k = n if k is None else k
+    n, k = operator.index(n), operator.index(n if k is None else k)
     if n < 0 or k < 0:
         raise ValueError("the arguments must not be negative")
     return math.prod(range(n - k + 1, n + 1)) if k <= n else 0
@@ -223,7 +228,7 @@ def _comb(n: Any, k: Any) -> Any:
 def _gcd(*integers: Any) -> Any:
     common = 0
     for integer in integers:
-        common = greatest_common_divisor(common, int(integer))
+        common = greatest_common_divisor(common, operator.index(integer))
     return common
 
 
@@ -231,7 +236,7 @@ def _gcd(*integers: Any) -> Any:
 def _lcm(*integers: Any) -> Any:
     common = 1
     for integer in integers:
-        common = abs(common // max(1, math.gcd(common, integer)) * int(integer))
+        common = abs(common // max(1, math.gcd(common, integer)) * operator.index(integer))
     return common
 
 

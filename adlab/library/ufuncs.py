@@ -105,11 +105,8 @@ def apply(
         return elementwise(cx, scalar, operands)
     out = as_array(cx, out)
     if not np.can_cast(output.dtype, out.element.dtype, casting):  # type: ignore[arg-type]
-        cx.fail(
-            TypeError(
-                f"Cannot cast ufunc '{ufunc.__name__}' output from dtype('{output}') to dtype('{out.element}') with casting rule '{casting}'"
-            )
-        )
+        cast = f"from dtype('{output}') to dtype('{out.element}') with casting rule '{casting}'"
+        cx.fail(TypeError(f"Cannot cast ufunc '{ufunc.__name__}' output {cast}"))
 
     def masked(chosen_here: Any, old: Any, *items: Any) -> Any:
         return number(cx.b.select(cx.truth(chosen_here), cx.ir(scalar(*items), out.element), cx.ir(old)), False)

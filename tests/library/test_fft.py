@@ -1,4 +1,3 @@
-import numpy as np
 import pytest
 import scipy.fft
 from checker import check, check_raises, normal, sweep

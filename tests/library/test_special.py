@@ -72,7 +72,8 @@ CHECKED = {
 
 @pytest.mark.parametrize("name", SWEPT)
 def test_matches_scipy_for_all_layouts(name):
-    sweep(*SWEPT[name])
+    # SciPy's own logsumexp fails on an empty matrix.
+    sweep(*SWEPT[name], edges=name not in ("logsumexp", "weights"))
 
 
 @pytest.mark.parametrize("name", CHECKED)

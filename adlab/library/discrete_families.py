@@ -1,0 +1,119 @@
+"""The discrete distributions of `scipy.stats`. Their formulas are only ever given whole numbers."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from adlab.library.families import Lifetime, Positive, family
+from adlab.library.special import special
+
+
+def _is_probability(p: Any) -> Any:
+    return (p >= 0) & (p <= 1)
+
+
+def _log_trials(successes: Any, failures: Any, p: Any) -> Any:
+    return special.xlogy(successes, p) + special.xlog1py(failures, -p)
+
+
+class Counts(Positive):
+    is_discrete = True
+
+
+@family("poisson")
+class Poisson(Counts):
+    mu: Any
+
+    def is_valid(self) -> Any:
+        return self.mu >= 0
+
+    def log_density(self, k: Any) -> Any:
+        return special.xlogy(k, self.mu) - special.gammaln(k + 1) - self.mu
+
+    def cdf(self, k: Any) -> Any:
+        return special.gammaincc(k + 1, self.mu)
+
+    def sf(self, k: Any) -> Any:
+        return special.gammainc(k + 1, self.mu)
+
+
+@family("bernoulli")
+class Bernoulli(Counts):
+    p: Any
+
+    def support(self) -> Any:
+        return 0.0, 1.0
+
+    def is_valid(self) -> Any:
+        return _is_probability(self.p)
+
+    def log_density(self, k: Any) -> Any:
+        return _log_trials(k, 1 - k, self.p)
+
+    def cdf(self, k: Any) -> Any:
+        return 1 - self.p
+
+    def sf(self, k: Any) -> Any:
+        return self.p
+
+
+@family("binom")
+class Binomial(Counts):
+    n: Any
+    p: Any
+
+    def support(self) -> Any:
+        return 0.0, self.n
+
+    def is_valid(self) -> Any:
+        return (self.n >= 0) & (self.n == np.floor(self.n)) & _is_probability(self.p)
+
+    def log_density(self, k: Any) -> Any:
+        ways = special.gammaln(self.n + 1) - special.gammaln(k + 1) - special.gammaln(self.n - k + 1)
+        return ways + _log_trials(k, self.n - k, self.p)
+
+    def cdf(self, k: Any) -> Any:
+        return special.betaincc(k + 1, self.n - k, self.p)
+
+    def sf(self, k: Any) -> Any:
+        return special.betainc(k + 1, self.n - k, self.p)
+
+
+@family("nbinom")
+class NegativeBinomial(Counts):
+    n: Any
+    p: Any
+
+    def is_valid(self) -> Any:
+        return (self.n > 0) & (self.p > 0) & (self.p <= 1)
+
+    def log_density(self, k: Any) -> Any:
+        ways = special.gammaln(self.n + k) - special.gammaln(k + 1) - special.gammaln(self.n)
+        return ways + _log_trials(self.n, k, self.p)
+
+    def cdf(self, k: Any) -> Any:
+        return special.betainc(self.n, k + 1, self.p)
+
+    def sf(self, k: Any) -> Any:
+        return special.betaincc(self.n, k + 1, self.p)
+
+
+@family("geom")
+class Geometric(Counts):
+    p: Any
+    cdf, sf = Lifetime.cdf, Lifetime.sf  # type: ignore[assignment]
+
+    def support(self) -> Any:
+        return 1.0, math.inf
+
+    def is_valid(self) -> Any:
+        return (self.p > 0) & (self.p <= 1)
+
+    def log_density(self, k: Any) -> Any:
+        return _log_trials(1.0, k - 1, self.p)
+
+    def logsf(self, k: Any) -> Any:
+        return k * np.log1p(-self.p)

@@ -1,0 +1,128 @@
+"""The methods of SciPy's univariate distributions: arguments, broadcasting, `loc` and `scale`, and the edges."""
+
+from __future__ import annotations
+
+import dataclasses
+import inspect
+import math
+from typing import Any
+
+import numpy as np
+import scipy.stats
+
+from adlab.frontend.host import call_python
+from adlab.frontend.registry import constants, implements, intrinsic, method
+from adlab.frontend.values import python_type
+from adlab.ir.errors import CompileError
+from adlab.library import continuous_families, discrete_families, multivariate, positive_families  # noqa: F401
+from adlab.library.broadcasting import map_elements
+from adlab.library.core import Cx, select
+from adlab.library.families import FAMILIES, Frozen
+
+
+def _log_density(standard: Any, x: Any, scale: Any) -> Any:
+    low, high = standard.support()
+    is_outside = (x <= low) | (x >= high) if standard.is_open else (x < low) | (x > high)
+    is_outside = is_outside | (np.floor(x) < x) if standard.is_discrete else is_outside
+    return select(~is_outside, standard.log_density(x) - np.log(scale), -math.inf)
+
+
+def _cumulative(name: str, below: float, above: float) -> Any:
+    def formula(standard: Any, x: Any, scale: Any) -> Any:
+        low, high = standard.support()
+        inside = getattr(standard, name)(np.floor(x) if standard.is_discrete else x)
+        return select(x < low if standard.is_discrete else x <= low, below, select(x >= high, above, inside))
+
+    return formula
+
+
+def _quantile(name: str, standard: Any, q: Any) -> Any:
+    at_0, at_1 = standard.support()[:: 1 if name == "ppf" else -1]
+    return select((q > 0) & (q < 1), getattr(standard, name)(q), select(q == 0, at_0, select(q == 1, at_1, math.nan)))
+
+
+_FORMULAS = {
+    **dict.fromkeys(("logpdf", "logpmf"), _log_density),
+    **dict.fromkeys(("pdf", "pmf"), lambda standard, x, scale: np.exp(_log_density(standard, x, scale))),
+    "cdf": _cumulative("cdf", 0.0, 1.0),
+    "sf": _cumulative("sf", 1.0, 0.0),
+    "logcdf": _cumulative("logcdf", -math.inf, 0.0),
+    "logsf": _cumulative("logsf", 0.0, -math.inf),
+    "ppf": None,
+    "isf": None,
+}
+
+
+def _evaluate(family: Any, name: str, formula: Any, at: Any, parameters: Any) -> Any:
+    def element(*numbers: Any) -> Any:
+        x, *shapes, loc, scale = map(np.float64, numbers)
+        standard = family(*shapes)
+        if formula is None:
+            value = _quantile(name, standard, x) * scale + loc
+        else:
+            x = (x - loc) / scale
+            value = formula(standard, x, scale)
+        return select(standard.is_valid() & (scale > 0) & (x == x), value, math.nan)
+
+    return map_elements(element, at, *parameters)
+
+
+def _bind(family: Any, args: Any, kwargs: Any) -> tuple[Any, ...]:
+    """The shapes, then `loc` and `scale`."""
+    kind = inspect.Parameter.POSITIONAL_OR_KEYWORD
+    shapes = [inspect.Parameter(field.name, kind) for field in dataclasses.fields(family)]
+    placement = [inspect.Parameter("loc", kind, default=0.0), inspect.Parameter("scale", kind, default=1.0)]
+    bound = inspect.Signature([*shapes, *placement[: 2 - family.is_discrete]]).bind(*args, **kwargs)
+    bound.apply_defaults()
+    return (*bound.args, 1.0) if family.is_discrete else bound.args
+
+
+def _family_of(distribution: Any) -> Any:
+    """None for a subclass, or for `vonmises_line`, which shares its class with `vonmises`."""
+    return FAMILIES.get(type(distribution)) if distribution.name != "vonmises_line" else None
+
+
+def _describe_frozen(frozen: Any) -> Any:
+    """Runs in Python. The family goes back as a blank instance, since a result's class is what is compiled for."""
+    family = _family_of(frozen.dist)
+    if family is None:
+        return None
+    parameters = _bind(family, frozen.args, frozen.kwds)
+    return object.__new__(family), tuple(np.array(p, float) if np.ndim(p) else float(p) for p in parameters)
+
+
+def _register(name: str) -> None:
+    formula = _FORMULAS[name]
+
+    def of_distribution(cx: Cx, distribution: Any, /, *args: Any, **kwargs: Any) -> Any:
+        family = _family_of(cx.static(distribution, "a distribution"))
+        if family is None:
+            raise CompileError("adlab does not know this distribution", hint="write out its formula")
+        try:
+            at, *args_left = args or [kwargs.pop(next((key for key in "xkq" if key in kwargs), "x"))]
+            parameters = _bind(family, args_left, kwargs)
+        except (TypeError, KeyError) as error:
+            cx.fail(TypeError(f"bad arguments for `{name}`: {error}"))
+        return cx.call(_evaluate, family, name, formula, at, parameters)
+
+    def of_frozen(cx: Cx, frozen: Any, at: Any) -> Any:
+        """For one that was frozen outside the compiled code, whose parameters are constants."""
+
+        def given(described: Any) -> Any:
+            if described is None:
+                return call_python(cx, getattr(python_type(frozen), name), [frozen, at], {})
+            return cx.call(_evaluate, python_type(described[0]), name, formula, at, described[1])
+
+        return cx.call(
+            intrinsic(lambda _, described: given(described)), call_python(cx, _describe_frozen, [frozen], {})
+        )
+
+    method(tuple(cls for cls in FAMILIES if hasattr(cls, name)), name)(intrinsic(of_distribution))
+    implements(*(getattr(cls, name) for cls in _FROZEN_CLASSES if hasattr(cls, name)))(intrinsic(of_frozen))
+
+
+_FROZEN_CLASSES = (type(scipy.stats.norm()), type(scipy.stats.poisson(1)))
+for _name in _FORMULAS:
+    _register(_name)
+constants(*FAMILIES)
+method(tuple(FAMILIES), "__call__", "freeze")(Frozen)

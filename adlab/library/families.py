@@ -1,0 +1,115 @@
+"""What a family of univariate distributions must say about itself, in its standard form.
+
+An instance holds the shape parameters, as float64 numbers. Its methods are formulas for one number,
+and need to be right only inside the support: `distributions.py` does the rest.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+import math
+from collections.abc import Callable
+from typing import Any, ClassVar, TypeVar
+
+import numpy as np
+import scipy.stats
+
+from adlab.ir.errors import CompileError
+
+C = TypeVar("C", bound=type)
+FAMILIES: dict[type, Any] = {}
+"""By the class of SciPy's object."""
+
+
+def family(name: str) -> Callable[[C], C]:
+    """The class's annotated fields are the shapes of `scipy.stats.<name>`, by SciPy's names and in its order."""
+
+    def register(cls: C) -> C:
+        FAMILIES[type(getattr(scipy.stats, name))] = dataclasses.dataclass(cls)
+        return cls
+
+    return register
+
+
+class Family:
+    is_discrete: ClassVar[bool] = False
+    is_open: ClassVar[bool] = False
+    """Whether the density is zero at the ends of the support, whatever the formula gives."""
+
+    def support(self) -> Any:
+        return -math.inf, math.inf
+
+    def is_valid(self) -> Any:
+        valid = True
+        for shape in vars(self).values():
+            valid = valid & (shape > 0)
+        return valid
+
+    def log_density(self, x: Any) -> Any:
+        raise NotImplementedError
+
+    def cdf(self, x: Any) -> Any:
+        raise CompileError("adlab has no formula for this distribution function", hint="integrate the density")
+
+    def sf(self, x: Any) -> Any:
+        return 1 - self.cdf(x)
+
+    def logcdf(self, x: Any) -> Any:
+        return np.log(self.cdf(x))
+
+    def logsf(self, x: Any) -> Any:
+        return np.log(self.sf(x))
+
+    def ppf(self, q: Any) -> Any:
+        raise CompileError("adlab has no formula for this quantile function", hint="solve `cdf(x) = q` by iteration")
+
+    def isf(self, q: Any) -> Any:
+        return self.ppf(1 - q)
+
+
+class Symmetric(Family):
+    def sf(self, x: Any) -> Any:
+        return self.cdf(-x)
+
+    def logsf(self, x: Any) -> Any:
+        return self.logcdf(-x)
+
+    def isf(self, q: Any) -> Any:
+        return -self.ppf(q)
+
+
+class Positive(Family):
+    def support(self) -> Any:
+        return 0.0, math.inf
+
+
+class Lifetime(Positive):
+    """Defined by `logsf` and by `at_hazard`, the point at which `-logsf` has a given value."""
+
+    def at_hazard(self, hazard: Any) -> Any:
+        raise NotImplementedError
+
+    def cdf(self, x: Any) -> Any:
+        return -np.expm1(self.logsf(x))
+
+    def sf(self, x: Any) -> Any:
+        return np.exp(self.logsf(x))
+
+    def ppf(self, q: Any) -> Any:
+        return self.at_hazard(-np.log1p(-q))
+
+    def isf(self, q: Any) -> Any:
+        return self.at_hazard(-np.log(q))
+
+
+class Frozen:
+    """Stands for a distribution that is frozen in compiled code, where its parameters may need derivatives."""
+
+    def __init__(self, dist: Any, /, *args: Any, **kwds: Any) -> None:
+        self.dist, self.args, self.kwds = dist, args, kwds
+
+    def __getattr__(self, name: str) -> Any:
+        return lambda *first, **options: getattr(self.dist, name)(*first, *self.args, **self.kwds, **options)
+
+    def rvs(self, size: Any = None, random_state: Any = None) -> Any:
+        return self.dist.rvs(*self.args, **self.kwds, size=size, random_state=random_state)

@@ -1,0 +1,89 @@
+"""The multivariate distributions of `scipy.stats`."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+import scipy.stats
+
+from adlab.frontend.registry import constants, implements, method
+from adlab.ir.errors import CompileError
+from adlab.library.broadcasting import map_elements
+from adlab.library.core import detach, select
+from adlab.library.families import Frozen
+from adlab.library.special import special
+
+stats: Any = scipy.stats
+
+
+def _normal(x: Any, mean: Any = None, cov: Any = 1, allow_singular: Any = False) -> Any:
+    if allow_singular:
+        raise CompileError("adlab does not support `allow_singular`", hint="add a small multiple of the identity")
+    x, cov = np.asarray(x, float), np.asarray(1 if cov is None else cov, float)
+    mean = np.zeros(len(cov) if cov.ndim else 1) if mean is None else np.asarray(mean, float).reshape(-1)
+    size = len(mean)
+    cov = cov if cov.ndim == 2 else np.eye(size) * cov
+    if cov.shape[0] != size or cov.shape[1] != size:
+        raise ValueError("the shapes of `mean` and `cov` do not match")
+    factor = np.linalg.cholesky(cov)
+    # A vector is one point, unless points are numbers.
+    points = x if x.ndim > 1 else x.reshape(-1, size)
+    white = (points - mean) @ np.linalg.inv(factor).T
+    result = -np.sum(white * white, -1) / 2 - np.sum(np.log(np.diag(factor))) - size / 2 * math.log(2 * math.pi)
+    return _squeezed(result)
+
+
+def _squeezed(a: Any) -> Any:
+    """SciPy drops axes of length 1. For a vector that is decided at run time, so that new sizes recompile nothing."""
+    if a.ndim > 1:
+        return np.squeeze(a)[()]
+    return a[0] if len(a) == 1 else a
+
+
+def _dirichlet(x: Any, alpha: Any) -> Any:
+    """The components are along the first axis, and the last of them may be left out."""
+    x, alpha = np.asarray(x, float), np.asarray(alpha, float)
+    if alpha.ndim != 1 or np.min(alpha) <= 0:
+        raise ValueError("The parameters must be a vector of numbers greater than 0")
+    if len(x) + 1 == len(alpha):
+        x = np.concatenate((x, 1 - np.sum(x, 0, keepdims=True)))
+    if len(x) != len(alpha) or np.min(x) < 0 or np.max(x) > 1 or np.any(abs(np.sum(x, 0) - 1) > 1e-9):
+        raise ValueError("The input vector 'x' must lie within the normal simplex.")
+    if np.any((x.T == 0) & (alpha < 1)):
+        raise ValueError("Each entry in 'x' must be greater than zero if its alpha is less than one.")
+    result = np.sum(special.xlogy(alpha - 1, x.T).T, 0) + special.gammaln(alpha.sum()) - special.gammaln(alpha).sum()
+    return _squeezed(result) if x.ndim > 1 else result
+
+
+def _last_probability(given: Any, rest: Any) -> Any:
+    """Rounding must not push a probability of zero below it."""
+    return detach(select(abs(given - rest) > 2e-15, rest, given), rest)
+
+
+def _multinomial(x: Any, n: Any, p: Any) -> Any:
+    """As in SciPy, the last probability is whatever the others leave."""
+    x, p = np.asarray(x), np.array(p, float)
+    p[..., -1] = map_elements(_last_probability, p[..., -1], 1 - np.sum(p[..., :-1], -1))
+    if x.shape[-1] != p.shape[-1]:
+        raise ValueError("Size of each quantile should be size of p")
+    value = special.gammaln(np.add(n, 1.0)) + np.sum(special.xlogy(x, p) - special.gammaln(x + 1.0), -1)
+    is_outside = np.any((x < 0) | (x != np.floor(x)), -1) | (np.sum(x, -1) != n)
+    is_invalid = np.any((p < 0) | (p > 1), -1) | np.less(n, 0)
+    return np.where(is_invalid, math.nan, np.where(is_outside, -math.inf, value))[()]
+
+
+def _register(distribution: Any, frozen: Any, name: str, log_density: Any, parameters_of: Any) -> None:
+    cls, frozen_cls = type(distribution), type(frozen)
+    constants(cls)
+    method(cls, "__call__")(Frozen)
+    method(cls, f"log{name}")(lambda _, *args, **kwargs: log_density(*args, **kwargs))
+    method(cls, name)(lambda _, *args, **kwargs: np.exp(log_density(*args, **kwargs)))
+    implements(getattr(frozen_cls, f"log{name}"))(lambda self, x: log_density(x, *parameters_of(self)))
+    implements(getattr(frozen_cls, name))(lambda self, x: np.exp(log_density(x, *parameters_of(self))))
+
+
+_register(stats.multivariate_normal, stats.multivariate_normal(), "pdf", _normal, lambda d: (d.mean, d.cov))
+_register(stats.dirichlet, stats.dirichlet([1, 1]), "pdf", _dirichlet, lambda d: (d.alpha,))
+_register(stats.multinomial, stats.multinomial(1, [1.0]), "pmf", _multinomial, lambda d: (d.n, d.p))

@@ -1,0 +1,91 @@
+import numpy as np
+import pytest
+from checker import check, check_raises, normal, sweep, uniform
+from scipy import stats
+
+import adlab
+
+CONTINUOUS = {
+    **dict.fromkeys("norm cauchy halfcauchy halfnorm laplace logistic expon uniform gumbel_r rayleigh".split(), ()),
+    **dict.fromkeys("lognorm t gamma invgamma chi2 weibull_min pareto skewnorm vonmises".split(), (1.7,)),
+    **{"beta": (1.7, 2.5), "truncnorm": (0.1, 2.0)},
+}
+DISCRETE = {"poisson": (2.5,), "bernoulli": (0.3,), "binom": (4, 0.3), "nbinom": (3, 0.4), "geom": (0.3,)}
+FIXED_SHAPES = ("t", "gamma", "invgamma", "chi2", "beta")
+X, Q = np.array([-0.8, 0.45, 0.9, 1.4, 2.2, 3.9]), np.array([-0.5, 0.1, 0.3, 0.6, 0.95, 1.5])
+
+
+@pytest.mark.parametrize("name", CONTINUOUS)
+def test_continuous(name):
+    d, constants = getattr(stats, name), CONTINUOUS[name]
+
+    def everything(x, q, loc, scale, *shapes):
+        densities = d.logpdf(x, *shapes, loc, scale), d.pdf(x, *shapes, scale=scale)
+        if name == "vonmises":
+            return densities
+        frozen = d(*(constants if name in FIXED_SHAPES else shapes), loc=loc, scale=scale)
+        quantiles = () if name == "skewnorm" else frozen.ppf(q) + frozen.isf(q / 2)
+        return densities, frozen.cdf(x) + 2 * frozen.sf(x), frozen.logcdf(x) + 2 * frozen.logsf(x), quantiles
+
+    check(everything, X, Q, 0.2, 1.5, *constants)
+
+
+@pytest.mark.parametrize("name", DISCRETE)
+def test_discrete(name):
+    d, (*counts, last) = getattr(stats, name), DISCRETE[name]
+
+    def everything(p, k):
+        return d.logpmf(k, *counts, p), d.pmf(k, *counts, p, loc=1), d.cdf(k, *counts, p), d(*counts, p).logsf(k)
+
+    check(everything, last, np.array([-1, 0, 1, 1.5, 2, 4, 7]), wrt=(0,))
+
+
+def test_broadcasting_and_layouts():
+    sweep(lambda x, s: stats.t.logpdf(x, df=s + 1, loc=[0.5], scale=s), normal(2, 3), uniform(1, 2, 3))
+
+
+def test_edges_and_invalid_parameters():
+    def edges(x, a, scale):
+        return stats.gamma.logpdf(x, a, scale=scale), stats.lognorm.pdf(x, a), stats.expon.cdf(x, 0, scale)
+
+    x, a = np.array([-1, 0, 1, np.nan])[:, None, None], np.array([[-1], [0.5], [1], [2]])
+    check(edges, x, a, np.array([-1.0, 0.0, 2.0]), gradient=False)
+    check(
+        lambda q: (stats.norm.ppf(q), stats.pareto.isf(q, 2), stats.poisson.logpmf(0, q)),
+        np.arange(-1.0, 2),
+        gradient=False,
+    )
+    check_raises(TypeError, lambda x: stats.gamma.logpdf(x), 1.0)
+
+
+def test_frozen_outside():
+    compiled = adlab.value_and_grad(lambda x, prior: prior.logpdf(x).sum())
+    for prior, slope in [(stats.norm(1, 2), 0.125), (stats.norm([3], scale=1), 2.5), (stats.expon(scale=4), -0.25)]:
+        assert compiled(0.5, prior) == pytest.approx((prior.logpdf(0.5).sum(), slope))
+
+
+def test_other_methods_and_distributions_run_in_python():
+    other = stats.fisk(2)
+    check(lambda x: x * stats.norm(1, 2).std() * other.pdf(0.5) * stats.poisson.ppf(0.4, 3), 1.5)
+    with pytest.raises(adlab.CompileError):
+        adlab.grad(lambda x: other.pdf(x))(1.5)
+
+
+def test_multivariate_normal():
+    d, outside = stats.multivariate_normal, stats.multivariate_normal([0, 1, 2], 2.0)
+
+    def densities(x, mean, root):
+        cov = root @ root.T + np.eye(3)
+        return d.logpdf(x, mean, cov), d(mean, cov=np.diag(cov)).pdf(x[0]), d.logpdf(mean, cov=2), outside.logpdf(x)
+
+    check(densities, normal(4, 3), normal(3), normal(3, 3))
+
+
+def test_dirichlet_and_multinomial():
+    def densities(weights, alpha):
+        p, counts = weights / weights.sum(), np.array([[1, 2, 3], [0, 6, 0], [1, 1, 1]])
+        simplex = stats.dirichlet.logpdf(p, alpha), stats.dirichlet(alpha).pdf(p[:2])
+        return simplex, stats.multinomial.logpmf(counts, 6, p), stats.multinomial(6, p).pmf(counts[0])
+
+    check(densities, uniform(1, 2, 3), uniform(0.5, 3, 3))
+    check_raises(ValueError, lambda x: stats.dirichlet.logpdf(x, [1, 2]), np.array([0.5, 0.7]))
