@@ -12,13 +12,12 @@ from adlab.frontend.registry import attribute, implements, method
 from adlab.library.broadcasting import map_elements
 from adlab.library.core import select
 from adlab.library.joining import array_and_axis, require_casts, written_to
-from adlab.library.views import along, as_tuple, replaced
+from adlab.library.views import along, as_index_array, as_tuple, replaced
 
 
 def bounded(indices: Any, length: Any, mode: Any) -> Any:
     """For `mode="raise"` the subscript that uses them does the checking."""
-    is_empty = isinstance(indices, list | tuple) and len(indices) == 0
-    indices = np.zeros(0, int) if is_empty else np.asarray(indices).astype(int, casting="same_kind", copy=False)
+    indices = as_index_array(indices).astype(int, casting="same_kind", copy=False)
     if mode == "wrap":
         return indices % max(length, 1)
     if mode == "clip":

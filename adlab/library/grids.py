@@ -12,7 +12,7 @@ import numpy as np
 from adlab.frontend.registry import constants, implements, method
 from adlab.ir.errors import CompileError
 from adlab.library.core import select, static, tabulate
-from adlab.library.views import as_tuple, replaced
+from adlab.library.views import as_index_array, as_tuple, replaced
 
 
 @implements(np.linspace)
@@ -102,7 +102,7 @@ def _indices(dimensions: Any, dtype: Any = int, sparse: Any = False) -> Any:
 
 
 def _as_index_line(sequence: Any) -> Any:
-    line = np.zeros(0, int) if isinstance(sequence, list | tuple) and len(sequence) == 0 else np.asarray(sequence)
+    line = as_index_array(sequence)
     if line.ndim != 1:
         raise ValueError("Cross index must be 1 dimensional")
     return np.nonzero(line)[0] if line.dtype.kind == "b" else line

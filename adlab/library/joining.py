@@ -10,7 +10,7 @@ from adlab.frontend.registry import implements, intrinsic
 from adlab.frontend.values import Arr
 from adlab.ir.core import Value
 from adlab.library.core import Cx, is_known, normal_axis, static, tabulate
-from adlab.library.views import along, replaced
+from adlab.library.views import along, as_index_array, replaced
 
 
 @intrinsic
@@ -148,7 +148,7 @@ def _as_positions(obj: Any, length: Any) -> Any:
     """The positions along an axis that a slice, a mask, an integer or integers name. They are not checked."""
     if isinstance(obj, slice):
         return np.arange(*obj.indices(length))
-    positions = np.zeros(0, int) if isinstance(obj, list | tuple) and len(obj) == 0 else np.asarray(obj)
+    positions = as_index_array(obj)
     if positions.dtype.kind in "fc":
         raise IndexError("arrays used as indices must be of integer (or boolean) type")
     return np.nonzero(positions)[0] if positions.dtype.kind == "b" else positions.astype(int, copy=False)

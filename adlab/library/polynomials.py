@@ -6,12 +6,31 @@ from typing import Any
 
 import numpy as np
 
-from adlab.frontend.registry import implements
+from adlab.frontend.registry import implements, method
+from adlab.ir.errors import CompileError
 from adlab.library.core import static
+
+
+class PolynomialObject:
+    """What is not written out in a subclass is refused, since NumPy's own class may well have it."""
+
+    def __getattr__(self, *operands: Any) -> Any:
+        raise CompileError("adlab does not support this use of a polynomial object", hint="work with its coefficients")
+
+    __add__ = __sub__ = __mul__ = __truediv__ = __floordiv__ = __mod__ = __pow__ = __neg__ = __pos__ = __getattr__
+    __radd__ = __rsub__ = __rmul__ = __rtruediv__ = __eq__ = __ne__ = __getattr__
+    __len__ = __iter__ = __getitem__ = __setitem__ = __getattr__
+
+
+def _refuse_objects(*operands: Any) -> None:
+    """Given one, NumPy's functions return one."""
+    if any(isinstance(operand, PolynomialObject) for operand in operands):
+        raise CompileError("adlab does not support a `poly1d` here", hint="use its methods and operators, or `.coeffs`")
 
 
 @implements(np.polyval)
 def _polyval(p: Any, x: Any) -> Any:
+    _refuse_objects(x)
     p, x = np.asarray(p), np.asarray(x)[()]
     total = np.zeros(np.broadcast_shapes(x.shape, p.shape[1:]), np.result_type(p, x))[()]
     for coefficient in p:
@@ -20,6 +39,7 @@ def _polyval(p: Any, x: Any) -> Any:
 
 
 def _aligned(a1: Any, a2: Any) -> Any:
+    _refuse_objects(a1, a2)
     a, b = np.atleast_1d(a1), np.atleast_1d(a2)
     length = max(len(a), len(b))
     return np.pad(a, (length - len(a), 0)), np.pad(b, (length - len(b), 0))
@@ -45,11 +65,13 @@ def _without_leading(p: Any, tolerance: Any) -> Any:
 
 @implements(np.polymul)
 def _polymul(a1: Any, a2: Any) -> Any:
+    _refuse_objects(a1, a2)
     return np.convolve(_without_leading(np.atleast_1d(a1), 0), _without_leading(np.atleast_1d(a2), 0))
 
 
 @implements(np.polydiv)
 def _polydiv(u: Any, v: Any) -> Any:
+    _refuse_objects(u, v)
     u, v = np.atleast_1d(u) + 0.0, np.atleast_1d(v) + 0.0
     dtype, steps = (u[0] + v[0]).dtype, len(u) - len(v) + 1
     quotient, remainder = np.zeros(max(steps, 1), dtype), u.astype(dtype)
@@ -61,7 +83,7 @@ def _polydiv(u: Any, v: Any) -> Any:
     return quotient, _without_leading(remainder, 1e-8)
 
 
-def _order(m: Any) -> Any:
+def order_of(m: Any) -> Any:
     order = static(int(m), "the order of a derivative or an integral")
     if order < 0:
         raise ValueError("Order of derivative or integral must be positive")
@@ -70,15 +92,17 @@ def _order(m: Any) -> Any:
 
 @implements(np.polyder)
 def _polyder(p: Any, m: Any = 1) -> Any:
+    _refuse_objects(p)
     p = np.asarray(p)
-    for _ in range(_order(m)):
+    for _ in range(order_of(m)):
         p = p[:-1] * np.arange(len(p) - 1, 0, -1)
     return p
 
 
 @implements(np.polyint)
 def _polyint(p: Any, m: Any = 1, k: Any = None) -> Any:
-    p, order = np.asarray(p), _order(m)
+    _refuse_objects(p)
+    p, order = np.asarray(p), order_of(m)
     constants = np.atleast_1d(0.0 if k is None else k)
     if len(constants) != 1 and len(constants) < order:
         raise ValueError("k must be a scalar or a rank-1 array of length 1 or >m.")
@@ -163,3 +187,67 @@ def _polyfit(x: Any, y: Any, deg: Any, rcond: Any = None, full: Any = False, w: 
     factor = 1 if cov == "unscaled" else details[0] / (len(x) - count)
     covariance = np.linalg.inv(basis.T @ basis)
     return coefficients, (covariance if coefficients.ndim == 1 else covariance[:, :, None]) * factor
+
+
+@implements(np.poly1d)
+class _Poly1d(PolynomialObject):
+    def __init__(self, c_or_r: Any, r: Any = False) -> None:
+        coefficients = np.atleast_1d(_poly(c_or_r) if r else c_or_r)
+        if coefficients.ndim > 1:
+            raise ValueError("Polynomial must be 1d only.")
+        # Leading zeros are hidden rather than dropped, so that a value still has a derivative by them.
+        self._all = coefficients
+
+    @property
+    def coeffs(self) -> Any:
+        return _without_leading(self._all, 0)
+
+    c = coef = coefficients = coeffs
+
+    @property
+    def order(self) -> Any:
+        return len(self.coeffs) - 1
+
+    @property
+    def roots(self) -> Any:
+        return _roots(self._all)
+
+    r = roots
+
+    def __array__(self) -> Any:
+        return self.coeffs
+
+    def __call__(self, val: Any) -> Any:
+        return _polyval(self._all, val)
+
+    def deriv(self, m: Any = 1) -> Any:
+        return _Poly1d(_polyder(self._all, m))
+
+    def integ(self, m: Any = 1, k: Any = 0) -> Any:
+        return _Poly1d(_polyint(self._all, m, k))
+
+    def __neg__(self) -> Any:
+        return _Poly1d(-self._all)
+
+    def __add__(self, other: Any) -> Any:
+        return _Poly1d(_polyadd(self._all, _all_coefficients(other)))
+
+    def __sub__(self, other: Any) -> Any:
+        return _Poly1d(_polysub(self._all, _all_coefficients(other)))
+
+    def __mul__(self, other: Any) -> Any:
+        return _Poly1d(np.convolve(self._all, _all_coefficients(other)))
+
+    def __rsub__(self, other: Any) -> Any:
+        return -self + other
+
+    __radd__, __rmul__ = __add__, __mul__
+
+
+def _all_coefficients(p: Any) -> Any:
+    return p._all if isinstance(p, _Poly1d) else p
+
+
+@method(np.poly1d, "__call__")
+def _call_outside_object(p: Any, val: Any) -> Any:
+    return _polyval(p.coeffs, val)

@@ -1,6 +1,7 @@
 """`numpy.polynomial`: series in six bases, with the lowest degree first.
 
-Each basis is given by its recurrence: the polynomial of degree n + 1 from those of degrees n and n - 1.
+Each basis is given by its recurrence: the polynomial of degree n + 1 from those of degrees n and n - 1; and by
+its slopes: how much of the polynomial of degree i is in the derivative of that of a higher degree j.
 """
 
 from __future__ import annotations
@@ -11,10 +12,10 @@ from typing import Any
 import numpy as np
 from numpy.polynomial import chebyshev, hermite, hermite_e, laguerre, legendre, polynomial
 
-from adlab.frontend.registry import implements
+from adlab.frontend.registry import implements, method
 from adlab.ir.errors import CompileError
-from adlab.library.core import static
-from adlab.library.polynomials import fit_columns, fit_points
+from adlab.library.core import normal_axis, static, tabulate
+from adlab.library.polynomials import PolynomialObject, fit_columns, fit_points, order_of
 
 
 def _power(n: Any, x: Any, now: Any, before: Any) -> Any:
@@ -74,7 +75,59 @@ def _vandermonde(recurrence: Any, x: Any, deg: Any) -> Any:
     return np.moveaxis(result, 0, -1)
 
 
-def _register(module: Any, prefix: str, recurrence: Any) -> None:
+def _derivative(slopes: Any, c: Any, m: Any, scl: Any, axis: Any) -> Any:
+    c = _coefficients(c)
+    axis = normal_axis(axis, c.ndim)
+    c = np.moveaxis(c, axis, -1).copy()
+    for _ in range(order_of(m)):
+        count, weight = c.shape[-1], c.real.dtype.type
+        c = c @ tabulate((count, max(count - 1, 1)), lambda j, i: weight((j > i) * slopes(i, j))) * scl  # noqa: B023
+    return np.moveaxis(c, -1, axis)
+
+
+class _Series(PolynomialObject):
+    """`np.polynomial.Polynomial` and its kin, which map `domain` onto `window` before they evaluate."""
+
+    def __init__(self, basis: Any, coef: Any, domain: Any, window: Any) -> None:
+        self._basis, self.coef = basis, _coefficients(coef).copy()
+        self.domain, self.window = np.array(domain, float), np.array(window, float)
+        if self.coef.ndim != 1 or len(self.coef) == 0:
+            raise ValueError("Coefficient array is empty or not 1-d")
+        if self.domain.shape != (2,) or self.window.shape != (2,):
+            raise ValueError("Domain or window has wrong number of elements.")
+
+    def mapparms(self) -> Any:
+        (a, b), (c, d) = self.domain, self.window
+        return (b * c - a * d) / (b - a), (d - c) / (b - a)
+
+    def __call__(self, x: Any) -> Any:
+        offset, scale = self.mapparms()
+        return _value(self._basis[0], offset + scale * np.asarray(x), self.coef, True)
+
+    def deriv(self, m: Any = 1) -> Any:
+        coef = _derivative(self._basis[1], self.coef, m, self.mapparms()[1], 0)
+        return _Series(self._basis, coef, self.domain, self.window)
+
+    def degree(self) -> Any:
+        return len(self.coef) - 1
+
+
+def _register(module: Any, prefix: str, cls: Any, recurrence: Any, slopes: Any) -> None:
+    interval = tuple(map(float, cls.domain))
+
+    @implements(cls)
+    def series(coef: Any, domain: Any = None, window: Any = None) -> Any:
+        intervals = (interval if given is None else given for given in (domain, window))
+        return _Series((recurrence, slopes), coef, *intervals)
+
+    @method(cls, "__call__")
+    def call_outside_object(p: Any, arg: Any) -> Any:
+        return series(p.coef, p.domain, p.window)(arg)
+
+    @implements(getattr(module, f"{prefix}der"))
+    def derivative(c: Any, m: Any = 1, scl: Any = 1, axis: Any = 0) -> Any:
+        return _derivative(slopes, c, m, scl, axis)
+
     @implements(getattr(module, f"{prefix}val"))
     def value(x: Any, c: Any, tensor: Any = True) -> Any:
         return _value(recurrence, x, c, tensor)
@@ -104,9 +157,9 @@ def _register(module: Any, prefix: str, recurrence: Any) -> None:
         return (coefficients, list(details)) if static(full, "`full`") else coefficients
 
 
-_register(polynomial, "poly", _power)
-_register(chebyshev, "cheb", _chebyshev)
-_register(legendre, "leg", _legendre)
-_register(hermite, "herm", _hermite)
-_register(hermite_e, "herme", _hermite_e)
-_register(laguerre, "lag", _laguerre)
+_register(polynomial, "poly", polynomial.Polynomial, _power, lambda i, j: (j == i + 1) * j)
+_register(chebyshev, "cheb", chebyshev.Chebyshev, _chebyshev, lambda i, j: (j - i) % 2 * (2 if i else 1) * j)
+_register(legendre, "leg", legendre.Legendre, _legendre, lambda i, j: (j - i) % 2 * (2 * i + 1))
+_register(hermite, "herm", hermite.Hermite, _hermite, lambda i, j: (j == i + 1) * 2 * j)
+_register(hermite_e, "herme", hermite_e.HermiteE, _hermite_e, lambda i, j: (j == i + 1) * j)
+_register(laguerre, "lag", laguerre.Laguerre, _laguerre, lambda i, j: -1)

@@ -10,7 +10,7 @@ from numpy.lib.stride_tricks import as_strided, sliding_window_view
 from adlab.frontend.registry import implements, intrinsic, method
 from adlab.frontend.values import number
 from adlab.ir.errors import CompileError
-from adlab.library.core import Cx, as_extents, normal_axes, normal_axis, static, strided_view, strides_of
+from adlab.library.core import Cx, as_extents, is_known, normal_axes, normal_axis, static, strided_view, strides_of
 from adlab.library.shapes import ARRAYS
 
 
@@ -21,6 +21,13 @@ def along(axis: Any, key: Any) -> Any:
 
 def replaced(items: Any, position: Any, item: Any) -> Any:
     return (*items[:position], item, *items[position + 1 :])
+
+
+def as_index_array(indices: Any) -> Any:
+    """An empty list has no dtype of its own, and here it means no integers."""
+    if isinstance(indices, list | tuple) and is_known(len(indices)) and len(indices) == 0:
+        return np.zeros(0, int)
+    return np.asarray(indices)
 
 
 @intrinsic
