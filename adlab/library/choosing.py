@@ -10,6 +10,7 @@ from adlab.frontend.registry import implements, intrinsic, method
 from adlab.frontend.values import number
 from adlab.library.broadcasting import as_operand, elementwise, map_elements
 from adlab.library.core import Cx, element_type
+from adlab.library.gathering import bounded
 from adlab.library.reductions import deliver
 from adlab.library.shapes import ARRAYS
 
@@ -30,12 +31,20 @@ def _where(cx: Cx, condition: Any, /, *choices: Any) -> Any:
     return elementwise(cx, choose, [condition, *operands], keep_0d=True)
 
 
+def _representable(bound: Any, a: Any) -> Any:
+    """A Python integer beyond the range of a small integer type clips nothing, and is no error."""
+    if type(bound) is int and isinstance(a, np.ndarray | np.generic) and a.dtype.kind in "iu" and a.itemsize < 8:
+        return min(max(bound, np.iinfo(a.dtype).min), np.iinfo(a.dtype).max)
+    return bound
+
+
 @implements(np.clip)
 @method(ARRAYS, "clip")
 def _clip(a: Any, a_min: Any = None, a_max: Any = None, out: Any = None, *, min: Any = None, max: Any = None) -> Any:
     if (a_min is not None and min is not None) or (a_max is not None and max is not None):
         raise ValueError("Passing `min` or `max` when `a_min` and `a_max` are provided is forbidden.")
     low, high = min if a_min is None else a_min, max if a_max is None else a_max
+    low, high = _representable(low, a), _representable(high, a)
     if high is None:
         return np.positive(a, out=out) if low is None else np.maximum(a, low, out=out)
     return np.minimum(a if low is None else np.maximum(a, low), high, out=out)
@@ -60,11 +69,9 @@ def _choose(a: Any, choices: Any, out: Any = None, mode: Any = "raise") -> Any:
     count, a = len(choices), np.asarray(a)
     if a.dtype.kind in "fc":
         raise TypeError("the indices of `choose` must be integers")
-    if mode not in ("raise", "wrap", "clip"):
-        raise ValueError("clipmode must be one of 'clip', 'raise', or 'wrap'")
     if count == 0 or (mode == "raise" and np.any((a < 0) | (a >= count))):
         raise ValueError("invalid entry in choice array")
-    picks = a % count if mode == "wrap" else np.clip(a, 0, count - 1)
+    picks = bounded(a, count, mode)
     if isinstance(choices, np.ndarray):
         places = tuple(np.arange(n)[(..., *(None,) * (choices.ndim - 2 - k))] for k, n in enumerate(choices.shape[1:]))
         return deliver(choices[(picks, *places)], out)

@@ -8,8 +8,8 @@ import numpy as np
 
 from adlab.frontend.registry import implements, intrinsic, method
 from adlab.ir.errors import CompileError
-from adlab.library.core import Cx, detach, normal_axes, select
-from adlab.library.reductions import along_one_axis, deliver, mask_for, reduce_lanes, with_kept_axes
+from adlab.library.core import Cx, detach, select
+from adlab.library.reductions import along_one_axis, deliver, mask_for, reduce_lanes, reduced_axes, with_kept_axes
 from adlab.library.shapes import ARRAYS
 
 
@@ -44,7 +44,7 @@ def _shared_among_ties(fold: Any, best: Any, initial: Any) -> Any:
 def extreme(ufunc: Any, a: Any, axis: Any, out: Any, keepdims: Any, initial: Any, where: Any) -> Any:
     """The reduction by `np.maximum`, `np.minimum`, `np.fmax` or `np.fmin`."""
     a = np.asarray(a)
-    axes, mask, worst = normal_axes(axis, a.ndim), mask_for(a, where), _worst(ufunc, a.dtype)
+    axes, mask, worst = reduced_axes(axis, a.ndim), mask_for(a, where), _worst(ufunc, a.dtype)
     if initial is not None:
         initial = a.dtype.type(initial)
     elif mask is not True:
@@ -83,7 +83,7 @@ def _ptp(a: Any, axis: Any = None, out: Any = None, keepdims: Any = False) -> An
 
 def _position_of_extreme(ufunc: Any, a: Any, axis: Any, out: Any, keepdims: Any) -> Any:
     """The first of equals, or the first NaN."""
-    axes = normal_axes(axis, np.ndim(a))
+    axes = reduced_axes(axis, np.ndim(a))
     a, axis = along_one_axis(a, axis)
     if a.shape[axis] == 0:
         raise ValueError("attempt to get argmax or argmin of an empty sequence")

@@ -103,8 +103,10 @@ def _nanmedian(a: Any, axis: Any = None, out: Any = None, overwrite_input: Any =
 
 
 def _interpolating(q: Any, method: Any, dtype: Any) -> Any:
+    precision = q.dtype.type if q.dtype.kind == "f" else np.float64
+
     def statistic(value_at: Any, count: Any, index: Any) -> Any:
-        rank = _rank(method, count, np.float64(q[index[: q.ndim]]))
+        rank = _rank(method, precision(count), precision(q[index[: q.ndim]]))
         below = np.floor(rank)
         if method in _PICKING or (method == "linear" and q.dtype.kind != "f"):
             return value_at(below)
@@ -159,7 +161,7 @@ def _quantile_function(whole: int, skips_nan: bool) -> Any:
             raise IndexError("cannot take a quantile of an empty array")
         order = sorting_order(rows, rows.ndim - 1)
         if weights is None:
-            statistic = _interpolating(q, method, a.dtype if is_weak else np.result_type(a, np.float64))
+            statistic = _interpolating(q, method, a.dtype if is_weak else np.result_type(a, q * 1.0))
         else:
             statistic = _weighted(q, rows, order, _as_rows(aligned_weights(weights, a, axis), axes))
         result = _from_sorted(statistic, q.shape, rows, order, skips_nan)

@@ -66,6 +66,12 @@ def lanes(axis: Any, *arrays: Any) -> Any:
         yield tuple(a[index] for a in moved)
 
 
+def reduced_axes(axis: Any, rank: Any) -> Any:
+    """NumPy lets a number be reduced along axis 0 or -1, as if it were a vector."""
+    is_lenient = rank == 0 and isinstance(axis, int | np.integer)
+    return normal_axes(axis, 1)[:0] if is_lenient else normal_axes(axis, rank)
+
+
 def along_one_axis(a: Any, axis: Any) -> Any:
     """The array and its axis, for functions that flatten when `axis` is None."""
     a = np.ravel(a) if axis is None or np.ndim(a) == 0 else np.asarray(a)
@@ -159,7 +165,7 @@ def _sum(
     where: Any = True,
 ) -> Any:
     a = masked(a, where, 0)
-    axes, dtype = normal_axes(axis, a.ndim), accumulator_dtype(a, dtype)
+    axes, dtype = reduced_axes(axis, a.ndim), accumulator_dtype(a, dtype)
     total = _add_up(a.astype(dtype, copy=False), axes, dtype)
     return with_kept_axes(total if initial is None else total + dtype.type(initial), axes, keepdims, out)
 
@@ -176,7 +182,7 @@ def _prod(
     where: Any = True,
 ) -> Any:
     a = masked(a, where, 1)
-    axes, dtype = normal_axes(axis, a.ndim), accumulator_dtype(a, dtype)
+    axes, dtype = reduced_axes(axis, a.ndim), accumulator_dtype(a, dtype)
     total = fold_axes(np.multiply, dtype.type(1 if initial is None else initial), a.astype(dtype, copy=False), axes)
     return with_kept_axes(total, axes, keepdims, out)
 
@@ -184,14 +190,14 @@ def _prod(
 @implements(np.any)
 @method(ARRAYS, "any")
 def _any(a: Any, axis: Any = None, out: Any = None, keepdims: Any = False, *, where: Any = True) -> Any:
-    axes = normal_axes(axis, np.ndim(a))
+    axes = reduced_axes(axis, np.ndim(a))
     return with_kept_axes(fold_axes(np.logical_or, np.False_, masked(a, where, 0), axes), axes, keepdims, out)
 
 
 @implements(np.all)
 @method(ARRAYS, "all")
 def _all(a: Any, axis: Any = None, out: Any = None, keepdims: Any = False, *, where: Any = True) -> Any:
-    axes = normal_axes(axis, np.ndim(a))
+    axes = reduced_axes(axis, np.ndim(a))
     return with_kept_axes(fold_axes(np.logical_and, np.True_, masked(a, where, 1), axes), axes, keepdims, out)
 
 

@@ -15,7 +15,7 @@ from adlab.library.core import normal_axis, python_array, tabulate
 from adlab.library.reductions import along_one_axis, lanes
 from adlab.library.views import replaced
 
-_MOST_INLINE_COMPARISONS = 8192
+_MOST_INLINE_COMPARISONS = 65536
 """About as many as take the time of one call to NumPy."""
 
 

@@ -29,6 +29,10 @@ def test_numbers():
     check(choose, 0.37, 1)
 
 
+def test_clipping_bytes_to_wider_bounds():
+    check(lambda s, u: (s, np.clip(u, -1, 300), u.clip(1, 2.5)), 1.0, PICKS.astype(np.uint8))
+
+
 def test_the_branch_not_taken_poisons_nothing():
     gradient = adlab.grad(lambda x: np.where(x > 0, np.sqrt(x), 0).sum())(np.array([-1.0, 0.0, 4.0]))
     np.testing.assert_array_equal(gradient, [0, 0, 0.25])

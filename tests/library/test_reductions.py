@@ -32,7 +32,7 @@ def test_integers_keep_numpys_types():
 
 
 def test_numbers_and_lists_reduce():
-    check(lambda x, y: (np.max([x, y]), np.mean((x, y)), np.min(x), np.prod([x, y, 2]), np.std([x, y])), 1.5, -0.5)
+    check(lambda x, y: (np.max([x, y]), np.mean((x, y)), np.min(x, -1), np.prod([x, y, 2]), np.std([x, y])), 1.5, -0.5)
 
 
 def test_complex_moments():

@@ -31,6 +31,10 @@ def test_quantiles_over_several_axes():
     check(lambda a: (np.median(a, (2, 0), keepdims=True), np.quantile(a, [0.2, 0.7], (0, 1))), normal(3, 2, 5))
 
 
+def test_single_precision_levels_keep_single_precision():
+    check(lambda v, q: np.quantile(v, q), V.astype(np.float32), np.float32([0.3, 0.9]))
+
+
 def test_weighted_quantiles():
     check(lambda a, w: np.quantile(a, [0, 0.3, 1], 1, method="inverted_cdf", weights=w), A, W)
 
