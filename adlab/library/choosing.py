@@ -34,7 +34,8 @@ def _where(cx: Cx, condition: Any, /, *choices: Any) -> Any:
 def _representable(bound: Any, a: Any) -> Any:
     """A Python integer beyond the range of a small integer type clips nothing, and is no error."""
     if type(bound) is int and isinstance(a, np.ndarray | np.generic) and a.dtype.kind in "iu" and a.itemsize < 8:
-        return min(max(bound, np.iinfo(a.dtype).min), np.iinfo(a.dtype).max)
+        limits = np.iinfo(a.dtype.str)
+        return min(max(bound, limits.min), limits.max)
     return bound
 
 
