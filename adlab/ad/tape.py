@@ -117,8 +117,8 @@ class _Planner:
     def _storage_cost(self, value: Value) -> float:
         if self._is_late_shadow(base_of(value)):
             return math.inf
-        if isinstance(value.type, Array):
-            # Holding the array keeps all of it alive, but is a little cheaper than taping each element.
+        if isinstance(value.type, Array) and self.home[value][1]:
+            # Holding each trip's array keeps all of it alive, but is a little cheaper than taping each element.
             return size_in_bytes(value.type) + (value.type.element.size - 0.5) * math.pow(
                 _TRIPS, min(value.type.rank, 4)
             )

@@ -33,6 +33,8 @@ class MachineCode:
 def _target() -> Any:
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
+    # A test for overlap that covers a whole nest of loops always fails for a stencil, whose rows do meet.
+    llvm.set_option("adlab", "-hoist-runtime-checks=false")
     features = llvm.get_host_cpu_features().flatten()
     target = llvm.Target.from_triple(llvm.get_process_triple())
     return target.create_target_machine(

@@ -19,7 +19,7 @@ from adlab.passes.loops import is_innermost
 ENTRY = "adlab_entry"
 _STACK_BUDGET = 2**21  # Bytes of native stack that recursion may use.
 _TRIPS_BETWEEN_POLLS = 2**18
-_SCALAR_LOOP = ('!"llvm.loop.vectorize.enable", i1 false', '!"llvm.loop.unroll.disable"')
+_NO_UNROLLING = '!"llvm.loop.unroll.disable"'
 
 
 def lower_program(main: Function, bodies: Mapping[Function, Function], guarded: bool) -> tuple[str, Module]:
@@ -187,7 +187,7 @@ class _FunctionLowering:
         )
         self._stay_interruptible(op, following, is_short)
         leaving = ([following, *yielded], out.label)
-        hints = out.module.loop_hints(*_SCALAR_LOOP) if op.attrs.get("cold") else ""
+        hints = out.module.loop_hints(*_loop_hints(op, is_short))
         out.do(f"br i1 {go_on}, label %{head}, label %{done}{hints}")
         phis = zip((trip, *state), _phis(types, [entering, leaving]), strict=True)
         out.lines[phi_line:phi_line] = [f"  {name} = {phi}" for name, phi in phis]
@@ -249,11 +249,27 @@ class _FunctionLowering:
         self.out.propagate(self.out.call("i32", "adlab_poll", [("ptr", "%ctx")], f"cold {TOUCHES_ONLY_CONTEXT}"))
 
 
+def _loop_hints(loop: Op, is_short: bool) -> list[str]:
+    """LLVM's defaults make several copies of each loop, which cost compile time and slow short rows down."""
+    if loop.attrs.get("cold") or not is_innermost(loop):
+        return [
+            '!"llvm.loop.vectorize.enable", i1 false',
+            '!"llvm.loop.unroll.runtime.disable"',
+            *([] if is_short else [_NO_UNROLLING]),
+        ]
+    carries = len(loop.args) > 2  # A running total needs two vectors in flight to hide its latency.
+    return [f'!"llvm.loop.interleave.count", i32 {1 + carries}', '!"llvm.loop.unroll.runtime.disable"']
+
+
 def _steps_with(op: Op, counter: Value) -> bool:
     """Whether a subscript moves along with the counter, so that the array's size bounds the trips."""
     return any(
         arg is counter
-        or (arg.op is not None and arg.op.name in ("add", "sub", "mul", "index") and _steps_with(arg.op, counter))
+        or (
+            arg.op is not None
+            and arg.op.name in ("add", "sub", "mul", "index", "spread")
+            and _steps_with(arg.op, counter)
+        )
         for arg in op.args
         if arg.type == counter.type
     )

@@ -79,10 +79,12 @@ class _Lanes:
         return self.select(self.do(f"fcmp {comparison}", x, bound), bound, x)
 
     def polynomial(self, x: str, coefficients: Sequence[float]) -> str:
-        total = self._float(coefficients[-1])
-        for coefficient in reversed(coefficients[:-1]):
-            total = self.fma(total, x, coefficient)
-        return total
+        """By Estrin's scheme, whose short chains of dependent operations keep the processor busy."""
+        terms: list[str | float] = list(coefficients)
+        while len(terms) > 1:
+            pairs = [self.fma(high, x, low) for low, high in zip(terms[::2], terms[1::2], strict=False)]
+            terms, x = [*pairs, *terms[2 * len(pairs) :]], self.do("fmul", x, x)
+        return self._float(terms[0])
 
     def reduce(self, x: str, period: Fraction, pieces: int) -> tuple[str, str]:
         """x = k * period + r. Returns k plus the rounder, and r."""

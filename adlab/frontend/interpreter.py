@@ -70,7 +70,10 @@ class Interpreter(Machine):
 
     @property
     def unrolls_eagerly(self) -> bool:
-        return self.in_library or (self._frame is not None and self._frame.code.name.endswith("<comprehension>"))
+        code = self.frame.code if self._frame else None
+        return code is not None and (
+            code.name.endswith("<comprehension>") or (code.is_library and not code.scope.is_generator)
+        )
 
     @staticmethod
     def is_library_module(module: types.ModuleType | None) -> bool:

@@ -56,7 +56,7 @@ def is_natural(value: Value) -> bool:
         return False
     if op.name == "max":
         return any(map(is_natural, op.args))
-    if op.name in ("min", "floordiv", "select"):
+    if op.name in ("min", "floordiv", "select") or (op.name in ("add", "mul") and op.attrs.get("checked")):
         return all(map(is_natural, op.args[-2:]))
     return op.name in ("dim", "length", "index")
 

@@ -65,3 +65,10 @@ class LoopFacts:
             if factor is not None and abs(factor) <= _LARGEST_SLOPE:
                 return Linear().plus(form, factor)
         return None
+
+
+def without_broadcasting(index: Value) -> Value:
+    """The subscript as it is when no extent on the way is 1."""
+    while (spread := index.made_by("spread")) is not None:
+        index = spread.args[0]
+    return index

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from adlab.ir.core import Block, Function, Op, Value, literal
 from adlab.ir.ops import may_raise, may_write
 from adlab.ir.types import Array
+from adlab.passes.affine import without_broadcasting
 from adlab.passes.alias import Aliases, Write
 from adlab.passes.dead import drop_dead
 from adlab.passes.simplify import Simplifier
@@ -67,7 +68,7 @@ class _Planner:
         if others or load is None or load.name != "load" or may_write(producer) or any(map(may_raise, producer.walk())):
             return None
         loops = self.aliases.loops[load][len(self.aliases.loops[producer]) :]
-        index = tuple(map(_unspread, load.args[1:]))
+        index = tuple(map(without_broadcasting, load.args[1:]))
         if not all(counter in index for loop in loops for counter in _counters(loop)):
             return None
         position = self.aliases.position[load]
@@ -106,10 +107,6 @@ class _Planner:
         )
 
 
-def _unspread(index: Value) -> Value:
-    return index.op.args[0] if index.op and index.op.name == "spread" else index
-
-
 def _counters(loop: Op) -> list[Value]:
     params = loop.blocks[0].params
     return params[:1] if loop.name == "for" else [p for p, n in zip(params, loop.args, strict=True) if literal(n) != 1]
@@ -118,7 +115,7 @@ def _counters(loop: Op) -> list[Value]:
 def _is_own_index(tabulate: Op, index: Sequence[Value]) -> bool:
     params = tabulate.blocks[0].params
     return len(index) == len(params) and all(
-        _unspread(i) is param or literal(extent) == 1
+        without_broadcasting(i) is param or literal(extent) == 1
         for i, param, extent in zip(index, params, tabulate.args, strict=True)
     )
 

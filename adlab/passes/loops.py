@@ -9,15 +9,15 @@ the original loop runs, so errors still come at the trip where Python raises the
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 
 from adlab.ir.builder import Builder, as_index
-from adlab.ir.core import Block, Function, Op, Role, Value, base_of, literal
+from adlab.ir.core import Block, Const, Function, Op, Role, Value, base_of, literal
 from adlab.ir.ops import FOREVER
 from adlab.ir.rewrite import Rewriter
 from adlab.ir.types import BOOL, Array
-from adlab.passes.affine import Linear, LoopFacts
+from adlab.passes.affine import Linear, LoopFacts, without_broadcasting
 from adlab.passes.simplify import simplify
 
 _WIDEST_WINDOW = 8
@@ -54,6 +54,18 @@ class _Versioner(Rewriter):
             return self.values([*op.args[2:], *op.args[: op.attrs["breaks"]]])  # There are no trips.
 
         return self.b.branch(self.b.all([self.b.op("gt", fast.trips, 0), *fast.tests]), fast.emit, slow)
+
+
+def _row_of(array: Value) -> tuple[Hashable, int]:
+    """Views such as `a[1:]` and `a[:-1]` differ only by a shift along their last axis: what they share, and the shift."""
+    view = array.made_by("view")
+    if view is None or literal(view.args[-1]) != 1:
+        return array, 0
+    start, shift = view.args[1], 0
+    while (total := start.made_by("add")) is not None and isinstance(total.args[1], Const):
+        start, shift = total.args[0], shift + total.args[1].value
+    layout = (view.args[0], array.array.element, *view.args[2 + array.array.rank :])
+    return ((None, *layout), shift + start.value) if isinstance(start, Const) else ((start, *layout), shift)
 
 
 @dataclass(eq=False)
@@ -107,10 +119,10 @@ class _FastLoop(Rewriter):
         if any(op.name in ("matmul", "lapack") for op in accesses):
             return
         accesses = [op for op in accesses if isinstance(op.args[0].type, Array)]
-        groups: dict[tuple[Value, tuple[Linear, ...]], list[tuple[Op, int]]] = defaultdict(list)
+        groups: dict[Hashable, list[tuple[Op, int]]] = defaultdict(list)
         for op in accesses:
             index = self._subscripts(op)
-            if index is None or any(form.slope for form in index[:-1]):
+            if index is None or not all(map(self.facts.is_invariant, op.args[1 : len(index)])):
                 continue
             rivals = [other for other in accesses if touches_shadow(other) == touches_shadow(op)]
             moves = bool(index and index[-1].slope)
@@ -120,15 +132,16 @@ class _FastLoop(Rewriter):
             elif op.name == "accumulate" and not moves:
                 groups[op.args[0], index].append((op, 0))
             elif op.name == "accumulate" and abs(index[-1].slope * self.direction) == 1:
-                groups[op.args[0], (*index[:-1], replace(index[-1], offset=0))].append((op, index[-1].offset))
-        for (array, index), members in groups.items():
-            self._plan_window(array, index, members, accesses)
+                row, shift = _row_of(op.args[0])
+                outer = tuple(map(without_broadcasting, op.args[1:-2]))
+                groups[row, outer, replace(index[-1], offset=0)].append((op, shift + index[-1].offset))
+        for members in groups.values():
+            self._plan_window(members, accesses)
 
-    def _plan_window(
-        self, array: Value, index: tuple[Linear, ...], members: list[tuple[Op, int]], accesses: list[Op]
-    ) -> None:
-        pace = index[-1].slope * self.direction if index else 0
+    def _plan_window(self, members: list[tuple[Op, int]], accesses: list[Op]) -> None:
         leader, offsets = members[0][0], [offset for _, offset in members]
+        array, index = leader.args[0], self._subscripts(leader) or ()
+        pace = index[-1].slope * self.direction if index else 0
         width = max(offsets) - min(offsets) + 1
         others = {
             base_of(op.args[0]) if not self.facts.is_invariant(op.args[0]) else op.args[0]: None
@@ -143,8 +156,12 @@ class _FastLoop(Rewriter):
             meet = self.b.pure("overlaps", [self._hoisted(array), self._hoisted(other)], BOOL)
             self._require(self.b.op("not", meet))
         behind = min(offsets) if pace > 0 else max(offsets)
-        window = _Window(array, (*index[:-1], replace(index[-1], offset=behind)) if pace else index, width, leader)
+        if pace:
+            index = (*index[:-1], replace(index[-1], offset=index[-1].offset + behind - offsets[0]))
+        window = _Window(array, index, width, leader)
         for op, offset in members:
+            for own, shared in zip(op.args[1:-2], leader.args[1:-2], strict=True):
+                self._require(self.b.op("eq", self._hoisted(own), self._hoisted(shared)))
             self.windows[op] = window, abs(offset - behind)
             self._require_speculable(op, self._subscripts(op) or ())
 
