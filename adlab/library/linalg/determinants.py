@@ -9,7 +9,7 @@ from numpy.linalg._linalg import SlogdetResult
 
 from adlab.frontend.registry import implements
 from adlab.library.core import is_known, tabulate
-from adlab.library.linalg.lu import factor_constant, solve_factored
+from adlab.library.linalg.lu import factor_constant, unchecked_inverse
 from adlab.library.linalg.matrices import adjoint, as_square, each_matrix, inexact_type, real_type
 from adlab.library.linalg.triangular import has_zero_on_diagonal
 from adlab.library.primitive import primitive
@@ -19,10 +19,6 @@ from adlab.library.products import conjugated
 def is_two_by_two(a: Any) -> Any:
     """Known to be so. This is the only size at which Cramer's rule is as accurate as elimination."""
     return is_known(len(a)) and len(a) == 2
-
-
-def _inverse_adjoint(a: Any, lu: Any, pivots: Any) -> Any:
-    return adjoint(solve_factored(a, lu, pivots, np.eye(len(a), dtype=a.dtype), False))
 
 
 def _cofactors(a: Any) -> Any:
@@ -41,7 +37,7 @@ def _without(a: Any, row: Any, column: Any) -> Any:
 def _determinant_pullback(a: Any, lu: Any, pivots: Any, det: Any, d_det: Any) -> Any:
     if has_zero_on_diagonal(lu):
         return d_det * conjugated(_cofactors(a)), None
-    return d_det * conjugated(det) * _inverse_adjoint(a, lu, pivots), None
+    return d_det * conjugated(det) * adjoint(unchecked_inverse(a, lu, pivots)), None
 
 
 @primitive(_determinant_pullback)
@@ -79,7 +75,7 @@ def _sign_and_logarithm(lu: Any, pivots: Any) -> Any:
 def _logarithm_pullback(a: Any, lu: Any, pivots: Any, sign: Any, logarithm: Any, d_sign: Any, d_logarithm: Any) -> Any:
     # A complex sign turns with the imaginary part of log(det). A real one is flat.
     seed = d_logarithm + 1j * (d_sign * np.conj(sign)).imag if a.dtype.kind == "c" else d_logarithm
-    return seed * _inverse_adjoint(a, lu, pivots), None
+    return seed * adjoint(unchecked_inverse(a, lu, pivots)), None
 
 
 @primitive(_logarithm_pullback)

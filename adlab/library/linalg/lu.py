@@ -91,3 +91,8 @@ def solve_factored(a: Any, lu: Any, pivots: Any, b: Any, transposed: Any) -> Any
     substitute(lu.T, permuted, False, True)
     x[rows] = permuted
     return x
+
+
+def unchecked_inverse(a: Any, *factors: Any) -> Any:
+    """Infinite or NaN if `a` is singular. Pass the factors if they are at hand."""
+    return solve_factored(a, *(factors or factor_constant(a)), np.eye(len(a), dtype=a.dtype), False)

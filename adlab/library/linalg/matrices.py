@@ -141,3 +141,8 @@ def run_with_workspace(name: Any, args: Any, dtypes: Any, after: Any = ()) -> An
     run(name, *args, *(item for size in sizes for item in (size, -1)), *after)
     spaces = tuple(np.empty(max(1, int(size[0].real)), size.dtype) for size in sizes)
     return run(name, *args, *(item for space in spaces for item in (space, len(space))), *after)
+
+
+def real_if_exact(result: Any, given: Any) -> Any:
+    """The complex result for a real matrix is returned as real, if it is."""
+    return result.real if given.dtype.kind != "c" and np.all(result.imag == 0) else result

@@ -44,15 +44,19 @@ def _of_vectors(x: Any, ord: Any, axes: Any) -> Any:
     return _flat_at_zero(lambda t: t ** (1 / power), total) if ord > 0 else total ** (1 / power)
 
 
+def _singular_values(x: Any) -> Any:
+    return _flat_at_zero(np.positive, np.linalg.svdvals(x))
+
+
 def _of_matrices(x: Any, ord: Any, axes: Any) -> Any:
     if ord is None or ord in ("fro", "f"):
         return _euclidean(x, axes)
     x = np.moveaxis(x, axes, (-2, -1))
     if ord == "nuc":
-        return np.sum(np.linalg.svdvals(x), -1)
+        return np.sum(_singular_values(x), -1)
     if isinstance(ord, str) or abs(ord) not in (1, 2, np.inf):
         raise ValueError("Invalid norm order for matrices.")
-    sizes = np.linalg.svdvals(x) if abs(ord) == 2 else np.sum(np.abs(x), -2) if abs(ord) == 1 else np.sum(np.abs(x), -1)
+    sizes = _singular_values(x) if abs(ord) == 2 else np.sum(np.abs(x), -2) if abs(ord) == 1 else np.sum(np.abs(x), -1)
     return np.max(sizes, -1, initial=0) if ord > 0 else np.min(sizes, -1)
 
 

@@ -1,0 +1,61 @@
+"""What the pullbacks of orthonormal bases share: gaps in a spectrum, free phases and free columns."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from adlab.library.core import select, tabulate
+from adlab.library.linalg.matrices import adjoint, over
+
+_ROUNDING = 4e-15
+_NEGLIGIBLE = 1e-9
+_ASYMMETRY = 1e-5  # Seeds may have been rounded to single precision.
+
+
+def over_gaps(overlaps: Any, values: Any, diagonal: Any) -> Any:
+    """`overlaps[i, j] / (values[j] - values[i])`, with `diagonal` where i == j.
+
+    The vectors of a repeated value have no derivative. If they are used the result is infinite or NaN,
+    rather than a ratio of rounding errors.
+    """
+
+    def element(i: Any, j: Any) -> Any:
+        gap = values[j] - values[i]
+        is_repeated = abs(gap) <= _ROUNDING * abs(values[i])
+        gap = select(i == j, gap.dtype.type(1), select(is_repeated, gap.dtype.type(0), gap))
+        if gap.dtype.kind == "c":
+            ratio = over(overlaps[i, j] * select(gap != 0, np.conj(gap) / abs(gap), 1), abs(gap))
+        else:
+            ratio = over(overlaps[i, j], gap)
+        return select(i != j, ratio, diagonal[i])
+
+    return tabulate(overlaps.shape, element)
+
+
+def turning(vectors: Any, seed: Any) -> Any:
+    """The adjoint of each complex column's phase."""
+    return np.sum(np.conj(vectors) * seed, 0).imag
+
+
+def with_fixed_phase(vectors: Any, seed: Any, turn: Any, real_row: Any) -> Any:
+    """The seed, allowing for how LAPACK turns column j so as to keep its entry in row `real_row(j)` real."""
+
+    def element(i: Any, j: Any) -> Any:
+        is_anchor = (i == real_row(j)) & (abs(vectors[i, j]) > _NEGLIGIBLE)
+        return seed[i, j] - 1j * select(is_anchor, turn[j], 0) / select(is_anchor, vectors[i, j].real, 1)
+
+    return tabulate(vectors.shape, element)
+
+
+def onto_leading_columns(basis: Any, seed: Any, count: Any) -> Any:
+    """A seed for the first `count` columns that stands for the others too, which only complete the basis."""
+    rest, d_rest = basis[:, count:], seed[:, count:]
+    overlaps = adjoint(rest) @ d_rest
+    if np.sum(np.abs(overlaps - adjoint(overlaps))) > _ASYMMETRY * np.sum(np.abs(d_rest)):
+        raise NotImplementedError(
+            "the result depends on which vectors complete the basis in a full SVD or QR, and adlab cannot "
+            "differentiate that choice: use `full_matrices=False`, or the reduced QR"
+        )
+    return seed[:, :count] - rest @ (adjoint(d_rest) @ basis[:, :count])

@@ -1,0 +1,137 @@
+"""Eigenvalues and eigenvectors."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from numpy.linalg import LinAlgError
+from numpy.linalg._linalg import EighResult, EigResult
+
+from adlab.frontend.registry import implements
+from adlab.library.core import tabulate
+from adlab.library.linalg.bases import over_gaps, turning, with_fixed_phase
+from adlab.library.linalg.lu import factor_constant, solve_factored
+from adlab.library.linalg.matrices import (
+    adjoint,
+    all_finite,
+    as_square,
+    each_matrix,
+    for_writing,
+    inexact_type,
+    leading,
+    onto_triangle,
+    real_if_exact,
+    real_type,
+    routine,
+    run_with_workspace,
+)
+from adlab.library.primitive import primitive
+
+
+def _run_hermitian(a: Any, lower: Any, job: Any) -> Any:
+    values, vectors = np.empty(len(a)), for_writing(a)
+    spaces = (a.dtype, np.float64, np.int32) if a.dtype.kind == "c" else (a.dtype, np.int32)
+    args = (job, "L" if lower else "U", len(a), vectors, leading(a), values)
+    if run_with_workspace(routine(a, "syevd", "heevd"), args, spaces) != 0:
+        raise LinAlgError("Eigenvalues did not converge")
+    return values, vectors
+
+
+def _hermitian_pullback(a: Any, lower: Any, values: Any, vectors: Any, d_values: Any, d_vectors: Any) -> Any:
+    if a.dtype.kind == "c":
+        row = 0 if lower else len(a) - 1
+        d_vectors = with_fixed_phase(vectors, d_vectors, turning(vectors, d_vectors), lambda _: row)
+    middle = over_gaps(adjoint(vectors) @ d_vectors, values, d_values)
+    return (onto_triangle(vectors @ middle @ adjoint(vectors), lower),)
+
+
+@primitive(_hermitian_pullback)
+def hermitian_eigenpairs(a: Any, lower: Any) -> Any:
+    return _run_hermitian(a, lower, "V")
+
+
+def _values_pullback(a: Any, lower: Any, values: Any, d_values: Any) -> Any:
+    vectors = hermitian_eigenpairs(a, lower)[1]
+    return (onto_triangle((vectors * d_values) @ adjoint(vectors), lower),)
+
+
+@primitive(_values_pullback)
+def _hermitian_eigenvalues(a: Any, lower: Any) -> Any:
+    return _run_hermitian(a, lower, "N")[0]
+
+
+def _reads_lower(triangle: Any) -> Any:
+    if triangle.upper() not in ("L", "U"):
+        raise ValueError("UPLO argument must be 'L' or 'U'")
+    return triangle.upper() == "L"
+
+
+@implements(np.linalg.eigh)
+def _eigh(a: Any, UPLO: Any = "L") -> Any:
+    a, lower = as_square(a), _reads_lower(UPLO)
+    results = (a.shape[-1:], real_type(inexact_type(a))), (a.shape[-2:], inexact_type(a))
+    return EighResult(*each_matrix(lambda m: hermitian_eigenpairs(m, lower), (a,), *results))
+
+
+@implements(np.linalg.eigvalsh)
+def _eigvalsh(a: Any, UPLO: Any = "L") -> Any:
+    a, lower = as_square(a), _reads_lower(UPLO)
+    result = (a.shape[-1:], real_type(inexact_type(a)))
+    return each_matrix(lambda m: (_hermitian_eigenvalues(m, lower),), (a,), result)[0]
+
+
+def _general_pullback(a: Any, values: Any, vectors: Any, d_values: Any, d_vectors: Any) -> Any:
+    if len(a) == 0:
+        return (np.zeros_like(vectors),)
+    # Each vector keeps length 1, and its largest entry stays real.
+    along, largest = np.sum(np.conj(vectors) * d_vectors, 0), np.argmax(np.abs(vectors), 0)
+    d_vectors = with_fixed_phase(vectors, d_vectors - vectors * along.real, along.imag, lambda j: largest[j])
+    dual = adjoint(vectors)
+    middle = over_gaps(dual @ d_vectors, np.conj(values), d_values)
+    return (solve_factored(dual, *factor_constant(dual), middle @ dual, False),)
+
+
+@primitive(_general_pullback)
+def _eigenpairs(a: Any) -> Any:
+    """Both are complex."""
+    if not all_finite(a):
+        raise LinAlgError("Array must not contain infs or NaNs")
+    size, is_complex = len(a), a.dtype.kind == "c"
+    parts = (np.empty(size, a.dtype),) if is_complex else (np.empty(size), np.empty(size))
+    vectors = np.empty(a.shape, a.dtype, "F")
+    args = ("N", "V", size, for_writing(a), leading(a), *parts, np.empty(1, a.dtype), 1, vectors, leading(a))
+    if run_with_workspace(routine(a, "geev"), args, (a.dtype,), (np.empty(2 * size + 1),) if is_complex else ()) != 0:
+        raise LinAlgError("Eigenvalues did not converge")
+    return (parts[0], vectors) if is_complex else (parts[0] + 1j * parts[1], _unpack_pairs(vectors, parts[1]))
+
+
+def _unpack_pairs(packed: Any, imaginary: Any) -> Any:
+    """LAPACK stores the real and imaginary parts of a conjugate pair in adjacent columns."""
+
+    def element(i: Any, j: Any) -> Any:
+        if imaginary[j] > 0:
+            return packed[i, j] + 1j * packed[i, j + 1]
+        return packed[i, j - 1] - 1j * packed[i, j] if imaginary[j] < 0 else packed[i, j] + 0j
+
+    return tabulate(packed.shape, element)
+
+
+def complex_eigenpairs(a: Any) -> Any:
+    dtype = np.result_type(inexact_type(a), np.complex64)
+    return each_matrix(_eigenpairs, (a,), (a.shape[-1:], dtype), (a.shape[-2:], dtype))
+
+
+@implements(np.linalg.eig)
+def _eig(a: Any) -> Any:
+    a = as_square(a)
+    values, vectors = complex_eigenpairs(a)
+    if a.dtype.kind != "c" and np.all(values.imag == 0):
+        return EigResult(values.real, vectors.real)
+    return EigResult(values, vectors)
+
+
+@implements(np.linalg.eigvals)
+def _eigvals(a: Any) -> Any:
+    a = as_square(a)
+    return real_if_exact(complex_eigenpairs(a)[0], a)

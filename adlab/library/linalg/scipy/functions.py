@@ -1,0 +1,113 @@
+"""Functions of a matrix, and the matrix equations of Sylvester and Lyapunov."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+from scipy import linalg
+
+from adlab.frontend.registry import implements
+from adlab.library.core import python_array
+from adlab.library.linalg.lu import factor_constant, solve_factored
+from adlab.library.linalg.matrices import adjoint, constant, each_matrix, inexact_type, real_if_exact
+from adlab.library.linalg.scipy.inputs import square
+from adlab.library.primitive import primitive
+
+_PADE = tuple(math.comb(13, k) / math.perm(26, k) for k in range(14))
+"""The numerator of the [13/13] approximant of exp(x). The denominator is the same in -x."""
+_PADE_RADIUS = 4.25  # Inside this 1-norm, the approximant and its derivative are exact to rounding.
+
+
+def _exponential(a: Any) -> Any:
+    """Scaling and squaring (Higham, 2005), which AD differentiates as it stands."""
+    norm, halvings = np.linalg.norm(constant(a), 1), 0
+    while _PADE_RADIUS < norm < np.inf:
+        norm, halvings = norm / 2, halvings + 1
+    a = a * 0.5**halvings
+    a2 = a @ a
+    a4 = a2 @ a2
+    a6 = a4 @ a2
+
+    def polynomial(c: Any) -> Any:
+        low = c[0] * np.eye(len(a)) + c[1] * a2 + c[2] * a4 + c[3] * a6
+        return low + a6 @ (c[4] * a2 + c[5] * a4 + c[6] * a6)
+
+    even, odd = polynomial(_PADE[::2]), a @ polynomial(_PADE[1::2])
+    denominator = even - odd
+    result = solve_factored(denominator, *factor_constant(denominator), even + odd, False).copy()
+    for _ in range(halvings):
+        result = result @ result
+    return (result,)
+
+
+@implements(linalg.expm)
+def _expm(A: Any) -> Any:
+    a = square(A)
+    return each_matrix(_exponential, (a,), (a.shape[-2:], inexact_type(a)))[0]
+
+
+def _sylvester_pullback(a: Any, b: Any, q: Any, x: Any, d_x: Any) -> Any:
+    d_q = _sylvester(adjoint(a), adjoint(b), d_x)
+    return -(d_q @ adjoint(x)), -(adjoint(x) @ d_q), d_q
+
+
+def _sylvester_by_scipy(a: Any, b: Any, q: Any) -> Any:
+    """Runs in Python. SciPy would raise for a seed that is not finite."""
+    is_finite = all(np.isfinite(matrix).all() for matrix in (a, b, q))
+    return linalg.solve_sylvester(a, b, q) if is_finite else np.full_like(q, np.nan)
+
+
+@primitive(_sylvester_pullback)
+def _sylvester(a: Any, b: Any, q: Any) -> Any:
+    return python_array(q.dtype, 2, _sylvester_by_scipy, a, b, q)
+
+
+@implements(linalg.solve_sylvester)
+def _solve_sylvester(a: Any, b: Any, q: Any) -> Any:
+    a, b, q = square(a, True), square(b, True), np.asarray(q)
+    if q.shape[-2:] != (a.shape[-1], b.shape[-1]):
+        raise ValueError(f"the shapes {a.shape}, {b.shape} and {q.shape} do not match")
+    return each_matrix(lambda *given: (_sylvester(*given),), (a, b, q), (q.shape[-2:], inexact_type(a, b, q)))[0]
+
+
+@implements(linalg.solve_continuous_lyapunov)
+def _solve_continuous_lyapunov(a: Any, q: Any) -> Any:
+    return _solve_sylvester(a, adjoint(square(a)), square(q, True))
+
+
+def _stein_pullback(a: Any, q: Any, method: Any, x: Any, d_x: Any) -> Any:
+    d_q = _stein(adjoint(a), d_x, method)
+    return d_q @ a @ adjoint(x) + adjoint(d_q) @ a @ x, d_q
+
+
+@primitive(_stein_pullback)
+def _stein(a: Any, q: Any, method: Any) -> Any:
+    """The x for which `x - a @ x @ adjoint(a) == q`."""
+    return python_array(q.dtype, 2, linalg.solve_discrete_lyapunov, a, q, method)
+
+
+@implements(linalg.solve_discrete_lyapunov)
+def _solve_discrete_lyapunov(a: Any, q: Any, method: Any = None) -> Any:
+    a, q = square(a), square(q)
+    if a.shape[-1] != q.shape[-1]:
+        raise ValueError("Matrix a and q should have the same shape.")
+    dtype = np.result_type(a, q, np.float64)
+    return each_matrix(lambda *given: (_stein(*given, method),), (a, q), (q.shape[-2:], dtype))[0]
+
+
+def _root_pullback(a: Any, root: Any, d_root: Any) -> Any:
+    return (_sylvester(adjoint(root), adjoint(root), d_root),)
+
+
+@primitive(_root_pullback)
+def _root(a: Any) -> Any:
+    return python_array(np.complex128, 2, linalg.sqrtm, a)
+
+
+@implements(linalg.sqrtm)
+def _sqrtm(A: Any) -> Any:
+    a = square(A)
+    dtype = np.result_type(inexact_type(a), np.complex64)
+    return real_if_exact(each_matrix(lambda m: (_root(m),), (a,), (a.shape[-2:], dtype))[0], a)

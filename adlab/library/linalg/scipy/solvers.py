@@ -1,0 +1,163 @@
+"""Dense linear systems, and the factorisations that serve them."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from numpy.linalg import LinAlgError
+from scipy import linalg
+
+from adlab.frontend.registry import implements
+from adlab.ir.errors import CompileError
+from adlab.library.core import static
+from adlab.library.linalg.lu import factor, row_order
+from adlab.library.linalg.matrices import adjoint, as_matrices, each_matrix, hermitian_from, inexact_type
+from adlab.library.linalg.scipy.inputs import finite, square
+from adlab.library.linalg.solving import solve_each
+from adlab.library.linalg.triangular import has_zero_on_diagonal, solve_triangular
+from adlab.library.products import conjugated
+
+_POSITIVE = ("pos", "positive definite")
+
+
+def _as_assumed(a: Any, structure: Any, lower: Any) -> Any:
+    """The whole matrix that the part SciPy reads stands for."""
+    if structure in (None, "gen", "general", "banded"):
+        return a
+    if structure in ("her", "hermitian", *_POSITIVE):
+        return hermitian_from(a, lower)
+    if structure in ("sym", "symmetric"):
+        return np.tril(a) + np.tril(a, -1).mT if lower else np.triu(a) + np.triu(a, 1).mT
+    if structure in ("diagonal", "tridiagonal"):
+        reach = int(structure == "tridiagonal")
+        return np.tril(np.triu(a, -reach), reach)
+    if structure not in ("lower triangular", "upper triangular"):
+        raise ValueError(f"{structure} is not a recognized matrix structure")
+    return np.tril(a) if structure == "lower triangular" else np.triu(a)
+
+
+@implements(linalg.solve)
+def _solve(
+    a: Any,
+    b: Any,
+    lower: Any = False,
+    overwrite_a: Any = False,
+    overwrite_b: Any = False,
+    check_finite: Any = True,
+    assume_a: Any = None,
+    transposed: Any = False,
+) -> Any:
+    a, b = _as_assumed(square(a, check_finite), assume_a, lower), np.atleast_1d(finite(b, check_finite))
+    a = a.mT if transposed else a
+    return (
+        _cho_solve((np.linalg.cholesky(a), True), b, False, False) if assume_a in _POSITIVE else np.linalg.solve(a, b)
+    )
+
+
+@implements(linalg.inv)
+def _inv(
+    a: Any, overwrite_a: Any = False, check_finite: Any = True, *, assume_a: Any = None, lower: Any = False
+) -> Any:
+    a = square(a, check_finite)
+    if assume_a is None:
+        return np.linalg.inv(a)
+    return _solve(a, np.eye(a.shape[-1], dtype=a.dtype), lower, check_finite=False, assume_a=assume_a)
+
+
+@implements(linalg.det)
+def _det(a: Any, overwrite_a: Any = False, check_finite: Any = True) -> Any:
+    a = square(a, check_finite)
+    return np.linalg.det(a.astype(np.result_type(a, np.float64), copy=False))
+
+
+def _transposition(trans: Any) -> Any:
+    """0 for none, 1 for the transpose and 2 for the conjugate transpose."""
+    trans = static(trans, "`trans`")
+    if trans not in (0, 1, 2, "N", "T", "C"):
+        raise ValueError("`trans` must be 0, 1, 2, 'N', 'T' or 'C'")
+    return "NTC".index(trans) if isinstance(trans, str) else trans
+
+
+@implements(linalg.solve_triangular)
+def _solve_triangular(
+    a: Any,
+    b: Any,
+    trans: Any = 0,
+    lower: Any = False,
+    unit_diagonal: Any = False,
+    overwrite_b: Any = False,
+    check_finite: Any = True,
+) -> Any:
+    a, trans = square(a, check_finite), _transposition(trans)
+    lower, unit = bool(static(lower, "`lower`")), bool(static(unit_diagonal, "`unit_diagonal`"))
+
+    def solver(t: Any, rhs: Any) -> Any:
+        if not unit and has_zero_on_diagonal(t):
+            raise LinAlgError("singular matrix")
+        return solve_triangular(t, rhs, lower != (trans > 0), unit)
+
+    return solve_each(solver, adjoint(a) if trans == 2 else a.mT if trans else a, finite(b, check_finite))
+
+
+@implements(linalg.cholesky)
+def _cholesky(a: Any, lower: Any = False, overwrite_a: Any = False, check_finite: Any = True) -> Any:
+    return np.linalg.cholesky(square(a, check_finite), upper=not lower)
+
+
+@implements(linalg.cho_factor)
+def _cho_factor(a: Any, lower: Any = False, overwrite_a: Any = False, check_finite: Any = True) -> Any:
+    a = square(a, check_finite)
+    if a.ndim > 2:
+        raise CompileError("adlab does not support `cho_factor` of a stack", hint="use `cholesky`")
+    return np.linalg.cholesky(a, upper=not lower) + (np.triu(a, 1) if lower else np.tril(a, -1)), lower
+
+
+@implements(linalg.cho_solve)
+def _cho_solve(c_and_lower: Any, b: Any, overwrite_b: Any = False, check_finite: Any = True) -> Any:
+    c, lower = c_and_lower
+
+    def solver(t: Any, rhs: Any) -> Any:
+        return solve_triangular(adjoint(t), solve_triangular(t, rhs, True, False), False, False)
+
+    c = square(c, check_finite)
+    return solve_each(solver, c if lower else adjoint(c), finite(b, check_finite))
+
+
+@implements(linalg.lu_factor)
+def _lu_factor(a: Any, overwrite_a: Any = False, check_finite: Any = True) -> Any:
+    a = as_matrices(finite(a, check_finite))
+    return each_matrix(factor, (a,), (a.shape[-2:], inexact_type(a)), ((min(a.shape[-2:]),), np.dtype(np.int32)))
+
+
+@implements(linalg.lu_solve)
+def _lu_solve(lu_and_piv: Any, b: Any, trans: Any = 0, overwrite_b: Any = False, check_finite: Any = True) -> Any:
+    both, trans = square(lu_and_piv[0]), _transposition(trans)
+    if both.ndim > 2:
+        raise CompileError("adlab does not support `lu_solve` with a stack of factors", hint="use `solve`")
+    rows = row_order(lu_and_piv[1], len(both))
+
+    def solver(lu: Any, rhs: Any) -> Any:
+        if not trans:
+            return solve_triangular(lu, solve_triangular(lu, rhs[rows], True, True), False, False)
+        x = np.empty_like(rhs)
+        x[rows] = solve_triangular(lu.T, solve_triangular(lu.T, rhs, True, False), False, True)
+        return x
+
+    return solve_each(solver, conjugated(both) if trans == 2 else both, finite(b, check_finite))
+
+
+@implements(linalg.lu)
+def _lu(
+    a: Any, permute_l: Any = False, overwrite_a: Any = False, check_finite: Any = True, p_indices: Any = False
+) -> Any:
+    if np.ndim(a) > 2:
+        raise CompileError("adlab does not support `lu` of a stack", hint="loop over the matrices")
+    both, pivots = _lu_factor(a, check_finite=check_finite)
+    height, count = len(both), len(pivots)
+    lower, upper = np.tril(both[:, :count], -1) + np.eye(height, count, dtype=both.dtype), np.triu(both[:count])
+    places = np.empty(height, np.int32)
+    places[row_order(pivots, height)] = np.arange(height)
+    if permute_l:
+        return lower[places], upper
+    return places if p_indices else np.eye(height, dtype=both.real.dtype)[places], lower, upper

@@ -1,0 +1,53 @@
+"""Matrices with a pattern."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from scipy import linalg
+
+from adlab.frontend.registry import implements
+from adlab.ir.errors import CompileError
+from adlab.library.core import tabulate
+from adlab.library.products import conjugated, in_common_type
+
+
+@implements(linalg.block_diag)
+def _block_diag(*arrs: Any) -> Any:
+    if not arrs:
+        return np.zeros((1, 0))
+    blocks = tuple(np.array(block, copy=None, ndmin=2) for block in arrs)
+    batch = np.broadcast_shapes(*(block.shape[:-2] for block in blocks))
+    height, width = sum(block.shape[-2] for block in blocks), sum(block.shape[-1] for block in blocks)
+    result, top, left = np.zeros((*batch, height, width), np.result_type(*blocks)), 0, 0
+    for block in blocks:
+        bottom, right = top + block.shape[-2], left + block.shape[-1]
+        result[..., top:bottom, left:right] = block
+        top, left = bottom, right
+    return result
+
+
+def _vectors(*given: Any) -> Any:
+    if any(np.ndim(vector) > 1 for vector in given):
+        raise CompileError("adlab builds a structured matrix only from vectors", hint="flatten them, or use a loop")
+    return in_common_type(tuple(np.atleast_1d(vector) for vector in given))
+
+
+@implements(linalg.toeplitz)
+def _toeplitz(c: Any, r: Any = None) -> Any:
+    column, row = _vectors(c, conjugated(np.asarray(c)) if r is None else r)
+    return tabulate((len(column), len(row)), lambda i, j: column[i - j] if i >= j else row[j - i])
+
+
+@implements(linalg.hankel)
+def _hankel(c: Any, r: Any = None) -> Any:
+    column, row = _vectors(c, np.zeros_like(c) if r is None else r)
+    last = len(column) - 1
+    return tabulate((len(column), len(row)), lambda i, j: column[i + j] if i + j <= last else row[i + j - last])
+
+
+@implements(linalg.circulant)
+def _circulant(c: Any) -> Any:
+    c = np.atleast_1d(c)
+    return tabulate((*c.shape, c.shape[-1]), lambda *at: c[(*at[:-2], at[-2] - at[-1])])

@@ -1,0 +1,142 @@
+"""The singular value decomposition, rank and condition number."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from numpy.linalg import LinAlgError
+from numpy.linalg._linalg import SVDResult
+
+from adlab.frontend.registry import implements
+from adlab.library.broadcasting import map_elements
+from adlab.library.core import static
+from adlab.library.linalg.bases import onto_leading_columns, over_gaps, turning, with_fixed_phase
+from adlab.library.linalg.eigen import hermitian_eigenpairs
+from adlab.library.linalg.lu import unchecked_inverse
+from adlab.library.linalg.matrices import (
+    adjoint,
+    all_finite,
+    as_matrices,
+    as_square,
+    each_matrix,
+    for_writing,
+    inexact_type,
+    leading,
+    over,
+    real_type,
+    routine,
+    run_with_workspace,
+)
+from adlab.library.primitive import primitive
+
+
+def _run(a: Any, job: Any) -> Any:
+    """`job` is "A" for all the vectors, "S" for those that have a singular value, or "N" for none."""
+    if not all_finite(a):  # LAPACK may never return.
+        raise LinAlgError("SVD did not converge")
+    (height, width), count = a.shape, min(a.shape)
+    left, right = a.shape if job == "A" else (count, count) if job == "S" else (0, 0)
+    # LAPACK leaves these as they are if `a` is empty.
+    u, vh = np.eye(left, height, dtype=a.dtype).T, np.eye(width, right, dtype=a.dtype).T
+    s, integers = np.empty(count), np.empty(8 * count + 1, np.int32)
+    reals = (np.empty(count * (5 * count + 2 * max(a.shape) + 7) + 1),) if a.dtype.kind == "c" else ()
+    args = (job, height, width, for_writing(a), leading(a), s, u, leading(u), vh, leading(vh))
+    if count and run_with_workspace(routine(a, "gesdd"), args, (a.dtype,), (*reals, integers)) != 0:
+        raise LinAlgError("SVD did not converge")
+    return u, s, vh
+
+
+def _pullback(a: Any, full: Any, u: Any, s: Any, vh: Any, d_u: Any, d_s: Any, d_vh: Any) -> Any:
+    (height, width), count, v, d_v = a.shape, len(s), adjoint(vh), adjoint(d_vh)
+    if full:
+        d_u, d_v = onto_leading_columns(u, d_u, count), onto_leading_columns(v, d_v, count)
+        u, v = u[:, :count], v[:, :count]
+    if a.dtype.kind == "c":
+        turn = turning(u, d_u) + turning(v, d_v)
+        d_u = with_fixed_phase(u, d_u, turn * (height < width), lambda _: 0)
+        d_v = with_fixed_phase(v, d_v, turn * (height >= width), lambda _: 0)
+        d_s = d_s + 1j * map_elements(over, turning(u, d_u) - turning(v, d_v), 2 * s)
+    left, right = adjoint(u) @ d_u, adjoint(v) @ d_v
+    middle = _rotation(left, s) * s + s[:, None] * _rotation(right, s) + np.diag(d_s)
+    d_a = u @ middle @ adjoint(v)
+    if height > count:
+        d_a += map_elements(over, d_u - u @ left, s) @ adjoint(v)
+    if width > count:
+        d_a += u @ adjoint(map_elements(over, d_v - v @ right, s))
+    return (d_a,)
+
+
+def _rotation(overlaps: Any, s: Any) -> Any:
+    ratios = over_gaps(overlaps, s * s, np.zeros_like(s))
+    return ratios + adjoint(ratios)
+
+
+@primitive(_pullback)
+def decompose(a: Any, full: Any) -> Any:
+    return _run(a, "A" if full else "S")
+
+
+def _values_pullback(a: Any, s: Any, d_s: Any) -> Any:
+    u, _, vh = decompose(a, False)
+    return ((u * d_s) @ vh,)
+
+
+@primitive(_values_pullback)
+def _singular_values(a: Any) -> Any:
+    return _run(a, "N")[1]
+
+
+def _decompose_hermitian(a: Any) -> Any:
+    values, vectors = hermitian_eigenpairs(a, True)
+    order = np.argsort(np.abs(values))[::-1]
+    u, values = vectors[:, order], values[order]
+    return u, np.abs(values), adjoint(u * np.copysign(1, values))
+
+
+@implements(np.linalg.svd)
+def _svd(a: Any, full_matrices: Any = True, compute_uv: Any = True, hermitian: Any = False) -> Any:
+    a = as_square(a) if hermitian else as_matrices(a)
+    (height, width), dtype, full = a.shape[-2:], inexact_type(a), static(full_matrices, "`full_matrices`")
+    count = min(height, width)
+    values = ((count,), real_type(dtype))
+    if not static(compute_uv, "`compute_uv`"):
+        return each_matrix(lambda m: (_decompose_hermitian(m)[1] if hermitian else _singular_values(m),), (a,), values)[
+            0
+        ]
+    results = ((height, height if full else count), dtype), values, ((width if full else count, width), dtype)
+    return SVDResult(
+        *each_matrix(lambda m: _decompose_hermitian(m) if hermitian else decompose(m, full), (a,), *results)
+    )
+
+
+@implements(np.linalg.svdvals)
+def _svdvals(x: Any) -> Any:
+    return _svd(x, compute_uv=False)
+
+
+@implements(np.linalg.matrix_rank)
+def _matrix_rank(A: Any, tol: Any = None, hermitian: Any = False, *, rtol: Any = None) -> Any:
+    if tol is not None and rtol is not None:
+        raise ValueError("`tol` and `rtol` can't be both set.")
+    a = np.asarray(A)
+    if a.ndim < 2:
+        return int(np.any(a != 0))
+    s = _svd(a, compute_uv=False, hermitian=hermitian)
+    if tol is None:
+        tol = np.max(s, -1, initial=0) * (max(a.shape[-2:]) * np.finfo(s.dtype).eps if rtol is None else rtol)
+    return np.sum(s > np.asarray(tol)[..., None], -1)
+
+
+@implements(np.linalg.cond)
+def _cond(x: Any, p: Any = None) -> Any:
+    a, p = as_matrices(x), static(p, "`p`")
+    if a.shape[-1] * a.shape[-2] == 0:
+        raise LinAlgError("cond is not defined on empty arrays")
+    if p in (None, 2, -2):
+        s = _svdvals(a)
+        ratio = s[..., -1] / s[..., 0] if p == -2 else s[..., 0] / s[..., -1]
+    else:
+        (inverse,) = each_matrix(lambda m: (unchecked_inverse(m),), (as_square(a),), (a.shape[-2:], inexact_type(a)))
+        ratio = np.linalg.norm(a, p, (-2, -1)) * np.linalg.norm(inverse, p, (-2, -1))
+    return np.where(np.isnan(ratio) & ~np.any(np.isnan(a), (-2, -1)), np.inf, ratio)[()]

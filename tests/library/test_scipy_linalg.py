@@ -1,0 +1,74 @@
+import numpy as np
+import pytest
+from checker import check, check_raises, normal, sweep
+from scipy import linalg as la
+
+SQUARE, VECTOR = normal(4, 4) / 3 + 3 * np.eye(4), normal(4)
+
+SWEPT = {
+    "triangular": (
+        lambda a, b: (la.solve_triangular(a, b), la.solve_triangular(a, a, "T", lower=True, unit_diagonal=True)),
+        SQUARE,
+        VECTOR,
+    ),
+    "cholesky": (lambda a, b: (la.cholesky(a, True), la.cho_solve(la.cho_factor(a), b)), SQUARE, VECTOR),
+    "expm": (la.expm, 2 * normal(3, 3)),
+    "structured": (
+        lambda a, v: (la.block_diag(a, v), la.toeplitz(v), la.toeplitz(v, 2 * v[1:]), la.circulant(a)),
+        normal(2, 3),
+        VECTOR,
+    ),
+}
+
+CHECKED = {
+    "solve": (
+        lambda a, b: [la.solve(a, b, assume_a=kind) for kind in (None, "sym", "pos", "tridiagonal")],
+        SQUARE,
+        VECTOR,
+    ),
+    "inverse": (lambda a: (la.inv(a), la.det(a), la.norm(a, 1), la.hankel(a[0], a[1, :3])), SQUARE),
+    "lu": (
+        lambda a, b: (la.lu_solve(la.lu_factor(a), b), la.lu_solve(la.lu_factor(a), b, 1), la.lu(a[:, :3])),
+        normal(4, 4),
+        VECTOR,
+    ),
+    "banded": (
+        lambda band, b: (la.solve_banded((1, 2), band, b), la.solve_banded((1, 1), band[1:], b[:, 0])),
+        normal(4, 6),
+        normal(6, 2),
+    ),
+    "eigh": (lambda a, b: (la.eigh(a), la.eigh(a, b, lower=False, subset_by_index=[1, 2])), normal(4, 4), SQUARE),
+    "eigenvalues": (lambda a: (la.eigvalsh(a), la.eigvals(a), la.svdvals(a)), normal(4, 4)),
+    "orthogonal": (lambda a: (la.svd(a, False), la.qr(a, mode="economic")), normal(4, 3)),
+    "least squares": (lambda a, b: (la.lstsq(a, b), la.pinv(a)), normal(4, 3), VECTOR),
+    "sqrtm": (lambda a: (la.sqrtm(a), la.sqrtm(a - np.diag([9.0, 0, 0, 0]))), SQUARE),
+    "matrix equations": (
+        lambda a, q: (
+            la.solve_sylvester(a, a[1:, 1:], q[:, 1:]),
+            la.solve_continuous_lyapunov(a, q),
+            la.solve_discrete_lyapunov(a / 9, q),
+        ),
+        SQUARE,
+        normal(4, 4, seed=1),
+    ),
+}
+
+
+@pytest.mark.parametrize("name", SWEPT)
+def test_matches_scipy_in_every_layout(name):
+    sweep(*SWEPT[name])
+
+
+@pytest.mark.parametrize("name", CHECKED)
+def test_matches_scipy(name):
+    check(*CHECKED[name])
+
+
+def test_exponential_of_a_complex_matrix():
+    check(lambda h: la.expm(-1j * h), normal(3, 3))
+
+
+def test_bad_input_raises():
+    check_raises(ValueError, lambda a: la.cholesky(a), np.full((2, 2), np.nan))
+    check_raises(la.LinAlgError, lambda a: la.solve_triangular(a, a), np.zeros((2, 2)))
+    check_raises(ValueError, lambda band: la.solve_banded((1, 2), band, band[0]), np.ones((3, 4)))
