@@ -3,13 +3,14 @@
 from typing import TYPE_CHECKING, Any
 
 from adlab.api.compiled import grad, jit, value_and_grad
+from adlab.api.transforms import hessian, hvp, jacobian, jvp, vjp
 from adlab.ir.errors import CompileError
 from adlab.notebook import cells as _cells
 
 if TYPE_CHECKING:
     from adlab.notebook.explanation import Explanation, explain
 
-__all__ = ["CompileError", "Explanation", "explain", "grad", "jit", "value_and_grad"]
+__all__ = ["CompileError", "Explanation", "explain", "grad", "hessian", "hvp", "jacobian", "jit", "jvp", "value_and_grad", "vjp"]
 
 _cells.label_cells(_cells.running_shell())
 

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from adlab.ad.activity import Activity
 from adlab.ad.context import Derivative, Request
 from adlab.ad.differentiate import Differentiator
+from adlab.ad.prepare import for_reverse
 from adlab.ad.shadows import adjoint_name
 from adlab.ir.builder import Builder
 from adlab.ir.core import Block, Const, Function, Role, Site, Value
@@ -31,6 +32,7 @@ class GradientProgram:
 
 def gradient_program(primal: Function, wrt: Sequence[int], output: int | None) -> GradientProgram:
     """The gradient of the result at `output` by the parameters at `wrt`. With no output it is zero."""
+    primal = for_reverse(primal)
     body = primal.body
     results = tuple(k == output for k in range(len(body.results)))
     # A buffer that is not differentiated still needs a shadow if active values pass through it.

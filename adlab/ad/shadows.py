@@ -8,13 +8,16 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
+from typing import Any
 
 from adlab.ad.activity import Activity
+from adlab.ad.buffers import zeros_like
 from adlab.ad.context import Derivative, DifferentiatedCall, Forward, Request
+from adlab.ad.opaque import mark_host, refuse_opaque
 from adlab.ir.core import Block, Const, Function, Op, Role, Value
 from adlab.ir.errors import CompileError
 from adlab.ir.rewrite import Rewriter
-from adlab.ir.types import TAPE, Array, List, Scalar, Tape, is_reference
+from adlab.ir.types import TAPE, Array, List, Scalar, Tape, is_differentiable, is_reference
 from adlab.passes.alias import Aliases
 
 
@@ -85,8 +88,13 @@ class _Shadower(Rewriter):
             self._region(op)
         elif op.name == "call" and any(map(self.activity.is_active, (*op.args, *op.results))):
             self._call(op)
+        elif op.name in ("host", "lapack"):
+            refuse_opaque(op, self.activity)
+            self.bind(op.results, self.copy(op, **mark_host(op, self.activity)))
+            self._new_shadows(op)
+        elif op.name in ("push", "pop") and isinstance(op.args[0].type, Tape):
+            self._inner_tape(op)
         else:
-            self._refuse_opaque(op)
             self._plain(op)
 
     def _region(self, op: Op) -> None:
@@ -110,8 +118,7 @@ class _Shadower(Rewriter):
             [self._keep(arg, op) for arg in op.args[1:]] if name == "matmul" and self._has_shadow(op.args[0]) else None
         )
         self.b.site = op.derived_site()
-        marks = {"active": [k for k, arg in enumerate(op.args) if self._has_shadow(arg)]} if name == "host" else {}
-        self.bind(op.results, self.copy(op, **marks))
+        self.bind(op.results, self.copy(op))
         if kept is not None:
             self.forward.kept[self.b.block.ops[-1]] = kept
         if name == "load" and (reason := self._why_changed(op.args[0], op)):
@@ -127,27 +134,22 @@ class _Shadower(Rewriter):
         """Do to the shadow what the op does to the shape of memory. Adjoints come later, in reverse."""
         name, args = op.name, self.values(op.args)
         if name in ("alloc", "new_list", "new_tape"):
-            attrs = {"zero": True} if name == "alloc" else {}
+            attrs: dict[str, Any] = {"zero": True} if name == "alloc" else {}
             self._set_shadows(op.results, self.b.emit(name, args, [op.result.type], **attrs).results)
         elif name == "view":
             self._set_shadows(
                 op.results, self.b.emit(name, [self._shadow(op.args[0]), *args[1:]], [op.result.type]).results
             )
         elif name in ("load", "store", "push", "pop") and not isinstance(op.args[0].type, Array):
-            self._mirror_stack(op, self._shadow(op.args[0]), args)
+            self._mirror_list(op, self._shadow(op.args[0]), args)
 
-    def _mirror_stack(self, op: Op, shadow: Value, args: list[Value]) -> None:
+    def _mirror_list(self, op: Op, shadow: Value, args: list[Value]) -> None:
         item = op.results[0] if op.results else op.args[-1]
         if isinstance(item.type, Scalar):
-            # A list's shadow has a slot for each element. A tape's is filled by the reverse of `pop`.
-            if op.name == "push" and isinstance(shadow.type, List):
+            if op.name == "push":
                 self.b.emit("push", [shadow, Const(item.type, 0)])
-            elif op.name == "pop" and isinstance(shadow.type, List):
+            elif op.name == "pop":
                 self.b.emit("pop", [shadow], [item.type])
-        elif isinstance(shadow.type, Tape):
-            raise CompileError(
-                "a gradient that keeps arrays on its tape cannot be differentiated again", at=op.site.span
-            )
         elif op.results:
             mirrored = self.b.emit(op.name, [shadow, *args[1:]], [item.type])
             self._set_shadows(op.results, mirrored.results)
@@ -155,6 +157,19 @@ class _Shadower(Rewriter):
                 self.forward.unreloadable[mirrored] = reason
         else:
             self.b.emit(op.name, [shadow, *args[1:-1], self._shadow(item)], **op.attrs)
+
+    def _inner_tape(self, op: Op) -> None:
+        """The tape of a derivative that is being differentiated. A buffer's shadow goes on it too, just above
+        the buffer. The shadow tape holds only numbers, and the reverse of `pop` fills it."""
+        tape, item = self.value(op.args[0]), (*op.args, *op.results)[1]
+        shadowed = is_reference(item.type) and is_differentiable(item.type) and self._has_shadow(op.args[0])
+        with self.b.acting_as(Role.SHADOW):
+            popped = self.b.emit("pop", [tape], [item.type]).results if shadowed and op.name == "pop" else ()
+        self.bind(op.results, self.copy(op))
+        self._set_shadows(op.results[: len(popped)], popped)
+        if shadowed and op.name == "push":
+            with self.b.acting_as(Role.SHADOW):
+                self.b.emit("push", [tape, self._shadow(item)])
 
     def _call(self, op: Op) -> None:
         callee = op.attrs["callee"]
@@ -185,14 +200,15 @@ class _Shadower(Rewriter):
         self.bind(op.results, self.copy(op))
         call = self.b.block.ops[-1]
         if any(map(self.activity.is_active, op.results)):
+            op.attrs["callee"].pullback()  # If it refuses, it does so before the reverse sweep has begun.
             self.forward.kept[call] = [self._keep(value, op) for value in (*op.args, *op.results)]
+        self._new_shadows(op)
+
+    def _new_shadows(self, op: Op) -> None:
+        """For an op that AD does not look into, whose results are all new buffers."""
         self.b.site = op.derived_site(Role.SHADOW)
         for result in filter(self._has_shadow, op.results):
-            type_ = result.array
-            assert type_.packed == type_.rank, "a primitive returns new, contiguous arrays"
-            self._set_shadows(
-                [result], [self.b.alloc(type_.element, self.b.shape(self.value(result)), type_.order, zero=True)]
-            )
+            self._set_shadows([result], [zeros_like(self.b, self.value(result), as_shadow=True)])
 
     def _overlap_groups(self, args: Sequence[Value]) -> tuple[int, ...]:
         groups = list(range(len(args)))
@@ -218,20 +234,6 @@ class _Shadower(Rewriter):
         if writer is not None:
             return f"line {writer.site.span.file_line} overwrites it" if writer.site.span else "it is overwritten"
         return "" if self.changed_by_caller.isdisjoint(self.aliases.roots[container]) else "the caller overwrites it"
-
-    def _refuse_opaque(self, op: Op) -> None:
-        active = [value for value in (op.args if op.name == "lapack" else op.results) if self.activity.is_active(value)]
-        if not active or op.name not in ("host", "lapack"):
-            return
-        template = (
-            op.attrs["call"].refusal if op.name == "host" else CompileError("LAPACK has no derivative", at=op.site.span)
-        )
-        error = CompileError(template.problem, at=template.at, hint=template.hint, notes=template.notes)
-        error.callers += template.callers
-        source = next((self.activity.chain_from_input(arg)[0] for arg in op.args if self.activity.is_varied(arg)), None)
-        if source is not None and source.name:
-            error.notes.append(f"it needs a derivative because it depends on `{source.name}`")
-        raise error
 
 
 def _those(values: Sequence[Value], mask: Sequence[bool]) -> list[Value]:

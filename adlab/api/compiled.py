@@ -17,6 +17,7 @@ from adlab.api.tracebacks import users_frames
 from adlab.backend.native import NativeProgram
 from adlab.frontend import registry
 from adlab.frontend.host import NewType, Profile
+from adlab.frontend.outside import Place
 from adlab.library.core import Cx
 from adlab.pipeline.program import Program
 from adlab.pipeline.typing_stage import Arguments, Call, Returns, type_call
@@ -174,7 +175,7 @@ registry.constants(CompiledFunction)
 @registry.storing_intrinsic
 def _call_jitted(cx: Cx, jitted: Jit, /, *args: Any, **kwargs: Any) -> Any:
     """Inside compiled code it is just the plain function."""
-    return cx.call(jitted._function, *args, **kwargs)
+    return cx.call(cx.read_place(Place.of(jitted, "_function")), *args, **kwargs)
 
 
 def jit(function: Callable[..., Any]) -> Jit:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
@@ -9,6 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from adlab.ad.replay import BOOKMARK
 from adlab.api.gradients import has_nan, zero_shadow
 from adlab.frontend.host import NewType
 from adlab.frontend.outside import Place, rebuild, set_field
@@ -33,12 +35,16 @@ class HostLog:
 
     def __init__(self) -> None:
         self._entries: list[tuple[Any, list[NDArray[Any]]]] = []
-        self._position = 0
+        self._own, self._position = self._entries, 0
 
     def rewind(self) -> None:
-        self._position = 0
+        self._entries, self._position = self._own, 0
 
     def __call__(self, call: HostCall, args: list[Any]) -> Any:
+        if call is BOOKMARK:
+            present = deque[Any]((self._entries, self._position))  # Compiled code does not look into a deque.
+            self._entries, self._position = args[0] if args else present
+            return present
         if call.pure:
             return call.run(*args)
         arrays = [arg for arg in args if call.writes_arrays and isinstance(arg, np.ndarray) and arg.flags.writeable]

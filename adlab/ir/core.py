@@ -153,13 +153,15 @@ class Function:
 
     A function with a `pullback` is a primitive to AD, which never looks inside it. The pullback
     maps (arguments, results, adjoints of the differentiable results) to the adjoints of the
-    differentiable arguments, and is compiled on demand.
+    differentiable arguments, and is compiled on demand. A `pushforward` does the same for tangents,
+    from arguments to results; without one, forward mode transposes the pullback.
     """
 
     name: str
     body: Block
     source: Source | None = None
     pullback: Callable[[], Function] | None = None
+    pushforward: Callable[[], Function] | None = None
 
     def callees(self) -> list[Function]:
         return list(dict.fromkeys(op.attrs["callee"] for op in self.body.walk() if op.name == "call"))

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from adlab.ad.gradient import GradientProgram, gradient_program
+from adlab.ad.prepare import has_derivatives
 from adlab.backend.native import NativeProgram
 from adlab.ir.types import Array, List, Scalar, Type
 from adlab.passes.alias import EFFECTS
@@ -38,6 +39,7 @@ class Program:
         # Zero times infinity must be zero, but testing every product is slow. Leaving the tests out can
         # only turn a result into NaN, so a program that can be run twice starts without them.
         self.guarded = wrt is not None and bool(self.written or self.calls_python or takes_lists)
+        self.guarded |= has_derivatives(self.primal)  # There a NaN may never come out, and yet steer a branch.
         self.native = self._compile()
 
     def _compile(self) -> NativeProgram:

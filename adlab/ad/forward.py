@@ -1,0 +1,223 @@
+"""Forward mode: the primal, with `width` tangents computed beside each active value.
+
+A buffer's tangent is a shadow with the same layout, on which every op is repeated. A tape needs none:
+tangents go on it next to their values. Each access to a shadow has the role of the access that it repeats.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from functools import reduce
+
+from adlab.ad.activity import Activity
+from adlab.ad.buffers import assign, call, like, zeros_like
+from adlab.ad.opaque import mark_host, refuse_opaque
+from adlab.ad.rules import Term, partials
+from adlab.ir.core import Block, Const, Function, Op, Role, Value
+from adlab.ir.errors import CompileError
+from adlab.ir.ops import PURE
+from adlab.ir.rewrite import Rewriter
+from adlab.ir.types import Array, List, Scalar, Tape, is_differentiable
+from adlab.passes.alias import Aliases
+from adlab.passes.simplify import simplify
+
+_CHANGE_TYPE = ("cast", "complex", "real", "imag")  # Linear, and so their own tangents.
+Mask = tuple[bool, ...]
+
+
+def has_tangent(value: Value) -> bool:
+    return isinstance(value.type, Scalar | Array | List) and is_differentiable(value.type)
+
+
+class Linearizer:
+    """Makes the tangent function of a function and of all that it calls, each once."""
+
+    def __init__(self, width: int) -> None:
+        self.width = width
+        self._made: dict[tuple[Function, Mask, Mask], Function] = {}
+
+    def linearize(self, primal: Function, params: Mask, results: Mask) -> Function:
+        """The masks say what is active. The tangents follow the parameters, and the results, value by value."""
+        key = primal, params, results
+        if key not in self._made:
+            made = self._made[key] = Function(f"{primal.name}_tangent", Block(), primal.source)
+            tangents = _Tangents(self, Activity(primal, Aliases(primal), params, results))
+            made.body = simplify(Function("", tangents.block(primal.body, params, results))).body
+        return self._made[key]
+
+
+def _those(values: Iterable[Value], mask: Iterable[bool]) -> list[Value]:
+    return [value for value, marked in zip(values, mask, strict=False) if marked and has_tangent(value)]
+
+
+class _Tangents(Rewriter):
+    def __init__(self, linearizer: Linearizer, activity: Activity) -> None:
+        super().__init__()
+        self.linearizer, self.activity = linearizer, activity
+        self.directions = range(linearizer.width)
+        self.tangents: dict[Value, Sequence[Value]] = {}
+
+    def _is_active(self, old: Value) -> bool:
+        return has_tangent(old) and self.activity.is_active(old)
+
+    def _of(self, old: Value) -> Sequence[Value]:
+        if isinstance(old, Const) or (isinstance(old.type, Scalar) and old not in self.tangents):
+            return [Const(old.type, None) for _ in self.directions]
+        return self.tangents[old]
+
+    def _all(self, old: Iterable[Value]) -> list[Value]:
+        return [tangent for value in old for tangent in self._of(value)]
+
+    def _slots(self, old: Iterable[Value]) -> list[Value]:
+        return [value for value in old for _ in self.directions]
+
+    def _set(self, old: Iterable[Value], new: Iterable[Value]) -> None:
+        stream = iter(new)
+        for value in old:
+            self.tangents[value] = [next(stream) for _ in self.directions]
+            for tangent in self.tangents[value]:
+                if value.name and not tangent.name and not isinstance(tangent, Const):
+                    tangent.name = f"{value.name}_dot"
+
+    def block(self, block: Block, params: Sequence[bool], results: Sequence[bool], trailing: int = 0) -> Block:
+        """The results' tangents come before the `trailing` last results."""
+        active = _those(block.params, params)
+        own, tangents = like(block.params), [Value(value.type) for value in self._slots(active)]
+        with self.b.inside(Block([*own, *tangents])) as new:
+            self._set(active, tangents)
+            yielded = self.splice(block, own)
+            cut = len(yielded) - trailing
+            new.results = [*yielded[:cut], *self._all(_those(block.results, results)), *yielded[cut:]]
+        return new
+
+    def visit(self, op: Op) -> None:
+        self.b.site = op.derived_site()
+        if op.name in ("if", "for"):
+            self._region(op)
+        elif not any(map(self.activity.is_active, (*op.args, *op.results))):
+            super().visit(op)
+        elif op.name == "call":
+            self._call(op)
+        elif op.name in ("host", "lapack"):
+            refuse_opaque(op, self.activity)
+            self.bind(op.results, self.copy(op, **mark_host(op, self.activity)))
+            for result in filter(self._is_active, op.results):
+                self._set([result], [zeros_like(self.b, self.value(result), True) for _ in self.directions])
+        elif op.name in ("push", "pop") and isinstance(op.args[0].type, Tape):
+            self._tape(op)
+        else:
+            super().visit(op)
+            if op.name == "matmul":
+                self._matmul(op)
+            elif op.name in PURE and op.name != "view":
+                self._scalar(op)
+            else:
+                self._memory(op)
+
+    def _region(self, op: Op) -> None:
+        breaks = int(op.attrs.get("breaks", False))
+        carried = op.results[: len(op.results) - breaks]
+        states = op.blocks[0].params[1:] if op.name == "for" else carried
+        mask = [self._is_active(value) for value in states]
+        blocks = [self.block(block, [False, *mask], mask, breaks) for block in op.blocks]
+        args = [*self.values(op.args), *self._all(_those(op.args[2:], mask))]
+        active = _those(carried, mask)
+        types = [value.type for value in (*carried, *self._slots(active), *op.results[len(carried) :])]
+        results = self.b.emit(op.name, args, types, blocks, **op.attrs).results
+        self.bind(op.results, [*results[: len(carried)], *results[len(results) - breaks :]])
+        self._set(active, results[len(carried) :])
+
+    def _scalar(self, op: Op) -> None:
+        if self._is_active(op.result):
+            self.b.site = op.derived_site(Role.ADJOINT)  # Like an adjoint's, its arithmetic may be reassociated.
+            self._set(op.results, [self._scalar_tangent(op, k) for k in self.directions])
+
+    def _scalar_tangent(self, op: Op, k: int) -> Value:
+        tangents, zero = [self._of(arg)[k] for arg in op.args], Const(op.result.type, 0)
+        if op.name in _CHANGE_TYPE:
+            return self.b.pure(op.name, tangents, zero.type)
+        if op.name == "select":
+            return self.b.select(self.value(op.args[0]), *tangents[1:])
+        rules = partials(self.b, op.name, self.values(op.args), self.value(op.result))
+        terms = [
+            rule(Term(self.b, tangent)).value
+            for rule, tangent in zip(rules, tangents, strict=True)
+            if rule is not None and tangent != Const(tangent.type, 0)
+        ]
+        return reduce(lambda x, y: self.b.op("add", x, y), terms) if terms else zero
+
+    def _memory(self, op: Op) -> None:
+        creates, writes = op.name in ("alloc", "new_list"), op.name in ("store", "accumulate", "push")
+        if op.name in ("new_tape", "length", "tape_bytes") or not self._is_active(op.result if creates else op.args[0]):
+            return
+        made: list[Value] = []
+        for k in self.directions:
+            args = self.values(op.args)
+            if not creates:
+                args[0] = self._of(op.args[0])[k]
+            if writes:
+                args[-1] = self._of(op.args[-1])[k]
+            made += self.b.emit(op.name, args, [result.type for result in op.results], **op.attrs).results
+        self._set(op.results, made)
+
+    def _tape(self, op: Op) -> None:
+        tape, item = self.value(op.args[0]), (*op.args, *op.results)[1]
+        with_tangents = has_tangent(item) and self.activity.is_active(op.args[0])
+        if op.name == "pop" and with_tangents:
+            self._set([item], [self.b.emit("pop", [tape], [item.type]).result for _ in self.directions][::-1])
+        super().visit(op)
+        if op.name == "push" and with_tangents:
+            for tangent in self._of(item):
+                self.b.emit("push", [tape, tangent])
+
+    def _matmul(self, op: Op) -> None:
+        for position in (1, 2):
+            if self._is_active(op.args[0]) and self._is_active(op.args[position]):
+                for target, tangent in zip(self._of(op.args[0]), self._of(op.args[position]), strict=True):
+                    args = [target, *self.values(op.args[1:])]
+                    args[position] = tangent
+                    self.b.emit("matmul", args, adjoint=op.attrs.get("adjoint", position))
+
+    def _call(self, op: Op) -> None:
+        try:
+            if op.attrs["callee"].pullback is None:
+                self._call_tangent(op)
+            else:
+                self._call_primitive(op)
+        except CompileError as error:
+            error.callers += [op.site.span] if op.site.span and op.site.span != error.at else []
+            raise
+
+    def _call_tangent(self, op: Op) -> None:
+        params, results = (tuple(map(self.activity.is_active, values)) for values in (op.args, op.results))
+        callee = self.linearizer.linearize(op.attrs["callee"], params, results)
+        active = _those(op.results, results)
+        args = [*self.values(op.args), *self._all(_those(op.args, params))]
+        types = [value.type for value in (*op.results, *self._slots(active))]
+        made = self.b.emit("call", args, types, callee=callee).results
+        self.bind(op.results, made[: len(op.results)])
+        self._set(active, made[len(op.results) :])
+
+    def _call_primitive(self, op: Op) -> None:
+        from adlab.ad.transpose import pushforward_of  # It is made with both modes, and so imports this one.
+
+        super().visit(op)
+        if not any(map(self._is_active, op.results)):
+            return
+        rule, b = pushforward_of(op.attrs["callee"]), self.b
+        ends, inputs = self.values((*op.args, *op.results)), list(filter(has_tangent, op.args))
+        given = [
+            self._of(arg) if self._is_active(arg) else [zeros_like(b, self.value(arg))] * len(self.directions)
+            for arg in inputs
+        ]
+        columns = [call(b, rule, [*ends, *(tangents[k] for tangents in given)]) for k in self.directions]
+        for result, *tangents in zip(filter(has_tangent, op.results), *columns, strict=True):
+            if self._is_active(result):
+                self._set([result], [self._laid_out_like(self.value(result), tangent) for tangent in tangents])
+
+    def _laid_out_like(self, primal: Value, tangent: Value) -> Value:
+        if isinstance(primal.type, Scalar):
+            return tangent
+        shadow = zeros_like(self.b, primal, as_shadow=True)
+        assign(self.b, shadow, tangent)
+        return shadow

@@ -1,0 +1,158 @@
+"""Jacobian-vector and vector-Jacobian products as ordinary functions: shadows and tapes stay inside them.
+
+`wrt` are positions among the primal's parameters. `outputs` are positions among its *ends*, the parameters
+and then the results, because what a buffer holds on return is an output too.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from adlab.ad.activity import Activity
+from adlab.ad.buffers import (
+    add_to_shadow,
+    assign,
+    call,
+    duplicate,
+    each_array,
+    like,
+    map_list,
+    require_same_extents,
+    written_params,
+    zeros_like,
+)
+from adlab.ad.context import Request
+from adlab.ad.differentiate import Differentiator
+from adlab.ad.forward import Linearizer, Mask
+from adlab.ad.prepare import for_reverse
+from adlab.ir.builder import Builder
+from adlab.ir.core import Block, Function, Role, Site, Value
+from adlab.ir.errors import CompileError
+from adlab.ir.types import BOOL, INT, TAPE, Array, List, is_reference
+from adlab.passes.alias import Aliases
+
+
+def ends_of(function: Function) -> list[Value]:
+    return [*function.body.params, *function.body.results]
+
+
+def tangent_slot(value: Value) -> Value:
+    """A parameter for a tangent or a cotangent of `value`, which may be laid out in any way."""
+    type_ = value.type
+    return Value(Array.strided(type_.element, type_.rank) if isinstance(type_, Array) else type_)
+
+
+def push_forward(primal: Function, wrt: Sequence[int], outputs: Sequence[int], site: Site, width: int = 1) -> Function:
+    """(parameters, `width` tangents for each of `wrt`) -> (results, `width` tangents for each of `outputs`)."""
+    params, results = _activity(primal, wrt, outputs)
+    linear = Linearizer(width).linearize(primal, params, results)
+    own, count = like(primal.body.params), len(params)
+    given = {k: [tangent_slot(own[k]) for _ in range(width)] for k in wrt}
+    b = _start([*own, *(tangent for k in wrt for tangent in given[k])], site)
+    args = _separate(b, primal, own, wrt)
+
+    def start_from(arg: Value, tangent: Value | None) -> Value:
+        if tangent is not None and not is_reference(arg.type):
+            return tangent
+        shadow = zeros_like(b, arg, as_shadow=True)
+        if tangent is not None:
+            require_same_extents(b, tangent, arg, "a tangent")
+            assign(b, shadow, tangent)
+        return shadow
+
+    tangents = {
+        k: [start_from(args[k], given[k][d] if k in given else None) for d in range(width)]
+        for k in range(count)
+        if params[k]
+    }
+    made = call(b, linear, [*args, *(tangent for group in tangents.values() for tangent in group)])
+    stream = iter(made[len(results) :])
+    tangents |= {count + k: [next(stream) for _ in range(width)] for k, active in enumerate(results) if active}
+    # Two outputs may share a shadow, and a shadow has its primal's gaps.
+    b.block.results = [*made[: len(results)], *(duplicate(b, tangent) for k in outputs for tangent in tangents[k])]
+    return Function(f"{primal.name}_jvp", b.block, primal.source)
+
+
+def pull_back(primal: Function, wrt: Sequence[int], outputs: Sequence[int], site: Site) -> Function:
+    """(parameters, a cotangent for each of `outputs`) -> (results, the gradient by each of `wrt`)."""
+    primal = for_reverse(primal)
+    params, results = _activity(primal, wrt, outputs)
+    own, count, ends = like(primal.body.params), len(params), ends_of(primal)
+    derivative = Differentiator().derive(primal, Request(params, results, (False,) * len(ends), tuple(range(count))))
+    seeds = {k: tangent_slot(ends[k]) for k in outputs}
+    b = _start([*own, *seeds.values()], site)
+    args = _separate(b, primal, own, wrt)
+    adjoints = {k: zeros_like(b, arg, True) for k, arg in enumerate(args) if params[k] and is_reference(arg.type)}
+    inputs = [b.emit("new_tape", [], [TAPE]).result, *args, *adjoints.values()]
+    made = call(b, derivative.augmented, [inputs[k] for k in derivative.augmented_takes])
+    returned = [k for k in sorted(outputs) if k >= count]
+    adjoints |= zip((k for k in returned if is_reference(ends[k].type)), made[len(results) :], strict=True)
+    for k in outputs:
+        if k in adjoints:
+            require_same_extents(b, seeds[k], adjoints[k], "a cotangent")
+            add_to_shadow(b, adjoints[k], seeds[k])
+    scalar_seeds = [seeds[k] for k in returned if k not in adjoints]
+    scalars = call(b, derivative.reverse, [*(inputs[k] for k in derivative.reverse_takes), *scalar_seeds])
+    adjoints |= zip([k for k in sorted(wrt) if k not in adjoints], scalars, strict=True)
+    b.block.results = [*made[: len(results)], *(duplicate(b, adjoints[k], Role.ADJOINT) for k in wrt)]
+    return Function(f"{primal.name}_vjp", b.block, primal.source)
+
+
+def _start(params: list[Value], site: Site) -> Builder:
+    b = Builder(Block(params))
+    b.site = site
+    return b
+
+
+def _activity(primal: Function, wrt: Sequence[int], outputs: Sequence[int]) -> tuple[Mask, Mask]:
+    """A buffer that is neither an input nor an output still needs a shadow if active values pass through it."""
+    body, count = primal.body, len(primal.body.params)
+    results = tuple(count + k in outputs for k in range(len(body.results)))
+    asked = [k in wrt or k in outputs for k in range(count)]
+    activity = Activity(primal, Aliases(primal), asked, results)
+    return tuple(
+        asked[k] or (is_reference(p.type) and activity.is_active(p)) for k, p in enumerate(body.params)
+    ), results
+
+
+def _separate(b: Builder, primal: Function, args: Sequence[Value], wrt: Sequence[int]) -> list[Value]:
+    """The arguments, such that each element that is differentiated by or written has one name only."""
+    refuse_sharing(b, primal, args)
+    written = written_params(primal)
+    return [_without_repeats(b, arg) if k in wrt and k not in written else arg for k, arg in enumerate(args)]
+
+
+def _without_repeats(b: Builder, value: Value) -> Value:
+    """A read-only view may be a broadcast, whose shadow would add up the gradients of its copies."""
+    type_ = value.type
+    if isinstance(type_, List) and is_reference(type_.element):
+        return map_list(b, value, lambda item: _without_repeats(b, item)) if not _is_writable(type_) else value
+    return (
+        duplicate(b, value) if isinstance(type_, Array) and not type_.writable and type_.packed < type_.rank else value
+    )
+
+
+def _is_writable(type_: List) -> bool:
+    inner = type_.element
+    return _is_writable(inner) if isinstance(inner, List) else not isinstance(inner, Array) or inner.writable
+
+
+def refuse_sharing(b: Builder, primal: Function, args: Sequence[Value]) -> None:
+    """Each argument has a shadow of its own, so a write through one must not be seen through another."""
+
+    def error() -> CompileError:
+        return CompileError(
+            f"`{primal.name}` writes to memory that it can reach through two of its arguments or globals",
+            hint="pass a copy in one of the places",
+        )
+
+    def require_alone(array: Value) -> None:
+        met = b.alloc(INT, [], zero=True)
+        for arg in args:
+            each_array(
+                b, arg, lambda other: b.accumulate(met, [], b.cast(b.pure("overlaps", [array, other], BOOL), INT))
+            )
+        b.check(b.op("le", b.load(met, []), 1), error)
+
+    for position in written_params(primal):
+        each_array(b, args[position], require_alone)

@@ -1,0 +1,178 @@
+"""Inside compiled code: a call that is typed but not yet made, so that a transform can make it instead."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+from weakref import WeakKeyDictionary
+
+from adlab.ad.buffers import call
+from adlab.api.structure import FloatDescriber, Structure, detached_copy
+from adlab.frontend.host import name_of
+from adlab.frontend.outside import Place
+from adlab.frontend.signals import Diverged, NeedsStatic, roots_of
+from adlab.frontend.templates import Again, CallDescriber, Known, Parts, Template, hole_types
+from adlab.frontend.values import Obj
+from adlab.ir.core import Function, Site, Value
+from adlab.ir.errors import CompileError
+from adlab.library.core import Cx
+from adlab.pipeline.optimise import before_ad
+
+Body = Callable[[Cx, Any, Sequence[Any], dict[str, Any]], tuple[Any, Any]]
+"""Calls a function with arguments and keywords, and gives (what to differentiate, anything else)."""
+
+_transformed: WeakKeyDictionary[Function, dict[Any, Function]] = WeakKeyDictionary()
+
+
+def whole_result(cx: Cx, function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> tuple[Any, Any]:
+    return cx.call(function, *args, **kwargs), None
+
+
+class _Sender(FloatDescriber):
+    """The caller's side. The differentiated arguments come first, and share no object with any other,
+    so that each gets a partial derivative of its own."""
+
+    def __init__(self, cx: Cx, marker: Any, differentiated: Sequence[Any], rest: Any) -> None:
+        super().__init__()
+        self.cx, self.sent = cx, list[tuple[Template, Any]]()
+        self._first, self._floats = 0, True
+        for value in differentiated:
+            self._send(value)
+            self._first = len(self.objects)
+        self._floats = False
+        self._send(rest)
+        self.arguments = Parts(tuple, (Known(None, marker), *(template for template, _ in self.sent)))
+
+    def describe_leaf(self, value: Any) -> Template:
+        return super().describe_leaf(value) if self._floats else CallDescriber.describe_leaf(self, value)
+
+    def describe_object(self, obj: Obj) -> Template:
+        if obj in self.objects[self._first :]:
+            return Again(self.objects.index(obj, self._first))
+        self.objects.append(obj)
+        return self.describe_fields(obj)
+
+    def _send(self, value: Any) -> Template:
+        self.sent.append((self.describe(value), value))
+        return self.sent[-1][0]
+
+    def read(self, place: Place) -> Template:
+        return self._send(self.cx.read_place(place))
+
+    def pass_on(self, need: NeedsStatic, positions: list[int]) -> None:
+        leaves = self.leaves()
+        need.roots = roots_of(leaves[k] for k in positions)
+
+    def leaves(self) -> list[Value]:
+        return [ir for template, value in self.sent for ir in self.cx.flatten(template, value)]
+
+
+class StagedCall:
+    """`function` is the callee's IR, and `leaves` its arguments. Its results start with the leaves of the value.
+
+    `inputs` describe the arguments at `argnums`, and `wrt` are the positions of their real leaves.
+    """
+
+    def __init__(
+        self,
+        cx: Cx,
+        function: Any,
+        args: Sequence[Any],
+        kwargs: dict[str, Any],
+        argnums: Sequence[int],
+        body: Body = whole_result,
+        kinds: str = "f",
+    ) -> None:
+        self.cx, self.site, self.name = cx, Site(cx.b.site.span), short_name(function)
+        others = [k for k in range(len(args)) if k not in argnums]
+        rest = (tuple(args[k] for k in others), tuple(kwargs.items()), function)
+        order = [*argnums, *others]
+
+        def sender() -> _Sender:
+            return _Sender(cx, (body, tuple(order), self.site.span), [args[k] for k in argnums], rest)
+
+        def run(inner: Cx, received: Any) -> Any:
+            inner.b.site = self.site
+            _, *first, (last, keywords, callee) = received
+            given = [*first, *last]
+            value, aux = body(inner, callee, [given[order.index(k)] for k in range(len(given))], dict(keywords))
+            return detached_copy(inner, value), aux
+
+        def fits() -> bool:
+            self._side = sender()
+            return all(self._side.read(place) == template for place, template in self.made.captures.items())
+
+        template = sender().arguments
+        for self.made in cx.specialiser.known[template]:  # noqa: B020
+            if fits():
+                break
+        else:
+            self.made = cx.specialiser.specialise(self.name, template, sender, run)
+            fits()
+        self.function, self.leaves = self.made.function, self._side.leaves()
+        self._refuse_recursion()
+        self.inputs = [Structure(cx, args[k], kinds) for k in argnums]
+        self.wrt: list[int] = []
+        start = 0
+        for structure in self.inputs:
+            self.wrt += [start + k for k in structure.positions]
+            start += len(structure.leaves)
+
+    def _refuse_recursion(self) -> None:
+        unfinished = {made.function for made in self.cx.specialiser.in_order if not made.finished}
+        if not unfinished.isdisjoint(self.function.reachable()):
+            raise CompileError(
+                f"`{self.name}` is transformed inside its own recursion", hint="apply the transform outside it"
+            )
+
+    def require_return(self) -> None:
+        """A function that always raises has no derivative to make, so it is just called."""
+        if self.made.outcome is None:
+            call(self.cx.b, self.function, self.leaves)
+            raise Diverged
+
+    def outputs(self, kinds: str = "fc") -> list[int]:
+        """The positions of the value's differentiable leaves among the function's parameters and results."""
+        self.require_return()
+        assert self.made.outcome is not None and isinstance(pair := self.made.outcome.parts[0], Parts)
+        types = hole_types(pair.parts[0])
+        blank = self.cx.build(self.made.outcome, map(Value, hole_types(self.made.outcome)), list(self._side.objects))
+        assert len((structure := Structure(self.cx, blank[0][0], kinds)).leaves) == len(types)
+        return [len(self.leaves) + k for k in structure.positions]
+
+    def transformed(self, transform: Callable[..., Function], *options: Any) -> Function:
+        return transformed(self.function, transform, *options)
+
+    def run(self, function: Function, extra: Sequence[Value] = ()) -> tuple[Any, Any, list[Value]]:
+        """Call something that does what the staged function does. Gives the value, the rest, and its extra results."""
+        self.require_return()
+        assert self.made.outcome is not None
+        cx, objects = self.cx, self._side.objects
+        results = iter(call(cx.b, function, [*self.leaves, *extra]))
+        (value, aux), *changed = cx.build(self.made.outcome, results, list(objects))
+        for change, new in zip(self.made.changes, changed, strict=True):
+            if isinstance(change, Place):
+                cx.write_place(change, new)
+            elif objects.count(objects[change[0]]) > 1:
+                raise CompileError(
+                    f"`{self.name}` changes an object that it can reach through two of its arguments or globals",
+                    hint="pass a copy in one of the places",
+                )
+            else:
+                cx.heap.write(objects[change[0]], change[1], new)
+        for number in self.made.freezes:
+            objects[number].frozen = True
+        return value, aux, list(results)
+
+
+def transformed(typed: Function, transform: Callable[..., Function], *options: Any) -> Function:
+    """`transform(optimised function, *options)`, made once although the front end visits a loop's body many times."""
+    key = (transform, *(tuple(option) if isinstance(option, list) else option for option in options))
+    known = _transformed.setdefault(typed, {})
+    if key not in known:
+        known[key] = transform(before_ad(typed), *options)
+    return known[key]
+
+
+def short_name(function: Any) -> str:
+    return name_of(function).rpartition("<locals>.")[2].strip("<>")

@@ -1,0 +1,274 @@
+"""`jvp`, `vjp`, `jacobian`, `hessian` and `hvp`, and `grad` inside compiled code.
+
+Each is an intrinsic: it types the function, runs AD on the IR, and emits a call to the result. So they nest,
+and calling one from Python is just compiling a function that uses it.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from adlab.ad.buffers import call, duplicate, require_same_extents, written_params, zeros_like
+from adlab.ad.jacobian import jacobian as jacobian_program
+from adlab.ad.products import pull_back, push_forward, refuse_sharing
+from adlab.ad.replay import bookmark, resuming
+from adlab.api.compiled import Argnums, Gradient, Jit, grad, jit, value_and_grad
+from adlab.api.staging import Body, StagedCall, transformed, whole_result
+from adlab.api.structure import Structure, wrap
+from adlab.frontend import registry
+from adlab.frontend.machine import list_items
+from adlab.frontend.outside import Place
+from adlab.frontend.registry import implements, storing_intrinsic
+from adlab.frontend.templates import Fresh, Grow, Hole, Parts, Template
+from adlab.frontend.values import ITEMS, Arr, Growable, Partial, python_type
+from adlab.ir.core import Const, Function, Site
+from adlab.ir.errors import CompileError
+from adlab.ir.types import OBJECT, List, Type
+from adlab.library.core import Cx, static
+from adlab.pipeline.typing_stage import Returns, _as_objective
+
+
+def _positions(cx: Cx, argnums: Any, count: int) -> tuple[list[int], bool]:
+    """The positions that `argnums` names, and whether it names just one, rather than a tuple."""
+    known = cx.call(static, argnums, "argnums")
+    listed = known if isinstance(known, tuple) else (known,)
+    if not all(isinstance(position, int) for position in listed):
+        cx.fail(TypeError(f"argnums must be an int or a tuple of ints, not {known!r}"))
+    if not all(-count <= position < count for position in listed):
+        cx.fail(TypeError(f"argnums={known} needs more positional arguments than the {count} that were given"))
+    return [position % count for position in listed], not isinstance(known, tuple)
+
+
+def _stage(
+    cx: Cx, function: Any, args: Sequence[Any], kwargs: dict[str, Any], positions: Sequence[int], body: Body
+) -> StagedCall:
+    for position in positions:
+        if not Structure(cx, args[position]).positions:
+            value = args[position]
+            what = f"an array of {value.element}" if isinstance(value, Arr) else f"a `{python_type(value).__name__}`"
+            advice = "x.astype(float)" if isinstance(value, Arr) else "float(x)"
+            cx.fail(
+                TypeError(f"cannot differentiate by argument {position}, which is {what}: convert it with `{advice}`")
+            )
+    return StagedCall(cx, function, args, kwargs, list(dict.fromkeys(positions)), body)
+
+
+def _select(per_argument: Sequence[Any], positions: Sequence[int], is_single: bool) -> Any:
+    by_position = dict(zip(dict.fromkeys(positions), per_argument, strict=True))
+    return by_position[positions[0]] if is_single else tuple(by_position[k] for k in positions)
+
+
+def _objective(cx: Cx, function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+    return _as_objective(cx, cx.call(function, *args, **kwargs), Returns.SCALAR)
+
+
+def _objective_and_aux(cx: Cx, function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+    return _as_objective(cx, cx.call(function, *args, **kwargs), Returns.SCALAR_AND_AUX)
+
+
+@storing_intrinsic
+def _gradient_at(
+    cx: Cx, function: Any, argnums: Any, has_aux: Any, with_value: bool, /, *args: Any, **kwargs: Any
+) -> Any:
+    positions, is_single = _positions(cx, argnums, len(args))
+    has_aux = cx.static(has_aux, "has_aux")
+    staged = _stage(cx, function, args, kwargs, positions, _objective_and_aux if has_aux else _objective)
+    product = staged.transformed(pull_back, staged.wrt, staged.outputs(), staged.site)
+    value, aux, adjoints = staged.run(product, [Const(product.body.params[-1].type, 1)])
+    stream = iter(adjoints)
+    gradient = _select([structure.build(stream) for structure in staged.inputs], positions, is_single)
+    if with_value:
+        return ((value, aux) if has_aux else value), gradient
+    return (gradient, aux) if has_aux else gradient
+
+
+@registry.method(Gradient, "__call__")
+@storing_intrinsic
+def _call_gradient(cx: Cx, gradient: Gradient, /, *args: Any, **kwargs: Any) -> Any:
+    function = cx.read_place(Place.of(gradient, "_function"))
+    argnums = gradient._argnums[0] if gradient._is_single else gradient._argnums
+    return cx.call(_gradient_at, function, argnums, gradient._has_aux, gradient._with_value, *args, **kwargs)
+
+
+def _gradient_maker(with_value: bool) -> registry.Intrinsic:
+    def make(cx: Cx, function: Any = None, argnums: Any = 0, has_aux: Any = False) -> Any:
+        if function is None:
+            return Partial(maker, (), (("argnums", argnums), ("has_aux", has_aux)))
+        return Partial(_gradient_at, (function, argnums, has_aux, with_value), ())
+
+    maker = storing_intrinsic(make)
+    return maker
+
+
+implements(grad)(_gradient_maker(with_value=False))
+implements(value_and_grad)(_gradient_maker(with_value=True))
+implements(jit)(storing_intrinsic(lambda cx, function: function))
+
+
+@storing_intrinsic
+def _jvp(cx: Cx, function: Any, primals: Any, tangents: Any) -> Any:
+    if not all(issubclass(python_type(values), tuple | list) for values in (primals, tangents)):
+        cx.fail(TypeError("jvp takes a tuple of primals and a tuple of tangents, as in `jvp(f, (x,), (v,))`"))
+    args = cx.unpack(primals)
+    given = cx.unpack(tangents, len(args))
+    if len(given) != len(args):
+        cx.fail(TypeError(f"jvp was given {len(args)} primals but {len(given)} tangents"))
+    positions = [k for k, tangent in enumerate(given) if tangent is not None]
+    staged = _stage(cx, function, args, {}, positions, whole_result)
+    seeds = [
+        leaf
+        for k, structure in zip(positions, staged.inputs, strict=True)
+        for leaf in structure.match(given[k], "a tangent")
+    ]
+    value, _, results = staged.run(staged.transformed(push_forward, staged.wrt, staged.outputs(), staged.site), seeds)
+    return value, Structure(cx, value, "fc").build(iter(results))
+
+
+@storing_intrinsic
+def _hvp_at(cx: Cx, function: Any, x: Any, v: Any, /, *rest: Any, **kwargs: Any) -> Any:
+    gradient = Partial(_gradient_at, (function, 0, False, False), ())
+    staged = _stage(cx, gradient, (x, *rest), kwargs, [0], whole_result)
+    seeds = staged.inputs[0].match(v, "the vector")
+    _, _, results = staged.run(staged.transformed(push_forward, staged.wrt, staged.outputs(), staged.site), seeds)
+    return staged.inputs[0].build(iter(results))
+
+
+@dataclass(frozen=True, eq=False)
+class _Rerun:
+    """What a pullback knows when compiling. Its saved values fill `saved`: the arguments, then any bookmark."""
+
+    typed: Function
+    wrt: list[int]
+    outputs: list[int]
+    site: Site
+    saved: Parts
+    gradients: list[Template]
+
+
+registry.constants(_Rerun)
+
+
+def _template_for(type_: Type) -> Template:
+    return Fresh(list, (ITEMS,), (Grow(_template_for(type_.element)),)) if isinstance(type_, List) else Hole(type_)
+
+
+@storing_intrinsic
+def _vjp(cx: Cx, function: Any, /, *primals: Any) -> Any:
+    staged = StagedCall(cx, function, primals, {}, range(len(primals)))
+    refuse_sharing(cx.b, staged.function, staged.leaves)
+    saved = [*(duplicate(cx.b, leaf) for leaf in staged.leaves), *bookmark(cx.b, staged.function)]
+    value, _, _ = staged.run(staged.function)
+    outputs = staged.outputs()
+    staged.transformed(pull_back, staged.wrt, outputs, staged.site)  # So that a refusal comes now.
+    template = Parts(tuple, tuple(_template_for(leaf.type) for leaf in saved))
+    rerun = _Rerun(staged.function, staged.wrt, outputs, staged.site, template, [s.derivative for s in staged.inputs])
+    result = Structure(cx, value, "fc")
+    zeros = result.build(zeros_like(cx.b, leaf) for leaf in result.primals)
+    return value, Partial(_pull, (rerun, cx.build(template, iter(saved)), zeros), ())
+
+
+@storing_intrinsic
+def _pull(cx: Cx, rerun: _Rerun, saved: Any, zeros: Any, cotangent: Any) -> Any:
+    seeds = Structure(cx, zeros, "fc").match(cotangent, "the cotangent")
+    leaves, count = cx.flatten(rerun.saved, saved), len(rerun.typed.body.params)
+    written = written_params(rerun.typed)
+    args = [
+        duplicate(cx.b, leaf) if k in written or isinstance(leaf.type, List) else leaf for k, leaf in enumerate(leaves)
+    ]
+    product = transformed(rerun.typed, pull_back, rerun.wrt, rerun.outputs, rerun.site)
+    with resuming(cx.b, leaves[count:]):
+        adjoints = iter(call(cx.b, product, [*args[:count], *seeds])[len(rerun.typed.body.results) :])
+    return tuple(cx.build(template, adjoints) for template in rerun.gradients)
+
+
+def _rows(cx: Cx, function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+    """A list that was grown has no fixed structure for a Jacobian to follow, so it counts as an array."""
+    result = cx.call(function, *args, **kwargs)
+    return (cx.call(np.asarray, result) if isinstance(list_items(result), Growable) else result), None
+
+
+@storing_intrinsic
+def _jacobian_at(cx: Cx, function: Any, argnums: Any, is_square: bool, /, *args: Any, **kwargs: Any) -> Any:
+    positions, is_single = _positions(cx, argnums, len(args))
+    staged = _stage(cx, function, args, kwargs, positions, _rows)
+    outputs, ends = staged.outputs("f"), (*staged.function.body.params, *staged.function.body.results)
+    if outputs != staged.outputs("fc"):
+        cx.fail(TypeError("a Jacobian needs real results: return the real and imaginary parts separately"))
+    if any(isinstance(ends[k].type, List) for k in (*staged.wrt, *outputs)):
+        raise CompileError("a Jacobian cannot follow a long or growing list", hint="make it an array with `np.asarray`")
+    value, _, blocks = staged.run(staged.transformed(jacobian_program, staged.wrt, outputs, staged.site, is_square))
+    stream = map(wrap, blocks)
+    return Structure(cx, value).arrange(
+        lambda: _select([structure.arrange(lambda: next(stream)) for structure in staged.inputs], positions, is_single)
+    )
+
+
+@storing_intrinsic
+def _hessian_at(cx: Cx, function: Any, argnums: Any, /, *args: Any, **kwargs: Any) -> Any:
+    argnums = cx.call(static, argnums, "argnums")
+    gradient = Partial(_gradient_at, (function, argnums, False, False), ())
+    return cx.call(_jacobian_at, gradient, argnums, True, *args, **kwargs)
+
+
+class Derived(Jit):
+    """A compiled function that `maker(function, *options)` made, by giving an intrinsic its first arguments."""
+
+    def __init__(self, maker: Callable[..., Any], at: Callable[..., Any], function: Any, *options: Any) -> None:
+        if not callable(function):
+            raise TypeError(f"expected a function, not `{type(function).__name__}`")
+        super().__init__(at, Returns.ANYTHING)
+        functools.update_wrapper(self, function, updated=())
+        self._recipe = maker, (function, *options)
+
+
+_compiled_jvp, _compiled_vjp, _compiled_pull = jit(_jvp), jit(_vjp), jit(_pull)
+
+
+def jvp(function: Callable[..., Any], primals: Sequence[Any], tangents: Sequence[Any]) -> tuple[Any, Any]:
+    """`function(*primals)`, and its derivative along `tangents`, by forward mode.
+
+    Each tangent has its primal's structure; None holds that primal constant.
+    """
+    value, tangent = _compiled_jvp(function, primals, tangents)
+    return value, tangent
+
+
+def vjp(function: Callable[..., Any], /, *primals: Any) -> tuple[Any, Callable[[Any], tuple[Any, ...]]]:
+    """`function(*primals)`, and a pullback that maps a cotangent of it to a tuple with one for each primal.
+
+    The pullback keeps its own copy of all that the function read, and can be called any number of times.
+    """
+    value, pullback = _compiled_vjp(function, *primals)
+    return value, functools.partial(_compiled_pull, *pullback.args)
+
+
+def jacobian(function: Callable[..., Any], argnums: Argnums = 0) -> Derived:
+    """The Jacobian, of shape `result.shape + argument.shape`, by forward or reverse mode, whichever is cheaper.
+
+    For structures, it has the result's structure, and in place of each leaf the argument's.
+    """
+    return Derived(jacobian, functools.partial(_jacobian_at, function, argnums, False), function, argnums)
+
+
+def hessian(function: Callable[..., Any], argnums: Argnums = 0) -> Derived:
+    """The Jacobian of the gradient, by forward mode over reverse."""
+    return Derived(hessian, functools.partial(_hessian_at, function, argnums), function, argnums)
+
+
+def hvp(function: Callable[..., Any]) -> Derived:
+    """`hvp(f)(x, v, *rest)` is the Hessian of `f(x, *rest)` by `x`, times `v`. It fits SciPy's `hessp`."""
+    return Derived(hvp, functools.partial(_hvp_at, function), function)
+
+
+implements(jvp)(_jvp)
+implements(vjp)(_vjp)
+implements(jacobian)(
+    storing_intrinsic(lambda cx, function, argnums=0: Partial(_jacobian_at, (function, argnums, False), ()))
+)
+implements(hessian)(storing_intrinsic(lambda cx, function, argnums=0: Partial(_hessian_at, (function, argnums), ())))
+implements(hvp)(storing_intrinsic(lambda cx, function: Partial(_hvp_at, (function,), ())))
