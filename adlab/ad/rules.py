@@ -261,9 +261,9 @@ def _elliptic_slope(m: Term, a: float, factor: float) -> Term:
 
 
 _ROOT_2 = math.sqrt(2)
-_GAMMA_SHAPE = _refused("the shape of an incomplete gamma function")
-_BETA_SHAPES = [_refused("the shapes of an incomplete beta function")] * 2
-_DEGREES = _refused("the degrees of freedom of Student's distribution function")
+_GAMMA_SHAPE = _refused("the shape in a gamma quantile")
+_BETA_SHAPES = [_refused("the shapes in a beta quantile")] * 2
+_DEGREES = _refused("the degrees of freedom in Student's quantile")
 _PARAMETER = _refused("the parameters of a hypergeometric function")
 
 # The ops of `SPECIAL`, whose operands are always float64.

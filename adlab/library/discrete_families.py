@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from adlab.library.core import scalar_op
 from adlab.library.families import Lifetime, Positive, family
 from adlab.library.special import special
 
@@ -34,10 +35,10 @@ class Poisson(Counts):
         return special.xlogy(k, self.mu) - special.gammaln(k + 1) - self.mu
 
     def cdf(self, k: Any) -> Any:
-        return special.gammaincc(k + 1, self.mu)
+        return scalar_op("gammaincc", k + 1, self.mu)  # A count needs no derivative.
 
     def sf(self, k: Any) -> Any:
-        return special.gammainc(k + 1, self.mu)
+        return scalar_op("gammainc", k + 1, self.mu)
 
 
 @family("bernoulli")
@@ -104,7 +105,7 @@ class NegativeBinomial(Counts):
 @family("geom")
 class Geometric(Counts):
     p: Any
-    cdf, sf = Lifetime.cdf, Lifetime.sf  # type: ignore[assignment]
+    cdf, sf = Lifetime.cdf, Lifetime.sf
 
     def support(self) -> Any:
         return 1.0, math.inf

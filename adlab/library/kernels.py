@@ -100,7 +100,9 @@ def _remainder(x: Any, y: Any) -> Any:
 
 @kernel(np.floor_divide, kinds="f")
 def _floor_divide(x: Any, y: Any) -> Any:
-    return detach(select(y == 0, x / y, np.rint((x - x % y) / y)))
+    rest = scalar_op("fmod", x, y)
+    whole = np.rint((x - rest) / y) - ((rest != 0) & ((rest < 0) != (y < 0)))
+    return detach(select(y == 0, x / y, np.copysign(whole, x / y)))
 
 
 @kernel(np.fmod, kinds="iu")

@@ -11,7 +11,7 @@ import scipy.special
 from adlab.frontend.registry import implements
 from adlab.ir.errors import CompileError
 from adlab.ir.ops import SPECIAL
-from adlab.library import softmax  # noqa: F401  Loaded along with this module.
+from adlab.library import incomplete, softmax  # noqa: F401  Loaded along with this module.
 from adlab.library.broadcasting import map_elements
 from adlab.library.core import scalar_op, select, static
 from adlab.library.kernels import polynomial
@@ -25,7 +25,7 @@ def _native(op: str) -> Any:
     return lambda *operands: scalar_op(op, np.float64(operands[0]), *operands[1:])
 
 
-for _name in set(SPECIAL) - {"zeta"}:
+for _name in set(SPECIAL) - {"zeta", "gammainc", "gammaincc", "betainc", "stdtr"}:
     kernel(getattr(special, _name), kinds="f")(_native(_name))
 for _name, _op in {"gammaln": "lgamma", "gamma": "tgamma", "yn": "yv", "kn": "kv"}.items():
     kernel(getattr(special, _name), kinds="f" if "gamma" in _name else "i")(_native(_op))

@@ -91,6 +91,13 @@ def test_values_at_the_edges_of_the_domain():
     check(lambda x, y: (sp.rel_entr(x, y), sp.kl_div(x, y)), points[1:4, None], points[[1, 2, 3, 5]], gradient=False)
 
 
+def test_incomplete_functions_by_their_shapes():
+    a, x = np.array([0.05, 1.0, 3.0, 7.5, 400.0])[:, None], np.array([0.01, 1.0, 4.1, 7.1, 30.0, 390.0, 420.0])
+    check(lambda a, x: (sp.gammainc(a, x), np.log(sp.gammaincc(a, x))), a, x)
+    check(lambda a, b, p: sp.betainc(a, b, p), a[..., None], a, np.array([0.01, 0.3, 0.5, 0.97]))
+    check(lambda df, t: (np.log(sp.stdtr(df, t)), sp.gammainc(df, 0.0)), a, np.array([-9.0, -1.8, 0.0, 0.4, 3.0]))
+
+
 def test_far_tails_keep_their_relative_accuracy():
     gradient = adlab.grad(lambda x: sp.erfcx(x[0]) + sp.dawsn(x[1]) + sp.log_ndtr(x[2]) + sp.expit(x[3]))
     expected = [-1e-16 / np.sqrt(np.pi), -0.5e-16, 1e8, np.exp(-50)]

@@ -11,7 +11,7 @@ CONTINUOUS = {
     **{"beta": (1.7, 2.5), "truncnorm": (0.1, 2.0)},
 }
 DISCRETE = {"poisson": (2.5,), "bernoulli": (0.3,), "binom": (4, 0.3), "nbinom": (3, 0.4), "geom": (0.3,)}
-FIXED_SHAPES = ("t", "gamma", "invgamma", "chi2", "beta")
+FIXED_IN_QUANTILES = ("t", "gamma", "invgamma", "chi2", "beta")
 X, Q = np.array([-0.8, 0.45, 0.9, 1.4, 2.2, 3.9]), np.array([-0.5, 0.1, 0.3, 0.6, 0.95, 1.5])
 
 
@@ -23,8 +23,9 @@ def test_continuous(name):
         densities = d.logpdf(x, *shapes, loc, scale), d.pdf(x, *shapes, scale=scale)
         if name == "vonmises":
             return densities
-        frozen = d(*(constants if name in FIXED_SHAPES else shapes), loc=loc, scale=scale)
-        quantiles = () if name == "skewnorm" else frozen.ppf(q) + frozen.isf(q / 2)
+        frozen = d(*shapes, loc=loc, scale=scale)
+        fixed = d(*(constants if name in FIXED_IN_QUANTILES else shapes), loc=loc, scale=scale)
+        quantiles = () if name == "skewnorm" else fixed.ppf(q) + fixed.isf(q / 2)
         return densities, frozen.cdf(x) + 2 * frozen.sf(x), frozen.logcdf(x) + 2 * frozen.logsf(x), quantiles
 
     check(everything, X, Q, 0.2, 1.5, *constants)
@@ -69,6 +70,14 @@ def test_other_methods_and_distributions_run_in_python():
     check(lambda x: x * stats.norm(1, 2).std() * other.pdf(0.5) * stats.poisson.ppf(0.4, 3), 1.5)
     with pytest.raises(adlab.CompileError):
         adlab.grad(lambda x: other.pdf(x))(1.5)
+
+
+def test_frozen_inside_keeps_its_other_methods():
+    def drawn(x, rate):
+        noise = stats.norm(1, 2).rvs(3, random_state=0) + stats.expon.rvs(size=3, random_state=1)
+        return x * noise * stats.poisson(3).ppf(0.4), stats.gamma(a=2, scale=1 / rate).logpdf(x=x)
+
+    check(drawn, 1.5, 0.7)
 
 
 def test_multivariate_normal():

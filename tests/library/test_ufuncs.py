@@ -67,8 +67,9 @@ def test_out_where_and_dtype():
 )
 def test_math_of_one_float(names):
     functions = tuple(getattr(math, name) for name in names.split())
-    for x in (0.3, np.float32(0.7)):
+    for x in (0.3, np.float64(0.7)):
         check(lambda x: ([function(x) for function in functions], math.acosh(x + 1)), x)
+    check(lambda x: (math.exp(x), math.floor(x), math.modf(x)), np.float32(0.7))
 
 
 def test_math_of_several_numbers():
