@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from adlab.library.core import select
-from adlab.library.families import Family, Positive, Symmetric, family
+from adlab.library.families import Family, Maximum, Positive, Symmetric, family
 from adlab.library.special import special
 
 LOG_2, LOG_ROOT_2_PI = math.log(2), math.log(2 * math.pi) / 2
@@ -198,18 +198,12 @@ class Logistic(Symmetric):
 
 
 @family("gumbel_r")
-class Gumbel(Family):
+class Gumbel(Maximum):
     def log_density(self, x: Any) -> Any:
         return -x - np.exp(-x)
 
     def logcdf(self, x: Any) -> Any:
         return -np.exp(-x)
-
-    def cdf(self, x: Any) -> Any:
-        return np.exp(self.logcdf(x))
-
-    def sf(self, x: Any) -> Any:
-        return -np.expm1(self.logcdf(x))
 
     def ppf(self, q: Any) -> Any:
         return -np.log(-np.log(q))

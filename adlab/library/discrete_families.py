@@ -20,6 +20,10 @@ def _log_trials(successes: Any, failures: Any, p: Any) -> Any:
     return special.xlogy(successes, p) + special.xlog1py(failures, -p)
 
 
+def _log_ways(n: Any, k: Any) -> Any:
+    return special.gammaln(n + 1) - special.gammaln(k + 1) - special.gammaln(n - k + 1)
+
+
 class Counts(Positive):
     is_discrete = True
 
@@ -73,8 +77,7 @@ class Binomial(Counts):
         return (self.n >= 0) & (self.n == np.floor(self.n)) & _is_probability(self.p)
 
     def log_density(self, k: Any) -> Any:
-        ways = special.gammaln(self.n + 1) - special.gammaln(k + 1) - special.gammaln(self.n - k + 1)
-        return ways + _log_trials(k, self.n - k, self.p)
+        return _log_ways(self.n, k) + _log_trials(k, self.n - k, self.p)
 
     def cdf(self, k: Any) -> Any:
         return special.betaincc(k + 1, self.n - k, self.p)
@@ -118,3 +121,19 @@ class Geometric(Counts):
 
     def logsf(self, k: Any) -> Any:
         return k * np.log1p(-self.p)
+
+
+@family("betabinom")
+class BetaBinomial(Counts):
+    n: Any
+    a: Any
+    b: Any
+
+    def support(self) -> Any:
+        return 0.0, self.n
+
+    def is_valid(self) -> Any:
+        return (self.n >= 0) & (self.n == np.floor(self.n)) & (self.a > 0) & (self.b > 0)
+
+    def log_density(self, k: Any) -> Any:
+        return _log_ways(self.n, k) + special.betaln(k + self.a, self.n - k + self.b) - special.betaln(self.a, self.b)

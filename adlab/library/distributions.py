@@ -18,6 +18,7 @@ from adlab.library import continuous_families, discrete_families, multivariate, 
 from adlab.library.broadcasting import map_elements
 from adlab.library.core import Cx, select
 from adlab.library.families import FAMILIES, Frozen
+from adlab.library.special import special
 
 
 def _log_density(standard: Any, x: Any, scale: Any) -> Any:
@@ -108,14 +109,12 @@ def _register(name: str) -> None:
     def of_frozen(cx: Cx, frozen: Any, at: Any) -> Any:
         """For one that was frozen outside the compiled code, whose parameters are constants."""
 
-        def given(described: Any) -> Any:
+        def given(cx: Cx, described: Any) -> Any:
             if described is None:
                 return call_python(cx, getattr(python_type(frozen), name), [frozen, at], {})
             return cx.call(_evaluate, python_type(described[0]), name, formula, at, described[1])
 
-        return cx.call(
-            intrinsic(lambda _, described: given(described)), call_python(cx, _describe_frozen, [frozen], {})
-        )
+        return cx.call(intrinsic(given), call_python(cx, _describe_frozen, [frozen], {}))
 
     method(tuple(cls for cls in FAMILIES if hasattr(cls, name)), name)(intrinsic(of_distribution))
     implements(*(getattr(cls, name) for cls in _FROZEN_CLASSES if hasattr(cls, name)))(intrinsic(of_frozen))
@@ -126,3 +125,15 @@ for _name in _FORMULAS:
     _register(_name)
 constants(*FAMILIES)
 method(tuple(FAMILIES), "__call__", "freeze")(Frozen)
+
+
+@implements(scipy.stats.entropy)
+def _entropy(pk: Any, qk: Any = None, base: Any = None, axis: Any = 0) -> Any:
+    if base is not None and base <= 0:
+        raise ValueError("`base` must be a positive number or `None`.")
+    if qk is None:
+        terms = special.entr(pk / np.sum(pk, axis, keepdims=True))
+    else:
+        pk, qk = np.broadcast_arrays(pk, qk)
+        terms = special.rel_entr(pk / np.sum(pk, axis, keepdims=True), qk / np.sum(qk, axis, keepdims=True))
+    return np.sum(terms, axis) / (1 if base is None else math.log(base))

@@ -7,6 +7,7 @@ and need to be right only inside the support: `distributions.py` does the rest.
 from __future__ import annotations
 
 import dataclasses
+import functools
 import math
 from collections.abc import Callable
 from typing import Any, ClassVar, TypeVar
@@ -14,7 +15,9 @@ from typing import Any, ClassVar, TypeVar
 import numpy as np
 import scipy.stats
 
+from adlab.frontend.registry import implements, intrinsic
 from adlab.ir.errors import CompileError
+from adlab.library.core import Cx
 
 C = TypeVar("C", bound=type)
 FAMILIES: dict[type, Any] = {}
@@ -78,6 +81,16 @@ class Symmetric(Family):
         return -self.ppf(q)
 
 
+class Maximum(Family):
+    """Defined by `logcdf`."""
+
+    def cdf(self, x: Any) -> Any:
+        return np.exp(self.logcdf(x))
+
+    def sf(self, x: Any) -> Any:
+        return -np.expm1(self.logcdf(x))
+
+
 class Positive(Family):
     def support(self) -> Any:
         return 0.0, math.inf
@@ -102,6 +115,17 @@ class Lifetime(Positive):
         return self.at_hazard(-np.log(q))
 
 
+def _call_unfrozen(dist: Any, name: str, args: Any, keywords: Any, /, *first: Any, **options: Any) -> Any:
+    return getattr(dist, name)(*first, *args, **dict(keywords), **options)
+
+
+@implements(_call_unfrozen)
+@intrinsic
+def _as_the_user_would(cx: Cx, dist: Any, name: str, args: Any, keywords: Any, /, *first: Any, **options: Any) -> Any:
+    """Called from the user's frame, a method that has no formula can still run in Python."""
+    return cx.call(cx.get_attribute(dist, name), *first, *args, **dict(keywords), **options)
+
+
 class Frozen:
     """Stands for a distribution that is frozen in compiled code, where its parameters may need derivatives."""
 
@@ -109,7 +133,7 @@ class Frozen:
         self.dist, self.args, self.kwds = dist, args, kwds
 
     def __getattr__(self, name: str) -> Any:
-        return lambda *first, **options: getattr(self.dist, name)(*first, *self.args, **self.kwds, **options)
+        return functools.partial(_call_unfrozen, self.dist, name, self.args, tuple(self.kwds.items()))
 
     def rvs(self, size: Any = None, random_state: Any = None) -> Any:
         return self.dist.rvs(*self.args, **self.kwds, size=size, random_state=random_state)

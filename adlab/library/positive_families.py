@@ -1,4 +1,4 @@
-"""The waiting times of `scipy.stats`: the gamma distribution and its kin, and those with a simple hazard."""
+"""The waiting times of `scipy.stats`: the gamma distribution's kin, simple hazards, and extreme values."""
 
 from __future__ import annotations
 
@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from adlab.library.families import Lifetime, Positive, family
-from adlab.library.special import special
+from adlab.library.core import select
+from adlab.library.families import Lifetime, Maximum, Positive, family
+from adlab.library.special import box_cox, box_cox_logarithm, special
 
 
 def _log_gamma_density(a: Any, x: Any) -> Any:
@@ -122,3 +123,78 @@ class Pareto(Lifetime):
 
     def at_hazard(self, hazard: Any) -> Any:
         return np.exp(hazard / self.b)
+
+
+@family("genpareto")
+class GeneralisedPareto(Lifetime):
+    c: Any
+
+    def support(self) -> Any:
+        return 0.0, select(self.c < 0, -1 / self.c, math.inf)
+
+    def is_valid(self) -> Any:
+        return np.isfinite(self.c)
+
+    def log_density(self, x: Any) -> Any:
+        return (1 + self.c) * self.logsf(x)
+
+    def logsf(self, x: Any) -> Any:
+        return -box_cox_logarithm(x, self.c)
+
+    def at_hazard(self, hazard: Any) -> Any:
+        return box_cox(hazard, self.c)
+
+
+@family("genextreme")
+class GeneralisedExtreme(Maximum):
+    c: Any
+    is_open = True
+
+    def support(self) -> Any:
+        return select(self.c < 0, 1 / self.c, -math.inf), select(self.c > 0, 1 / self.c, math.inf)
+
+    def is_valid(self) -> Any:
+        return np.isfinite(self.c)
+
+    def log_density(self, x: Any) -> Any:
+        return (1 - self.c) * box_cox_logarithm(-x, self.c) + self.logcdf(x)
+
+    def logcdf(self, x: Any) -> Any:
+        return -np.exp(box_cox_logarithm(-x, self.c))
+
+    def ppf(self, q: Any) -> Any:
+        return -special.boxcox(-np.log(q), self.c)
+
+
+@family("f")
+class Fisher(Positive):
+    dfn: Any
+    dfd: Any
+
+    def log_density(self, x: Any) -> Any:
+        a, b, ratio = self.dfn / 2, self.dfd / 2, self.dfn / self.dfd
+        return a * np.log(ratio) + special.xlogy(a - 1, x) - (a + b) * np.log1p(ratio * x) - special.betaln(a, b)
+
+    def cdf(self, x: Any) -> Any:
+        return special.betainc(self.dfn / 2, self.dfd / 2, self.dfn * x / (self.dfn * x + self.dfd))
+
+    def sf(self, x: Any) -> Any:
+        return special.betainc(self.dfd / 2, self.dfn / 2, self.dfd / (self.dfn * x + self.dfd))
+
+
+@family("invgauss")
+class InverseGaussian(Positive):
+    mu: Any
+    is_open = True
+
+    def log_density(self, x: Any) -> Any:
+        return -(math.log(2 * math.pi) + 3 * np.log(x) + (x / self.mu - 1) ** 2 / x) / 2
+
+    def _reflected(self, x: Any) -> Any:
+        return np.exp(2 / self.mu + special.log_ndtr(-(x / self.mu + 1) / np.sqrt(x)))
+
+    def cdf(self, x: Any) -> Any:
+        return special.ndtr((x / self.mu - 1) / np.sqrt(x)) + self._reflected(x)
+
+    def sf(self, x: Any) -> Any:
+        return special.ndtr((1 - x / self.mu) / np.sqrt(x)) - self._reflected(x)

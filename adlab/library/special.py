@@ -13,8 +13,9 @@ from adlab.ir.errors import CompileError
 from adlab.ir.ops import SPECIAL
 from adlab.library import incomplete, softmax  # noqa: F401  Loaded along with this module.
 from adlab.library.broadcasting import map_elements
-from adlab.library.core import scalar_op, select, static
+from adlab.library.core import python_array, scalar_op, select, static
 from adlab.library.kernels import polynomial
+from adlab.library.primitive import primitive
 from adlab.library.ufuncs import kernel
 
 special: Any = scipy.special
@@ -96,20 +97,20 @@ def _exprel(x: Any) -> Any:
     return select(is_small, polynomial(x, _EXPREL_SERIES), np.expm1(x) / select(~is_small & (x != math.inf), x, 1))
 
 
-def _box_cox(logarithm: Any, power: Any) -> Any:
+def box_cox(logarithm: Any, power: Any) -> Any:
     at_infinity = select(power == 0, logarithm, np.expm1(power * logarithm) / power)
     return select(np.isinf(logarithm), at_infinity, logarithm * special.exprel(power * logarithm))
 
 
-def _box_cox_logarithm(y: Any, power: Any) -> Any:
-    """The inverse of `_box_cox`."""
+def box_cox_logarithm(y: Any, power: Any) -> Any:
+    """The inverse of `box_cox`."""
     return select(power * y == -1, -math.inf / power, y / special.exprel(np.log1p(power * y)))
 
 
-kernel(special.boxcox, kinds="f")(lambda x, power: _box_cox(np.log(x), power))
-kernel(special.boxcox1p, kinds="f")(lambda x, power: _box_cox(np.log1p(x), power))
-kernel(special.inv_boxcox, kinds="f")(lambda y, power: np.exp(_box_cox_logarithm(y, power)))
-kernel(special.inv_boxcox1p, kinds="f")(lambda y, power: np.expm1(_box_cox_logarithm(y, power)))
+kernel(special.boxcox, kinds="f")(lambda x, power: box_cox(np.log(x), power))
+kernel(special.boxcox1p, kinds="f")(lambda x, power: box_cox(np.log1p(x), power))
+kernel(special.inv_boxcox, kinds="f")(lambda y, power: np.exp(box_cox_logarithm(y, power)))
+kernel(special.inv_boxcox1p, kinds="f")(lambda y, power: np.expm1(box_cox_logarithm(y, power)))
 
 
 @implements(special.zeta)
@@ -118,6 +119,17 @@ def _zeta(x: Any, q: Any = None) -> Any:
         raise CompileError("adlab has only the real Hurwitz zeta function", hint="for x > 1, write `zeta(x, 1)`")
     dtype = np.result_type(np.add(x, q), 1.0)
     return map_elements(lambda s, offset: dtype.type(scalar_op("zeta", np.float64(s), offset)), x, q)
+
+
+@primitive(lambda z, branch, w, adjoint: (adjoint / np.conjugate(z + np.exp(w)),))
+def _lambert(z: Any, branch: Any) -> Any:
+    return python_array(complex, 1, special.lambertw, z, branch)
+
+
+@implements(special.lambertw)
+def _lambertw(z: Any, k: Any = 0) -> Any:
+    z = np.asarray(z, complex)
+    return _lambert(z.ravel(), int(k)).reshape(z.shape)[()]
 
 
 @implements(special.polygamma)

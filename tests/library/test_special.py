@@ -50,6 +50,7 @@ CHECKED = {
     "scaled bessel": (lambda x: (sp.k0e(x), sp.k1e(x), sp.kve(0.3, x), sp.i1e(-x)), POSITIVE),
     "integrals": (lambda x, m: (sp.exp1(x), sp.expi(x), sp.ellipk(m), sp.ellipe(m)), OTHER, np.array([-2, 0, 0.8])),
     "hypergeometric": (lambda x: (sp.hyp1f1(1.5, 2, x), sp.hyp2f1(0.5, 1, 2.5, x)), UNIT),
+    "lambert": (lambda x: (sp.lambertw(x), sp.lambertw(x[0, 0] + 1j, -1).real), ANY),
     "elementary": (lambda x: (sp.exp2(x), sp.exp10(x), sp.expm1(x), sp.log1p(x), sp.cbrt(x), sp.cosm1(x)), UNIT),
     "polynomials": (
         lambda x, n: (sp.eval_legendre(n, x), sp.eval_chebyt(n, x), sp.eval_chebyu(n, x), sp.eval_laguerre(n, x)),

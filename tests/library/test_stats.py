@@ -8,7 +8,8 @@ import adlab
 CONTINUOUS = {
     **dict.fromkeys("norm cauchy halfcauchy halfnorm laplace logistic expon uniform gumbel_r rayleigh".split(), ()),
     **dict.fromkeys("lognorm t gamma invgamma chi2 weibull_min pareto skewnorm vonmises".split(), (1.7,)),
-    **{"beta": (1.7, 2.5), "truncnorm": (0.1, 2.0)},
+    **{"beta": (1.7, 2.5), "truncnorm": (0.1, 2.0), "f": (3.0, 4.5), "invgauss": (0.8,)},
+    **{"genpareto": (-0.6,), "genextreme": (0.5,)},
 }
 DISCRETE = {"poisson": (2.5,), "bernoulli": (0.3,), "binom": (4, 0.3), "nbinom": (3, 0.4), "geom": (0.3,)}
 FIXED_IN_QUANTILES = ("t", "gamma", "invgamma", "chi2", "beta")
@@ -25,7 +26,7 @@ def test_continuous(name):
             return densities
         frozen = d(*shapes, loc=loc, scale=scale)
         fixed = d(*(constants if name in FIXED_IN_QUANTILES else shapes), loc=loc, scale=scale)
-        quantiles = () if name == "skewnorm" else fixed.ppf(q) + fixed.isf(q / 2)
+        quantiles = () if name in ("skewnorm", "f", "invgauss") else fixed.ppf(q) + fixed.isf(q / 2)
         return densities, frozen.cdf(x) + 2 * frozen.sf(x), frozen.logcdf(x) + 2 * frozen.logsf(x), quantiles
 
     check(everything, X, Q, 0.2, 1.5, *constants)
@@ -39,6 +40,15 @@ def test_discrete(name):
         return d.logpmf(k, *counts, p), d.pmf(k, *counts, p, loc=1), d.cdf(k, *counts, p), d(*counts, p).logsf(k)
 
     check(everything, last, np.array([-1, 0, 1, 1.5, 2, 4, 7]), wrt=(0,))
+
+
+def test_densities_alone():
+    check(lambda a: stats.betabinom.logpmf(np.arange(-1, 6), 4, a, 2 * a), 1.5)
+    check(lambda c: (stats.genextreme.logpdf(X, c), stats.genpareto.logpdf(X, c)), 0.0)
+
+
+def test_entropy():
+    check(lambda p, q: (stats.entropy(p), stats.entropy(p, q, 2, axis=1)), uniform(1, 2, 2, 3), uniform(1, 2, 3))
 
 
 def test_broadcasting_and_layouts():
