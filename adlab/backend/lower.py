@@ -26,8 +26,15 @@ def lower_program(main: Function, bodies: Mapping[Function, Function], guarded: 
     """`bodies` gives the optimised form of `main` and of every function that is still called."""
     module = Module(guarded)
     symbols = {f: f"f{k}.{re.sub(r'[^A-Za-z0-9_]', '_', f.name)}" for k, f in enumerate(bodies)}
+    cold = {
+        op.attrs["callee"]
+        for f in bodies.values()
+        for op in f.body.walk()
+        if op.name == "call" and op.attrs.get("cold")
+    }
     texts = [
-        _FunctionLowering(module, symbols, f.is_recursive(), body.body).text(symbols[f]) for f, body in bodies.items()
+        _FunctionLowering(module, symbols, f.is_recursive(), body.body).text(symbols[f], f in cold)
+        for f, body in bodies.items()
     ]
     texts.append(_entry(module, symbols[main], main.body))
     return module.text(texts), module
@@ -66,7 +73,7 @@ class _FunctionLowering:
         self.use_counts = Counter(value for op in body.ops for value in op.uses())
         self.sums: set[Op] = set()
 
-    def text(self, symbol: str) -> str:
+    def text(self, symbol: str, is_cold: bool) -> str:
         types = _flat_types(self.body.params)
         params = [self.out.fresh() for _ in types]
         self._define(self.body.params, params)
@@ -74,7 +81,8 @@ class _FunctionLowering:
         self.out.do("ret i32 1")
         # `adlab.passes.inline` has chosen already, and alias tags need not agree across a call.
         fixed = "ptr noalias %ctx, ptr %results, i64 %depth, ptr %floor"
-        return self.out.function(f"define internal i32 @{symbol}({fixed}{_typed(types, params)}) noinline nounwind")
+        traits = "noinline nounwind optnone" if is_cold else "noinline nounwind"
+        return self.out.function(f"define internal i32 @{symbol}({fixed}{_typed(types, params)}) {traits}")
 
     def _operand(self, value: Value) -> Parts:
         return constant(value) if isinstance(value, Const) else self.parts[value]

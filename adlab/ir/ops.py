@@ -32,10 +32,12 @@ spells out the rest of their arithmetic.
         Runs over range(start, stop, `step`), backwards if `reverse`. The block yields the next
         carried values. With `breaks` it then yields whether to go on, and the op has one more
         result: the `stop` that would have given the same trips. A `while` counts to FOREVER.
-    call(*args)                     of `callee`
+    call(*args)                     of `callee`; `borrows`: it keeps none of its arguments
     check(ok, *args)                unless ok, raises `error(*args)`
     host(*args)                     calls back into Python; `call` is a `HostCall`, which must not
                                     write to the arrays at the positions in `active`
+
+A `for` or a `call` marked `cold` runs too seldom to be worth optimising.
 """
 
 from __future__ import annotations

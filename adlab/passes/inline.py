@@ -41,6 +41,6 @@ class _Inliner(Simplifier):
             callee = op.attrs["callee"]
             if callee not in self._sizes:
                 self._sizes[callee] = _inlined_size(callee)
-            if self._sizes[callee] <= LARGEST_INLINED:
+            if self._sizes[callee] <= LARGEST_INLINED and not op.attrs.get("borrows"):
                 return self.splice(callee.body, self.values(op.args))
         return super().rewrite(op)

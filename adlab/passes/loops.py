@@ -40,7 +40,7 @@ def touches_shadow(op: Op) -> bool:
 
 class _Versioner(Rewriter):
     def rewrite(self, op: Op) -> Sequence[Value]:
-        if not is_innermost(op) or literal(op.args[1]) == FOREVER:
+        if not is_innermost(op) or op.attrs.get("cold") or literal(op.args[1]) == FOREVER:
             return self.copy(op)
         site = self.b.site
         fast = _FastLoop(self.b, dict(self.mapping), op)

@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache
 
 from adlab.ir.builder import Builder
 from adlab.ir.core import Block, Const, Function, Op, Role, Value, literal
 from adlab.ir.rewrite import Rewriter
-from adlab.ir.types import BOOL, F32, Array, Scalar, scalar_type
+from adlab.ir.types import BOOL, F32, INT, Array, Scalar, scalar_type
 
 _MOST_INLINE_TERMS = 256
-_FEWEST_BLAS_TERMS = 200  # Below this, BLAS spends longer on its arguments than on the product.
+_FEWEST_BLAS_TERMS = 100  # Below this, BLAS spends longer on its arguments than on the product.
 _CHAR, _BLAS_INT = scalar_type("u1"), scalar_type("i4")
 
 
@@ -58,42 +58,119 @@ def _loops(b: Builder, c: Value, left: Value, right: Value, adjoint: int) -> Non
     b.nest(b.shape(c), element)
 
 
+def _new_product(name: str, element: Scalar) -> tuple[Function, Builder, list[Value]]:
+    params = [Value(Array.strided(element, 2), letter) for letter in "cab"]
+    function = Function(name, Block(params))
+    return function, Builder(function.body), params
+
+
+def _finished(function: Function) -> Function:
+    for op in function.body.walk():
+        if op.name == "for":
+            op.attrs["cold"] = True  # Short or rare, so not worth vectorising.
+    return function
+
+
+def _either(b: Builder, condition: Value, then: Callable[[], object], otherwise: Callable[[], object]) -> None:
+    b.branch(condition, lambda: (then(), ())[1], lambda: (otherwise(), ())[1])
+
+
 @cache
 def _general_product(element: Scalar, adjoint: int) -> Function:
     """For any sizes and strides. If `adjoint` marks an operand, BLAS is used only when the other is finite."""
-    c, left, right = params = [Value(Array.strided(element, 2), name) for name in "cab"]
-    b = Builder(Block(params))
+    function, b, (c, left, right) = _new_product("matmul", element)
     extents = [*b.shape(c), b.dim(left, 1)]
     tests = [b.op("ge", b.product(extents), _FEWEST_BLAS_TERMS), *(b.op("lt", n, 2**31) for n in extents)]
     if adjoint:
-        tests.append(_is_finite(b, params[3 - adjoint]))
+        tests.append(_is_finite(b, left if adjoint == 2 else right))
 
-    def blas() -> Sequence[Value]:
-        x, y = _for_blas(b, left), _for_blas(b, right)
+    def large() -> None:
+        fits = b.all([b.op("or", _has_rows(b, x), _has_rows(b, _flip(b, x))) for x in (c, left, right)])
+        _either(
+            b, fits, lambda: through(_blas_product(element)), lambda: through(_repacked_product(element), cold=True)
+        )
 
-        def through_a_copy() -> Sequence[Value]:
-            total = b.alloc(element, extents[:2], zero=True)
-            _gemm(b, total, x, y)
-            b.nest(extents[:2], lambda at, _: b.accumulate(c, at, b.load(total, at)))
-            return ()
+    def through(callee: Function, cold: bool = False) -> None:
+        b.emit("call", [c, left, right], callee=callee, borrows=True, cold=cold)
 
-        def flip(matrix: Value) -> Value:
-            return b.transpose(matrix, (1, 0))
+    _either(b, b.all(tests), large, lambda: _loops(b, c, left, right, adjoint))
+    return _finished(function)
 
-        def by_columns() -> Sequence[Value]:
-            return b.branch(_has_rows(b, flip(c)), lambda: _gemm(b, flip(c), flip(y), flip(x)), through_a_copy)
 
-        return b.branch(_has_rows(b, c), lambda: _gemm(b, c, x, y), by_columns)
+@cache
+def _repacked_product(element: Scalar) -> Function:
+    function, b, (c, left, right) = _new_product("matmul_of_copies", element)
+    total = b.alloc(element, b.shape(c), zero=True)
+    b.emit("call", [total, b.copy(left), b.copy(right)], callee=_blas_product(element), borrows=True)
+    b.nest(b.shape(c), lambda at, _: b.accumulate(c, at, b.load(total, at)))
+    return _finished(function)
 
-    def loops() -> Sequence[Value]:
-        _loops(b, c, left, right, adjoint)
-        return ()
 
-    b.branch(b.all(tests), blas, loops)
-    for op in b.block.walk():
-        if op.name == "for":
-            op.attrs["cold"] = True  # Short or rare, so not worth vectorising.
-    return Function("matmul", b.block)
+@cache
+def _blas_product(element: Scalar) -> Function:
+    """For matrices that are each row-major or column-major.
+
+    BLAS is column-major, so it sees a row-major c as its transpose, and computes c.T += right.T @ left.T.
+    """
+    function, b, params = _new_product("matmul_by_blas", element)
+    c, left, right = b.branch(_has_rows(b, params[0]), lambda: params, lambda: [_flip(b, params[k]) for k in (0, 2, 1)])
+    (rows, columns), inner, one = b.shape(c), b.dim(left, 1), Const(element, 1)
+
+    def blas(routine: str, *args: Value) -> None:
+        operands = [b.cast(arg, _BLAS_INT) if arg.type is INT else arg for arg in args]
+        b.emit("lapack", operands, routine=("s" if element is F32 else "d") + routine)
+
+    def step(matrix: Value, axis: int) -> Value:
+        return b.select(
+            b.op("eq", b.dim(matrix, axis), 1), b.op("max", b.dim(matrix, 1 - axis), 1), b.strides(matrix)[axis]
+        )
+
+    def describe(matrix: Value) -> tuple[Value, Value]:
+        """The flag that makes BLAS read its transpose, and its leading dimension."""
+        has_rows = _has_rows(b, matrix)
+        flag = b.select(has_rows, Const(_CHAR, ord("N")), Const(_CHAR, ord("T")))
+        return flag, b.select(has_rows, step(matrix, 0), step(matrix, 1))
+
+    def row_times(row: Value, matrix: Value, total: Value) -> None:
+        flag, leading = describe(matrix)
+        height, width = b.shape(matrix)
+        stored = [b.select(_has_rows(b, matrix), *pair) for pair in ((width, height), (height, width))]
+        blas("gemv", flag, *stored, one, matrix, leading, row, step(row, 1), one, total, step(total, 1))
+
+    def general() -> None:
+        (left_flag, left_step), (right_flag, right_step) = describe(left), describe(right)
+        blas(
+            "gemm",
+            right_flag,
+            left_flag,
+            columns,
+            rows,
+            inner,
+            one,
+            right,
+            right_step,
+            left,
+            left_step,
+            one,
+            c,
+            step(c, 0),
+        )
+
+    cases: list[tuple[Value, Callable[[], None]]] = [
+        (rows, lambda: row_times(left, right, c)),
+        (columns, lambda: row_times(_flip(b, right), _flip(b, left), _flip(b, c))),
+        (inner, lambda: blas("ger", columns, rows, one, right, step(right, 1), left, step(left, 0), c, step(c, 0))),
+    ]
+
+    def choose(k: int) -> None:
+        _either(b, b.op("eq", cases[k][0], 1), cases[k][1], general if k == 2 else lambda: choose(k + 1))
+
+    choose(0)
+    return function
+
+
+def _flip(b: Builder, matrix: Value) -> Value:
+    return b.transpose(matrix, (1, 0))
 
 
 def _is_finite(b: Builder, matrix: Value) -> Value:
@@ -110,39 +187,3 @@ def _has_rows(b: Builder, matrix: Value) -> Value:
     return b.op(
         "and", b.op("or", b.op("eq", columns, 1), b.op("eq", across, 1)), b.op("or", b.op("eq", rows, 1), spaced)
     )
-
-
-def _for_blas(b: Builder, matrix: Value) -> Value:
-    fits = b.op("or", _has_rows(b, matrix), _has_rows(b, b.transpose(matrix, (1, 0))))
-    return b.branch(fits, lambda: [matrix], lambda: [b.copy(matrix)])[0]
-
-
-def _gemm(b: Builder, c: Value, left: Value, right: Value) -> Sequence[Value]:
-    """BLAS is column-major, so it sees a row-major c as its transpose, and computes c.T += right.T @ left.T."""
-
-    def leading(matrix: Value) -> Value:
-        return b.select(b.op("eq", b.dim(matrix, 0), 1), b.dim(matrix, 1), b.strides(matrix)[0])
-
-    def describe(matrix: Value) -> tuple[Value, Value]:
-        has_rows = _has_rows(b, matrix)
-        flag = b.select(has_rows, Const(_CHAR, ord("N")), Const(_CHAR, ord("T")))
-        return flag, b.cast(b.select(has_rows, leading(matrix), leading(b.transpose(matrix, (1, 0)))), _BLAS_INT)
-
-    (left_flag, left_step), (right_flag, right_step) = describe(left), describe(right)
-    sizes = [b.cast(n, _BLAS_INT) for n in (b.dim(c, 1), b.dim(c, 0), b.dim(left, 1))]
-    one = Const(c.array.element, 1)
-    args = [
-        right_flag,
-        left_flag,
-        *sizes,
-        one,
-        right,
-        right_step,
-        left,
-        left_step,
-        one,
-        c,
-        b.cast(leading(c), _BLAS_INT),
-    ]
-    b.emit("lapack", args, routine="sgemm" if c.array.element is F32 else "dgemm")
-    return ()

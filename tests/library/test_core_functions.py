@@ -9,6 +9,11 @@ CASES = {
     ),
     "matmul": (lambda a, b: (a @ b, a[0] @ b, a[0, 0] @ b, a @ b[:, 0]), normal(2, 3, 4), normal(4, 5)),
     "large matmul": (lambda a, b: (a @ b, b.T @ a.T, a[::2] @ b[:, ::3]), normal(17, 9), normal(9, 11)),
+    "matrix and vector": (
+        lambda a, v: (a @ v, v @ a.T, a.T @ (a @ v), v[::-1] @ a.T, a[:, :1] @ v[None]),
+        normal(17, 9),
+        normal(9),
+    ),
     "reshape": (lambda a: (a.reshape(-1), a.T.reshape(len(a), -1), a.reshape(-1, len(a), order="F")), normal(2, 3, 4)),
     "ravel": (lambda a: (a.ravel(), a.T.flatten(), np.ravel(a, "F")), normal(2, 3, 4)),
     "axes": (lambda a: (a.transpose(1, 0, 2), a.swapaxes(0, -1), np.moveaxis(a, 0, -1)), normal(2, 3, 4)),
