@@ -72,7 +72,8 @@ def _tensordot(a: Any, b: Any, axes: Any = 2) -> Any:
     first = tuple(range(a.ndim))
     second = tuple(left[right.index(axis)] if axis in right else a.ndim + axis for axis in tuple(range(b.ndim)))
     free = tuple(label for label in first + second if label not in left)
-    return np.asarray(_with_axes(*_contract(a, first, b, second, free, False), free))
+    product, labels = _contract(a, first, b, second, free, False)
+    return np.asarray(_with_axes(product, labels, free))
 
 
 @implements(np.dot)
@@ -159,7 +160,8 @@ def _diagonals(a: Any, own: Any) -> Any:
 
 def _contract_all(terms: Any, output: Any) -> Any:
     if len(terms) == 1:
-        return _with_axes(*_summed_to(terms[0][0], terms[0][1], output), output)
+        total, remaining = _summed_to(terms[0][0], terms[0][1], output)
+        return _with_axes(total, remaining, output)
     i, j, needed = _best_pair(tuple(labels for _, labels in terms), output)
     product = _contract(terms[i][0], terms[i][1], terms[j][0], terms[j][1], needed)
     return _contract_all((product, *terms[:i], *terms[i + 1 : j], *terms[j + 1 :]), output)

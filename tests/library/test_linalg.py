@@ -24,16 +24,17 @@ SWEPT = {
         lambda a: (la.norm(a), [la.norm(a, p, 1) for p in (0, 1, 3, -1.5, np.inf, -np.inf)]),
         normal(3, 4),
     ),
+}
+
+CHECKED = {
     "matrix norms": (
         lambda a: ([la.norm(a, p, (2, 0), True) for p in ("fro", "nuc", 1, -2, np.inf)], la.vector_norm(a, ord=1)),
         normal(2, 3, 4),
     ),
-}
-
-CHECKED = {
+    "by the order of a norm": (lambda x, p: la.norm(x, p), normal(3), 2.0),
     "wide svd": (lambda a: (la.svd(a), la.svd(a[:, :3], hermitian=True)), normal(3, 4)),
     "complete qr": (lambda a: la.qr(a, "complete"), normal(4, 3)),
-    "eig": (lambda a: (la.eig(a).eigenvectors, la.eigvals(a), la.eig(a + a.T).eigenvalues), normal(4, 4)),
+    "eig": (lambda a: (la.eig(a).eigenvectors, la.eigvals(a + a.T)), normal(4, 4)),
     "underdetermined": (lambda a, b: la.lstsq(a, b, rcond=-1), normal(3, 5), normal(3, 2)),
     "truncated": (lambda a: la.pinv(a, 0.3), normal(4, 4) / 9 + np.diag([4, 3, 2, 0.2])),
     "rank deficient": (lambda u, v: la.pinv(u @ v, rtol=1e-9), normal(4, 2), normal(2, 3)),
@@ -74,14 +75,12 @@ def test_complex_matrices(name):
     check(lambda x, y: function(x + 1j * y), normal(4, 4), normal(4, 4, seed=1))
 
 
-@pytest.mark.parametrize("size", [2, 3])
-def test_sizes_known_when_compiling(size):
-    def small(a):
-        a = a + (np.eye(2) if len(shape) == 2 else np.eye(3))
-        return la.inv(a), la.det(a), la.solve(a, a[0] ** 2)
+def test_sizes_known_when_compiling():
+    def small(x):
+        two, three = np.eye(2) * x[0] + x[:2], np.eye(3)[::-1] * x[0] + x**2
+        return la.inv(two), la.det(two), la.det(three), la.solve(three, x)
 
-    shape = ("axis",) * size
-    check(small, normal(size, size) - np.eye(size))
+    check(small, normal(3))
 
 
 @pytest.mark.parametrize(

@@ -37,10 +37,16 @@ CHECKED = {
         normal(4, 6),
         normal(6, 2),
     ),
-    "eigh": (lambda a, b: (la.eigh(a), la.eigh(a, b, lower=False, subset_by_index=[1, 2])), normal(4, 4), SQUARE),
+    "eigh": (
+        lambda a, b: (la.eigh(a)[1] ** 2, la.eigh(a, b, lower=False, subset_by_index=[1, 2])),
+        normal(4, 4),
+        SQUARE,
+    ),
     "eigenvalues": (lambda a: (la.eigvalsh(a), la.eigvals(a), la.svdvals(a)), normal(4, 4)),
     "orthogonal": (lambda a: (la.svd(a, False), la.qr(a, mode="economic")), normal(4, 3)),
     "least squares": (lambda a, b: (la.lstsq(a, b), la.pinv(a)), normal(4, 3), VECTOR),
+    "logm and polar": (lambda a: (la.logm(a), la.polar(a[:3], "left")), SQUARE),
+    "patterns": (lambda a, b: (la.solve_toeplitz((a[0], a[1]), b), la.khatri_rao(a, a[:2])), SQUARE, VECTOR),
     "sqrtm": (lambda a: (la.sqrtm(a), la.sqrtm(a - np.diag([9.0, 0, 0, 0]))), SQUARE),
     "matrix equations": (
         lambda a, q: (
@@ -62,6 +68,11 @@ def test_matches_scipy_in_every_layout(name):
 @pytest.mark.parametrize("name", CHECKED)
 def test_matches_scipy(name):
     check(*CHECKED[name])
+
+
+def test_eigenvectors_have_scipys_signs():
+    # Its default driver flips them under the smallest change, so finite differences say nothing.
+    check(lambda a: la.eigh(a), normal(4, 4), gradient=False)
 
 
 def test_exponential_of_a_complex_matrix():

@@ -98,7 +98,7 @@ def _eigenpairs(a: Any) -> Any:
     if not all_finite(a):
         raise LinAlgError("Array must not contain infs or NaNs")
     size, is_complex = len(a), a.dtype.kind == "c"
-    parts = (np.empty(size, a.dtype),) if is_complex else (np.empty(size), np.empty(size))
+    parts: Any = (np.empty(size, a.dtype),) if is_complex else (np.empty(size), np.empty(size))
     vectors = np.empty(a.shape, a.dtype, "F")
     args = ("N", "V", size, for_writing(a), leading(a), *parts, np.empty(1, a.dtype), 1, vectors, leading(a))
     if run_with_workspace(routine(a, "geev"), args, (a.dtype,), (np.empty(2 * size + 1),) if is_complex else ()) != 0:

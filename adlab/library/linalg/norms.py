@@ -8,7 +8,7 @@ import numpy as np
 
 from adlab.frontend.registry import implements
 from adlab.library.broadcasting import map_elements
-from adlab.library.core import normal_axes, select
+from adlab.library.core import is_known, normal_axes, select
 from adlab.library.linalg.matrices import inexact_type
 from adlab.library.reductions import with_kept_axes
 
@@ -28,10 +28,11 @@ def _euclidean(x: Any, axes: Any) -> Any:
 def _of_vectors(x: Any, ord: Any, axes: Any) -> Any:
     if isinstance(ord, str):
         raise ValueError(f"Invalid norm order '{ord}' for vectors")
-    if ord is None or ord == 2:
+    is_fixed = is_known(ord) or isinstance(ord, int | np.integer)  # Otherwise it may need a derivative.
+    if ord is None or (is_fixed and ord == 2):
         return _euclidean(x, axes)
     sizes = np.abs(x)
-    if ord == 1:
+    if is_fixed and ord == 1:
         return np.sum(sizes, axes)
     if ord == np.inf:
         return np.max(sizes, axes, initial=0)

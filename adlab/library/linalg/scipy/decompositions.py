@@ -20,7 +20,8 @@ def _spectrum(a: Any, b: Any, lower: Any, subset: Any, with_vectors: Any) -> Any
     """With `b`, of the standard problem that its Cholesky factor turns `a @ v == w * b @ v` into."""
     if subset is not None and not 0 <= subset[0] <= subset[1] < a.shape[-1]:
         raise ValueError("Requested eigenvalue indices are not valid")
-    chosen, triangle = slice(None) if subset is None else slice(subset[0], subset[1] + 1), "L" if lower else "U"
+    chosen = slice(None) if subset is None else slice(subset[0], subset[1] + 1)
+    triangle: Any = "L" if lower else "U"
     if b is not None:
         root = np.linalg.cholesky(b if lower else adjoint(b))
         half = linalg.solve_triangular(root, hermitian_from(a, lower), lower=True, check_finite=False)
@@ -95,6 +96,15 @@ def _svd(
 @implements(linalg.svdvals)
 def _svdvals(a: Any, overwrite_a: Any = False, check_finite: Any = True) -> Any:
     return np.linalg.svdvals(finite(a, check_finite))
+
+
+@implements(linalg.polar)
+def _polar(a: Any, side: Any = "right") -> Any:
+    if side not in ("right", "left"):
+        raise ValueError("`side` must be either 'right' or 'left'")
+    u, s, vh = _svd(a, False)
+    basis = adjoint(vh) if side == "right" else u
+    return u @ vh, (basis * s[..., None, :]) @ adjoint(basis)
 
 
 @implements(linalg.qr)

@@ -106,8 +106,32 @@ def _root(a: Any) -> Any:
     return python_array(np.complex128, 2, linalg.sqrtm, a)
 
 
+def _principal_value(function: Any, a: Any, narrowest: Any) -> Any:
+    dtype = np.result_type(inexact_type(a), narrowest)
+    return real_if_exact(each_matrix(lambda m: (function(m),), (a,), (a.shape[-2:], dtype))[0], a)
+
+
 @implements(linalg.sqrtm)
 def _sqrtm(A: Any) -> Any:
-    a = square(A)
-    dtype = np.result_type(inexact_type(a), np.complex64)
-    return real_if_exact(each_matrix(lambda m: (_root(m),), (a,), (a.shape[-2:], dtype))[0], a)
+    return _principal_value(_root, square(A), np.complex64)
+
+
+def _logarithm_pullback(a: Any, logarithm: Any, d_logarithm: Any) -> Any:
+    """A function of the block matrix [[a, e], [0, a]] has its derivative along e in the upper right block."""
+    size = len(a)
+    blocks = np.zeros((2 * size, 2 * size), np.complex128)
+    blocks[:size, :size] = blocks[size:, size:] = adjoint(a)
+    blocks[:size, size:] = d_logarithm
+    if a.dtype.kind != "c" and np.any(logarithm.imag != 0):
+        raise NotImplementedError("adlab cannot differentiate `logm` at a negative eigenvalue, on its branch cut")
+    return (_logarithm(blocks)[:size, size:],)
+
+
+@primitive(_logarithm_pullback)
+def _logarithm(a: Any) -> Any:
+    return python_array(np.complex128, 2, linalg.logm, a)
+
+
+@implements(linalg.logm)
+def _logm(A: Any) -> Any:
+    return _principal_value(_logarithm, square(A), np.complex128)

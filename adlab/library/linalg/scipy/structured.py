@@ -51,3 +51,18 @@ def _hankel(c: Any, r: Any = None) -> Any:
 def _circulant(c: Any) -> Any:
     c = np.atleast_1d(c)
     return tabulate((*c.shape, c.shape[-1]), lambda *at: c[(*at[:-2], at[-2] - at[-1])])
+
+
+@implements(linalg.solve_toeplitz)
+def _solve_toeplitz(c_or_cr: Any, b: Any, check_finite: Any = True) -> Any:
+    matrix = _toeplitz(*c_or_cr) if isinstance(c_or_cr, tuple) else _toeplitz(c_or_cr)
+    return linalg.solve(matrix.astype(np.result_type(matrix, np.float64)), b, check_finite=check_finite)
+
+
+@implements(linalg.khatri_rao)
+def _khatri_rao(a: Any, b: Any) -> Any:
+    a, b = np.asarray(a), np.asarray(b)
+    if a.ndim < 2 or b.ndim < 2 or a.shape[-1] != b.shape[-1]:
+        raise ValueError("Both arrays should be matrices with the same number of columns.")
+    products = a[..., :, None, :] * b[..., None, :, :]
+    return products.reshape(*products.shape[:-3], a.shape[-2] * b.shape[-2], a.shape[-1])
