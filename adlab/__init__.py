@@ -2,15 +2,57 @@
 
 from typing import TYPE_CHECKING, Any
 
+from adlab.api import pickling as _pickling  # noqa: F401
+from adlab.api.autodiff import (
+    Active,
+    BatchDuplicated,
+    Const,
+    Duplicated,
+    Forward,
+    ForwardWithPrimal,
+    Reverse,
+    ReverseWithPrimal,
+    autodiff,
+)
+from adlab.api.checking import check
 from adlab.api.compiled import grad, jit, value_and_grad
+from adlab.api.rules import custom_jvp, custom_vjp, stop_gradient
 from adlab.api.transforms import hessian, hvp, jacobian, jvp, vjp
+from adlab.api.trees import make_zero, ravel_pytree
 from adlab.ir.errors import CompileError
 from adlab.notebook import cells as _cells
 
 if TYPE_CHECKING:
     from adlab.notebook.explanation import Explanation, explain
 
-__all__ = ["CompileError", "Explanation", "explain", "grad", "hessian", "hvp", "jacobian", "jit", "jvp", "value_and_grad", "vjp"]
+__all__ = [
+    "Active",
+    "BatchDuplicated",
+    "CompileError",
+    "Const",
+    "Duplicated",
+    "Explanation",
+    "Forward",
+    "ForwardWithPrimal",
+    "Reverse",
+    "ReverseWithPrimal",
+    "autodiff",
+    "check",
+    "custom_jvp",
+    "custom_vjp",
+    "explain",
+    "grad",
+    "hessian",
+    "hvp",
+    "jacobian",
+    "jit",
+    "jvp",
+    "make_zero",
+    "ravel_pytree",
+    "stop_gradient",
+    "value_and_grad",
+    "vjp",
+]
 
 _cells.label_cells(_cells.running_shell())
 

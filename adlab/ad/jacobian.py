@@ -44,7 +44,7 @@ class Vector:
 
         if not isinstance(self.leaves[leaf].type, Array):
             return at([])
-        array = b.alloc(type_, self.shapes[leaf])
+        array = b.alloc(type_, self.shapes[leaf], self.leaves[leaf].array.order)
         b.nest(self.shapes[leaf], lambda index, _: b.store(array, index, at(index), first=True))
         return array
 

@@ -6,10 +6,10 @@ result, and returns the adjoints of the arguments or the tangents of the results
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable
 from weakref import WeakKeyDictionary
 
-from adlab.ad.buffers import call, like, repeat
+from adlab.ad.buffers import call, like, repeat, zeros_like
 from adlab.ad.forward import has_tangent
 from adlab.ad.jacobian import Vector, element_of
 from adlab.ad.products import ends_of, pull_back, tangent_slot
@@ -28,55 +28,48 @@ def pushforward_of(primitive: Function) -> Function:
         return primitive.pushforward()
     if primitive not in _pushforwards:
         assert primitive.pullback is not None
-        body = primitive.body
-        _pushforwards[primitive] = transpose(primitive.pullback(), primitive, body.results, body.params)
+        _pushforwards[primitive] = transpose(primitive.pullback(), primitive, is_forward=False)
     return _pushforwards[primitive]
 
 
-def transpose(rule: Function, primitive: Function, sources: Sequence[Value], targets: Sequence[Value]) -> Function:
-    """`rule` maps derivatives of `sources` to those of `targets`; each is the primitive's parameters or its results."""
-    ends = ends_of(primitive)
-    fixed, given = like(ends), [tangent_slot(value) for value in targets if has_tangent(value)]
+def transpose(rule: Function, primitive: Function, is_forward: bool) -> Function:
+    """The pullback if `rule` `is_forward`, and else the pushforward."""
+    fixed, count = like(ends_of(primitive)), len(primitive.body.params)
+    sources, targets = (fixed[:count], fixed[count:])[:: 1 if is_forward else -1]
+    given = [tangent_slot(value) for value in targets if has_tangent(value)]
     b = Builder(Block([*fixed, *given]))
     b.site = Site(next((op.site.span for op in primitive.body.walk()), None))
-    first = 0 if sources is primitive.body.params else len(primitive.body.params)
-    primals = [value for value in fixed[first : first + len(sources)] if is_differentiable(value.type)]
-    # An array that the rule leaves undefined is one that it has no derivative for.
-    live = [
-        (k, seed)
-        for (k, result), seed in zip(
-            ((k, r) for k, r in enumerate(rule.body.results) if has_tangent(r)), given, strict=True
-        )
-        if not isinstance(result, Const)
-    ]
-    inputs = Vector(b, primals)
+    images = [(k, result) for k, result in enumerate(rule.body.results) if has_tangent(result)]
+    live = [(k, seed) for (k, image), seed in zip(images, given, strict=True) if not isinstance(image, Const)]
+    read = {*rule.body.results, *(value for op in rule.body.ops for value in op.uses())}
+    slots = dict(enumerate(filter(has_tangent, sources), len(fixed)))
+    wrt = [k for k in slots if rule.body.params[k] in read]
+    inputs = Vector(b, [slots[k] for k in wrt])
+
+    def arguments(leaf: Callable[[int], Value]) -> list[Value]:
+        return [*fixed, *(leaf(wrt.index(k)) if k in wrt else Const(slots[k].type, None) for k in slots)]
+
     try:
-        wrt = range(len(fixed), len(rule.body.params))
         product = pull_back(rule, wrt, [len(rule.body.params) + k for k, _ in live], b.site)
     except CompileError:
-        if any(element_of(value).kind == "c" for value in (*primals, *(seed for _, seed in live))):
+        if any(element_of(value).kind == "c" for value in (*inputs.leaves, *(seed for _, seed in live))):
             raise
-        b.block.results = _probe(b, rule, fixed, inputs, live)
+        # Only Python can run it, so apply it to each unit vector. That is exact, but slow.
+        flat = b.alloc(F64, [inputs.size], zero=True)
+
+        def entry(number: Value) -> None:
+            column = call(b, rule, arguments(lambda leaf: inputs.unit(leaf, number)))
+            for k, seed in live:
+                _add_inner_product(b, flat, number, seed, column[k])
+
+        repeat(b, inputs.size, entry)
+        found = [inputs.build(leaf, lambda number: b.load(flat, [number])) for leaf in range(len(wrt))]
     else:
-        point = [inputs.build(leaf, lambda _: Const(F64, _NEAR_ZERO)) for leaf in range(len(primals))]
-        b.block.results = call(b, product, [*fixed, *point, *(seed for _, seed in live)])[len(rule.body.results) :]
+        point = arguments(lambda leaf: inputs.build(leaf, lambda _: Const(F64, _NEAR_ZERO)))
+        found = call(b, product, [*point, *(seed for _, seed in live)])[len(rule.body.results) :]
+    known = dict(zip(inputs.leaves, found, strict=True))
+    b.block.results = [known.get(v) or zeros_like(b, v) for v in sources if is_differentiable(v.type)]
     return Function(f"{rule.name}_transposed", b.block, rule.source)
-
-
-def _probe(
-    b: Builder, rule: Function, fixed: list[Value], inputs: Vector, live: list[tuple[int, Value]]
-) -> list[Value]:
-    """For a rule that only Python can run: apply it to each unit vector. That is exact, but slow."""
-    flat = b.alloc(F64, [inputs.size], zero=True)
-    leaves = range(len(inputs.leaves))
-
-    def entry(number: Value) -> None:
-        images = call(b, rule, [*fixed, *(inputs.unit(leaf, number) for leaf in leaves)])
-        for k, seed in live:
-            _add_inner_product(b, flat, number, seed, images[k])
-
-    repeat(b, inputs.size, entry)
-    return [inputs.build(leaf, lambda number: b.load(flat, [number])) for leaf in leaves]
 
 
 def _add_inner_product(b: Builder, flat: Value, number: Value, seed: Value, image: Value) -> None:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from adlab.ad.buffers import call
+from adlab.ad.buffers import call, like
 from adlab.api.structure import FloatDescriber, Structure, detached_copy
 from adlab.frontend.host import name_of
 from adlab.frontend.outside import Place
@@ -110,6 +110,11 @@ class StagedCall:
             self.made = cx.specialiser.specialise(self.name, template, sender, run)
             fits()
         self.function, self.leaves = self.made.function, self._side.leaves()
+        self.objects = self._side.objects
+        *first, last = template.parts
+        assert isinstance(last, Parts)
+        self.argument_count = sum(len(hole_types(part)) for part in (*first, last.parts[0]))
+        """How many of the leaves belong to the positional arguments. They come first."""
         self._refuse_recursion()
         self.inputs = [Structure(cx, args[k], kinds) for k in argnums]
         self.wrt: list[int] = []
@@ -134,11 +139,12 @@ class StagedCall:
     def outputs(self, kinds: str = "fc") -> list[int]:
         """The positions of the value's differentiable leaves among the function's parameters and results."""
         self.require_return()
-        assert self.made.outcome is not None and isinstance(pair := self.made.outcome.parts[0], Parts)
-        types = hole_types(pair.parts[0])
-        blank = self.cx.build(self.made.outcome, map(Value, hole_types(self.made.outcome)), list(self._side.objects))
-        assert len((structure := Structure(self.cx, blank[0][0], kinds)).leaves) == len(types)
-        return [len(self.leaves) + k for k in structure.positions]
+        value = self.value_from(like(self.function.body.results))
+        return [len(self.leaves) + k for k in Structure(self.cx, value, kinds).positions]
+
+    def value_from(self, results: Sequence[Value]) -> Any:
+        assert self.made.outcome is not None
+        return self.cx.build(self.made.outcome, iter(results), list(self.objects))[0][0]
 
     def transformed(self, transform: Callable[..., Function], *options: Any) -> Function:
         return transformed(self.function, transform, *options)
@@ -147,7 +153,7 @@ class StagedCall:
         """Call something that does what the staged function does. Gives the value, the rest, and its extra results."""
         self.require_return()
         assert self.made.outcome is not None
-        cx, objects = self.cx, self._side.objects
+        cx, objects = self.cx, self.objects
         results = iter(call(cx.b, function, [*self.leaves, *extra]))
         (value, aux), *changed = cx.build(self.made.outcome, results, list(objects))
         for change, new in zip(self.made.changes, changed, strict=True):

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from adlab.ad.buffers import zeros_like
+from adlab.api.trees import fill_holes
 from adlab.frontend.machine import list_items
 from adlab.frontend.templates import Again, CallDescriber, Fresh, Grow, Hole, Known, Parts, Template, Union, hole_types
 from adlab.frontend.values import Arr, Items, Num, Obj, Record, number_type, python_type
@@ -95,13 +96,7 @@ class Structure:
 
     def arrange(self, leaf: Callable[[], Any]) -> Any:
         """The derivative's structure, with any value at all in place of each leaf."""
-
-        def fill(template: Template) -> Template:
-            if isinstance(template, Fresh | Parts):
-                return replace(template, parts=tuple(map(fill, template.parts)))
-            return Known(leaf(), None) if isinstance(template, Hole) else template
-
-        return self.cx.build(fill(self.derivative), iter(()))
+        return self.cx.build(fill_holes(self.derivative, leaf), iter(()))
 
     def match(self, given: Any, what: str, exact: bool = False) -> list[Value]:
         """The leaves of a derivative that the user gave. Unless `exact`, they are converted, and None is zero."""

@@ -223,7 +223,7 @@ class Derived(Jit):
             raise TypeError(f"expected a function, not `{type(function).__name__}`")
         super().__init__(at, Returns.ANYTHING)
         functools.update_wrapper(self, function, updated=())
-        self._recipe = maker, (function, *options)
+        self.recipe = maker, (function, *options)
 
 
 _compiled_jvp, _compiled_vjp, _compiled_pull = jit(_jvp), jit(_vjp), jit(_pull)

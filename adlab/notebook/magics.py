@@ -13,13 +13,14 @@ from IPython.core.error import UsageError
 from IPython.core.magic import Magics, line_cell_magic, magics_class, needs_local_scope, no_var_expand
 from IPython.display import display
 
+from adlab.api.checking import check
 from adlab.api.compiled import Gradient, grad
 from adlab.notebook.cells import only_user_frames, parse_cell
 from adlab.notebook.explanation import Explanation
 from adlab.notebook.recording import compile_only, record
 from adlab.notebook.stages import STAGES
 
-_OPTION = re.compile(r"\s*--(?:(quiet)(?!\S)|(wrt|name|stage)(?:\s+|=)([^\s,-][^\s,]*(?:\s*,\s*[^\s,]+)*))")
+_OPTION = re.compile(r"\s*--(?:(quiet|check)(?!\S)|(wrt|name|stage)(?:\s+|=)([^\s,-][^\s,]*(?:\s*,\s*[^\s,]+)*))")
 _EXAMPLES = {inspect.Parameter.empty: 1.0, float: 1.0, "float": 1.0, int: 1, "int": 1}
 
 
@@ -28,6 +29,7 @@ class Options:
     wrt: str = ""
     name: str = ""
     stage: str = "typed"
+    check: bool = False
     quiet: bool = False
 
 
@@ -80,6 +82,7 @@ class GradMagics(Magics):
         --name NAME    the name to bind instead of `grad_<function>`
         --stage STAGE  the stage that the explorer opens on: source, typed, activity, tape,
                        augmented, reverse or llvm
+        --check        also compare the gradient with finite differences, as `adlab.check` does
         --quiet        bind the gradient and show nothing
         """
         options, rest = parse_options(line)
@@ -89,6 +92,8 @@ class GradMagics(Magics):
         last = tree.body[-1] if tree.body else None
         call = last.value if isinstance(last, ast.Expr) and isinstance(last.value, ast.Call) else None
         defined = [statement.name for statement in tree.body if isinstance(statement, ast.FunctionDef)]
+        if call is None and options.check:
+            raise UsageError("`--check` needs arguments to check at: end the cell with an example call")
         if call is None and not defined:
             raise UsageError(
                 "there is nothing to differentiate: define a function, or end with a call such as `f(1.0)`"
@@ -104,6 +109,8 @@ class GradMagics(Magics):
             function, (args, kwargs) = eval(code, self.shell.user_global_ns, local_ns or namespace)
             written = getattr(call.func, "id", None) or getattr(call.func, "attr", None)
             gradient = self._bind(function, written or getattr(function, "__name__", ""), options)
+            if options.check:  # First, because the call may change its arguments.
+                print(check(function, *args, argnums=_argnums(function, options.wrt), **kwargs))
             if options.quiet:
                 gradient(*args, **kwargs)
             else:

@@ -33,8 +33,9 @@ class Program:
         self.main = self.primal if self.gradient is None else self.gradient.function
         self.written = sorted({position for position, kind in EFFECTS[self.primal].writes if kind is Array})
         """The parameters whose arrays it may write to."""
-        ops = (op for function in self.primal.reachable() for op in function.body.walk())
-        self.calls_python = any(op.name == "host" and not op.attrs["call"].pure for op in ops)
+        ops = (op for function in self.main.reachable() for op in function.body.walk())
+        hosts = (op.attrs["call"] for op in ops if op.name == "host")  # The reverse pass has some, in user rules.
+        self.calls_python = any(not call.pure or call.writes_arrays for call in hosts)
         takes_lists = any(isinstance(param.type, List) for param in self.primal.body.params)
         # Zero times infinity must be zero, but testing every product is slow. Leaving the tests out can
         # only turn a result into NaN, so a program that can be run twice starts without them.

@@ -1,0 +1,265 @@
+"""`check`: the compiled gradient against finite differences of the plain function."""
+
+from __future__ import annotations
+
+import contextlib
+import copy
+import inspect
+import io
+import math
+import sys
+import types
+import warnings
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from adlab.api.compiled import Argnums, Gradient, grad
+from adlab.api.differences import Slope, slope_at_zero
+from adlab.api.rules import CustomRule
+from adlab.api.staging import short_name
+from adlab.api.transforms import vjp
+from adlab.api.trees import map_leaves, ravel_pytree
+from adlab.frontend.outside import is_foreign
+from adlab.ir.errors import CompileError
+
+_MOST_SINGLED_OUT = 4  # The elements of a larger array are tested together, along random directions.
+_CALLS_SAMPLED = 3
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """One slope, both ways. `verdict` is "agrees", "kink", "wrong" or "undecided"."""
+
+    where: str
+    gradient: float
+    differences: float
+    verdict: str
+
+
+@dataclass(frozen=True, repr=False)
+class CheckReport:
+    """True if the gradient agrees with finite differences, except at kinks. If it does not, `culprit` is the
+    name of the innermost function that disagrees."""
+
+    name: str
+    comparisons: tuple[Comparison, ...]
+    culprit: str | None = None
+    advice: str = ""
+
+    def __bool__(self) -> bool:
+        return all(comparison.verdict in ("agrees", "kink") for comparison in self.comparisons)
+
+    @property
+    def kinks(self) -> list[str]:
+        return list(dict.fromkeys(c.where for c in self.comparisons if c.verdict == "kink"))
+
+    def __repr__(self) -> str:
+        verdict = "agrees with" if self else "disagrees with" if self.culprit else "could not be compared with"
+        lines = [f"the gradient of `{self.name}` {verdict} finite differences"]
+        failed = {c.where: c for c in self.comparisons if c.verdict in ("wrong", "undecided")}
+        lines += [
+            f"  {c.where}: slope {c.gradient:.8g}, but finite differences give {c.differences:.8g}"
+            for c in list(failed.values())[:5]
+        ]
+        lines += [f"  {where}: at a kink or a jump; the gradient is right just beside it" for where in self.kinks[:5]]
+        lines += [f"  the innermost function that disagrees is `{self.culprit}`"] if self.culprit else []
+        return "\n".join([*lines, *([f"  hint: {self.advice}"] if self.advice else [])])
+
+
+def _copy(tree: Any) -> Any:
+    """A random generator is copied too, so that every evaluation sees the same draws."""
+
+    def copy_leaf(leaf: Any) -> Any:
+        try:
+            return copy.deepcopy(leaf)
+        except Exception:
+            return leaf
+
+    return map_leaves(tree, copy_leaf)
+
+
+class _Experiment:
+    """One call, as a function from a vector to a number: its real arguments, and its weighted results."""
+
+    def __init__(self, function: Any, args: Sequence[Any], kwargs: dict[str, Any], positions: Sequence[int]) -> None:
+        self.function, self.args, self.kwargs, self.positions = function, args, kwargs, positions
+        self.point, self.unravel = ravel_pytree(tuple(_copy(args[k]) for k in positions))
+        self.point = self.point.astype(float)
+        self.rng = np.random.default_rng(0)
+        results, self.unravel_result = ravel_pytree(self._run(self.point))
+        self.weights = self.rng.normal(size=results.size) if results.size != 1 else np.ones(1)
+        dtypes = [results.dtype, *(np.result_type(self.unravel.leaves[k]) for k in self.unravel.positions)]
+        self.eps = max(float(np.finfo(dtype).eps) for dtype in dtypes)
+
+    def arguments(self, point: NDArray[Any]) -> list[Any]:
+        varied = dict(zip(self.positions, self.unravel(point), strict=True))
+        return list(_copy(tuple(varied.get(k, arg) for k, arg in enumerate(self.args))))
+
+    def _run(self, point: NDArray[Any]) -> Any:
+        result = self.function(*self.arguments(point), **_copy(self.kwargs))
+        return float(result) if isinstance(result, int | np.integer) else result
+
+    def value(self, point: NDArray[Any]) -> float:
+        try:
+            return float(ravel_pytree(self._run(point))[0] @ self.weights)
+        except (ArithmeticError, ValueError):
+            return math.nan
+
+    def pulled_back(self, point: NDArray[Any]) -> Any:
+        args, function, kwargs, positions = self.arguments(point), self.function, self.kwargs, tuple(self.positions)
+        _, pullback = vjp(
+            _with_others, *(args[k] for k in positions), _fixing_others(function, positions, args, kwargs)
+        )
+        return pullback(self.unravel_result(self.weights))[:-1]
+
+    def compare(self, gradient_at: Callable[[NDArray[Any]], Any]) -> Iterator[Comparison]:
+        gradient = ravel_pytree(gradient_at(self.point))[0]
+        scales = np.ones_like(self.point)
+        for span in self.unravel.spans:
+            finite = np.abs(self.point[span][np.isfinite(self.point[span])])
+            scales[span] = (finite.mean() if finite.size else 0) or 1
+        for where, direction in self._directions():
+            verdict, ours, slope = self._along(self.point, direction * scales, gradient)
+            if slope.is_kink or verdict == "undecided":
+                beside = self.point + scales * 30 * self.eps**0.25 * self.rng.uniform(0.5, 1, scales.size)
+                with contextlib.suppress(ArithmeticError, ValueError):
+                    nearby = self._along(beside, direction * scales, ravel_pytree(gradient_at(beside))[0])[0]
+                    verdict = {"agrees": "kink", "wrong": "wrong"}.get(nearby, verdict)
+            scale = scales[np.flatnonzero(direction)[0]]
+            yield Comparison(where, ours / scale, slope.value / scale, verdict)
+
+    def _directions(self) -> Iterator[tuple[str, NDArray[Any]]]:
+        spans = iter(self.unravel.spans)
+        for position in self.positions:
+            count = len(ravel_pytree(self.args[position])[1].spans)
+            for leaf in range(count):
+                span = next(spans)
+                size, where = span.stop - span.start, f"argument {position}" + f", leaf {leaf}" * (count > 1)
+                is_small = size <= _MOST_SINGLED_OUT
+                for k, part in enumerate(np.eye(size) if is_small else self.rng.normal(size=(2, size))):
+                    direction = np.zeros_like(self.point)
+                    direction[span] = part
+                    yield where + (f", element {k}" * (size > 1) if is_small else ", in a random direction"), direction
+
+    def _along(self, point: NDArray[Any], direction: NDArray[Any], gradient: NDArray[Any]) -> tuple[str, float, Slope]:
+        terms = gradient[direction != 0] * direction[direction != 0]
+        slope, ours = slope_at_zero(lambda h: self.value(point + h * direction), self.eps), float(terms.sum())
+        size = max(float(np.linalg.norm(terms)), abs(slope.value))
+        if not math.isfinite(slope.error):
+            return "undecided", ours, slope
+        if not abs(ours - slope.value) <= 4 * slope.error + self.eps**0.4 * size or not math.isfinite(ours):
+            return "wrong", ours, slope
+        is_vague = slope.error > 0.1 * size and size > self.eps**0.5 * abs(self.value(point))
+        return "undecided" if is_vague else "agrees", ours, slope
+
+
+def _fixing_others(function: Any, positions: tuple[int, ...], args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+    """A function of the arguments at `positions` alone. What a closure holds is not differentiated."""
+    # Strings are static in compiled code, as integers are not.
+    slots = tuple((str(positions.index(k)), None) if k in positions else ("", arg) for k, arg in enumerate(args))
+
+    def rest(*varied: Any) -> Any:
+        return function(*[varied[int(slot)] if slot else fixed for slot, fixed in slots], **kwargs)
+
+    return rest
+
+
+def _with_others(*args: Any) -> Any:
+    return args[-1](*args[:-1])
+
+
+Call = tuple[Any, tuple[Any, ...], dict[str, Any]]
+
+
+def _inner_calls(run: Callable[[], object]) -> list[Call]:
+    """The first few calls of each of the user's functions, innermost first. A custom rule hides what it calls."""
+    finished: list[Call] = []
+    started: dict[types.FrameType, Call | None] = {}
+    seen: Counter[Any] = Counter()
+
+    def watch(frame: types.FrameType, event: str, _: Any) -> None:
+        if event == "return" and (call := started.pop(frame, None)) is not None:
+            finished.append(call)
+        elif event == "call" and not any(other.f_code is CustomRule.__call__.__code__ for other in started):
+            is_rule = frame.f_code is CustomRule.__call__.__code__
+            key = frame.f_locals["self"] if is_rule else frame.f_code
+            seen[key] += 1
+            if is_rule or seen[key] <= _CALLS_SAMPLED:
+                started[frame] = _call_in(frame) if seen[key] <= _CALLS_SAMPLED else None
+
+    previous = sys.getprofile()
+    sys.setprofile(watch)
+    try:
+        run()
+    finally:
+        sys.setprofile(previous)
+    return finished
+
+
+def _call_in(frame: types.FrameType) -> Call | None:
+    code, names = frame.f_code, frame.f_locals
+    if code is CustomRule.__call__.__code__:
+        return names["self"], _copy(names["args"]), _copy(names["kwargs"])
+    if str(frame.f_globals.get("__name__")).startswith("adlab.") or code.co_flags & inspect.CO_GENERATOR:
+        return None
+    cells = tuple(types.CellType(*([names[name]] if name in names else [])) for name in code.co_freevars)
+    function = types.FunctionType(code, frame.f_globals, closure=cells)
+    if is_foreign(function) or code.co_name.endswith("comp>"):
+        return None
+    spec = inspect.getargs(code)
+    args = (*(names[name] for name in spec.args[: code.co_argcount]), *names.get(spec.varargs or "", ()))
+    kwargs = {name: names[name] for name in spec.args[code.co_argcount :]} | names.get(spec.varkw or "", {})
+    return function, _copy(args), _copy(kwargs)
+
+
+def _disagrees(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
+    skipped = getattr(function, "nondiff_argnums", ())
+    positions = [k for k, arg in enumerate(args) if k not in skipped and ravel_pytree(arg)[0].size]
+    try:
+        experiment = _Experiment(function, args, kwargs, positions)
+        testable = bool(positions and experiment.weights.size)
+        return testable and any(c.verdict == "wrong" for c in experiment.compare(experiment.pulled_back))
+    except (CompileError, TypeError, ValueError):  # Not by these arguments, then.
+        return False
+
+
+def check(function: Callable[..., Any], /, *args: Any, argnums: Argnums = 0, **kwargs: Any) -> CheckReport:
+    """Compare `grad(function, argnums)` with finite differences of the plain function, on copies of the arguments.
+
+    The report is true if they agree. If they do not, it names the innermost function that disagrees.
+    """
+    listed = tuple(argnums) if isinstance(argnums, tuple | list) else (argnums,)
+    name = short_name(function)
+    with warnings.catch_warnings(), contextlib.redirect_stdout(io.StringIO()):
+        warnings.simplefilter("ignore")
+        gradient: Gradient = grad(function, listed)
+        gradient(*_copy(args), **_copy(kwargs))  # A mistake in the call is reported as `grad` reports it.
+        if max(listed) >= len(args):
+            bound = inspect.signature(function).bind(*args, **kwargs)
+            bound.apply_defaults()
+            args, kwargs = bound.args, bound.kwargs
+        positions = [k % len(args) for k in listed]
+        experiment = _Experiment(function, args, kwargs, positions)
+        values = [experiment.value(experiment.point) for _ in range(2)]
+        if values[0] != values[1]:
+            problem = (
+                "gives NaN" if math.isnan(values[0]) else "gives a new value at each call: pass it a seeded generator"
+            )
+            return CheckReport(name, (Comparison("the value", math.nan, math.nan, "undecided"),), None, f"it {problem}")
+        comparisons = tuple(experiment.compare(lambda at: gradient(*experiment.arguments(at), **_copy(kwargs))))
+        if all(comparison.verdict != "wrong" for comparison in comparisons):
+            return CheckReport(name, comparisons)
+        copies = _copy(args), _copy(kwargs)
+        calls = _inner_calls(lambda: function(*copies[0], **copies[1]))
+        culprit = next((call[0] for call in calls if _disagrees(*call)), function)
+    advice = (
+        f"its {type(culprit).__name__} rule is not its derivative"
+        if isinstance(culprit, CustomRule)
+        else "unless it uses `stop_gradient` or a custom rule, this is a fault in adlab: please report it"
+    )
+    return CheckReport(name, comparisons, short_name(culprit), advice)

@@ -1,0 +1,262 @@
+"""`custom_vjp`, `custom_jvp` and `stop_gradient`."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from adlab.ad.buffers import call, like, map_list, require_same_extents
+from adlab.ad.custom import protected, refusing, sealed, tripwire, without_side_effects
+from adlab.ad.forward import has_tangent
+from adlab.ad.products import ends_of
+from adlab.ad.transpose import transpose
+from adlab.api.staging import StagedCall, short_name
+from adlab.api.structure import FloatDescriber, Structure, wrap
+from adlab.api.trees import copy_tree
+from adlab.frontend import registry
+from adlab.frontend.outside import Place, is_literal
+from adlab.frontend.registry import implements, storing_intrinsic
+from adlab.frontend.values import python_type
+from adlab.ir.builder import Builder
+from adlab.ir.core import Block, Const, Function, Value
+from adlab.ir.errors import CompileError
+from adlab.ir.types import Array, List, Scalar, is_differentiable
+from adlab.library.core import Cx
+from adlab.pipeline.optimise import before_ad
+
+T = TypeVar("T")
+_DEEPEST_RULES = 2
+"""How often a rule is unfolded inside itself, and so the highest derivative if it calls itself on new arguments."""
+
+
+class CustomRule:
+    """A function with a derivative of the user's. Called from Python, it is just that function."""
+
+    def __init__(self, function: Callable[..., Any], nondiff_argnums: Sequence[int] = ()) -> None:
+        if not callable(function):
+            raise TypeError(f"expected a function, not `{type(function).__name__}`")
+        functools.update_wrapper(self, function, updated=())
+        self.function, self.nondiff_argnums = function, tuple(sorted(nondiff_argnums))
+        self.rule: tuple[Callable[..., Any], ...] = ()
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        return self.function(*args, **kwargs)
+
+    def __repr__(self) -> str:
+        return f"<adlab {type(self).__name__} {short_name(self.function)}>"
+
+
+class custom_vjp(CustomRule):
+    """Gives a function its own reverse rule, as in JAX. Neither needs to be code that adlab can compile."""
+
+    def defvjp(self, fwd: Callable[..., Any], bwd: Callable[..., Any]) -> None:
+        """`fwd(*args)` returns `(value, residuals)`. `bwd(*nondiff_args, residuals, cotangent)` returns a
+        tuple with a cotangent, or None, for each of the other arguments."""
+        self.rule = fwd, bwd
+
+
+class custom_jvp(CustomRule):
+    """Gives a function its own forward rule, as in JAX. Reverse mode uses its transpose."""
+
+    def defjvp(self, rule: Callable[..., T]) -> Callable[..., T]:
+        """`rule(*nondiff_args, primals, tangents)` returns `(value, tangent)`. It works as a decorator."""
+        self.rule = (rule,)
+        return rule
+
+
+registry.constants(CustomRule)
+
+
+@dataclass
+class _Unfolding:
+    """A rule that is being typed by `cx`, for a call on `args` that gave `value`."""
+
+    custom: CustomRule
+    cx: Cx
+    args: Sequence[Any]
+    value: Any
+
+
+_unfolding: list[_Unfolding] = []
+
+
+@contextmanager
+def _inside(unfolding: _Unfolding) -> Iterator[None]:
+    _unfolding.append(unfolding)
+    try:
+        yield
+    finally:
+        _unfolding.pop()
+
+
+def _is_same(cx: Cx, a: Any, b: Any) -> bool:
+    template = FloatDescriber().describe(a)
+    return template == FloatDescriber().describe(b) and cx.flatten(template, a) == cx.flatten(template, b)
+
+
+def _pair(cx: Cx, result: Any, what: str) -> Sequence[Any]:
+    if not issubclass(python_type(result), tuple | list) or len(parts := cx.unpack(result, 2)) != 2:
+        cx.fail(TypeError(f"the rule must return {what}, not `{python_type(result).__name__}`"))
+    return parts
+
+
+def _apply_rule(cx: Cx, context: Any, args: Sequence[Any], _: dict[str, Any]) -> tuple[Any, None]:
+    """The leaves of the cotangents of the arguments, or of the tangent of the value."""
+    custom, rule, _, value, seeds = context
+    fixed = [args[k] for k in custom.nondiff_argnums]
+    varying = tuple(arg for k, arg in enumerate(args) if k not in custom.nondiff_argnums)
+    with _inside(_Unfolding(custom, cx, args, value)):
+        if isinstance(custom, custom_jvp):
+            _, tangent = _pair(cx, cx.call(rule[0], *fixed, varying, seeds), "(value, tangent)")
+            pairs = [(value, tangent)]
+        else:
+            _, residuals = _pair(cx, cx.call(rule[0], *args), "(value, residuals)")
+            given = cx.call(rule[1], *fixed, residuals, seeds)
+            if not issubclass(python_type(given), tuple | list) or len(cx.unpack(given, len(varying))) != len(varying):
+                cx.fail(TypeError(f"the rule must return a tuple of {len(varying)} cotangents, one for each argument"))
+            pairs = list(zip(varying, cx.unpack(given, len(varying)), strict=True))
+    what, leaves = f"what the rule of `{short_name(custom.function)}` returns", []
+    for primal, derivative in pairs:
+        structure = Structure(cx, primal, "fc")
+        for leaf, original in zip(structure.match(derivative, what), structure.primals, strict=True):
+            require_same_extents(cx.b, leaf, original, what)
+            leaves.append(wrap(leaf))
+    return tuple(leaves), None
+
+
+def _by_position(cx: Cx, custom: CustomRule, args: Sequence[Any], kwargs: dict[str, Any]) -> Sequence[Any]:
+    """A rule is given every argument by position, defaults too."""
+    with suppress(TypeError, ValueError):
+        signature = inspect.signature(custom.function)
+        bound = signature.bind(*args, **kwargs)
+        defaults = {name: p.default for name, p in signature.parameters.items() if p.kind is p.POSITIONAL_OR_KEYWORD}
+        unset = {name: default for name, default in defaults.items() if name not in bound.arguments}
+        if inspect.isfunction(custom.function) and all(map(is_literal, unset.values())):
+            bound.arguments.update(unset)
+        args, kwargs = bound.args, bound.kwargs
+    if kwargs:
+        raise CompileError(
+            f"`{short_name(custom.function)}` has a custom rule, which cannot be given `{next(iter(kwargs))}` by name",
+            hint="pass it by position",
+        )
+    return args
+
+
+@registry.method(CustomRule, "__call__")
+@storing_intrinsic
+def _call_custom(cx: Cx, custom: CustomRule, /, *given: Any, **kwargs: Any) -> Any:
+    args = _by_position(cx, custom, given, kwargs)
+    outer = [unfolding for unfolding in _unfolding if unfolding.custom is custom]
+    if outer and outer[-1].cx is cx and _is_same(cx, tuple(args), tuple(outer[-1].args)):
+        return outer[-1].value  # A rule nearly always starts with this call, which may be a costly solve.
+    argnums = [k for k in range(len(args)) if k not in custom.nondiff_argnums]
+    staged = StagedCall(cx, cx.read_place(Place.of(custom, "function")), args, {}, argnums, kinds="fc")
+    staged.require_return()
+    ends = (*(staged.leaves[k] for k in staged.wrt), *staged.function.body.results)
+    if staged.made.changes or not all(isinstance(end.type, Scalar | Array) for end in ends):
+        raise CompileError(
+            f"`{staged.name}` has a custom rule, so it must only turn numbers and arrays into new ones",
+            hint="use arrays in place of long lists and foreign objects, and assign to nothing outside it",
+        )
+    return _Primitive(cx, custom, staged).call(args, argnums, depth=len(outer))
+
+
+class _Primitive:
+    """Its parameters are the staged function's, then whatever else the rule reads, then a tripwire."""
+
+    def __init__(self, cx: Cx, custom: CustomRule, staged: StagedCall) -> None:
+        self.cx, self.custom, self.staged = cx, custom, staged
+        self.is_forward = isinstance(custom, custom_jvp)
+        # Stand-ins, from which the rule learns its parameters' types.
+        self.results = like(sealed(staged.function, staged.leaves, staged.site).body.results)
+        sources = [staged.leaves[k] for k in staged.wrt] if self.is_forward else self.results
+        self.seeds = [Value(value.type) for value in sources if has_tangent(value)]
+
+    def call(self, args: Sequence[Any], argnums: Sequence[int], depth: int) -> Any:
+        cx, staged, site = self.cx, self.staged, self.staged.site
+        defined = cx.read_place(Place.of(self.custom, "rule"))
+        rule = self._stage_rule(defined, args, argnums, depth) if defined and depth < _DEEPEST_RULES else None
+        placeholders = {*self.results, *self.seeds}
+        extra = [leaf for leaf in rule.leaves[rule.argument_count :] if leaf not in placeholders] if rule else []
+        unseen = [leaf for k, leaf in enumerate(staged.leaves) if k not in staged.wrt and has_tangent(leaf)]
+        refuse = refusing(
+            f"`{staged.name}` reads a differentiated value that its rule gives no derivative for",
+            "pass that value as an argument, and leave it out of `nondiff_argnums`",
+            site,
+        )
+        extra.append(tripwire(cx.b, unseen, refuse))
+        primitive = sealed(staged.function, [*staged.leaves, *extra], site)
+        if rule is not None:
+            self._attach(primitive, rule)
+        elif defined:
+            problem = f"the rule of `{staged.name}` calls it on other arguments, which allows two derivatives only"
+            primitive.pullback = refusing(problem, "write the rule without calling the function", site)
+        else:
+            hint = f"give it one with `{staged.name}.{'defjvp' if self.is_forward else 'defvjp'}`"
+            primitive.pullback = refusing(f"`{staged.name}` has no rule yet", hint, site)
+        return staged.run(primitive, extra)[0]
+
+    def _stage_rule(self, rule: Any, args: Sequence[Any], argnums: Sequence[int], depth: int) -> StagedCall:
+        value, stream = self.staged.value_from(self.results), iter(self.seeds)
+        seeds = (
+            tuple(structure.build(stream) for structure in self.staged.inputs)
+            if self.is_forward
+            else Structure(self.cx, value, "fc").build(stream)
+        )
+        return StagedCall(self.cx, (self.custom, rule, depth, value, seeds), args, {}, argnums, _apply_rule, "fc")
+
+    def _attach(self, primitive: Function, rule: StagedCall) -> None:
+        given = functools.cache(lambda: before_ad(self._adapt(primitive, rule)))
+        if self.is_forward:
+            primitive.pushforward = given
+            primitive.pullback = functools.cache(lambda: transpose(given(), primitive, is_forward=True))
+        else:
+            primitive.pullback = given
+
+    def _adapt(self, primitive: Function, rule: StagedCall) -> Function:
+        """The rule, with the parameters and results that AD expects."""
+        body, wrt = primitive.body, self.staged.wrt
+        ends, count = like(ends_of(primitive)), len(body.params)
+        sources = body.params if self.is_forward else body.results
+        slots = {k: Value(value.type) for k, value in enumerate(sources) if has_tangent(value)}
+        b = Builder(Block([*ends, *slots.values()]))
+        b.site = self.staged.site
+        seeds = [slot for k, slot in slots.items() if k in wrt or not self.is_forward]
+        known = dict(zip((*self.results, *self.seeds), (*ends[count:], *seeds), strict=True))
+        extra = iter(ends[len(self.staged.leaves) :])
+        args = ends[: rule.argument_count] + [known.get(v) or next(extra) for v in rule.leaves[rule.argument_count :]]
+        function = without_side_effects(rule.function)
+        made = iter(call(b, function, protected(b, function, args)))
+        targets = body.results if self.is_forward else body.params
+        # Nothing is made by a rule that has yet to learn what Python returns, since it stops there.
+        b.block.results = [
+            (next(made, None) if self.is_forward or k in wrt else None) or Const(value.type, None)
+            for k, value in enumerate(targets)
+            if is_differentiable(value.type)
+        ]
+        return Function(f"{primitive.name}_rule", b.block, function.source)
+
+
+def stop_gradient(value: T) -> T:
+    """A copy of a number, an array or a structure of them, through which no derivative flows."""
+    return copy_tree(value)
+
+
+@implements(stop_gradient)
+@storing_intrinsic
+def _stop_gradient(cx: Cx, value: Any) -> Any:
+    b = cx.b
+
+    def detach(leaf: Value) -> Value:
+        if isinstance(leaf.type, Array):
+            return b.tabulate(b.shape(leaf), lambda at: detach(b.load(leaf, at)), leaf.type.order)
+        if isinstance(leaf.type, List):
+            return map_list(b, leaf, detach)
+        return b.pure("detach", [leaf], leaf.type) if has_tangent(leaf) else leaf
+
+    template = FloatDescriber().describe(value)
+    return cx.build(template, map(detach, cx.flatten(template, value)))

@@ -1,0 +1,121 @@
+"""Structures of parameters: copying them, and flattening them to one vector and back."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Iterator
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from adlab.api.gradients import GradientLayout
+from adlab.frontend import registry
+from adlab.frontend.outside import Place, PythonDescriber, number_hole, rebuild
+from adlab.frontend.templates import Fresh, Hole, Known, Parts, Template
+from adlab.library.core import Cx, as_array
+
+T = TypeVar("T")
+
+
+class _Spelled(PythonDescriber):
+    """Spells out lists of any length, and takes integers for constants."""
+
+    def _is_pinned(self) -> bool:
+        return True
+
+    def describe(self, value: Any) -> Template:
+        hole = number_hole(value) if isinstance(value, float | np.floating) else None
+        return super().describe(value) if hole is None else self._leaf(value, hole)
+
+
+def map_leaves(tree: T, change: Callable[[Any], Any]) -> T:
+    describer = _Spelled()
+    template = describer.describe(tree)
+    return rebuild(template, map(change, describer.leaves), [])  # type: ignore[no-any-return]
+
+
+def copy_tree(tree: T) -> T:
+    """New containers and arrays. Objects that adlab does not look into are shared."""
+    return map_leaves(tree, lambda leaf: np.array(leaf) if type(leaf) is np.ndarray else leaf)
+
+
+class Unravel:
+    """Maps a vector to a structure like the one that was flattened. It works in compiled code too."""
+
+    def __init__(self, tree: Any) -> None:
+        describer = _Spelled()
+        self.template, self.leaves = describer.describe(tree), tuple(describer.leaves)
+        self.positions = GradientLayout([self.template]).positions
+        ends = [0, *itertools.accumulate(np.size(self.leaves[k]) for k in self.positions)]
+        self.spans = [slice(start, stop) for start, stop in itertools.pairwise(ends)]
+        self.size = ends[-1]
+        self.fixed = tuple(self.leaves[k] for k in sorted({*range(len(self.leaves))}.difference(self.positions)))
+
+    def __call__(self, vector: Any) -> Any:
+        vector, leaves = np.asarray(vector), list(self.leaves)
+        if vector.shape != (self.size,):
+            raise _wrong_size(self.size, *vector.shape)
+        for k, span in zip(self.positions, self.spans, strict=True):
+            old = leaves[k]
+            is_array = isinstance(old, np.ndarray)
+            leaves[k] = vector[span].reshape(old.shape).astype(old.dtype) if is_array else type(old)(vector[span.start])
+        return rebuild(self.template, iter(leaves), [])
+
+
+registry.constants(Unravel)
+
+
+def _wrong_size(size: int, *shape: int) -> ValueError:
+    return ValueError(f"expected a vector of {size} numbers, not an array of shape {shape}")
+
+
+@registry.method(Unravel, "__call__")
+@registry.intrinsic
+def _unravel(cx: Cx, unravel: Unravel, given: Any) -> Any:
+    vector, size = as_array(cx, given), unravel.size
+    shape = cx.b.shape(vector.ir)
+    cx.check(
+        cx.b.op("eq", shape[0], size) if vector.rank == 1 else cx.ir(False), lambda *n: _wrong_size(size, *n), *shape
+    )
+    fixed, spans = (
+        iter(cx.read_place(Place.of(unravel, "fixed"))),
+        dict(zip(unravel.positions, unravel.spans, strict=True)),
+    )
+
+    def leaves() -> Iterator[Any]:
+        for k, old in enumerate(unravel.leaves):
+            if k not in spans:
+                yield next(fixed)
+            elif isinstance(old, np.ndarray):
+                part = cx.call(np.reshape, cx.call(cx.get_attribute(vector, "__getitem__"), spans[k]), old.shape)
+                yield cx.call(cx.get_attribute(part, "astype"), old.dtype)
+            else:
+                yield cx.call(type(old), cx.call(cx.get_attribute(vector, "__getitem__"), spans[k].start))
+
+    return cx.build(fill_holes(unravel.template, leaves().__next__), iter(()))
+
+
+def fill_holes(template: Template, value: Callable[[], Any]) -> Template:
+    """The template with any values at all where it had holes."""
+    if isinstance(template, Parts):
+        return Parts(template.kind, tuple(fill_holes(part, value) for part in template.parts))
+    if isinstance(template, Fresh):
+        return Fresh(template.cls, template.keys, tuple(fill_holes(part, value) for part in template.parts))
+    return Known(value(), None) if isinstance(template, Hole) else template
+
+
+def ravel_pytree(tree: Any) -> tuple[NDArray[Any], Unravel]:
+    """The real numbers of a structure as one vector, and the function that puts such a vector back.
+
+    A gradient flattens in the same order as the argument that it belongs to.
+    """
+    unravel = Unravel(tree)
+    parts = [np.ravel(unravel.leaves[k]) for k in unravel.positions]
+    return np.concatenate(parts) if parts else np.zeros(0), unravel
+
+
+def make_zero(tree: T) -> T:
+    """A structure like this one, with new zeros in place of its real numbers and arrays: a shadow for `autodiff`."""
+    vector, unravel = ravel_pytree(tree)
+    return unravel(np.zeros_like(vector))  # type: ignore[no-any-return]

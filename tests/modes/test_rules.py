@@ -1,0 +1,196 @@
+"""User rules, and `check`."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy import optimize, special
+
+import adlab
+
+X = np.random.default_rng(0).uniform(0.5, 2, size=6)
+
+
+@adlab.custom_vjp
+def cube_root(a):
+    return optimize.brentq(lambda x: x**3 - a, 0, 10, xtol=1e-15)
+
+
+def cube_root_fwd(a):
+    root = cube_root(a)
+    return root, root
+
+
+cube_root.defvjp(cube_root_fwd, lambda root, g: (g / (3 * root**2),))
+
+
+def test_a_rule_wraps_a_solver_for_every_mode_and_order():
+    def f(a):
+        return 2 * cube_root(a)
+
+    assert adlab.value_and_grad(f)(8.0) == pytest.approx((4, 2 / 12))
+    assert adlab.jvp(f, (8.0,), (3.0,))[1] == pytest.approx(0.5)
+    assert adlab.hessian(f)(8.0) == pytest.approx(-4 / 9 / 32)
+    assert adlab.grad(adlab.grad(adlab.grad(f)))(8.0) == pytest.approx(20 / 27 / 256)
+
+
+def test_rules_that_only_python_can_run():
+    matrix = np.random.default_rng(1).normal(size=(4, 6))
+    times, transposed = matrix.dot, matrix.T.dot
+    backward, forward = adlab.custom_vjp(times), adlab.custom_jvp(times)
+    backward.defvjp(lambda x: (times(x), None), lambda _, g: (transposed(g),))
+    forward.defjvp(lambda primals, tangents: (times(primals[0]), times(tangents[0])))
+
+    for custom in (backward, forward):
+        assert_allclose(adlab.grad(lambda x, f: np.sum(f(x) ** 2))(X, custom), 2 * matrix.T @ matrix @ X)
+        assert_allclose(adlab.jvp(custom, (X,), (X,))[1], matrix @ X)
+    assert_allclose(adlab.jacobian(backward)(X), matrix)
+
+
+def test_a_rule_that_calls_python_after_the_arguments_were_written():
+    bessel = adlab.custom_vjp(special.j0)
+    bessel.defvjp(lambda x: (bessel(x), x), lambda x, g: (-g * special.jv(1, x),))
+
+    def f(x):
+        x *= 2
+        return np.sum(bessel(x))
+
+    x = X.copy()
+    assert_allclose(adlab.grad(f)(x), -2 * special.j1(2 * X))
+    assert_allclose(x, 2 * X)
+
+
+def test_custom_jvp_with_a_constant_argument_and_a_recursive_rule():
+    bessel = adlab.custom_jvp(special.jv, nondiff_argnums=(0,))
+
+    @bessel.defjvp
+    def _(order, primals, tangents):
+        (x,), (dx,) = primals, tangents
+        return bessel(order, x), (bessel(order - 1, x) - bessel(order + 1, x)) / 2 * dx
+
+    def f(x):
+        return bessel(2, x)
+
+    assert adlab.grad(f)(1.5) == pytest.approx(special.jvp(2, 1.5))
+    assert adlab.hessian(f)(1.5) == pytest.approx(special.jvp(2, 1.5, 2))
+    with pytest.raises(adlab.CompileError, match="two derivatives only"):
+        adlab.grad(adlab.grad(adlab.grad(f)))(1.5)
+
+
+LIMIT = 1.0
+
+
+def test_a_rule_sees_changed_globals_and_new_definitions(monkeypatch):
+    clipped = adlab.custom_vjp(lambda p: p)
+    gradient = adlab.grad(lambda p: 10 * clipped(p)["w"])
+    with pytest.raises(adlab.CompileError, match="no rule yet"):
+        gradient({"w": 1.0})
+    clipped.defvjp(
+        lambda p: (p, ()),
+        lambda _, g: ({"w": min(g["w"], LIMIT)},),
+    )
+    assert gradient({"w": 1.0}) == {"w": 1}
+    monkeypatch.setitem(globals(), "LIMIT", 2.0)
+    assert gradient({"w": 1.0}) == {"w": 2}
+
+
+def test_a_value_that_the_rule_does_not_cover_is_refused():
+    scaled = adlab.custom_vjp(lambda k, x: k * x, nondiff_argnums=(0,))
+    scaled.defvjp(
+        lambda k, x: (k * x, None),
+        lambda k, _, g: (k * g,),
+    )
+    assert adlab.grad(lambda x: scaled(3.0, x))(1.0) == 3
+    with pytest.raises(adlab.CompileError, match="gives no derivative"):
+        adlab.grad(lambda x: scaled(x, x))(1.0)
+
+
+def test_a_rule_with_the_wrong_shape_or_a_write_is_refused():
+    def double(x):
+        x *= 2
+        return x
+
+    short, writing = adlab.custom_vjp(np.sum), adlab.custom_vjp(double)
+    for custom in (short, writing):
+        custom.defvjp(
+            lambda x: (0.0, x),
+            lambda x, g: (x[1:],),
+        )
+    with pytest.raises(ValueError, match=r"shape \(5,\)"):
+        adlab.grad(short)(X)
+    with pytest.raises(adlab.CompileError, match="writes to an argument"):
+        adlab.jit(writing)(X.copy())
+
+
+def test_stop_gradient_holds_at_every_order():
+    def f(x):
+        frozen = adlab.stop_gradient({"x": x, "total": np.sum(x)})
+        return np.sum(x * x * frozen["x"]) + frozen["total"]
+
+    assert adlab.jit(f)(X) == pytest.approx(f(X))
+    assert_allclose(adlab.grad(f)(X), 2 * X * X)
+    assert_allclose(adlab.hessian(f)(X), np.diag(2 * X))
+
+
+@adlab.custom_vjp
+def careless_square(x):
+    return x * x
+
+
+careless_square.defvjp(
+    lambda x: (x * x, x),
+    lambda x, g: (2.01 * x * g,),
+)
+
+
+def model(p, x):
+    return np.sin(p["a"] * x) + careless_square(x * p["b"])
+
+
+def loss(p, x):
+    return np.sum(model(p, x) ** 2)
+
+
+def test_check_names_a_wrong_rule():
+    report = adlab.check(loss, {"a": 0.3, "b": X}, X)
+    assert not report
+    assert report.culprit == "careless_square"
+    assert "argument 0, leaf 1" in str(report)
+    assert "leaf 0" not in str(report)
+
+
+def test_check_names_the_innermost_plain_function():
+    def inner(x, k):
+        return k * x * adlab.stop_gradient(x)
+
+    def outer(x):
+        return np.sum(np.exp(inner(x, k=-1.0)))
+
+    assert adlab.check(outer, X).culprit == "inner"
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+def test_check_accepts_a_right_gradient_and_leaves_the_arguments(dtype):
+    def f(x, scale, rng):
+        x *= scale
+        return np.sum(np.log(x) * rng.normal(size=6))
+
+    x, rng = X.astype(dtype), np.random.default_rng(0)
+    report = adlab.check(f, x, 1e-6, rng, argnums=(0, 1))
+    assert report, report
+    assert not report.kinks
+    assert (x == X.astype(dtype)).all()
+    assert rng.normal() == np.random.default_rng(0).normal()
+
+
+@pytest.mark.parametrize("f", [abs, lambda x: max(x, 0.0), lambda x: x + np.floor(x)])
+def test_check_tells_a_kink_from_a_wrong_gradient(f):
+    report = adlab.check(f, 0.0)
+    assert report, report
+    assert report.kinks == ["argument 0"]
+
+
+def test_check_blames_nobody_for_a_function_that_is_not_repeatable():
+    rng = np.random.default_rng(0)
+    report = adlab.check(lambda x: x * rng.normal(), 1.0)
+    assert not report
+    assert report.culprit is None
