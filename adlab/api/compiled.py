@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import gc
 import inspect
 import threading
 import time
@@ -96,7 +97,13 @@ class CompiledFunction:
                 self.last_compile = version.reuse
                 return version, arguments
         with _compiler_lock:
-            version = self._compile(call)
+            collecting = gc.isenabled()
+            gc.disable()  # Compiling makes many small objects and frees few, so collecting only costs time.
+            try:
+                version = self._compile(call)
+            finally:
+                if collecting:
+                    gc.enable()
         self._versions = [version, *self._versions[: _MOST_PROGRAMS - 1]]
         arguments = version.program.call.match(call)
         assert arguments is not None

@@ -100,7 +100,7 @@ def call_library(
 ) -> Any:
     """What the library cannot do for these arguments, Python may, if no derivative is needed."""
     values = (*args, *kwargs.values())
-    splits = getattr(implementation, "splits", not cx.in_library)
+    splits = getattr(implementation, "splits", not cx.in_library or _is_numpy(original))
     if splits and (either := _first_either(values)) is not None:
         return _split_call(cx, either, args, kwargs, lambda a, k: call(cx, original, a, k))
     if any(isinstance(arg, Opaque | Obj) for arg in args) and _dispatches_on_type(original):

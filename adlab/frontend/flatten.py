@@ -147,7 +147,16 @@ class Flattener:
             self.b.emit("push", [target, ir])
 
     def element_at(self, items: Growable, position: Value) -> Any:
-        return self.build(items.element, (self.b.load(source, [position]) for source in items.lists))
+        return self.take(items, "load", position)
+
+    def take(self, items: Growable, how: str, *position: Value) -> Any:
+        """By `load` or `pop`. The template may know more of an array's layout than the IR list's type does."""
+        types = hole_types(items.element) or [INT]
+        taken = [
+            self.b.emit(how, [source, *position], [type_]).result
+            for source, type_ in zip(items.lists, types, strict=True)
+        ]
+        return self.build(items.element, iter(taken))
 
 
 def _position(template: Union, value: Any) -> int:

@@ -22,7 +22,7 @@ from adlab.frontend.templates import (
     join,
     loosen,
 )
-from adlab.frontend.values import ITEMS, Dynamic, Either, Growable, Items, Obj, ir_values, number_type
+from adlab.frontend.values import ITEMS, Dynamic, Either, Growable, Items, Marker, Obj, ir_values, number_type
 from adlab.ir.builder import Builder
 from adlab.ir.core import Block, Const, Value, literal
 from adlab.ir.errors import CompileError
@@ -116,6 +116,12 @@ class Machine(Flattener):
             self._chosen[value.tag] = k
             try:
                 return use(value.variants[k])
+            except CompileError as error:
+                # A placeholder such as None is mostly replaced before it gets here, so it is refused only if it does.
+                if not (value.variants[k] is None or isinstance(value.variants[k], Marker)):
+                    raise
+                error.at = error.at or self.b.site.span
+                self.fail(error)
             finally:
                 del self._chosen[value.tag]
 

@@ -266,10 +266,8 @@ def as_element(template: Template) -> Template:
     if isinstance(template, Known) and isinstance(template.value, Obj):
         template = Describer(0).describe(template.value)
     template = as_hole(template) if isinstance(template, Known) else template
-    if isinstance(template, Hole) and isinstance(template.type, Array):
-        return Hole(Array.strided(template.type.element, template.type.rank, template.type.writable))
     if family(template) is Items:
-        element, wider = as_growable(template).element, LESSONS.get().wider
+        element, wider = _without_layouts(as_growable(template).element), LESSONS.get().wider
         while element in wider:
             element = wider[element]
         return Grow(element, shared=True)
@@ -278,6 +276,23 @@ def as_element(template: Template) -> Template:
     if isinstance(template, Fresh):
         return Fresh(template.cls, template.keys, tuple(map(as_element, template.parts)), frozen=True)
     return Parts(template.kind, tuple(map(as_element, template.parts))) if isinstance(template, Parts) else template
+
+
+def _without_layouts(template: Template) -> Template:
+    """A shared list cannot learn of a new shape from each of its holders, so it assumes none."""
+    if isinstance(template, Hole):
+        return replace(template, type=_any_layout(template.type))
+    if isinstance(template, Union):
+        return Union(tuple(map(_without_layouts, template.variants)))
+    return (
+        replace(template, parts=tuple(map(_without_layouts, template.parts)))
+        if isinstance(template, Parts | Fresh)
+        else template
+    )
+
+
+def _any_layout(type_: Type) -> Type:
+    return Array.strided(type_.element, type_.rank, type_.writable) if isinstance(type_, Array) else type_
 
 
 def copies_objects(template: Template) -> bool:
@@ -300,7 +315,9 @@ def hole_types(template: Template) -> list[Type]:
     if isinstance(template, Hole):
         return [template.type]
     if isinstance(template, Grow):
-        return [List(type_) for type_ in hole_types(template.element) or [INT]]  # One list must keep the length.
+        return [
+            List(_any_layout(type_)) for type_ in hole_types(template.element) or [INT]
+        ]  # One list must keep the length.
     if isinstance(template, Union):
         return [INT, *(type_ for variant in template.variants for type_ in hole_types(variant))]
     return [t for part in template.parts for t in hole_types(part)] if isinstance(template, Parts | Fresh) else []

@@ -44,6 +44,7 @@ def growable(cx: Cx, obj: Obj, *incoming: Any) -> Growable:
     element = now.element
     for value in incoming:
         element = join(element, as_element(Describer(0).describe(value)))
+    element = as_growable(as_element(Grow(element))).element if now.shared else element
     if isinstance(items, Growable) and element == items.element:
         return items
     wider = cx.regrow(items, Grow(element, now.shared))
@@ -161,8 +162,7 @@ def _pop(cx: Cx, obj: Obj, index: Any = -1) -> Any:
         return cx.call(_pop_inside, obj, index)
     items = growable(cx, obj)
     cx.check(cx.b.op("gt", cx.b.length(items.lists[0]), 0), lambda: IndexError("pop from empty list"))
-    popped = [cx.b.emit("pop", [source], [source.type.element]).result for source in items.lists]  # type: ignore[union-attr]
-    return cx.build(items.element, iter(popped))
+    return cx.take(items, "pop")
 
 
 @method(list, "__delitem__")
