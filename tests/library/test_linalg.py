@@ -136,3 +136,15 @@ def test_later_writes_do_not_reach_the_pullback():
         return x + la.solve(a, x)
 
     check(overwrite, dominant(3, 3), normal(3))
+
+
+def test_forward_mode_has_tangents_for_all_but_the_free_columns():
+    a, direction = normal(4, 2), normal(4, 2, seed=1)
+    _, (leading, free) = adlab.jvp(lambda a: la.svd(a).U[0, ::3], (a,), (direction,))
+    assert leading == pytest.approx(np.sum(adlab.grad(lambda a: la.svd(a).U[0, 0])(a) * direction))
+    assert np.isnan(free)
+
+
+def test_second_derivative_of_a_singular_determinant():
+    a, direction = np.array([[1.0, 2.0], [2.0, 4.0]]), np.array([[1.0, 2.0], [3.0, 4.0]])
+    np.testing.assert_allclose(adlab.hvp(lambda a: la.det(a))(a, direction), [[4, -3], [-2, 1]], atol=1e-12)
