@@ -8,13 +8,14 @@ from typing import Any
 import numpy as np
 import scipy.fft
 
-from adlab.frontend.registry import implements
+from adlab.frontend.registry import constants, implements
 from adlab.ir.errors import CompileError
 from adlab.library import fft
 from adlab.library.core import python_array, select, static, tabulate
 from adlab.library.primitive import primitive
 
 _INVERSE_TYPE = (0, 1, 3, 2, 4)
+constants(type(scipy.fft.fft))  # These are dispatcher objects, not functions.
 
 
 def _one_axis(transform: Any) -> Any:

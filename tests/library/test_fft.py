@@ -2,6 +2,7 @@ import pytest
 import scipy.fft
 from checker import check, check_raises, normal, sweep
 from numpy import fft
+from scipy.fft import dct
 
 A, B = normal(4, 5), normal(4, 5, seed=1)
 
@@ -33,7 +34,7 @@ def test_layouts_precision_and_short_axes():
 @pytest.mark.parametrize("kind", [1, 2, 3, 4])
 def test_cosine_and_sine_transforms(kind):
     def transforms(a):
-        cosines = scipy.fft.dct(a, kind), scipy.fft.idct(a, kind, norm="ortho")
+        cosines = dct(a, kind), scipy.fft.idct(a, kind, norm="ortho")
         return cosines, scipy.fft.idst(a, kind, 6), scipy.fft.dst(a, kind, norm="ortho", orthogonalize=False)
 
     check(transforms, A[0])
