@@ -34,6 +34,7 @@ from adlab.library import (  # noqa: F401
     operators,
     padding,
     polynomials,
+    precision,
     predicates,
     products,
     quantiles,

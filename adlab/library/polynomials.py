@@ -8,6 +8,7 @@ import numpy as np
 
 from adlab.frontend.registry import implements, method
 from adlab.ir.errors import CompileError
+from adlab.library.broadcasting import map_elements
 from adlab.library.core import static
 
 
@@ -111,8 +112,8 @@ def _polyint(p: Any, m: Any = 1, k: Any = None) -> Any:
     return p
 
 
-def _real_if(is_real: Any, values: Any) -> Any:
-    return values.real.copy() if values.dtype.kind == "c" and is_real() else values
+def _are_conjugate_pairs(zeros: Any) -> Any:
+    return all(np.sum(zeros == zero) == np.sum(zeros == np.conjugate(zero)) for zero in zeros)
 
 
 @implements(np.poly)
@@ -129,7 +130,7 @@ def _poly(seq_of_zeros: Any) -> Any:
     for count, zero in enumerate(zeros, 1):
         for k in range(count, 0, -1):
             result[k] -= zero * result[k - 1]
-    return _real_if(lambda: np.all(np.sort(zeros) == np.sort(np.conjugate(zeros))), result)
+    return result.real.copy() if zeros.dtype.kind == "c" and _are_conjugate_pairs(zeros) else result
 
 
 @implements(np.roots)
@@ -140,11 +141,18 @@ def _roots(p: Any) -> Any:
     present = np.nonzero(p)[0]
     if len(present) == 0:
         return np.zeros(0)
-    # Trailing zeros stay in the companion matrix, whose eigenvalues then move with them.
-    p = p[present[0] :] + 0.0
-    companion = np.eye(len(p) - 1, k=-1, dtype=p.dtype)
-    companion[:1] = -p[1:] / p[0]
-    return np.linalg.eigvals(companion)
+    p = p + 0.0
+    head, tail = p[present[0] : present[-1] + 1], p[present[-1] + 1 :]
+    companion = np.eye(len(head) - 1, k=-1, dtype=p.dtype)
+    companion[:1] = -head[1:] / head[0]
+    derivative = _polyder(p).astype(p.dtype)
+
+    def stepped(root: Any) -> Any:
+        """Trailing zeros are roots at zero. This Newton step moves nothing, but carries the derivative by them."""
+        slope = _polyval(derivative, root)
+        return root - _polyval(tail, root) / slope if len(tail) and slope != 0 else root
+
+    return np.concatenate((map_elements(stepped, np.linalg.eigvals(companion)), -tail / head[-1]))
 
 
 def fit_columns(basis: Any, y: Any, rcond: Any, w: Any) -> Any:
