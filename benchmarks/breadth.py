@@ -43,6 +43,7 @@ A function **works** if one sample call in float64 compiles and passes `tests/ch
 dtype and writes to arguments are NumPy's, and the gradient by each float argument agrees with finite differences
 along a random direction. The arguments are being differentiated, so a fall back to CPython is refused and fails.
 One call does not show that every keyword works; `tests/library/` covers keywords, dtypes, strides and edge cases.
+In particular, `ndarray.view` works only without a change of dtype.
 
 **autograd's list** is read from the installed package: each NumPy function with a reverse rule, each that it
 rewrites in terms of those (such as `stack` and `r_`), and its arrays' differentiable methods and indexing.
