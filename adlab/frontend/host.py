@@ -14,7 +14,15 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from adlab.frontend.outside import PythonDescriber, array_type, element_template, is_array, number_hole, rebuild
+from adlab.frontend.outside import (
+    PythonDescriber,
+    array_type,
+    can_rebuild,
+    element_template,
+    is_array,
+    number_hole,
+    rebuild,
+)
 from adlab.frontend.signals import Diverged
 from adlab.frontend.templates import (
     CallDescriber,
@@ -29,7 +37,7 @@ from adlab.frontend.templates import (
     hole_types,
     join,
 )
-from adlab.frontend.values import ITEMS, Obj, Opaque, python_type
+from adlab.frontend.values import ITEMS, Generator, Obj, Opaque, python_type
 from adlab.ir.errors import CompileError
 from adlab.ir.ops import HostCall
 from adlab.ir.types import OBJECT, Array, List, Scalar, Type
@@ -64,8 +72,11 @@ def call_python(
         hint="write it with arithmetic and the supported NumPy functions, or keep differentiated values out of it",
     )
     refusal.at = refusal.at or span
+    args = [cx.call(list, arg) if isinstance(arg, Generator) else arg for arg in args]
     describer, call = CallDescriber(), (function, tuple(args), tuple(kwargs.items()), tuple(also_reads))
     template = describer.describe(call)
+    if not can_rebuild(template):
+        raise refusal
     if expect is None and cx.is_unused_call():
         expect = IGNORED
     profile = cx.specialiser.profile

@@ -28,11 +28,13 @@ from adlab.frontend.values import (
     Bound,
     Closure,
     Deferred,
+    Generator,
     Items,
     Marker,
     Partial,
     Range,
     Record,
+    Super,
     assemble,
 )
 from adlab.ir.errors import CompileError
@@ -305,6 +307,20 @@ def record_parts(value: Any) -> tuple[Any, ...] | None:
     if type(value) is functools.partial:
         return Partial, value.func, value.args, tuple(value.keywords.items())
     return (slice, value.start, value.stop, value.step) if isinstance(value, slice) else None
+
+
+def can_rebuild(template: Template) -> bool:
+    """Generators, and the library's own closures, exist only while compiling."""
+    if isinstance(template, Known):
+        return not (isinstance(template.value, Code) and (template.value.compiled is None or template.value.is_library))
+    inner = (
+        template.parts
+        if isinstance(template, Parts | Fresh)
+        else template.variants
+        if isinstance(template, Union)
+        else ()
+    )
+    return all(map(can_rebuild, inner)) and not (isinstance(template, Parts) and template.kind in (Generator, Super))
 
 
 def rebuild(template: Template, leaves: Iterator[Any], objects: list[Any]) -> Any:

@@ -20,6 +20,11 @@ class CompileError(Exception):
         self.notes = list(notes)
         self.callers: list[Span] = []
 
+    def __copy__(self) -> CompileError:
+        duplicate = CompileError(self.problem, at=self.at, hint=self.hint, notes=self.notes)
+        duplicate.callers += self.callers
+        return duplicate
+
     def __str__(self) -> str:
         lines = [self.problem]
         if self.at is not None:

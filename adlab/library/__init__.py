@@ -15,6 +15,7 @@ from adlab.library import (  # noqa: F401
     contractions,
     conversions,
     creation,
+    dicts,
     differences,
     extrema,
     fft,
@@ -48,6 +49,7 @@ from adlab.library import (  # noqa: F401
     shapes,
     signals,
     sorting,
+    standard_library,
     ufunc_methods,
     views,
 )

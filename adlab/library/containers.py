@@ -1,9 +1,8 @@
-"""Tuples, lists and dicts."""
+"""Tuples, lists and slices."""
 
 from __future__ import annotations
 
 import operator
-from collections import OrderedDict
 from collections.abc import Sequence
 from typing import Any
 
@@ -13,7 +12,6 @@ from adlab.frontend.registry import Intrinsic, implements, intrinsic, method, st
 from adlab.frontend.templates import BOTTOM, Describer, Grow, as_element, as_growable, join
 from adlab.frontend.values import (
     ITEMS,
-    UNBOUND,
     Either,
     Growable,
     Items,
@@ -25,7 +23,6 @@ from adlab.frontend.values import (
     python_type,
 )
 from adlab.ir.core import Value
-from adlab.ir.errors import CompileError
 from adlab.library.core import Cx, as_integer
 
 _MOST_SELECTED = 8
@@ -62,6 +59,15 @@ def checked_index(cx: Cx, position: Value, extent: Value, axis: int | None = Non
 def _length(cx: Cx, sequence: Any) -> Any:
     values = _fixed(sequence)
     return len(values) if values is not None else Num(cx.b.length(sequence.fields[ITEMS].lists[0]), True)
+
+
+@method(str, "__getitem__")
+@intrinsic
+def _character(cx: Cx, string: str, key: Any) -> Any:
+    cx.prefer_static(key)
+    if is_static(key) or isinstance(key, slice):
+        return cx.call(str.__getitem__, string, cx.static(key, "a slice of a string"))
+    return _choose(cx, string, cx.b.index(as_integer(cx, key), cx.ir(len(string))))
 
 
 @method((tuple, list), "__getitem__")
@@ -294,120 +300,6 @@ def _replace(record: Any, **changes: Any) -> Any:
 @method("namedtuple", "_asdict")
 def _as_dict(record: Any) -> Any:
     return {name: getattr(record, name) for name in record._fields}
-
-
-def _key(cx: Cx, key: Any) -> Any:
-    return cx.static(key, "a dict's key")
-
-
-@method(dict, "items")
-@intrinsic
-def _items(cx: Cx, obj: Obj) -> tuple[tuple[Any, Any], ...]:
-    if any(isinstance(value, Either) and UNBOUND in value.variants for value in obj.fields.values()):
-        raise CompileError(
-            "which keys this dict has depends on a branch or a loop", hint="give every key a value before it"
-        )
-    return tuple((key, value) for key, value in obj.fields.items() if value is not UNBOUND)
-
-
-@method(dict, "keys", "__iter__")
-def _keys(obj: Any) -> Any:
-    return tuple(key for key, _ in obj.items())
-
-
-@method(dict, "values")
-def _values(obj: Any) -> Any:
-    return tuple(value for _, value in obj.items())
-
-
-@method(dict, "__len__")
-def _size(obj: Any) -> Any:
-    return len(obj.items())
-
-
-@intrinsic
-def _look_up(cx: Cx, obj: Obj, key: Any, present: Any, absent: Any) -> Any:
-    """`present(value)` or `absent()`. A number that is not static is compared with each key."""
-
-    def found(value: Any) -> Any:
-        return cx.call(absent) if value is UNBOUND else cx.call(present, value)
-
-    def among(keys: list[Any]) -> Any:
-        if not keys:
-            return found(UNBOUND)
-        equal = cx.truth(cx.call(operator.eq, key, keys[0]))
-        return cx.branch(equal, lambda: cx.if_bound(obj.fields[keys[0]], found), lambda: among(keys[1:]))
-
-    if isinstance(key, Num):
-        cx.prefer_static(key)
-        return among([known for known in obj.fields if number_type(known)])
-    return cx.if_bound(obj.fields.get(_key(cx, key), UNBOUND), found)
-
-
-@method(dict, "__getitem__")
-def _entry(obj: Any, key: Any) -> Any:
-    def missing() -> Any:
-        raise KeyError(key)
-
-    return _look_up(obj, key, lambda value: value, missing)
-
-
-@method(dict, "get")
-def _entry_or(obj: Any, key: Any, default: Any = None) -> Any:
-    return _look_up(obj, key, lambda value: value, lambda: default)
-
-
-@method(dict, "__contains__")
-def _has(obj: Any, key: Any) -> Any:
-    return _look_up(obj, key, lambda _: True, lambda: False)
-
-
-@method(dict, "__setitem__")
-@storing_intrinsic
-def _set_entry(cx: Cx, obj: Obj, key: Any, value: Any = UNBOUND) -> None:
-    if isinstance(key, Either):
-        cx.split(key, lambda variant: cx.call(_set_entry, obj, variant, value))
-    else:
-        cx.heap.write(obj, _key(cx, key), value)
-
-
-@method(dict, "pop", "__delitem__")
-def _pop_entry(obj: Any, key: Any, *default: Any) -> Any:
-    value = obj.get(key, *default) if default else obj[key]
-    _set_entry(obj, key)
-    return value
-
-
-@method(dict, "setdefault")
-def _set_default(obj: Any, key: Any, default: Any = None) -> Any:
-    if key not in obj:
-        obj[key] = default
-    return obj[key]
-
-
-@method(dict, "update", "__ior__")
-def _update(obj: Any, other: Any = (), /, **more: Any) -> Any:
-    for key, value in other.items() if isinstance(other, dict) else other:
-        obj[key] = value
-    for key, value in more.items():
-        obj[key] = value
-    return obj
-
-
-@implements(dict, OrderedDict)
-@method(dict, "copy")
-def _dict(other: Any = (), /, **more: Any) -> Any:
-    return _update({}, other, **more)
-
-
-@method(dict, "__or__")
-def _union(obj: Any, other: Any) -> Any:
-    return {**obj, **other}
-
-
-@implements(dict.fromkeys)
-def _from_keys(keys: Any, value: Any = None) -> Any:
-    return {key: value for key in keys}  # noqa: C420
 
 
 @method(slice, "indices")

@@ -1,0 +1,190 @@
+"""The parts of `heapq`, `bisect`, `statistics` and `functools` that numerical code passes its numbers through."""
+
+from __future__ import annotations
+
+import bisect
+import functools
+import heapq
+import math
+import statistics
+from typing import Any
+
+import numpy as np
+
+from adlab.frontend.host import call_python
+from adlab.frontend.registry import constants, implements, intrinsic, method
+from adlab.frontend.values import is_static, number_type
+from adlab.library.containers import growable
+from adlab.library.core import Cx
+
+
+def _sink(heap: Any, position: Any) -> None:
+    while 2 * position + 1 < len(heap):
+        child = 2 * position + 1
+        if child + 1 < len(heap) and not heap[child] < heap[child + 1]:
+            child += 1
+        if heap[position] < heap[child]:
+            break
+        heap[position], heap[child] = heap[child], heap[position]
+        position = child
+
+
+@implements(heapq.heappush)
+def _heappush(heap: Any, item: Any) -> None:
+    heap.append(item)
+    position = len(heap) - 1
+    while position > 0 and heap[position] < heap[(position - 1) // 2]:
+        parent = (position - 1) // 2
+        heap[position], heap[parent] = heap[parent], heap[position]
+        position = parent
+
+
+@implements(heapq.heappop)
+def _heappop(heap: Any) -> Any:
+    last = heap.pop()
+    return _heapreplace(heap, last) if heap else last
+
+
+@implements(heapq.heapreplace)
+def _heapreplace(heap: Any, item: Any) -> Any:
+    least, heap[0] = heap[0], item
+    _sink(heap, 0)
+    return least
+
+
+@implements(heapq.heappushpop)
+def _heappushpop(heap: Any, item: Any) -> Any:
+    return _heapreplace(heap, item) if heap and heap[0] < item else item
+
+
+@implements(heapq.heapify)
+def _heapify(heap: Any) -> None:
+    for position in reversed(range(len(heap) // 2)):
+        _sink(heap, position)
+
+
+@implements(heapq.nsmallest)
+def _nsmallest(n: Any, iterable: Any, key: Any = None) -> Any:
+    return sorted(iterable, key=key)[: max(n, 0)]
+
+
+@implements(heapq.nlargest)
+def _nlargest(n: Any, iterable: Any, key: Any = None) -> Any:
+    return sorted(iterable, key=key, reverse=True)[: max(n, 0)]
+
+
+def _bisect(a: Any, x: Any, lo: Any, hi: Any, key: Any, after_equals: Any) -> Any:
+    hi = len(a) if hi is None else hi
+    while lo < hi:
+        middle = (lo + hi) // 2
+        item = a[middle] if key is None else key(a[middle])
+        lo, hi = (middle + 1, hi) if (not x < item if after_equals else item < x) else (lo, middle)
+    return lo
+
+
+@implements(bisect.bisect_right)
+def _bisect_right(a: Any, x: Any, lo: Any = 0, hi: Any = None, *, key: Any = None) -> Any:
+    return _bisect(a, x, lo, hi, key, True)
+
+
+@implements(bisect.bisect_left)
+def _bisect_left(a: Any, x: Any, lo: Any = 0, hi: Any = None, *, key: Any = None) -> Any:
+    return _bisect(a, x, lo, hi, key, False)
+
+
+@implements(bisect.insort_right)
+def _insort(a: Any, x: Any, lo: Any = 0, hi: Any = None, *, key: Any = None) -> None:
+    a.insert(_bisect(a, x if key is None else key(x), lo, hi, key, True), x)
+
+
+def _sample(data: Any, fewest: Any = 1) -> Any:
+    values = np.array(list(data), float)
+    if len(values) < fewest:
+        raise statistics.StatisticsError(f"this statistic needs at least {fewest} data points")
+    return values
+
+
+@implements(statistics.fmean, statistics.mean)
+def _mean(data: Any, weights: Any = None) -> Any:
+    return float(np.average(_sample(data), weights=None if weights is None else _sample(weights)))
+
+
+@implements(statistics.geometric_mean)
+def _geometric_mean(data: Any) -> Any:
+    return math.exp(_mean(map(math.log, data)))
+
+
+@implements(statistics.harmonic_mean)
+def _harmonic_mean(data: Any) -> Any:
+    return 1 / _mean(1 / _sample(data))
+
+
+@implements(statistics.median)
+def _median(data: Any) -> Any:
+    return float(np.median(_sample(data)))
+
+
+@implements(statistics.variance)
+def _variance(data: Any) -> Any:
+    return float(np.var(_sample(data, 2), ddof=1))
+
+
+@implements(statistics.pvariance)
+def _pvariance(data: Any) -> Any:
+    return float(np.var(_sample(data)))
+
+
+@implements(statistics.stdev)
+def _stdev(data: Any) -> Any:
+    return math.sqrt(_variance(data))
+
+
+@implements(statistics.pstdev)
+def _pstdev(data: Any) -> Any:
+    return math.sqrt(_pvariance(data))
+
+
+@implements(functools.cache)
+def _remembering(function: Any) -> Any:
+    """Only calls with integers are remembered: two equal floats may have different derivatives."""
+    keys: Any = []
+    results: Any = []
+
+    def wrapper(*args: Any, **kwargs: Any) -> Any:
+        if kwargs or not all(isinstance(arg, int) for arg in args):
+            return function(*args, **kwargs)
+        for k in range(len(keys)):
+            if keys[k] == args:
+                return results[k]
+        result = function(*args)
+        keys.append(args)
+        results.append(result)
+        return result
+
+    _make_growable(keys)
+    _make_growable(results)
+    return wrapper
+
+
+@intrinsic
+def _make_growable(cx: Cx, items: Any) -> None:
+    growable(cx, items)
+
+
+@implements(functools.lru_cache)
+def _lru_cache(maxsize: Any = 128, typed: Any = False) -> Any:
+    return _remembering(maxsize) if callable(maxsize) else _remembering
+
+
+_CACHED = type(functools.cache(len))
+constants(_CACHED)
+
+
+@method(_CACHED, "__call__")
+@intrinsic
+def _call_cached(cx: Cx, cached: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """A function that was decorated outside compiled code keeps its cache for the calls that need no derivative."""
+    kinds = [number_type(value) for value in (*args, *kwargs.values()) if not is_static(value)]
+    if all(kind is not None and not kind[0].is_inexact for kind in kinds):
+        return call_python(cx, cached, args, kwargs)
+    return cx.call(cached.__wrapped__, *args, **kwargs)
