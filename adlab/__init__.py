@@ -15,11 +15,13 @@ from adlab.api.autodiff import (
     autodiff,
 )
 from adlab.api.checking import check
+from adlab.api.checkpoint import checkpoint
 from adlab.api.compiled import grad, jit, value_and_grad
 from adlab.api.rules import custom_jvp, custom_vjp, stop_gradient
 from adlab.api.transforms import hessian, hvp, jacobian, jvp, vjp
 from adlab.api.trees import make_zero, ravel_pytree
 from adlab.ir.errors import CompileError
+from adlab.library.schedules import checkpointed, prange
 from adlab.notebook import cells as _cells
 
 if TYPE_CHECKING:
@@ -38,6 +40,8 @@ __all__ = [
     "ReverseWithPrimal",
     "autodiff",
     "check",
+    "checkpoint",
+    "checkpointed",
     "custom_jvp",
     "custom_vjp",
     "explain",
@@ -48,6 +52,7 @@ __all__ = [
     "jit",
     "jvp",
     "make_zero",
+    "prange",
     "ravel_pytree",
     "stop_gradient",
     "value_and_grad",

@@ -142,3 +142,10 @@ def require_same_extents(b: Builder, given: Value, primal: Value, what: str) -> 
         )
         if is_reference(primal.type.element):
             repeat(b, lengths[0], lambda k: require_same_extents(b, b.load(given, [k]), b.load(primal, [k]), what))
+
+
+def differ(b: Builder, x: Value, y: Value) -> Value:
+    """As `!=`, except that NaN is the same as NaN."""
+    if x.scalar.kind == "c":
+        return b.op("or", *(differ(b, b.op(part, x), b.op(part, y)) for part in ("real", "imag")))
+    return b.op("and", b.op("ne", x, y), b.op("or", b.op("eq", x, x), b.op("eq", y, y)))

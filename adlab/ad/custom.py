@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import NoReturn
 
-from adlab.ad.buffers import call, duplicate, each_element, like, written_params
+from adlab.ad.buffers import call, differ, duplicate, each_element, like, written_params
 from adlab.ad.prepare import Redirector, rewrite_program
 from adlab.ir.builder import Builder
 from adlab.ir.core import Block, Const, Function, Op, Site, Value
@@ -28,10 +28,7 @@ def sealed(function: Function, params: Sequence[Value], site: Site) -> Function:
         )
 
     def require_equal(before: Value, after: Value, at: list[Value]) -> None:
-        x, y = b.load(before, at), b.load(after, at)
-        for part in ("real", "imag") if x.scalar.kind == "c" else ("",):
-            old, new = (b.op(part, v) if part else v for v in (x, y))
-            b.check(b.op("or", b.op("eq", old, new), b.op("ne", old, old)), error)
+        b.check(b.op("not", differ(b, b.load(before, at), b.load(after, at))), error)
 
     for position in written_params(function):
         each_element(b, given[position], args[position], require_equal)

@@ -5,9 +5,11 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 from adlab.ad.activity import Activity
 from adlab.ad.context import Derivative, Request
+from adlab.ad.recompute import Recomputation
 from adlab.ad.reverse import reverse_sweep
 from adlab.ad.shadows import add_shadows
 from adlab.ad.tape import Slot, TapeLayout, lay_out_tape
@@ -23,24 +25,19 @@ class Differentiator:
     """Makes the derivatives of a function and of all that it calls, each once."""
 
     def __init__(self) -> None:
-        self.derivatives: dict[tuple[Function, Request], Derivative] = {}
+        self.derivatives: dict[tuple[Any, ...], Derivative] = {}
+        self._untaped: dict[tuple[Function, Request], Derivative] = {}
 
     def derive(self, primal: Function, request: Request) -> Derivative:
         if (primal, request) in self.derivatives:
             return self.derivatives[primal, request]
-        shadows = sum(
-            active and is_reference(p.type) for p, active in zip(primal.body.params, request.params, strict=True)
-        )
-        inputs = list(range(1 + len(primal.body.params) + shadows))
-        augmented, reverse = (
-            Function(f"{primal.name}_{part}", Block(), primal.source) for part in ("augmented", "reverse")
-        )
         # Known before it is finished, so that a recursive call can refer to it.
-        derivative = self.derivatives[primal, request] = Derivative(primal, request, augmented, reverse, inputs, inputs)
+        derivative = self.derivatives[primal, request] = _unfinished(primal, request)
+        augmented, reverse, inputs = derivative.augmented, derivative.reverse, derivative.augmented_takes
 
         aliases = Aliases(primal, request.groups)
         derivative.activity = Activity(primal, aliases, request.params, request.results)
-        forward = add_shadows(primal, request, aliases, derivative.activity, self.derive)
+        forward = add_shadows(primal, request, aliases, derivative.activity, self._derive_call)
         sweep = drop_dead(Function(reverse.name, reverse_sweep(forward, request))).body
         derivative.tape = lay_out_tape(forward, sweep)
         augmented.body = drop_dead(_Recorder(derivative.tape).run(forward.function)).body
@@ -50,6 +47,40 @@ class Differentiator:
             derivative.augmented_takes = _drop_unused_inputs(augmented, len(inputs))
             derivative.reverse_takes = _drop_unused_inputs(reverse, len(inputs))
         return derivative
+
+    def _derive_call(self, call: Op, request: Request) -> Derivative:
+        primal, is_threaded = call.attrs["callee"], "threads" in call.attrs
+        if not (is_threaded or "checkpoint" in call.attrs):
+            return self.derive(primal, request)
+        if (key := (primal, request, is_threaded)) not in self.derivatives:
+            derivative = self.derivatives[key] = _unfinished(primal, request)
+            derivative.activity = Recomputation(derivative, call, self.derive, self._without_tape).inner.activity
+            derivative.augmented.body = _Recorder(derivative.tape).run(derivative.tape.forward.function).body
+        return self.derivatives[key]
+
+    def _without_tape(self, primal: Function, request: Request) -> Derivative:
+        """Only its `augmented` exists. That hands shadows on, and records nothing."""
+        if (primal, request) not in self._untaped:
+            derivative = self._untaped[primal, request] = _unfinished(primal, request)
+            aliases = Aliases(primal, request.groups)
+            activity = Activity(primal, aliases, request.params, request.results)
+            forward = add_shadows(
+                primal, request, aliases, activity, lambda call, asked: self._without_tape(call.attrs["callee"], asked)
+            )
+            derivative.augmented.body = drop_dead(forward.function).body
+            if not primal.is_recursive():
+                derivative.augmented_takes = _drop_unused_inputs(derivative.augmented, len(derivative.augmented_takes))
+        return self._untaped[primal, request]
+
+
+def _unfinished(primal: Function, request: Request) -> Derivative:
+    params = primal.body.params
+    shadows = sum(active and is_reference(p.type) for p, active in zip(params, request.params, strict=True))
+    inputs = list(range(1 + len(params) + shadows))
+    augmented, reverse = (
+        Function(f"{primal.name}_{part}", Block(), primal.source) for part in ("augmented", "reverse")
+    )
+    return Derivative(primal, request, augmented, reverse, inputs, inputs)
 
 
 def _drop_unused_inputs(function: Function, count: int) -> list[int]:

@@ -85,6 +85,9 @@ class _Tangents(Rewriter):
         own, tangents = like(block.params), [Value(value.type) for value in self._slots(active)]
         with self.b.inside(Block([*own, *tangents])) as new:
             self._set(active, tangents)
+            for old, param in zip(block.params, own, strict=True):
+                if self._is_active(old) and old not in active:  # As is a variable that the caller never assigned.
+                    self._set([old], [zeros_like(self.b, param, as_shadow=True) for _ in self.directions])
             yielded = self.splice(block, own)
             cut = len(yielded) - trailing
             new.results = [*yielded[:cut], *self._all(_those(block.results, results)), *yielded[cut:]]

@@ -5,13 +5,19 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
+from adlab.ad.schedule import CHECKPOINTED, run_scheduled
 from adlab.ir.core import Function, Op, Role, Value
 from adlab.ir.rewrite import Rewriter
+from adlab.passes.dead import drop_dead
+from adlab.passes.outline import mark_of, outline
 
 
 def for_reverse(main: Function) -> Function:
-    """To the next order, the last one's shadows and tapes are plain memory, so every op becomes primal."""
-    return rewrite_program(main, lambda copies: Redirector(copies, Role.PRIMAL)) if has_derivatives(main) else main
+    """Gives each `checkpointed` loop its schedule, and makes every op primal: to the next order, the last one's
+    shadows and tapes are plain memory."""
+    ops = (op for function in main.reachable() for op in function.body.walk())
+    is_ready = not has_derivatives(main) and not any(mark_of(op, CHECKPOINTED) for op in ops)
+    return main if is_ready else rewrite_program(main, _Preparer)
 
 
 def has_derivatives(main: Function) -> bool:
@@ -28,6 +34,32 @@ class Redirector(Rewriter):
 
     def rewrite(self, op: Op) -> Sequence[Value]:
         return self.copy(op, callee=self.copies[op.attrs["callee"]]) if op.name == "call" else self.copy(op)
+
+
+class _Preparer(Redirector):
+    def __init__(self, copies: dict[Function, Function]) -> None:
+        super().__init__(copies, Role.PRIMAL)
+
+    def run(self, function: Function) -> Function:
+        return _schedule_loops(super().run(function))
+
+
+def _schedule_loops(function: Function) -> Function:
+    is_marked = any(mark_of(op, CHECKPOINTED) for op in function.body.walk())
+    return drop_dead(_Scheduler(function).run(function)) if is_marked else function
+
+
+class _Scheduler(Rewriter):
+    def __init__(self, owner: Function) -> None:
+        super().__init__()
+        self.owner = owner
+
+    def rewrite(self, op: Op) -> Sequence[Value]:
+        if (mark := mark_of(op, CHECKPOINTED)) is None:
+            return self.copy(op)
+        outlined, args = outline(op, mark, self.owner), self.values(op.args)
+        steps = _schedule_loops(outlined.function)
+        return run_scheduled(self.b, steps, [*args, *self.values(outlined.captures)], self.value(mark.args[1]))
 
 
 def rewrite_program(main: Function, rewriter: Callable[[dict[Function, Function]], Redirector]) -> Function:

@@ -26,7 +26,7 @@ def add_shadows(
     request: Request,
     aliases: Aliases,
     activity: Activity,
-    derive: Callable[[Function, Request], Derivative],
+    derive: Callable[[Op, Request], Derivative],
 ) -> Forward:
     return _Shadower(primal, request, aliases, activity, derive).forward
 
@@ -42,7 +42,7 @@ class _Shadower(Rewriter):
         request: Request,
         aliases: Aliases,
         activity: Activity,
-        derive: Callable[[Function, Request], Derivative],
+        derive: Callable[[Op, Request], Derivative],
     ) -> None:
         super().__init__()
         self.aliases, self.activity, self.derive = aliases, activity, derive
@@ -76,6 +76,10 @@ class _Shadower(Rewriter):
             self.bind(block.params, new.params)
             shadows = [Value(param.type) for param in params]
             self._set_shadows(params, shadows)
+            # The caller has no shadow for a variable that it never assigned, which may yet join active ones here.
+            self.b.site = replace(self.b.site, role=Role.SHADOW)
+            for param in (p for p in block.params if self._has_shadow(p) and p not in params):
+                self._set_shadows([param], [zeros_like(self.b, self.value(param), as_shadow=True)])
             yielded = self.splice(block, new.params)
             cut = len(yielded) - trailing
             new.params += shadows
@@ -184,7 +188,7 @@ class _Shadower(Rewriter):
             self._overlap_groups(op.args),
         )
         try:
-            derivative = self.derive(callee, request)
+            derivative = self.derive(op, request)
         except CompileError as error:
             error.callers += [op.site.span] if op.site.span and op.site.span != error.at else []
             raise

@@ -10,7 +10,7 @@ from adlab.ad import buffers
 from adlab.ad.products import pull_back, push_forward
 from adlab.ad.replay import bookmark, resuming
 from adlab.api.compiled import jit
-from adlab.api.staging import StagedCall, whole_result
+from adlab.api.staging import StagedCall, constant_result, whole_result
 from adlab.api.structure import FloatDescriber, Structure
 from adlab.api.trees import make_zero
 from adlab.frontend.outside import Place
@@ -68,10 +68,6 @@ def _number_or_nothing(cx: Cx, function: Any, args: Sequence[Any], kwargs: dict[
     return (None, None) if result is None else _as_objective(cx, result, Returns.SCALAR)
 
 
-def _constant_result(cx: Cx, function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> tuple[Any, Any]:
-    return None, cx.call(function, *args, **kwargs)
-
-
 @storing_intrinsic
 def _autodiff(cx: Cx, mode: Any, function: Any, /, *args: Any) -> Any:
     if not isinstance(mode, Mode):
@@ -79,7 +75,7 @@ def _autodiff(cx: Cx, mode: Any, function: Any, /, *args: Any) -> Any:
     is_forward = mode in (Forward, ForwardWithPrimal)
     body = whole_result if is_forward else _number_or_nothing
     if args and any(args[0] is annotation for annotation in _ANNOTATIONS):
-        body, args = _constant_result if args[0] is Const else body, args[1:]
+        body, args = constant_result if args[0] is Const else body, args[1:]
     for position, arg in enumerate(args):
         if not isinstance(arg, _ANNOTATIONS):
             cx.fail(TypeError(f"wrap argument {position} in Const, Active, Duplicated or BatchDuplicated"))

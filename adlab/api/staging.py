@@ -28,6 +28,10 @@ def whole_result(cx: Cx, function: Any, args: Sequence[Any], kwargs: dict[str, A
     return cx.call(function, *args, **kwargs), None
 
 
+def constant_result(cx: Cx, function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> tuple[Any, Any]:
+    return None, cx.call(function, *args, **kwargs)
+
+
 class _Sender(FloatDescriber):
     """The caller's side. The differentiated arguments come first, and share no object with any other,
     so that each gets a partial derivative of its own."""
@@ -149,12 +153,12 @@ class StagedCall:
     def transformed(self, transform: Callable[..., Function], *options: Any) -> Function:
         return transformed(self.function, transform, *options)
 
-    def run(self, function: Function, extra: Sequence[Value] = ()) -> tuple[Any, Any, list[Value]]:
+    def run(self, function: Function, extra: Sequence[Value] = (), **attrs: Any) -> tuple[Any, Any, list[Value]]:
         """Call something that does what the staged function does. Gives the value, the rest, and its extra results."""
         self.require_return()
         assert self.made.outcome is not None
         cx, objects = self.cx, self.objects
-        results = iter(call(cx.b, function, [*self.leaves, *extra]))
+        results = iter(call(cx.b, function, [*self.leaves, *extra], **attrs))
         (value, aux), *changed = cx.build(self.made.outcome, results, list(objects))
         for change, new in zip(self.made.changes, changed, strict=True):
             if isinstance(change, Place):

@@ -100,10 +100,15 @@ def _call_host(op: Op, slots: int, marshaller: Marshaller, host: HostRunner) -> 
     """Python may keep what it is given, so it gets copies of pooled arrays, and its writes are copied back."""
     call: HostCall = op.attrs["call"]
     arg_types, result_types = tuple(arg.type for arg in op.args), tuple(result.type for result in op.results)
-    args = marshaller.unpack(_fields(slots, arg_types), arg_types)
+    args = [None] * len(arg_types) if call.borrows else marshaller.unpack(_fields(slots, arg_types), arg_types)
     exposed, position = [], slots
     for k, type_ in enumerate(arg_types):
-        if isinstance(type_, Array) and type_.writable and call.writes_arrays:
+        if call.borrows:
+            own = _fields(position, (type_,))
+            args[k] = (
+                marshaller.window(own[1:], type_) if isinstance(type_, Array) else marshaller.unpack(own, [type_])[0]
+            )
+        elif isinstance(type_, Array) and type_.writable and call.writes_arrays:
             window = marshaller.window(_fields(position, (type_,))[1:], type_)
             is_active = k in op.attrs.get("active", ())
             args[k] = np.array(args[k]) if is_active else args[k]

@@ -33,6 +33,8 @@ spells out the rest of their arithmetic.
         carried values. With `breaks` it then yields whether to go on, and the op has one more
         result: the `stop` that would have given the same trips. A `while` counts to FOREVER.
     call(*args)                     of `callee`; `borrows`: it keeps none of its arguments
+        A gradient runs a call with `checkpoint` again instead of taping it. For `schedule` and
+        `threads`, see passes/outline.py and passes/parallel.py.
     check(ok, *args)                unless ok, raises `error(*args)`
     host(*args)                     calls back into Python; `call` is a `HostCall`, which must not
                                     write to the arrays at the positions in `active`
@@ -158,3 +160,5 @@ class HostCall:
     refusal: CompileError
     pure: bool = False
     writes_arrays: bool = False
+    borrows: bool = False
+    """It keeps no array, and so is given the memory itself instead of copies."""

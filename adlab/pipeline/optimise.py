@@ -15,6 +15,7 @@ from adlab.passes.hoist import hoist
 from adlab.passes.inline import inline
 from adlab.passes.loops import speed_up_loops
 from adlab.passes.matmul import expand_matmuls
+from adlab.passes.parallel import outline_parallel_loops
 from adlab.passes.simplify import Simplifier
 
 
@@ -39,7 +40,7 @@ def before_ad(main: Function) -> Function:
         if (pullback := function.pullback) is not None:
             copy.pullback = functools.cache(lambda pullback=pullback: before_ad(pullback()))
     for copy in copies.values():
-        copy.body = _through(copy, fuse, hoist).body
+        copy.body = _through(copy, fuse, hoist, outline_parallel_loops).body
     return copies[main]
 
 

@@ -7,9 +7,11 @@ from collections.abc import Sequence
 from adlab.ad.gradient import GradientProgram, gradient_program
 from adlab.ad.prepare import has_derivatives
 from adlab.backend.native import NativeProgram
+from adlab.ir.core import Function
 from adlab.ir.types import Array, List, Scalar, Type
 from adlab.passes.alias import EFFECTS
 from adlab.pipeline.optimise import after_ad, before_ad
+from adlab.pipeline.threads import with_threads
 from adlab.pipeline.typing_stage import TypedCall
 
 
@@ -44,7 +46,10 @@ class Program:
         self.native = self._compile()
 
     def _compile(self) -> NativeProgram:
-        return NativeProgram(self.main, after_ad(self.main, self.guarded), self.guarded)
+        def native(function: Function) -> NativeProgram:
+            return NativeProgram(function, after_ad(function, self.guarded), self.guarded)
+
+        return native(with_threads(self.main, native))
 
     def guard_products(self) -> None:
         self.guarded = True

@@ -1,0 +1,197 @@
+"""The derivative of a call that is run again instead of taped: a checkpoint, or the body of a `prange`.
+
+Going forwards it takes a snapshot of each array that may change. In reverse it writes the snapshots back in
+place, so that all aliasing is as it was, runs the ordinary derivative, and then restores what it found.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any
+
+from adlab.ad.buffers import differ, each_element, like, map_list, when, written_params, zeros_like
+from adlab.ad.context import Derivative, Forward, Request
+from adlab.ad.replay import bookmark, resuming
+from adlab.ad.tape import Slot, TapeLayout
+from adlab.ir.builder import Builder
+from adlab.ir.core import Block, Const, Function, Op, Role, Site, Value
+from adlab.ir.errors import CompileError
+from adlab.ir.types import BOOL, TAPE, Array, List, Scalar, is_reference
+from adlab.passes.alias import EFFECTS
+
+Derive = Callable[[Function, Request], Derivative]
+
+
+class Recomputation:
+    """Fills in `derivative`. `untaped` gives a function that passes shadows along but records nothing."""
+
+    def __init__(self, derivative: Derivative, call: Op, taped: Derive, untaped: Derive) -> None:
+        self.derivative, self.call = derivative, call
+        primal, request = self.primal, self.request = derivative.primal, derivative.request
+        body = primal.body
+        self._refuse_lists()
+        self.is_threaded = "threads" in call.attrs
+        self.shadowed = [k for k, p in enumerate(body.params) if request.params[k] and is_reference(p.type)]
+        self.written = written_params(primal)
+        self.changing = [
+            k
+            for k, p in enumerate(body.params)
+            if is_reference(p.type) and (k in self.written or request.overwritten[k])
+        ]
+        self.active_results = [r for r, active in zip(body.results, request.results, strict=True) if active]
+        self.result_shadows = [r for r in self.active_results if is_reference(r.type)]
+        at_once = replace(request, overwritten=(False,) * len(request.overwritten))
+        self.inner = taped(primal, at_once)
+        self.slots: list[Slot] = []
+        self._forward(None if self.is_threaded else untaped(primal, at_once))
+        self._reverse()
+
+    def _refuse_lists(self) -> None:
+        body = self.primal.body
+        nested = any(isinstance(p.type, List) and isinstance(p.type.element, List) for p in body.params)
+        changes = any(kind is not Array for _, kind in EFFECTS[self.primal].writes)
+        if nested or changes or any(isinstance(result.type, List) for result in body.results):
+            raise self._list_error()
+
+    def _list_error(self) -> CompileError:
+        return CompileError(
+            "recomputed code can read a flat list that is long or growing, but cannot change or return one",
+            at=self.call.site.span,
+            hint="use an array",
+        )
+
+    def _start(self, extra: Sequence[Value] = ()) -> tuple[Builder, list[Value]]:
+        params = self.primal.body.params
+        inputs = [
+            Value(TAPE, "tape"),
+            *like(params),
+            *(Value(params[k].type, f"d_{params[k].name}") for k in self.shadowed),
+        ]
+        b = Builder(Block([*inputs, *extra]))
+        b.site = Site(self.call.site.span, role=Role.TAPE)
+        return b, inputs
+
+    def _keep(self, b: Builder, value: Value, name: str, reason: str) -> None:
+        value.name = value.name or name
+        self.slots.append(Slot(value, b.block, (), reason, [self.call]))
+
+    def _forward(self, untaped: Derivative | None) -> None:
+        b, inputs = self._start()
+        args = inputs[1 : 1 + len(self.primal.body.params)]
+        lists = [value for value in inputs if isinstance(value.type, List)]
+        for items in lists:
+            if _holds_the_list_itself(items, args):
+                self._keep(b, map_list(b, items, lambda item: item), items.name, "the list may change")
+        for k in self.changing:
+            reason = "the steps in between are run again from this snapshot, instead of being taped"
+            self._keep(b, _snapshot(b, args[k]), f"{args[k].name}_snapshot", reason)
+        for mark in bookmark(b, self.primal):
+            self._keep(b, mark, "log", "calls into Python must give the same answers again")
+        lengths = [b.length(items) for items in lists]
+        with b.acting_as(Role.PRIMAL):
+            types = [value.type for value in (*self.primal.body.results, *self.result_shadows)]
+            if untaped is None:
+                made = b.emit("call", args, types, **self.call.attrs).results
+            else:
+                made = b.emit(
+                    "call", [inputs[k] for k in untaped.augmented_takes], types, callee=untaped.augmented
+                ).results
+            for items, length in zip(lists, lengths, strict=True):
+                b.check(b.op("eq", b.length(items), length), self._list_error)
+        for shadow in made[len(self.primal.body.results) :]:
+            self._keep(b, shadow, "d_result", "the adjoint of the result arrives in it")
+        b.block.results = list(made)
+        function = Function(self.primal.name, b.block, self.primal.source)
+        self.derivative.tape = TapeLayout(Forward(function), self.slots)
+
+    def _reverse(self) -> None:
+        seeds = [Value(r.type, "d_result") for r in self.active_results if isinstance(r.type, Scalar)]
+        b, inputs = self._start(seeds)
+        popped = [b.emit("pop", inputs[:1], [slot.value.type], slot=slot).result for slot in reversed(self.slots)]
+        count, kept = len(self.primal.body.params), popped[::-1]
+        given = [kept.pop(0) if _holds_the_list_itself(value, inputs[1 : 1 + count]) else value for value in inputs[1:]]
+        snapshots = [kept.pop(0) for _ in self.changing]
+        cut = len(kept) - len(self.result_shadows)
+        b.site = replace(b.site, role=Role.RECOMPUTE)
+        present = [_snapshot(b, given[k]) for k in self.changing]
+        for k, snapshot in zip(self.changing, snapshots, strict=True):
+            _restore(b, given[k], snapshot)
+        attrs: dict[str, Any] = {}
+        if self.is_threaded:  # Each thread adds to its own copy of a shadow that all of them read.
+            attrs["threads"] = tuple(count + at for at, k in enumerate(self.shadowed) if k not in self.written)
+        both = self._there_and_back(bool(kept[:cut]))
+        types = [result.type for result in both.body.results]
+        b.block.results = list(b.emit("call", [*given, *kept, *seeds], types, callee=both, **attrs).results)
+        for k, snapshot in zip(self.changing, present, strict=True):
+            _restore(b, given[k], snapshot)
+        self.derivative.reverse.body = b.block
+
+    def _there_and_back(self, has_bookmark: bool) -> Function:
+        """(parameters, shadows, any bookmark, the results' adjoints) -> the adjoints of the scalar parameters."""
+        inner, body = self.inner, self.primal.body
+        marks = like(
+            [slot.value for slot in self.slots[: len(self.slots) - len(self.result_shadows)]][-1:] * has_bookmark
+        )
+        arrived = like(self.result_shadows)
+        seeds = [Value(r.type, "d_result") for r in self.active_results if isinstance(r.type, Scalar)]
+        b, inputs = self._start([*marks, *arrived, *seeds])
+        del b.block.params[0]
+        inputs[0] = b.emit("new_tape", [], [TAPE]).result
+        types = [value.type for value in (*body.results, *self.result_shadows)]
+        with resuming(b, marks):
+            made = b.emit("call", [inputs[k] for k in inner.augmented_takes], types, callee=inner.augmented).results
+        b.site = replace(b.site, role=Role.ADJOINT)
+        for old, new in zip(arrived, made[len(body.results) :], strict=True):
+            _move_adjoint(b, old, new)
+        scalars = [
+            p.type for p, on in zip(body.params, self.request.params, strict=True) if on and isinstance(p.type, Scalar)
+        ]
+        args = [*(inputs[k] for k in inner.reverse_takes), *seeds]
+        b.block.results = list(b.emit("call", args, scalars, callee=inner.reverse).results)
+        return Function(f"{self.primal.name}_recomputed", b.block, self.primal.source)
+
+
+def _holds_the_list_itself(value: Value, args: Sequence[Value]) -> bool:
+    """Whether a shallow copy must stand in for it. Adjoints of numbers go into the real shadow list."""
+    return isinstance(value.type, List) and (value in args or is_reference(value.type.element))
+
+
+def _each_defined(b: Builder, x: Value, y: Value, action: Callable[[Value, Value, list[Value]], object]) -> None:
+    """A variable that was never assigned is a null array, which seems to have elements if its shape is static."""
+    if isinstance(x.type, Array) and None not in x.type.shape:
+        is_null = b.pure("overlaps", [x, Const(x.type, None)], BOOL)
+        when(b, b.op("not", is_null), lambda: each_element(b, x, y, action))
+    else:
+        each_element(b, x, y, action)
+
+
+def _snapshot(b: Builder, value: Value) -> Value:
+    if isinstance(value.type, Array):
+        copy = b.alloc(value.type.element, b.shape(value), value.type.order)
+    else:
+        copy = zeros_like(b, value)
+    _each_defined(b, value, copy, lambda source, target, at: b.store(target, at, b.load(source, at)))
+    return copy
+
+
+def _restore(b: Builder, value: Value, snapshot: Value) -> None:
+    def put(target: Value, source: Value, at: list[Value]) -> None:
+        old = b.load(source, at)
+        if not isinstance(target.type, Array) or target.type.writable:
+            b.store(target, at, old)
+        else:  # It has changed only if it is a view of memory that can be written after all.
+            when(b, differ(b, old, b.load(target, at)), lambda: b.store(target, at, old))
+
+    _each_defined(b, value, snapshot, put)
+
+
+def _move_adjoint(b: Builder, old: Value, new: Value) -> None:
+    """If the result is a view of a parameter, the two shadows are the same memory, and this changes nothing."""
+
+    def move(source: Value, target: Value, at: list[Value]) -> None:
+        adjoint = b.load(source, at)
+        b.store(source, at, Const(adjoint.type, 0))
+        b.accumulate(target, at, adjoint)
+
+    _each_defined(b, old, new, move)
