@@ -10,8 +10,8 @@ from functools import reduce
 from typing import Any
 
 from adlab.ir.builder import Builder, as_index
-from adlab.ir.core import Const, Function, Role, Value
-from adlab.ir.types import Array, List, Scalar, is_reference
+from adlab.ir.core import Const, Function, Role, Value, base_of
+from adlab.ir.types import BOOL, Array, List, Scalar, is_reference
 from adlab.passes.alias import EFFECTS
 
 
@@ -78,10 +78,8 @@ def duplicate(b: Builder, value: Value, role: Role = Role.PRIMAL) -> Value:
         return map_list(b, value, lambda item: duplicate(b, item, role))
     if not isinstance(type_, Array):
         return value
-    if isinstance(value, Const):  # It stands for a variable that was never assigned.
-        return value
     copy = b.alloc(type_.element, b.shape(value), type_.order)
-    b.nest(b.shape(value), lambda at, _: b.store(copy, at, load(b, value, at, role), first=True), order=type_.order)
+    each_element(b, value, copy, lambda _, __, at: b.store(copy, at, load(b, value, at, role), first=True))
     return copy
 
 
@@ -94,11 +92,22 @@ def each_element(b: Builder, x: Value, y: Value, action: Callable[[Value, Value,
     """`action(container in x, container in y, index)` for each number in two values of the same extents."""
     type_ = x.type
     if isinstance(type_, Array):
-        b.nest(b.shape(x), lambda at, _: (action(x, y, at), None)[1], order=type_.order)
+
+        def visit(at: list[Value], _: list[Value]) -> None:
+            action(x, y, at)
+
+        when(b, _is_assigned(b, x), lambda: b.nest(b.shape(x), visit, order=type_.order))
     elif isinstance(type_, List) and is_reference(type_.element):
         repeat(b, b.length(x), lambda k: each_element(b, b.load(x, [k]), b.load(y, [k]), action))
     elif isinstance(type_, List) and isinstance(type_.element, Scalar):
         repeat(b, b.length(x), lambda k: action(x, y, [k]))
+
+
+def _is_assigned(b: Builder, array: Value) -> Value:
+    """A variable that was never assigned is a null array, which seems to have elements if its shape is static."""
+    if isinstance(array, Const) or None in array.array.shape or base_of(array).made_by("alloc"):
+        return Const(BOOL, not isinstance(array, Const))
+    return b.op("not", b.pure("overlaps", [array, Const(array.type, None)], BOOL))
 
 
 def assign(b: Builder, target: Value, source: Value, role: Role = Role.PRIMAL, source_role: Role = Role.PRIMAL) -> None:

@@ -10,14 +10,14 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
-from adlab.ad.buffers import differ, each_element, like, map_list, when, written_params, zeros_like
+from adlab.ad.buffers import differ, duplicate, each_element, like, map_list, when, written_params
 from adlab.ad.context import Derivative, Forward, Request
 from adlab.ad.replay import bookmark, resuming
 from adlab.ad.tape import Slot, TapeLayout
 from adlab.ir.builder import Builder
 from adlab.ir.core import Block, Const, Function, Op, Role, Site, Value
 from adlab.ir.errors import CompileError
-from adlab.ir.types import BOOL, TAPE, Array, List, Scalar, is_reference
+from adlab.ir.types import TAPE, Array, List, Scalar, is_reference
 from adlab.passes.alias import EFFECTS
 
 Derive = Callable[[Function, Request], Derivative]
@@ -85,7 +85,7 @@ class Recomputation:
                 self._keep(b, map_list(b, items, lambda item: item), items.name, "the list may change")
         for k in self.changing:
             reason = "the steps in between are run again from this snapshot, instead of being taped"
-            self._keep(b, _snapshot(b, args[k]), f"{args[k].name}_snapshot", reason)
+            self._keep(b, duplicate(b, args[k]), f"{args[k].name}_snapshot", reason)
         for mark in bookmark(b, self.primal):
             self._keep(b, mark, "log", "calls into Python must give the same answers again")
         lengths = [b.length(items) for items in lists]
@@ -100,10 +100,14 @@ class Recomputation:
             for items, length in zip(lists, lengths, strict=True):
                 b.check(b.op("eq", b.length(items), length), self._list_error)
         for shadow in made[len(self.primal.body.results) :]:
-            self._keep(b, shadow, "d_result", "the adjoint of the result arrives in it")
+            self._keep(
+                b, shadow, "d_result", "the call is run again from a snapshot of its arguments, instead of being taped"
+            )
         b.block.results = list(made)
         function = Function(self.primal.name, b.block, self.primal.source)
         self.derivative.tape = TapeLayout(Forward(function), self.slots)
+        if hasattr(self.inner, "tape"):  # It has none yet if this call is part of its recursion.
+            self.derivative.tape.forward.calls = self.inner.tape.forward.calls
 
     def _reverse(self) -> None:
         seeds = [Value(r.type, "d_result") for r in self.active_results if isinstance(r.type, Scalar)]
@@ -114,7 +118,7 @@ class Recomputation:
         snapshots = [kept.pop(0) for _ in self.changing]
         cut = len(kept) - len(self.result_shadows)
         b.site = replace(b.site, role=Role.RECOMPUTE)
-        present = [_snapshot(b, given[k]) for k in self.changing]
+        present = [duplicate(b, given[k]) for k in self.changing]
         for k, snapshot in zip(self.changing, snapshots, strict=True):
             _restore(b, given[k], snapshot)
         attrs: dict[str, Any] = {}
@@ -157,24 +161,6 @@ def _holds_the_list_itself(value: Value, args: Sequence[Value]) -> bool:
     return isinstance(value.type, List) and (value in args or is_reference(value.type.element))
 
 
-def _each_defined(b: Builder, x: Value, y: Value, action: Callable[[Value, Value, list[Value]], object]) -> None:
-    """A variable that was never assigned is a null array, which seems to have elements if its shape is static."""
-    if isinstance(x.type, Array) and None not in x.type.shape:
-        is_null = b.pure("overlaps", [x, Const(x.type, None)], BOOL)
-        when(b, b.op("not", is_null), lambda: each_element(b, x, y, action))
-    else:
-        each_element(b, x, y, action)
-
-
-def _snapshot(b: Builder, value: Value) -> Value:
-    if isinstance(value.type, Array):
-        copy = b.alloc(value.type.element, b.shape(value), value.type.order)
-    else:
-        copy = zeros_like(b, value)
-    _each_defined(b, value, copy, lambda source, target, at: b.store(target, at, b.load(source, at)))
-    return copy
-
-
 def _restore(b: Builder, value: Value, snapshot: Value) -> None:
     def put(target: Value, source: Value, at: list[Value]) -> None:
         old = b.load(source, at)
@@ -183,7 +169,7 @@ def _restore(b: Builder, value: Value, snapshot: Value) -> None:
         else:  # It has changed only if it is a view of memory that can be written after all.
             when(b, differ(b, old, b.load(target, at)), lambda: b.store(target, at, old))
 
-    _each_defined(b, value, snapshot, put)
+    each_element(b, value, snapshot, put)
 
 
 def _move_adjoint(b: Builder, old: Value, new: Value) -> None:
@@ -194,4 +180,4 @@ def _move_adjoint(b: Builder, old: Value, new: Value) -> None:
         b.store(source, at, Const(adjoint.type, 0))
         b.accumulate(target, at, adjoint)
 
-    _each_defined(b, old, new, move)
+    each_element(b, old, new, move)

@@ -37,8 +37,11 @@ def _schedule(steps: Function, outer: Builder) -> Function:
 
     def split() -> Sequence[Value]:
         middle = b.op("add", start, b.op("mul", _first_part(b, blocks, snapshots), block))
+        middle.name = "middle"
         first = [snapshots, block, start, middle, *rest]
         state = b.emit("call", first, types, callee=schedule, checkpoint=True).results
+        for value, param in zip(state, rest, strict=False):
+            value.name = param.name
         second = [b.op("sub", snapshots, 1), block, middle, stop, *state, *rest[len(state) :]]
         return b.emit("call", second, types, callee=schedule).results
 

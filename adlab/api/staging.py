@@ -107,7 +107,7 @@ class StagedCall:
             return all(self._side.read(place) == template for place, template in self.made.captures.items())
 
         template = sender().arguments
-        for self.made in cx.specialiser.known[template]:  # noqa: B020
+        for self.made in cx.specialiser.known[template]:
             if fits():
                 break
         else:

@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from adlab.ad.buffers import call, duplicate, require_same_extents, written_params, zeros_like
+from adlab.ad.buffers import call, duplicate, written_params, zeros_like
 from adlab.ad.jacobian import jacobian as jacobian_program
 from adlab.ad.products import pull_back, push_forward, refuse_sharing
 from adlab.ad.replay import bookmark, resuming
@@ -28,7 +28,7 @@ from adlab.frontend.templates import Fresh, Grow, Hole, Parts, Template
 from adlab.frontend.values import ITEMS, Arr, Growable, Partial, python_type
 from adlab.ir.core import Const, Function, Site
 from adlab.ir.errors import CompileError
-from adlab.ir.types import OBJECT, List, Type
+from adlab.ir.types import List, Type
 from adlab.library.core import Cx, static
 from adlab.pipeline.typing_stage import Returns, _as_objective
 

@@ -19,7 +19,7 @@ def fold(b: Builder, name: str, args: Sequence[Value], type_: Type, attrs: dict[
     """A simpler value equal to the op's result, or None."""
     if name in ("dim", "stride"):
         return _extent(b, name, args[0], attrs["axis"])
-    if not isinstance(type_, Scalar):
+    if not isinstance(type_, Scalar) or name == "overlaps":
         return None
     if all(isinstance(arg, Const) for arg in args):
         return _evaluate(name, args, type_, attrs)
