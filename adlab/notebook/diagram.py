@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from adlab.ir.core import Block, Const, Op, Role, Value, base_of
 from adlab.ir.ops import WRITES_FIRST_OPERAND
 from adlab.ir.types import Array, List
+from adlab.notebook.abridge import code_of
 from adlab.notebook.links import Item
 from adlab.notebook.sections import Section, data_operands
 from adlab.passes.alias import EFFECTS
@@ -17,7 +18,7 @@ if TYPE_CHECKING:
     from adlab.notebook.stages import IRStage
 
 _NODES_AT_FIRST = 28
-_LONGEST_LABEL = 34
+_LONGEST_LABEL = 22
 _STRONGEST_FIRST = ("taped", "adjoint", "active", "recomputed", "plain", "constant")
 
 
@@ -50,11 +51,18 @@ class _Scope:
     hidden: set[Item]
     makers: dict[Value, list[Node]] = field(default_factory=dict)
     writers: dict[Value, list[Node]] = field(default_factory=dict)
+    viewed: dict[Value, list[Node] | None] = field(default_factory=dict)
 
     def sources(self, values: Sequence[Value]) -> list[Node]:
-        """The nodes that the values come from. An array comes from whatever wrote to it last."""
-        found = (self.writers.get(base_of(value)) or self.makers.get(value, []) for value in values)
-        return list(dict.fromkeys(node for nodes in found for node in nodes))
+        return list(dict.fromkeys(node for value in values for node in self._source(value)))
+
+    def _source(self, value: Value) -> list[Node]:
+        """An array comes from whatever wrote to it last, unless this view of it was taken after that."""
+        writers = self.writers.get(base_of(value))
+        return writers if writers and writers is not self.viewed.get(value) else self.makers.get(value, [])
+
+    def pass_through(self, op: Op) -> None:
+        self.makers.update(dict.fromkeys(op.results, self.sources(data_operands(op))))
 
 
 class Diagram:
@@ -90,7 +98,8 @@ class Diagram:
             self.nodes.append(Node("return", "", "return" if "…" in label else label, "", "plain", [], "result"))
             self._connect(sources, self.nodes[-1])
         linked = {node for edge in self.edges for node in edge}
-        self.nodes = [node for node in self.nodes if node in linked or node not in params or len(params) < 5]
+        if self.stage.name not in ("typed", "activity") or len(params) > 4:
+            self.nodes = [node for node in self.nodes if node in linked or node not in params]
 
     def _connect(self, sources: Sequence[Node], target: Node, back: bool = False) -> None:
         self.edges.update({(source, target): back for source in sources if source is not target})
@@ -121,7 +130,7 @@ class Diagram:
         for ops in self._units(scope, block, grouped):
             op = ops[0]
             if op in scope.hidden:
-                scope.makers.update(dict.fromkeys(op.results, scope.sources(data_operands(op))))
+                scope.pass_through(op)
             elif grouped and op.site.library_call and (len(ops) > 1 or op.blocks):
                 nodes.append(self._library_call(scope, ops))
             else:
@@ -131,9 +140,7 @@ class Diagram:
     def _library_call(self, scope: _Scope, ops: list[Op]) -> Node:
         site = ops[-1].site
         assert site.library_call is not None
-        label = site.span.text if site.span else site.library_call.name
-        if len(label) > _LONGEST_LABEL:
-            label = f"{site.library_call.name}(…)"
+        label = code_of(site.span, _LONGEST_LABEL) if site.span else site.library_call.name
         if site.role is not Role.PRIMAL:
             label = (
                 f"{ {Role.ADJOINT: '∂', Role.SHADOW: 'shadow of', Role.TAPE: 'copy for'}.get(site.role, '') } {label}"
@@ -151,7 +158,9 @@ class Diagram:
         names = ", ".join(filter(None, (result.name for result in op.results))) if not op.blocks else ""
         code = listing.brief(op)
         if op.name == "view" and op.site.span and op.site.role is Role.PRIMAL and grouped:
-            code = op.site.span.text
+            code = code_of(op.site.span, _LONGEST_LABEL)
+        elif op.name == "call" and len(code) > _LONGEST_LABEL:
+            code = f"{op.attrs['callee'].name}(…)"
         if "slot" in op.attrs and op.results:
             names = listing.names[op.result]
         label = f"{names} = {code}" if names else code
@@ -190,19 +199,23 @@ class Diagram:
     def _join(self, scope: _Scope, node: Node, ops: list[Op]) -> None:
         """Connect a node that stands for all of `ops`."""
         inside = [inner for op in ops for inner in op.walk()]
-        read = [value for op in inside if op not in scope.hidden or op.results for value in data_operands(op)]
+        for op in filter(scope.hidden.__contains__, inside):
+            scope.pass_through(op)
+        read = [value for op in inside if op not in scope.hidden for value in data_operands(op)]
         read += [result for op in inside for block in op.blocks for result in block.results]
         self._connect(scope.sources(read), node)
         scope.makers.update({result: [node] for op in ops for result in op.results})
         scope.writers.update({base_of(target): [node] for op in inside for target in _written(op)})
+        scope.viewed.update({op.result: scope.writers.get(base_of(op.result)) for op in ops if op.name == "view"})
 
     def _region(self, scope: _Scope, op: Op, grouped: bool) -> list[Node]:
         if op.name == "if":
             return self._branches(scope, op, grouped)
         (body,) = op.blocks
         inits = dict(zip(body.params[1:], op.args[2:], strict=False)) if op.name == "for" else {}
+        starts = {param: [init] for param, init in inits.items()} | dict.fromkeys(body.params[:1], op.args[:2])
         nodes = [
-            self._parameter(scope, param, scope.sources([inits[param]] if param in inits else []))
+            self._parameter(scope, param, scope.sources(starts.get(param, []) if op.name == "for" else []))
             for param in body.params
             if param not in scope.hidden
         ]
@@ -251,4 +264,4 @@ def _written(op: Op) -> list[Value]:
 
 
 def _clip(label: str) -> str:
-    return label if len(label) <= _LONGEST_LABEL + 8 else f"{label[: _LONGEST_LABEL + 7]}…"
+    return label if len(label) <= _LONGEST_LABEL + 16 else f"{label[: _LONGEST_LABEL + 15]}…"

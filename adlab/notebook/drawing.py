@@ -15,7 +15,7 @@ from adlab.notebook.diagram import Diagram, Node
 from adlab.notebook.links import Data
 
 _CHARACTER = 7.3  # Points, in a 12-point monospaced font. The front end draws in the same one.
-_ROOM_FOR_A_VALUE = 10
+_ROOM_FOR_A_VALUE = 12
 _LOOKS = {
     "plain": {"color": "#8a93a3", "fillcolor": "#ffffff"},
     "constant": {"color": "#9aa3b2", "fillcolor": "#f4f5f7", "fontcolor": "#5b6472", "style": "filled,rounded,dashed"},

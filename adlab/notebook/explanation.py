@@ -2,38 +2,82 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from adlab.api.compiled import Argnums, grad
-from adlab.notebook.links import Links
+from adlab.notebook.cells import running_shell
+from adlab.notebook.diagram import Diagram
+from adlab.notebook.drawing import to_graphviz
+from adlab.notebook.explorer import Explorer
+from adlab.notebook.links import Data
+from adlab.notebook.page import as_page
 from adlab.notebook.recording import Recording, record
-from adlab.notebook.remarks import why_stored
-from adlab.notebook.stages import IRStage, Stage, build_stages
+from adlab.notebook.stages import IRStage, Stage
+from adlab.notebook.values import describe_trouble
+
+_WIDEST_HEADING = 72
 
 
 class Explanation:
-    """What the compiler did for one call of a gradient."""
+    """What the compiler did for one call of a gradient. In a notebook it displays as the explorer."""
+
+    __module__ = "adlab"
 
     def __init__(self, function: Callable[..., Any], recording: Recording, stage: str = "typed") -> None:
-        self._recording, self._stage = recording, stage
-        self.stages: dict[str, Stage] = build_stages(recording, Links(recording.program.typed), self._tape_text)
+        self._function, self._recording = function, recording
+        self._explorer = Explorer(function, recording, stage)
+
+    @property
+    def stages(self) -> dict[str, Stage]:
+        """`source`, `typed`, `activity`, `tape`, `augmented`, `reverse` and `llvm`, each with `.text` and `.graph`."""
+        return self._explorer.stages
 
     @property
     def tape_bytes(self) -> int:
         """The tape's peak size, with the arrays that it keeps alive."""
         return self._recording.result.tape_bytes if self._recording.result else 0
 
-    def _tape_text(self) -> str:
-        tape = self.stages["tape"]
-        assert isinstance(tape, IRStage)
-        reasons = [why_stored(section, slot) for section in tape.sections for slot in section.slot_names]
-        return "\n".join(reasons) or "The tape is empty."
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the explorer as one HTML file that needs no kernel and no network."""
+        Path(path).write_text(as_page(self._explorer), encoding="utf-8")
+
+    def _heading(self) -> list[str]:
+        explorer, result = self._explorer, self._recording.result
+        if result is None:
+            return [f"{explorer.call}, compiled for floats"]
+        with np.printoptions(threshold=12, edgeitems=3):
+            gradients = [f"{name} = {g}" for name, g in zip(explorer.gradient_names, result.gradients, strict=True)]
+        trouble = describe_trouble(result.value, result.gradients)
+        return [f"{explorer.call} = {result.value}", *gradients, *filter(None, [trouble])]
 
     def __repr__(self) -> str:
-        result = self._recording.result
-        head = f"value {result.value}\ngradient {', '.join(map(str, result.gradients))}\n\n" if result else ""
-        return head + self.stages[self._stage].text
+        stage = self.stages[self._explorer.opening_stage]
+        return "\n".join([*self._heading(), "", f"{stage.title}. {stage.summary}", "", stage.text])
+
+    def _picture(self) -> str:
+        """What stands in for the widget where there is no kernel."""
+        stage = self.stages[self._explorer.opening_stage]
+        rows = [" ".join(row.split()) for row in self._heading()]
+        heading = [row if len(row) <= _WIDEST_HEADING else f"{row[: _WIDEST_HEADING - 1]}…" for row in rows]
+        diagram = Diagram(stage if isinstance(stage, IRStage) else self._explorer.ir_stage("typed"))
+        return str(to_graphviz(diagram, heading).pipe("svg", encoding="utf-8"))
+
+    def _repr_mimebundle_(self, **_: Any) -> Data:
+        shell = running_shell()
+        if not hasattr(shell, "kernel"):
+            return {}
+        from adlab.notebook.widget import widget_bundle  # A terminal has no use for ipywidgets.
+
+        # Each display has a stepper of its own, and its edits to the arguments are its own.
+        explorer = Explorer(self._function, self._recording, self._explorer.opening_stage)
+        # The tape's text would wait for its bytes to be measured, and LLVM's would swell the notebook.
+        text = "\n".join(self._heading()) if explorer.opening_stage in ("tape", "llvm") else repr(self)
+        return {**widget_bundle(shell, explorer), "image/svg+xml": self._picture(), "text/plain": text}
 
 
 def explain(function: Callable[..., Any], /, *args: Any, argnums: Argnums = 0, **kwargs: Any) -> Explanation:

@@ -15,7 +15,9 @@ from adlab.api.compiled import CompileReport, Gradient, Version
 from adlab.api.gradients import has_nan, zero_shadow
 from adlab.api.running import HostLog, run
 from adlab.frontend.host import NewType
+from adlab.ir.interpreter import Machine
 from adlab.ir.memory import copy_values
+from adlab.ir.ops import HostCall
 from adlab.pipeline.program import Program
 from adlab.pipeline.typing_stage import Arguments
 
@@ -29,6 +31,19 @@ class Result:
     value: Any
     gradients: list[Any]
     tape_bytes: int
+
+
+class _Replay(HostLog):
+    """Answers calls into Python from the native run's log, so that they have no second effect."""
+
+    def __init__(self, log: HostLog) -> None:
+        vars(self).update(vars(log))
+        self.rewind()
+
+    def __call__(self, call: HostCall, args: list[Any]) -> Any:
+        if not call.pure and self._position == len(self._entries):
+            raise RuntimeError(f"the native run did not call `{call.name}` here, so stepping cannot go on")
+        return super().__call__(call, args)
 
 
 @dataclass(frozen=True)
@@ -56,6 +71,10 @@ class Recording:
         leaves = copy_values(self.leaves)
         return [*leaves, *(zero_shadow(leaves[position]) for position in self.gradient.shadowed)]
 
+    def machine(self) -> Machine:
+        """The same run on the interpreter, not yet begun."""
+        return Machine(self.gradient.function, self.fresh_inputs(), _Replay(self.log))
+
     def adjoints(self, inputs: Sequence[Any], outputs: Sequence[Any]) -> dict[int, Any]:
         """By the position of the leaf, after a run of the gradient program."""
         gradient = self.gradient
@@ -74,7 +93,7 @@ class Recording:
 
     def _run_natively(self) -> Result:
         inputs = self.fresh_inputs()
-        outputs = self.program.native(inputs)
+        outputs = self.program.native(inputs, HostLog())
         if not self.program.guarded and any(map(has_nan, self.adjoints(inputs, outputs).values())):
             self.program.guard_products()
             return self._run_natively()

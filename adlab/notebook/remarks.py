@@ -11,6 +11,7 @@ from adlab.ir.builder import Builder
 from adlab.ir.core import Block, Function, Op, Role, Value
 from adlab.ir.printer import Listing, title
 from adlab.ir.types import F64, Array, is_differentiable
+from adlab.notebook.abridge import code_of
 from adlab.notebook.links import Item
 from adlab.notebook.sections import Remark, Section, subject
 
@@ -50,9 +51,9 @@ def on_activity(section: Section, item: Item) -> Remark:
     activity = section.derivative.activity
     if active := next(filter(activity.is_active, values), None):
         (start, before), (_, after) = activity.chain_from_input(active), activity.chain_to_output(active)
-        steps = [section.name(start), *_steps(section, before), name, *_steps(section, after)]
+        steps = [section.name(start), *_steps(section, before), section.name(item, 22), *_steps(section, after)]
         route = " → ".join(f"`{step}`" for step in _shorten(list(dict.fromkeys(steps))))
-        note = f"`{name}` is active. It lies on the way from an input to the result: {route} → result."
+        note = f"`{name}` is active, by the chain {route} → result."
         return Remark("active", "active", note, "active", [start, *before, *after])
     if not any(is_differentiable(value.type) for value in values):
         return _constant(name, "not a float", f"`{values[0].type}` has no derivative")
@@ -66,7 +67,7 @@ def _constant(name: str, caption: str, reason: str) -> Remark:
 
 
 def _steps(section: Section, ops: list[Op]) -> list[str]:
-    return [section.name(op) for op in ops if not op.blocks]
+    return [section.name(op, 22) for op in ops if not op.blocks]
 
 
 def _shorten(steps: list[str]) -> list[str]:
@@ -97,13 +98,13 @@ def on_tape(section: Section, item: Item) -> Remark:
 
 def readers(slot: Slot) -> list[str]:
     """The user's expressions whose reverse needs the slot."""
-    return list(dict.fromkeys(f"`{op.site.span.text}`" for op in slot.needed_by if op.site.span))
+    return list(dict.fromkeys(f"`{code_of(op.site.span, 34)}`" for op in slot.needed_by if op.site.span))
 
 
 def why_stored(section: Section, slot: Slot) -> str:
     maker, needs = slot.value.op, readers(slot)
     is_expression = not slot.value.name and maker is not None and not maker.blocks and maker.site.span is not None
-    name = maker.site.span.text if is_expression and maker and maker.site.span else section.slot_names[slot]
+    name = code_of(maker.site.span, 40) if is_expression and maker and maker.site.span else section.slot_names[slot]
     listed = _listed([*needs[:3], *([f"{len(needs) - 3} more"] if len(needs) > 3 else [])])
     reader = f"the reverse of {listed}" if needs else "the reverse pass"
     return f"`{name}` is stored: {reader} needs it, and {slot.reason}."
@@ -120,10 +121,10 @@ def on_augmented(section: Section, item: Item) -> Remark:
             return Remark("adjoint", "+ shadow", f"Added: `{item.name}` holds the adjoints of `{item.name[2:]}`.")
         return Remark(caption="primal", note=f"`{section.name(item)}` is part of the primal.")
     if slot := section.slot_of(item):
-        return Remark("taped", "+ tape", f"Added. {why_stored(section, slot)}", "added: stored for the reverse pass")
+        return Remark("taped", "+ tape", f"Added. {why_stored(section, slot)}", "added: tape")
     if item.site.role is Role.TAPE:
         note = "Added: a copy for the reverse pass, because the original is overwritten before then."
-        return Remark("taped", "+ copy", note, "added: a copy for the reverse pass")
+        return Remark("taped", "+ copy", note, "added: copy")
     if item.site.role is Role.SHADOW:
         note = "Added: a shadow has its array's layout, and will hold its adjoints."
         return Remark("adjoint", "+ shadow", note, "added: shadow")
@@ -140,7 +141,7 @@ def on_reverse(section: Section, item: Item) -> Remark:
         return Remark(
             "adjoint", "adjoint", f"`{section.name(item)}` is the derivative of the result by {what}, so far."
         )
-    code = item.site.span.text if item.site.span else title(item)
+    code = code_of(item.site.span, 40) if item.site.span else title(item)
     if slot := section.slot_of(item):
         comment = f"stored: {code}" if slot.value.op and not slot.value.name and not slot.value.op.blocks else "stored"
         return Remark("taped", "from the tape", why_stored(section, slot), comment)

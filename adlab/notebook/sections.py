@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -13,6 +14,7 @@ from adlab.ir.ops import PURE, WRITES_FIRST_OPERAND
 from adlab.ir.printer import Listing, default_name, title
 from adlab.ir.source import Span
 from adlab.ir.types import BOOL, Scalar, Tape
+from adlab.notebook.abridge import code_of
 from adlab.notebook.links import Item
 
 _FEEDS_ONLY_ITS_VALUE = {"load": slice(0, 1), "view": slice(0, 1), "alloc": slice(0), "tabulate": slice(0)}
@@ -43,14 +45,15 @@ class Section:
     def slot_names(self) -> Mapping[Slot, str]:
         """One name for a stored value, in the augmented primal and the reverse code alike."""
         names: dict[Slot, str] = {}
+        earlier: Counter[str] = Counter()
         for slot in self.derivative.tape.slots if self.derivative else ():
             maker = slot.value.op
-            name = default_name(slot.value)
-            if not name and maker is not None:
-                stem = f"saved_{'stop' if maker.name == 'for' else maker.name}"
-                earlier = sum(other.rstrip("_0123456789") == stem for other in names.values())
-                name = f"{stem}_{earlier}" if earlier else stem
-            names[slot] = name or "saved"
+            made = "" if maker is None else "_total" if maker.name == "for" else f"_{maker.name}"
+            if maker is not None and maker.attrs.get("breaks") and slot.value is maker.results[-1]:
+                made = "_stop"
+            stem = default_name(slot.value) or f"saved{made}"
+            names[slot] = f"{stem}_{earlier[stem]}" if earlier[stem] and not slot.value.name else stem
+            earlier[stem] += 1
         return names
 
     def slot_of(self, op: Op) -> Slot | None:
@@ -78,11 +81,12 @@ class Section:
         op = item if isinstance(item, Op) else item.op or self.owners.get(item)
         return op.site.span if op else None
 
-    def name(self, item: Item) -> str:
+    def name(self, item: Item, limit: int = 40) -> str:
         """The item in a few characters of code."""
         value = subject(item)
         if isinstance(item, Op) and (value is None or not value.name):
-            return item.site.span.text if item.site.span and item.site.role is Role.PRIMAL else self._brief(item)
+            span = item.site.span if item.site.role is Role.PRIMAL else None
+            return code_of(span, limit) if span else self._brief(item)
         assert value is not None
         return value.name or self.listing.names.get(value, "")
 

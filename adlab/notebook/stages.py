@@ -12,6 +12,7 @@ from adlab.ad.context import Derivative
 from adlab.ir.core import Function, Op, Role, Value
 from adlab.ir.printer import Line
 from adlab.notebook import remarks
+from adlab.notebook.abridge import code_of
 from adlab.notebook.diagram import Diagram
 from adlab.notebook.drawing import Graph, to_graphviz
 from adlab.notebook.links import Data, Item, Links, tokens
@@ -106,7 +107,7 @@ class IRStage(Stage):
         if item is None or (isinstance(item, Op) and item.blocks and self.name == "activity"):
             return ""
         if self.name == "reverse" and isinstance(item, Op) and item.site.role is Role.ADJOINT:
-            undone = (op.site.span.text for op in line.ops if op.site.span and op.site.role is Role.ADJOINT)
+            undone = (code_of(op.site.span, 40) for op in line.ops if op.site.span and op.site.role is Role.ADJOINT)
             return "" if item.blocks else f"reverse of {max(undone, key=len, default='the primal')}"
         return self.remark(section, _as_item(item)).comment
 
@@ -124,6 +125,7 @@ class IRStage(Stage):
             "items": [self.links.number(item) for item in dict.fromkeys(items)],
             "look": self.remark(section, _as_item(main)).look if main else "plain",
             "comment": self._comment(section, line),
+            "computes": bool(line.ops),
         }
 
     def _describe_item(self, section: Section, item: Item) -> Data:

@@ -13,6 +13,20 @@ def test_cell_binds_the_gradient_and_keeps_the_function_plain(run_cell):
     assert run_cell("grad_cube.last_compile.compiled").value == "()"
 
 
+def test_the_output_has_a_picture_for_viewers_without_a_kernel(run_cell):
+    (shown,) = run_cell("%%grad\ndef cube(x):\n    return x**3\n\ncube(2.0)").displays
+    assert "application/vnd.jupyter.widget-view+json" in shown
+    assert "<svg" in shown["image/svg+xml"] and "d_x = 12.0" in shown["image/svg+xml"]
+
+
+def test_terminal_ipython_gets_text(environment, tmp_path):
+    script = tmp_path / "session.ipy"
+    script.write_text("%load_ext adlab\ndef cube(x):\n    return x * x * x\n%grad --stage reverse cube(2.0)\n")
+    command = [sys.executable, "-m", "IPython", f"--ipython-dir={tmp_path}", str(script)]
+    printed = subprocess.check_output(command, env=environment, text=True)
+    assert "d_x = 12.0" in printed and "def cube_reverse(" in printed
+
+
 def test_options(run_cell):
     ran = run_cell("%%grad --wrt b, a --name slopes --stage reverse\ndef f(a, b):\n    return a * b * b\nf(2.0, b=3.0)")
     assert "f_reverse" in ran.displays[0]["text/plain"]

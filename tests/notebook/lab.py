@@ -1,0 +1,160 @@
+"""Drives a real JupyterLab in Chromium. The browser tests and the explorer's benchmark share it."""
+
+import contextlib
+import json
+import os
+import secrets
+import shutil
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import nbformat
+
+import adlab
+
+STAGES = {
+    "source": "Source",
+    "typed": "Typed IR",
+    "activity": "Activity",
+    "tape": "Tape",
+    "augmented": "Augmented",
+    "reverse": "Reverse",
+    "llvm": "LLVM",
+}
+SETTINGS = {
+    "@jupyterlab/notebook-extension:tracker": {"windowingMode": "none"},
+    "@jupyterlab/apputils-extension:notification": {"fetchNews": "false", "checkForUpdates": False},
+}
+PRELUDE = "%load_ext adlab\nimport math, adlab, numpy as np\nfrom math import sin"
+
+
+def find_chromium():
+    return next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
+
+
+@contextlib.contextmanager
+def chromium():
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=find_chromium())
+        yield browser
+        browser.close()
+
+
+@contextlib.contextmanager
+def jupyterlab(folder):
+    """Serves `folder` on a free local port, with settings of its own. Yields the address and the token."""
+    environment = {**os.environ, "PYTHONPATH": str(Path(adlab.__file__).parents[1])}
+    for name in "JUPYTER_CONFIG_DIR JUPYTER_RUNTIME_DIR JUPYTERLAB_SETTINGS_DIR JUPYTERLAB_WORKSPACES_DIR".split():
+        environment[name] = str(folder / name.lower())
+    for plugin, settings in SETTINGS.items():
+        path = folder / "jupyterlab_settings_dir" / f"{plugin.replace(':', '/')}.jupyterlab-settings"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(json.dumps(settings))
+    token = secrets.token_hex(16)
+    options = (
+        "--no-browser --allow-root --ip=127.0.0.1 --port=0 --expose-app-in-browser --LabApp.extension_manager=readonly"
+    )
+    command = [sys.executable, "-m", "jupyterlab", *options.split(), f"--IdentityProvider.token={token}"]
+    with open(folder / "server.log", "w") as log:
+        server = subprocess.Popen(command, cwd=folder, env=environment, stdout=log, stderr=log)
+    try:
+        yield _address(server, folder), token
+    finally:
+        server.terminate()
+        server.wait(30)
+
+
+def _address(server, folder):
+    for _ in range(1200):
+        for path in (folder / "jupyter_runtime_dir").glob("jpserver-*.json"):
+            with contextlib.suppress(ValueError):  # Half written.
+                return json.loads(path.read_text())["url"]
+        if server.poll() is not None:
+            break
+        time.sleep(0.1)
+    raise RuntimeError(f"JupyterLab did not start:\n{(folder / 'server.log').read_text()}")
+
+
+class Notebook:
+    """A new notebook, open in a page, with the extension loaded."""
+
+    def __init__(self, browser, folder, width=1280, height=1100, **page_options):
+        self._stack = contextlib.ExitStack()
+        kernel = {"kernelspec": {"name": "python3", "display_name": "Python 3"}}
+        nbformat.write(nbformat.v4.new_notebook(metadata=kernel), folder / "test.ipynb")
+        self._open = (browser, folder, {"viewport": {"width": width, "height": height}, **page_options})
+        self.errors = []
+
+    def __enter__(self):
+        browser, folder, options = self._open
+        with self._stack as stack:
+            address, token = stack.enter_context(jupyterlab(folder))
+            page = self.page = stack.enter_context(browser.new_page(**options))
+            page.set_default_timeout(90_000)
+            page.goto(f"{address}lab/tree/test.ipynb?token={token}")
+            page.wait_for_function(
+                "window.jupyterapp?.shell.currentWidget?.sessionContext?.session?.kernel?.status === 'idle'"
+            )
+            page.evaluate("jupyterapp.restored.then(() => jupyterapp.shell.collapseLeft())")
+            self.run(PRELUDE)
+            page.on("console", lambda message: message.type == "error" and self.errors.append(message.text))
+            page.on("pageerror", lambda error: self.errors.append(str(error)))
+            self._stack = stack.pop_all()
+        return self
+
+    def __exit__(self, *_):
+        self._stack.close()
+
+    def add(self, code):
+        """Appends a cell, and returns its position."""
+        return self.page.evaluate(
+            """(source) => {
+                const notebook = jupyterapp.shell.currentWidget.content;
+                notebook.model.sharedModel.addCell({ cell_type: "code", source, metadata: { trusted: true } });
+                return notebook.widgets.length - 1;
+            }""",
+            code,
+        )
+
+    def execute(self, position):
+        self.page.evaluate(
+            """async (position) => {
+                const notebook = jupyterapp.shell.currentWidget.content;
+                notebook.activeCellIndex = position;
+                notebook.deselectAll();
+                await jupyterapp.commands.execute("notebook:run-cell");
+            }""",
+            position,
+        )
+        return self.page.locator(".jp-Notebook .jp-Cell").nth(position)
+
+    def run(self, code):
+        return self.execute(self.add(code))
+
+    def printed(self, code):
+        return self.run(code).locator(".jp-OutputArea-output").inner_text().strip()
+
+    def explore(self, code):
+        """Runs a cell, and returns its explorer once that is drawn."""
+        cell = self.run(code)
+        cell.locator(".adlab[data-stage], [data-mime-type$='stderr'], [data-mime-type$='error']").first.wait_for()
+        assert cell.locator(".adlab").count(), cell.inner_text()
+        return cell.locator(".adlab")
+
+    def set_theme(self, name):
+        self.page.evaluate("(theme) => jupyterapp.commands.execute('apputils:change-theme', { theme })", name)
+        self.page.wait_for_selector(f"body[data-jp-theme-name='{name}']")
+        self.page.wait_for_selector("#jupyterlab-splash", state="detached")
+
+
+def open_stage(explorer, stage):
+    explorer.get_by_role("tab", name=STAGES[stage]).click()
+    explorer.locator(f"xpath=self::*[@data-stage='{stage}']").wait_for()
+
+
+def press(explorer, label):
+    explorer.get_by_role("button", name=label, exact=True).click()

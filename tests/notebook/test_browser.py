@@ -1,0 +1,255 @@
+"""The explorer in real JupyterLab, and the saved page, in Chromium."""
+
+import json
+import os
+import re
+import xml.etree.ElementTree as ElementTree
+
+import pytest
+from lab import STAGES, Notebook, chromium, find_chromium, open_stage, press
+from playwright.sync_api import expect
+
+pytestmark = pytest.mark.skipif(
+    not find_chromium() and os.environ.get("CI") != "true", reason="no Chromium on the PATH"
+)
+expect.set_options(timeout=30_000)
+
+LOOP = """%%grad
+def f(x, n):
+    y = 1.0
+    for i in range(1, n):
+        y = y * sin(x * i)
+    return y
+
+f(0.7, 5)"""
+
+PLANTED_NAN = """%%grad
+def roots(x):
+    total = 0.0
+    for i in range(len(x)):
+        total += np.sqrt(x[i] - 1)
+    return total
+
+roots(np.array([5.0, 2.0, 0.5, 10.0]))"""
+
+MARKUP = r"""</script><script>window.hacked=1</script><img src=x onerror=window.hacked=1> &lt; \N \l {a|b} 'q' $x"""
+# ruff: noqa: RUF001
+HOSTILE = f'''%%grad
+def 損失(θ):
+    # {MARKUP} "\\
+    for ι in range(2):
+        θ["<b>k</b>"] *= np.exp(θ["<b>k</b>"] * len("<i>&amp;\\\\n"))
+    return θ["<b>k</b>"].sum() + θ[r"""{MARKUP}"""]
+
+例 = {{"<b>k</b>": np.full(2, 0.01), r"""{MARKUP}""": 1.0}}
+損失(例)'''
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with chromium() as launched:
+        yield launched
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    return tmp_path_factory.mktemp("lab")
+
+
+@pytest.fixture(scope="module")
+def open_notebook(browser, folder):
+    with Notebook(browser, folder) as opened:
+        yield opened
+
+
+@pytest.fixture
+def notebook(open_notebook):
+    open_notebook.errors.clear()
+    yield open_notebook
+    assert open_notebook.errors == []
+
+
+def token(explorer, text):
+    return explorer.locator(".xp-source .xp-name").get_by_text(text, exact=True).last
+
+
+def node(explorer, text):
+    return explorer.locator(".xp-node").filter(has_text=text).first
+
+
+def follow_the_sine(explorer):
+    token(explorer, "sin").click()
+    for stage, expected in {
+        "typed": "has type float64",
+        "activity": "x → x * i → sin(x * i) → y → result",
+        "tape": "sin costs more to recompute than to store",
+        "augmented": "Added.",
+        "reverse": "d_a += d_out * cos(a)",
+    }.items():
+        open_stage(explorer, stage)
+        expect(explorer.locator(".xp-notes")).to_contain_text(expected)
+        expect(explorer.locator(".xp-node.xp-selected").first).to_contain_text(re.compile("sin|cos"))
+        expect(explorer.locator(":is(.xp-listing .xp-row, .xp-slot).xp-selected:visible").first).to_contain_text("sin")
+    open_stage(explorer, "llvm")
+    expect(explorer.locator(".xp-listing")).to_contain_text("define ")
+    open_stage(explorer, "source")
+    expect(token(explorer, "sin")).to_have_class(re.compile("xp-selected"))
+
+
+def fold_the_loop(explorer):
+    open_stage(explorer, "typed")
+    before = explorer.locator(".xp-node").count()
+    press(explorer, "Fold for i in range(1, n)")
+    expect(node(explorer, "for i in range(1, n)")).to_be_visible()
+    assert explorer.locator(".xp-node").count() < before
+    press(explorer, "Open for i in range(1, n)")
+    expect(explorer.locator(".xp-node")).to_have_count(before)
+
+
+def test_one_value_is_followed_through_every_stage(notebook):
+    follow_the_sine(notebook.explore(LOOP))
+
+
+def test_graph_links_folds_zooms_and_searches(notebook):
+    explorer = notebook.explore(LOOP)
+    node(explorer, "x * float64(i)").hover()
+    assert "".join(explorer.locator(".xp-source .xp-lit").all_text_contents()) == "x * i"
+    fold_the_loop(explorer)
+
+    width = node(explorer, "sin").bounding_box()["width"]
+    press(explorer, "Zoom in")
+    assert node(explorer, "sin").bounding_box()["width"] > 1.2 * width
+    press(explorer, "Fit")
+    before = node(explorer, "sin").bounding_box()
+    assert before["width"] == pytest.approx(width, abs=1)
+    notebook.page.mouse.move(before["x"] + 5, before["y"] + 5)
+    notebook.page.mouse.down()
+    notebook.page.mouse.move(before["x"] + 45, before["y"] + 5, steps=2)
+    notebook.page.mouse.up()
+    assert node(explorer, "sin").bounding_box()["x"] == pytest.approx(before["x"] + 40, abs=1)
+
+    explorer.get_by_role("searchbox").fill("sin")
+    expect(explorer.locator(".xp-found")).to_have_text("1 of 1")
+    expect(node(explorer, "sin")).to_have_class(re.compile("xp-selected"))
+
+
+def test_stepping_to_the_end_gives_the_native_gradient(notebook):
+    explorer = notebook.explore(LOOP)
+    status = explorer.locator(".xp-status")
+    press(explorer, "5")
+    expect(status).to_contain_text("trip 1 of 4")
+    press(explorer, "Step forward")
+    expect(explorer.locator(".xp-node.xp-current")).to_contain_text("0.64422")
+    press(explorer, "Step back")
+    expect(explorer.locator(".xp-node.xp-current")).to_contain_text("0.7")
+    press(explorer, "Step over this loop or call")
+    expect(explorer.locator(".xp-meter")).to_have_text("tape 64 B")
+    press(explorer, "Play")
+    expect(status).to_contain_text("Reverse")
+    press(explorer, "To the end")
+    expect(status).to_contain_text("The same gradient as the native code")
+    stepped = float(status.locator(".xp-scalar").last.inner_text())
+    assert stepped == pytest.approx(float(notebook.printed("print(grad_f(0.7, 5))")), rel=1e-7)
+
+
+def test_one_click_finds_a_planted_nan(notebook):
+    explorer = notebook.explore(PLANTED_NAN)
+    expect(explorer.get_by_role("alert")).to_contain_text("The gradient has 1 NaN")
+    press(explorer, "Find where it came from")
+    for part in ("The NaN first appears here", "line 5", "trip 3 of 4 (i = 2)", "= -0.5"):
+        expect(explorer.locator(".xp-status")).to_contain_text(part)
+    expect(explorer.locator(".xp-source .xp-current")).to_contain_text("np.sqrt(x[i] - 1)")
+
+
+def test_two_explorers_do_not_interfere(notebook):
+    first, second = notebook.explore(LOOP), notebook.explore(LOOP)
+    untouched = first.inner_text()
+    token(second, "sin").click()
+    second.get_by_label("x =").fill("0.5")
+    second.get_by_label("x =").press("Enter")
+    expect(second.locator(".xp-header")).to_contain_text(notebook.printed("print(f'{f(0.5, 5):.8g}')"))
+    press(second, "To the end")
+    expect(second).to_have_attribute("data-stage", "reverse")
+    assert first.inner_text() == untouched and not first.locator(".xp-selected").count()
+    press(first, "Step forward")
+    expect(node(first, "0.7")).to_be_visible()
+
+
+def test_keyboard_and_narrow_cell(notebook):
+    explorer, keyboard = notebook.explore(LOOP), notebook.page.keyboard
+    explorer.get_by_role("tab", name="Typed IR").focus()
+    keyboard.press("ArrowRight")
+    expect(explorer).to_have_attribute("data-stage", "activity")
+    explorer.get_by_label("Graph of the stage").focus()
+    keyboard.press("ArrowDown")
+    expect(explorer.locator(".xp-notes")).to_contain_text("x is active")
+    for key in ("ArrowDown", "ArrowDown", "Enter"):
+        keyboard.press(key)
+    expect(node(explorer, "for i in range(1, n)")).to_be_visible()
+    explorer.get_by_role("slider").press("End")
+    expect(explorer.locator(".xp-status")).to_contain_text("Done")
+
+    explorer.evaluate("element => element.style.width = '380px'")
+    source, graph = (explorer.locator(pane).bounding_box() for pane in (".xp-source", ".xp-graph"))
+    assert graph["y"] >= source["y"] + source["height"] and graph["width"] > 370
+    assert explorer.evaluate("element => element.scrollWidth <= element.clientWidth")
+
+
+def test_rerunning_a_cell_does_not_pile_up_widgets(notebook):
+    census = (
+        "import gc, ipywidgets; gc.collect(); "
+        "print([len(ipywidgets.widgets.widget._instances), sum(type(o).__name__ == 'Explorer' for o in gc.get_objects())])"
+    )
+    position = notebook.add("%%grad\ndef square(x):\n    return x * x\nsquare(3.0)")
+    notebook.execute(position).locator(".adlab").wait_for()
+    before = json.loads(notebook.printed(census))
+    explorers, styles = (notebook.page.locator(selector).count() for selector in (".adlab", "head style"))
+    for _ in range(100):
+        cell = notebook.execute(position)
+    expect(cell.locator(".xp-header")).to_contain_text("9")
+    assert json.loads(notebook.printed(census)) == before
+    assert notebook.page.locator(".adlab").count() == explorers
+    assert notebook.page.locator("head style").count() <= styles
+
+
+def assert_all_is_text(page, explorer):
+    for stage in STAGES:
+        open_stage(explorer, stage)
+        assert not explorer.locator("script, img, i").count()
+    assert MARKUP in explorer.locator(".xp-source").text_content()
+    assert {MARKUP, "<b>k</b>", "d_θ ="} <= set(explorer.locator(".xp-header .xp-key").all_text_contents())
+    open_stage(explorer, "typed")
+    expect(node(explorer, "<b>k</b>")).to_be_visible()
+    expect(explorer.locator(".xp-title").first).to_have_text("for ι in range(2)")
+    assert page.evaluate("window.hacked") is None
+
+
+def open_saved(browser, path):
+    page, problems = browser.new_page(offline=True), []
+    page.on("console", lambda message: message.type == "error" and problems.append(message.text))
+    page.on("pageerror", lambda error: problems.append(error))
+    page.on("request", lambda request: request.url.startswith("http") and problems.append(request.url))
+    page.goto(path.as_uri())
+    return page, problems
+
+
+def test_hostile_text_stays_text(notebook, browser, folder):
+    assert_all_is_text(notebook.page, notebook.explore(HOSTILE))
+    notebook.run(
+        "e = adlab.explain(損失, 例); e.save('hostile.html'); open('hostile.svg', 'wb').write(e._picture().encode())"
+    )
+    page, problems = open_saved(browser, folder / "hostile.html")
+    assert_all_is_text(page, page.locator(".adlab"))
+    assert problems == []
+    picture = ElementTree.parse(folder / "hostile.svg").getroot()
+    assert "<b>k</b>" in "".join(picture.itertext())
+    assert not [element for element in picture.iter() if element.tag.endswith(("script", "img", "}b"))]
+
+
+def test_saved_page_needs_no_kernel_and_no_network(notebook, browser, folder):
+    notebook.run(LOOP.replace("%%grad", "%%grad --quiet"))
+    notebook.run("adlab.explain(f, 0.7, 5).save('loop.html')")
+    page, problems = open_saved(browser, folder / "loop.html")
+    follow_the_sine(page.locator(".adlab"))
+    fold_the_loop(page.locator(".adlab"))
+    assert problems == []
