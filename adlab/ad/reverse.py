@@ -202,6 +202,9 @@ class _Sweep:
     def _pull_back(self, op: Op) -> None:
         pullback = op.attrs["callee"].pullback()
         seeds = [self._adjoint_of(result) for result in op.results if is_differentiable(result.type)]
+        objection = op.attrs["callee"].objection
+        if objection and (test := objection(tuple(result in self.forward.active for result in op.results))):
+            self.b.emit("call", [*self.forward.kept[op], *seeds], callee=test)
         types = [result.type for result in pullback.body.results]
         adjoints = self.b.emit("call", [*self.forward.kept[op], *seeds], types, callee=pullback).results
         for arg, adjoint in zip((arg for arg in op.args if is_differentiable(arg.type)), adjoints, strict=True):

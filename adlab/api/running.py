@@ -69,6 +69,8 @@ def run(program: Program, arguments: Arguments, log: HostLog) -> Outcome:
         for array, before in zip(written, saved, strict=False):
             array[...] = before
         raise
+    if program.is_draft:
+        program.optimise()
     specialisation = program.call.specialisation
     assert specialisation.outcome is not None
     for original, leaf, element in arguments.lists:

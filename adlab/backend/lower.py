@@ -22,7 +22,9 @@ _TRIPS_BETWEEN_POLLS = 2**18
 _NO_UNROLLING = '!"llvm.loop.unroll.disable"'
 
 
-def lower_program(main: Function, bodies: Mapping[Function, Function], guarded: bool) -> tuple[str, Module]:
+def lower_program(
+    main: Function, bodies: Mapping[Function, Function], guarded: bool, is_draft: bool
+) -> tuple[str, Module]:
     """`bodies` gives the optimised form of `main` and of every function that is still called."""
     module = Module(guarded)
     symbols = {f: f"f{k}.{re.sub(r'[^A-Za-z0-9_]', '_', f.name)}" for k, f in enumerate(bodies)}
@@ -33,7 +35,7 @@ def lower_program(main: Function, bodies: Mapping[Function, Function], guarded: 
         if op.name == "call" and op.attrs.get("cold")
     }
     texts = [
-        _FunctionLowering(module, symbols, f.is_recursive(), body.body).text(symbols[f], f in cold)
+        _FunctionLowering(module, symbols, f.is_recursive(), body.body).text(symbols[f], is_draft or f in cold)
         for f, body in bodies.items()
     ]
     texts.append(_entry(module, symbols[main], main.body))

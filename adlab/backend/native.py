@@ -31,10 +31,14 @@ def run_host(call: HostCall, args: list[Any]) -> Any:
 
 
 class NativeProgram:
-    def __init__(self, main: Function, bodies: Mapping[Function, Function], guarded: bool) -> None:
-        text, module = lower_program(main, bodies, guarded)
+    def __init__(
+        self, main: Function, bodies: Mapping[Function, Function], guarded: bool, is_draft: bool = False
+    ) -> None:
+        text, module = lower_program(main, bodies, guarded, is_draft)
         self._sites = module.sites
-        self._code = compile_module(text, [ENTRY], support_code().addresses | module.imports)
+        self._code = compile_module(
+            text, [ENTRY], support_code().addresses | module.imports, level=0 if is_draft else 2
+        )
         self._entry = _EntryPoint(self._code.addresses[ENTRY])
         self._param_types = tuple(param.type for param in main.body.params)
         self._result_types = tuple(result.type for result in main.body.results)

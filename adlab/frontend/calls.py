@@ -101,7 +101,7 @@ def call_library(
     """What the library cannot do for these arguments, Python may, if no derivative is needed."""
     values = (*args, *kwargs.values())
     splits = getattr(implementation, "splits", not cx.in_library or _is_numpy(original))
-    if splits and (either := _first_either(values)) is not None:
+    if splits and (either := _first_either(values, getattr(implementation, "looks_inside", True))) is not None:
         return _split_call(cx, either, args, kwargs, lambda a, k: call(cx, original, a, k))
     if any(isinstance(arg, Opaque | Obj) for arg in args) and _dispatches_on_type(original):
         result = _on_foreign_arrays(cx, original, args, kwargs)
@@ -155,7 +155,9 @@ def _on_foreign_arrays(cx: Interpreter, function: Any, args: Sequence[Any], kwar
 
 
 def _call_intrinsic(cx: Interpreter, function: registry.Intrinsic, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
-    if (either := _first_either((*args, *kwargs.values()) if function.splits else args[:1])) is not None:
+    if (
+        either := _first_either((*args, *kwargs.values()) if function.splits else args[:1], function.looks_inside)
+    ) is not None:
         return _split_call(cx, either, args, kwargs, lambda a, k: _call_intrinsic(cx, function, a, k))
     try:
         return function.emit(cx, *args, **kwargs)
@@ -174,12 +176,16 @@ def _unsupported_arguments(cx: Interpreter, problem: Exception) -> CompileError:
     )
 
 
-def _first_either(values: Sequence[Any]) -> Either | None:
-    """Looks inside tuples and slices too, which serve as shapes and subscripts."""
+def _first_either(values: Sequence[Any], looks_inside: bool = True) -> Either | None:
+    """Tuples and slices are worth looking inside where they serve as shapes and subscripts."""
     for value in values:
         if isinstance(value, Either):
             return value
-        if isinstance(value, tuple | slice) and (inner := _first_either(parts_of(value) or ())) is not None:
+        if (
+            looks_inside
+            and isinstance(value, tuple | slice)
+            and (inner := _first_either(parts_of(value) or ())) is not None
+        ):
             return inner
     return None
 

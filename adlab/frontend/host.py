@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from adlab.frontend.guesses import guess_result
 from adlab.frontend.outside import (
     PythonDescriber,
     array_type,
@@ -81,7 +82,8 @@ def call_python(
         expect = IGNORED
     profile = cx.specialiser.profile
     key = (span.source, span.line, span.column, span.end_column, template) if span else template
-    result = expect or profile.get(key)
+    seen_before = profile.get(key)
+    result = expect or seen_before or guess_result(function, args, kwargs)
     has_objects = any(isinstance(obj, Obj) for obj in describer.objects)
 
     def run(*leaves: Any) -> Any:
@@ -99,12 +101,12 @@ def call_python(
             return []
         seen = _describe_result(returned.value, returned.is_unshared)
         if expect is None and (result is None or join(result, seen) != result):
-            profile[key] = seen if result is None else join(result, seen)
+            profile[key] = seen if seen_before is None else join(seen_before, seen)
             raise NewType
         assert result is not None
         return _result_leaves(result, returned.value)
 
-    host = HostCall(name, run, unpack, refusal, pure, writes_arrays=not pure and function is not print)
+    host = HostCall(name, run, unpack, refusal, pure, not pure and function is not print, is_untyped=result is None)
     results = cx.b.emit("host", cx.flatten(template, call), hole_types(result) if result else [], call=host).results
     if result is None:
         raise Diverged

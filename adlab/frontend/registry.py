@@ -24,9 +24,10 @@ _stand_ins: dict[type, Any] = {}
 
 
 class Intrinsic:
-    def __init__(self, emit: Callable[..., Any], splits: bool = True) -> None:
-        """Unless `splits` is off, it is compiled once for each variant of an `Either` argument."""
-        self.emit, self.splits = emit, splits
+    def __init__(self, emit: Callable[..., Any], splits: bool = True, looks_inside: bool = True) -> None:
+        """Unless `splits` is off, it is compiled once for each variant of an `Either` argument,
+        or of one in a tuple if it `looks_inside`."""
+        self.emit, self.splits, self.looks_inside = emit, splits, looks_inside and splits
         self.__name__ = emit.__name__
         self.__doc__ = emit.__doc__
 

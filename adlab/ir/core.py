@@ -154,7 +154,8 @@ class Function:
     A function with a `pullback` is a primitive to AD, which never looks inside it. The pullback
     maps (arguments, results, adjoints of the differentiable results) to the adjoints of the
     differentiable arguments, and is compiled on demand. A `pushforward` does the same for tangents,
-    from arguments to results; without one, forward mode transposes the pullback.
+    from arguments to results; without one, forward mode transposes the pullback. Given which results
+    are active, `objection` may name a function of the pullback's parameters that raises where it would be wrong.
     """
 
     name: str
@@ -162,6 +163,7 @@ class Function:
     source: Source | None = None
     pullback: Callable[[], Function] | None = None
     pushforward: Callable[[], Function] | None = None
+    objection: Callable[[tuple[bool, ...]], Function | None] | None = None
 
     def callees(self) -> list[Function]:
         return list(dict.fromkeys(op.attrs["callee"] for op in self.body.walk() if op.name == "call"))

@@ -162,3 +162,5 @@ class HostCall:
     writes_arrays: bool = False
     borrows: bool = False
     """It keeps no array, and so is given the memory itself instead of copies."""
+    is_untyped: bool = False
+    """Nobody has seen it return yet, so the program ends at it and will be compiled again."""

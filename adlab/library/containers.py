@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import operator
 from collections.abc import Sequence
 from typing import Any
@@ -285,7 +286,21 @@ def _lexicographic(compare: Any, left: Any, right: Any) -> Any:
 
 
 def _comparison(compare: Any) -> Intrinsic:
-    return Intrinsic(lambda cx, left, right: cx.call(_lexicographic, compare, left, right))
+    def from_position(cx: Cx, left: Any, right: Any, k: int = 0) -> Any:
+        if not (isinstance(left, tuple) and isinstance(right, tuple)):
+            return cx.call(_lexicographic, compare, left, right)
+        if k == min(len(left), len(right)):
+            return compare(len(left), len(right))
+
+        def decide(test: Any) -> Any:
+            return number(cx.truth(cx.call(test, left[k], right[k])))
+
+        if k + 1 == len(left) == len(right):
+            return decide(compare)
+        rest = functools.partial(from_position, cx, left, right, k + 1)
+        return cx.branch(cx.ir(decide(operator.eq)), rest, lambda: compare is not operator.eq and decide(compare))
+
+    return Intrinsic(from_position, looks_inside=False)
 
 
 for _name in ("eq", "lt", "le", "gt", "ge"):

@@ -105,7 +105,7 @@ def _register(name: str, ufunc: np.ufunc) -> None:
         {getattr(operator, f"i{name}"): in_place} if name in _ARITHMETIC else {}
     )
     for function, emit in functions.items():
-        implements(function)(Intrinsic(emit))
+        implements(function)(Intrinsic(emit, looks_inside=False))
         foldable(function)
 
 

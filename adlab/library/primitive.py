@@ -14,13 +14,19 @@ from adlab.frontend.signals import Diverged, NeedsStatic
 from adlab.frontend.specialise import Specialisation
 from adlab.frontend.templates import CallDescriber, Hole, Known, Parts, Template, hole_types
 from adlab.frontend.values import Arr, Dynamic, Num
-from adlab.ir.core import Site
+from adlab.ir.core import Function, Site
 from adlab.ir.types import is_differentiable
 from adlab.library.broadcasting import map_elements
 from adlab.library.core import Cx, as_array, as_scalar, select
 
 
-def primitive(pullback: Callable[..., Any]) -> Callable[[Callable[..., Any]], Intrinsic]:
+Objection = tuple[tuple[int, ...], Callable[..., None]]
+"""Positions of results, and a function to run before the pullback, on its arguments, if any of those is active."""
+
+
+def primitive(
+    pullback: Callable[..., Any], objection: Objection | None = None
+) -> Callable[[Callable[..., Any]], Intrinsic]:
     """AD does not look inside the decorated function, and uses `pullback` instead.
 
     The function takes arrays, numbers and static options, by position, and writes to none of them. It
@@ -33,7 +39,11 @@ def primitive(pullback: Callable[..., Any]) -> Callable[[Callable[..., Any]], In
     def decorate(function: Callable[..., Any]) -> Intrinsic:
         def emit(cx: Cx, *args: Any) -> Any:
             return _call(
-                cx, function, pullback, tuple(cx.dynamic(a) if isinstance(a, float | complex) else a for a in args)
+                cx,
+                function,
+                pullback,
+                objection,
+                tuple(cx.dynamic(a) if isinstance(a, float | complex) else a for a in args),
             )
 
         emit.__name__ = function.__name__
@@ -64,7 +74,13 @@ def _specialise(
     return next(iter(cx.specialiser.known[key]), None) or cx.specialiser.specialise(name, key, _NoCaptures, run)
 
 
-def _call(cx: Cx, function: Callable[..., Any], pullback: Callable[..., Any], args: tuple[Any, ...]) -> Any:
+def _call(
+    cx: Cx,
+    function: Callable[..., Any],
+    pullback: Callable[..., Any],
+    objection: Objection | None,
+    args: tuple[Any, ...],
+) -> Any:
     arguments = CallDescriber().describe(args)
     assert isinstance(arguments, Parts)
     name, site = function.__name__.strip("_"), cx.b.site
@@ -88,7 +104,16 @@ def _call(cx: Cx, function: Callable[..., Any], pullback: Callable[..., Any], ar
         is_idle = inner.call(_are_zero, received[len(args) + len(holes) :])
         return tuple(_finish(inner, adjoint, given, is_idle) for adjoint, given in zip(adjoints, inputs, strict=True))
 
+    def objection_to(used: tuple[bool, ...]) -> Function | None:
+        if objection is None or not any(used[position] for position in objection[0]):
+            return None
+        test = objection[1]
+        return _specialise(
+            cx, site, f"{name}_test", function, signature, lambda inner, given: inner.call(test, *given)
+        ).function
+
     if made.function.pullback is None:
+        made.function.objection = objection_to
         made.function.pullback = functools.cache(
             lambda: _specialise(cx, site, f"{name}_pullback", function, signature, backward).function
         )

@@ -39,6 +39,8 @@ def before_ad(main: Function) -> Function:
         copy.body = _through(checked(function), _Redirector(copies).run, drop_dead).body
         if (pullback := function.pullback) is not None:
             copy.pullback = functools.cache(lambda pullback=pullback: before_ad(pullback()))
+        if (objection := function.objection) is not None:
+            copy.objection = functools.cache(lambda used, given=objection: (found := given(used)) and before_ad(found))
     for copy in copies.values():
         copy.body = _through(copy, fuse, hoist, outline_parallel_loops).body
     return copies[main]
@@ -57,12 +59,12 @@ class _Redirector(Simplifier):
         )
 
 
-def after_ad(main: Function, guarded: bool) -> dict[Function, Function]:
+def after_ad(main: Function, guarded: bool, is_draft: bool = False) -> dict[Function, Function]:
     """The final form of the function, and of each that is still called once the small ones are inlined."""
     final: dict[Function, Function] = {}
-    waiting = [main]
+    waiting, expand = [main], functools.partial(expand_matmuls, guarded=guarded)
     while waiting:
         if (function := waiting.pop()) not in final:
-            final[function] = _through(checked(function), inline, lambda f: expand_matmuls(f, guarded), speed_up_loops)
+            final[function] = _through(checked(function), *([expand] if is_draft else [inline, expand, speed_up_loops]))
             waiting += final[function].callees()
     return final

@@ -36,21 +36,27 @@ class Program:
         self.written = sorted({position for position, kind in EFFECTS[self.primal].writes if kind is Array})
         """The parameters whose arrays it may write to."""
         ops = (op for function in self.main.reachable() for op in function.body.walk())
-        hosts = (op.attrs["call"] for op in ops if op.name == "host")  # The reverse pass has some, in user rules.
+        hosts = [op.attrs["call"] for op in ops if op.name == "host"]  # The reverse pass has some, in user rules.
         self.calls_python = any(not call.pure or call.writes_arrays for call in hosts)
         takes_lists = any(isinstance(param.type, List) for param in self.primal.body.params)
         # Zero times infinity must be zero, but testing every product is slow. Leaving the tests out can
         # only turn a result into NaN, so a program that can be run twice starts without them.
         self.guarded = wrt is not None and bool(self.written or self.calls_python or takes_lists)
         self.guarded |= has_derivatives(self.primal)  # There a NaN may never come out, and yet steer a branch.
+        self.is_draft = any(call.is_untyped for call in hosts)
+        """It will most likely stop to learn a type and be thrown away, so it is not worth optimising yet."""
         self.native = self._compile()
 
     def _compile(self) -> NativeProgram:
         def native(function: Function) -> NativeProgram:
-            return NativeProgram(function, after_ad(function, self.guarded), self.guarded)
+            return NativeProgram(function, after_ad(function, self.guarded, self.is_draft), self.guarded, self.is_draft)
 
         return native(with_threads(self.main, native))
 
     def guard_products(self) -> None:
         self.guarded = True
+        self.native = self._compile()
+
+    def optimise(self) -> None:
+        self.is_draft = False
         self.native = self._compile()

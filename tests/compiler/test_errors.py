@@ -144,3 +144,15 @@ def test_endless_loop_can_be_interrupted():
     with pytest.raises(KeyboardInterrupt):
         compiled(1.0)
     assert compiled(-2.0) == -2.0
+
+
+def test_matrix_function_through_repeated_eigenvalues_is_refused():
+    def log_entry(a):
+        w, v = np.linalg.eigh(a)
+        return ((v * np.log(w)) @ v.T)[1, 0]
+
+    with pytest.raises(np.linalg.LinAlgError, match="repeated"):
+        adlab.grad(log_entry)(np.eye(2))
+    # The lowest vector alone has a derivative, whatever the others do.
+    lowest = adlab.grad(lambda a: np.linalg.eigh(a)[1][1, 0])(np.diag([1.0, 3.0, 3.0]))
+    assert lowest[1, 0] == pytest.approx(-0.5)

@@ -34,6 +34,23 @@ def over_gaps(overlaps: Any, values: Any, diagonal: Any) -> Any:
     return tabulate(overlaps.shape, element)
 
 
+def refuse_if_hidden(values: Any, d_values: Any, *seeds: Any) -> None:
+    """Zero seeds for the vectors of a repeated value mostly mean that they are unused, which is harmless.
+
+    But `V f(w) V.T` gives zero seeds too where f is zero, and there the rule would drop a term. It
+    shows itself by using that value, or by having no other seed at all.
+    """
+    is_unseeded = not any(np.any(seed) for seed in seeds)
+    for i in range(len(values)):
+        for j in range(i):
+            is_repeated = abs(values[j] - values[i]) <= _ROUNDING * abs(values[i])
+            if is_repeated and (is_unseeded or d_values[i] != 0 or d_values[j] != 0):
+                raise np.linalg.LinAlgError(
+                    "the vectors of a repeated eigenvalue or singular value have no derivative; "
+                    "use a matrix function such as scipy.linalg.expm, sqrtm or logm, or break the tie"
+                )
+
+
 def turning(vectors: Any, seed: Any) -> Any:
     """The adjoint of each complex column's phase."""
     return np.sum(np.conj(vectors) * seed, 0).imag

@@ -10,7 +10,7 @@ from numpy.linalg._linalg import EighResult, EigResult
 
 from adlab.frontend.registry import implements
 from adlab.library.core import tabulate
-from adlab.library.linalg.bases import over_gaps, turning, with_fixed_phase
+from adlab.library.linalg.bases import over_gaps, refuse_if_hidden, turning, with_fixed_phase
 from adlab.library.linalg.lu import factor_constant, solve_factored
 from adlab.library.linalg.matrices import (
     adjoint,
@@ -46,7 +46,12 @@ def _hermitian_pullback(a: Any, lower: Any, values: Any, vectors: Any, d_values:
     return (onto_triangle(vectors @ middle @ adjoint(vectors), lower),)
 
 
-@primitive(_hermitian_pullback)
+def _objection(*given: Any) -> None:
+    values, _, d_values, d_vectors = given[-4:]
+    refuse_if_hidden(values, d_values, d_vectors)
+
+
+@primitive(_hermitian_pullback, ((1,), _objection))
 def hermitian_eigenpairs(a: Any, lower: Any) -> Any:
     return _run_hermitian(a, lower, "V")
 
@@ -92,7 +97,7 @@ def _general_pullback(a: Any, values: Any, vectors: Any, d_values: Any, d_vector
     return (solve_factored(dual, *factor_constant(dual), middle @ dual, False),)
 
 
-@primitive(_general_pullback)
+@primitive(_general_pullback, ((1,), _objection))
 def _eigenpairs(a: Any) -> Any:
     """Both are complex."""
     if not all_finite(a):

@@ -11,7 +11,7 @@ from numpy.linalg._linalg import SVDResult
 from adlab.frontend.registry import implements
 from adlab.library.broadcasting import map_elements
 from adlab.library.core import static
-from adlab.library.linalg.bases import onto_leading_columns, over_gaps, turning, with_fixed_phase
+from adlab.library.linalg.bases import onto_leading_columns, over_gaps, refuse_if_hidden, turning, with_fixed_phase
 from adlab.library.linalg.eigen import hermitian_eigenpairs
 from adlab.library.linalg.lu import unchecked_inverse
 from adlab.library.linalg.matrices import (
@@ -72,7 +72,11 @@ def _rotation(overlaps: Any, s: Any) -> Any:
     return ratios + adjoint(ratios)
 
 
-@primitive(_pullback)
+def _objection(a: Any, full: Any, u: Any, s: Any, vh: Any, d_u: Any, d_s: Any, d_vh: Any) -> None:
+    refuse_if_hidden(s, d_s, d_u, d_vh)
+
+
+@primitive(_pullback, ((0, 2), _objection))
 def decompose(a: Any, full: Any) -> Any:
     return _run(a, "A" if full else "S")
 
