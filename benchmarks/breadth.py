@@ -92,7 +92,7 @@ def exclusion(entry):
 
 def autograd_names():
     def is_differentiable(wrapped):
-        is_rewritten = getattr(wrapped, "__module__", None) == "autograd.numpy.numpy_wrapper"
+        is_rewritten = getattr(wrapped, "__module__", "").startswith("autograd.numpy")
         return callable(wrapped) and (wrapped in primitive_vjps or is_rewritten)
 
     wrappers = {"numpy": anp, "numpy.linalg": anp.linalg, "numpy.fft": anp.fft}
