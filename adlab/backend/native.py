@@ -120,7 +120,7 @@ def _call_host(op: Op, slots: int, marshaller: Marshaller, host: HostRunner) -> 
         position += layout((type_,)).size
     returned = host(call, args)
     for window, array, is_active in exposed:
-        if is_active and not np.array_equal(window, array, equal_nan=True):
+        if array.shape != window.shape or (is_active and not np.array_equal(window, array, equal_nan=True)):
             raise call.refusal  # A write that AD has not seen would spoil the gradient.
         window[...] = array
     results = call.unpack(returned)

@@ -72,8 +72,8 @@ def call(cx: Interpreter, function: Any, args: Sequence[Any], kwargs: dict[str, 
             return _call_closure(cx, function, closure_of(cx, function), args, kwargs)
         if isinstance(function, type):
             return instantiate(cx, function, args, kwargs)
-        if (method := cx.special_method(function, "__call__")) is not None:
-            return call(cx, method, args, kwargs)
+    if (method := cx.special_method(function, "__call__")) is not None:
+        return call(cx, method, args, kwargs)
     return call_python(cx, function, args, kwargs)
 
 

@@ -93,7 +93,7 @@ def _look_up(cx: Interpreter, value: Any, name: str, default: Any) -> Any:
 
 def _built_in_attribute(cx: Interpreter, value: Any, cls: type, name: str, default: Any) -> Any:
     original = class_attribute(cls, name)
-    if not isinstance(value, Opaque | Deferred) and (entry := registry.member_of(cls, name)) is not None:
+    if (entry := _library_member(value, name)) is not None:
         implementation, is_attribute = entry
         if is_attribute:
             return cx.call(implementation, value)
@@ -178,9 +178,7 @@ def _bind(cx: Interpreter, member: Any, receiver: Any, name: str) -> Any:
 def special_method(cx: Interpreter, value: Any, name: str) -> Any:
     """A method such as `__add__` that Python code or the library defines for this value, bound. Or None."""
     cls = python_type(value)
-    if isinstance(value, Opaque | Deferred):
-        return None
-    if (entry := registry.member_of(cls, name)) is not None and not (
+    if (entry := _library_member(value, name)) is not None and not (
         isinstance(value, Obj | tuple) and _user_defines(cls, name)
     ):
         return Bound(entry[0], value)
@@ -188,6 +186,14 @@ def special_method(cx: Interpreter, value: Any, name: str) -> Any:
         return None
     member = _class_member(cx, cls, name)
     return _bind(cx, member, value, name) if isinstance(member, types.FunctionType | Closure) else None
+
+
+def _library_member(value: Any, name: str) -> tuple[Any, bool] | None:
+    cls = python_type(value)
+    if not isinstance(value, Opaque | Deferred):
+        return registry.member_of(cls, name)
+    # The library's own kinds of value stay in Python only when they hold what it cannot handle.
+    return None if cls.__module__ == "builtins" or cls is np.ndarray else registry.own_member_of(cls, name)
 
 
 def _user_defines(cls: type, name: str) -> bool:

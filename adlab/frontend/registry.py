@@ -124,6 +124,12 @@ def member_of(cls: type, name: str) -> tuple[Any, bool] | None:
     return next((_members[owner, name] for owner in owners if (owner, name) in _members), None)
 
 
+def own_member_of(cls: type, name: str) -> tuple[Any, bool] | None:
+    """The same for an object that stays in Python, whose class may mean something else than its bases do."""
+    _load_waiting()
+    return _members.get((cls, name))
+
+
 def is_foldable(function: Any) -> bool:
     return type(function).__hash__ is not None and function in _foldable
 

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import scipy.optimize
+from checker import check
 
 import adlab
 
@@ -135,3 +136,23 @@ def test_global_read_by_uncompiled_code_is_not_silently_constant():
 
     with pytest.raises(adlab.CompileError, match="try"):
         adlab.grad(loss)(2.0)
+
+
+def reparameterised(x, seed):
+    rng, plain = np.random.default_rng(seed), random.Random(seed)
+    draws = [rng.normal(x, x[0]), rng.uniform(x[0], 9, 3), rng.lognormal(0, x), rng.exponential(x), rng.gamma(2, x)]
+    items = list(x)
+    plain.shuffle(items)
+    rng.shuffle(items)
+    rng.shuffle(x)
+    picked = [rng.choice(x, 3, p=x / x.sum()), rng.permutation(x), items, plain.sample(items, 2)]
+    return draws, picked, plain.gauss(x[0], x[1]) + plain.uniform(x[1], x[2]) * plain.choice(x), rng.laplace(x[0])
+
+
+def test_draws_are_differentiated_by_their_parameters():
+    check(reparameterised, np.array([0.5, 1.0, 2.0]), 7)
+
+
+def test_polynomial_made_outside():
+    cubic = np.poly1d([1.0, 0.0, 2.0, 5.0])
+    assert adlab.grad(lambda x: cubic(x))(2.0) == 14.0

@@ -1,0 +1,145 @@
+"""Random draws whose parameters or items may need a derivative.
+
+Python still makes the draw, from the same stream, but in standard form or as positions; compiled code
+then shifts and scales it, or picks the items. So the numbers are those of the plain call.
+"""
+
+from __future__ import annotations
+
+import random
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from adlab.frontend.host import call_python
+from adlab.frontend.registry import Intrinsic, implements, method
+from adlab.frontend.values import Bound, Opaque, ir_values, number_type
+from adlab.ir.types import OBJECT, is_differentiable
+from adlab.library.broadcasting import map_elements
+from adlab.library.core import Cx, detach
+
+_NUMPY = (np.random.Generator, np.random.RandomState)
+
+
+def _draws(owners: tuple[type, ...], module: Any, *names: str) -> Callable[[Any], Any]:
+    """Implement methods, and the module's functions of those names, by a function whose first argument is the original."""
+
+    def original(cx: Cx, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+        return call_python(cx, function, args, kwargs)
+
+    def register(implementation: Any) -> Any:
+        for name in names:
+
+            def on_generator(cx: Cx, generator: Any, /, *args: Any, name: str = name, **kwargs: Any) -> Any:
+                draw = Bound(Bound(Intrinsic(original), getattr(generator.cls, name)), generator)
+                return cx.call(implementation, draw, *args, **kwargs)
+
+            def on_module(cx: Cx, /, *args: Any, name: str = name, **kwargs: Any) -> Any:
+                return cx.call(implementation, Bound(Intrinsic(original), getattr(module, name)), *args, **kwargs)
+
+            method(owners, name)(Intrinsic(on_generator))
+            implements(getattr(module, name))(Intrinsic(on_module))
+        return implementation
+
+    return register
+
+
+def _size(size: Any, *parameters: Any) -> Any:
+    return (np.broadcast_shapes(*map(np.shape, parameters)) or None) if size is None else size
+
+
+def _scaled(standard: Any, scale: Any) -> Any:
+    if np.any(np.asarray(scale) < 0):
+        raise ValueError("scale < 0")
+    return _as_double(scale) * standard
+
+
+def _as_double(parameter: Any) -> Any:
+    return np.asarray(parameter, float) if np.ndim(parameter) else float(parameter)
+
+
+@_draws(_NUMPY, np.random, "normal", "laplace", "logistic", "gumbel")
+def _located(draw: Any, loc: Any = 0.0, scale: Any = 1.0, size: Any = None) -> Any:
+    return _as_double(loc) + _scaled(draw(size=_size(size, loc, scale)), scale)
+
+
+@_draws(_NUMPY, np.random, "lognormal")
+def _lognormal(draw: Any, mean: Any = 0.0, sigma: Any = 1.0, size: Any = None) -> Any:
+    return np.exp(_as_double(mean) + _scaled(np.log(draw(size=_size(size, mean, sigma))), sigma))
+
+
+@_draws(_NUMPY, np.random, "exponential", "rayleigh")
+def _stretched(draw: Any, scale: Any = 1.0, size: Any = None) -> Any:
+    return _scaled(draw(size=_size(size, scale)), scale)
+
+
+@_draws(_NUMPY, np.random, "gamma")
+def _gamma(draw: Any, shape: Any, scale: Any = 1.0, size: Any = None) -> Any:
+    return _scaled(draw(shape, size=_size(size, shape, scale)), scale)
+
+
+@_draws(_NUMPY, np.random, "uniform")
+def _uniform(draw: Any, low: Any = 0.0, high: Any = 1.0, size: Any = None) -> Any:
+    return _as_double(low) + (_as_double(high) - _as_double(low)) * draw(size=_size(size, low, high))
+
+
+@Intrinsic
+def _holds_floats(cx: Cx, items: Any) -> bool:
+    """Other items need no derivative, and may be strings, so Python draws those itself."""
+    if isinstance(items, Opaque) or number_type(items):
+        return False
+    return any(is_differentiable(ir.type) and ir.type != OBJECT for ir in ir_values(items))
+
+
+def _detached(p: Any) -> Any:
+    """Probabilities only choose, so like any comparison they pass no derivative on."""
+    return None if p is None else map_elements(detach, np.asarray(p, float))
+
+
+@_draws(_NUMPY, np.random, "choice")
+def _choice(draw: Any, a: Any, size: Any = None, replace: Any = True, p: Any = None, **options: Any) -> Any:
+    if options or not _holds_floats(a):
+        return draw(a, size, replace, _detached(p), **options)
+    return np.asarray(a)[draw(len(a), size, replace, _detached(p))]
+
+
+@_draws(_NUMPY, np.random, "permutation")
+def _permutation(draw: Any, x: Any, **options: Any) -> Any:
+    return draw(x, **options) if options or not _holds_floats(x) else np.asarray(x)[draw(len(x))]
+
+
+@_draws(_NUMPY, np.random, "shuffle")
+@_draws((random.Random,), random, "shuffle")
+def _shuffle(draw: Any, x: Any, **options: Any) -> None:
+    if options or not isinstance(x, list | np.ndarray):
+        draw(x, **options)
+        return
+    order = np.arange(len(x))
+    draw(order)
+    x[:] = x[order] if isinstance(x, np.ndarray) else [x[k] for k in order]
+
+
+@_draws((random.Random,), random, "gauss", "normalvariate")
+def _gauss(draw: Any, mu: Any = 0.0, sigma: Any = 1.0) -> Any:
+    return mu + draw(0.0, 1.0) * sigma
+
+
+@_draws((random.Random,), random, "uniform")
+def _between(draw: Any, a: Any, b: Any) -> Any:
+    return a + (b - a) * draw(0.0, 1.0)
+
+
+@_draws((random.Random,), random, "expovariate")
+def _expovariate(draw: Any, lambd: Any = 1.0) -> Any:
+    return draw(1.0) / lambd
+
+
+@_draws((random.Random,), random, "choice")
+def _one_of(draw: Any, seq: Any) -> Any:
+    return seq[draw(range(len(seq)))]
+
+
+@_draws((random.Random,), random, "sample")
+def _several_of(draw: Any, population: Any, k: Any) -> Any:
+    return [population[position] for position in draw(range(len(population)), k)]
