@@ -1,0 +1,129 @@
+"""What checkpointing, Hessian-vector products and threads cost. Run it as `python benchmarks/modes.py [part ...]`.
+
+Each time is the least of several calls, after one that compiles. The things compared are called in turn.
+"""
+
+import os
+import subprocess
+import sys
+import time
+
+import numpy as np
+
+import adlab
+
+STEPS, POINTS = 10_000, 2_000
+
+
+def least_times(*calls, repeats):
+    times = [[] for _ in calls]
+    for _ in range(repeats + 1):
+        for call, found in zip(calls, times):
+            start = time.perf_counter()
+            call()
+            found.append(time.perf_counter() - start)
+    return [min(found[1:]) for found in times]
+
+
+def wave(speed, start, loop):
+    previous, u = start, start
+    for _ in loop(range(STEPS)):
+        new = 2 * u - previous
+        new[1:-1] += speed[1:-1] * (u[2:] - 2 * u[1:-1] + u[:-2])
+        previous, u = u, new
+    return np.sum(u * u)
+
+
+def wave_arguments():
+    x = np.linspace(-1, 1, POINTS)
+    return 0.5 + 0.1 * np.sin(3 * x), np.exp(-100 * x * x)
+
+
+def taped(steps):
+    return steps
+
+
+def checkpoints():
+    args, gradient = wave_arguments(), adlab.grad(wave)
+    np.testing.assert_allclose(gradient(*args, adlab.checkpointed), gradient(*args, taped), atol=1e-12)
+    plain, less = (adlab.explain(wave, *args, loop).tape_bytes for loop in (taped, adlab.checkpointed))
+    fast, slow = least_times(lambda: gradient(*args, taped), lambda: gradient(*args, adlab.checkpointed), repeats=5)
+    print(f"wave, {STEPS} steps of {POINTS} points")
+    print(f"  taped         {plain / 1e6:8.2f} MB  {fast * 1e3:7.1f} ms")
+    print(f"  checkpointed  {less / 1e6:8.2f} MB  {slow * 1e3:7.1f} ms   1/{plain / less:.0f}, {slow / fast:.2f}x")
+    # `tape_bytes` is read when the forward pass ends. A limit covers the recomputation too.
+    limited = os.environ | {"ADLAB_MEMORY_LIMIT": str(plain // 50)}
+    fits = subprocess.run([sys.executable, __file__, "under_a_limit"], env=limited).returncode == 0
+    print(f"  all of its memory fits in 1/50 of the plain tape: {fits}")
+
+
+def under_a_limit():
+    adlab.grad(wave)(*wave_arguments(), adlab.checkpointed)
+
+
+def rosenbrock(x):
+    return np.sum(100 * (x[1:] - x[:-1] ** 2) ** 2 + (1 - x[:-1]) ** 2)
+
+
+def logistic(w, data, labels):
+    return np.sum(np.log1p(np.exp(-labels * (data @ w))))
+
+
+def network(w, data):
+    return np.sum(np.tanh(np.tanh(data @ w) @ w) ** 2)
+
+
+def pendulum(state):
+    angle, speed = state[0], state[1]
+    for _ in range(100_000):
+        speed -= 1e-4 * np.sin(angle)
+        angle += 1e-4 * speed
+    return angle * angle
+
+
+def products():
+    normal = np.random.default_rng(0).normal
+    print("hvp against the gradient")
+    for f, x, *rest in [
+        (rosenbrock, normal(size=100_000)),
+        (logistic, normal(size=100) / 10, normal(size=(5000, 100)), np.sign(normal(size=5000))),
+        (network, normal(size=(100, 100)) / 10, normal(size=(200, 100))),
+        (pendulum, normal(size=2)),
+    ]:
+        gradient, hvp, v = adlab.grad(f), adlab.hvp(f), normal(size=x.shape)
+        first, second = least_times(lambda: gradient(x, *rest), lambda: hvp(x, v, *rest), repeats=50)  # noqa: B023
+        print(f"  {f.__name__:12}{first * 1e3:8.3f} ms {second * 1e3:8.3f} ms   {second / first:.2f}x")
+
+
+def ensemble(k, starts, loop):
+    total = 0.0
+    for i in loop(len(starts)):
+        angle, speed = starts[i], 0.0
+        for _ in range(500):
+            speed -= 0.01 * (k[0] * np.sin(angle) + k[1] * speed)
+            angle += 0.01 * speed
+        total += angle * angle
+    return total
+
+
+def threads():
+    args, gradient = (np.array([1.0, 0.1]), np.linspace(0, 1, 2000)), adlab.grad(ensemble)
+
+    def on(count):
+        os.environ["ADLAB_NUM_THREADS"] = str(count)
+        return gradient(*args, adlab.prange)
+
+    serial = gradient(*args, range)
+    worst = max(np.max(np.abs(on(2) / serial - 1)) for _ in range(200))
+    plain, one, two = least_times(lambda: gradient(*args, range), lambda: on(1), lambda: on(2), repeats=30)
+    print("gradient of 2000 pendulums")
+    print(f"  range {plain * 1e3:.1f} ms; prange on one thread {one * 1e3:.1f} ms, on two {two * 1e3:.1f} ms")
+    print(f"  two threads are {plain / two:.2f}x as fast as range, and {one / two:.2f}x as fast as one")
+    print(f"  largest relative difference from range in 200 runs: {worst:.1e}")
+
+
+if __name__ == "__main__":
+    for part in sys.argv[1:] or ("checkpoints", "products", "threads"):
+        globals()[part]()
+        if part != "under_a_limit":
+            print(f"  (load average {os.getloadavg()[0]:.1f} on {os.cpu_count()} cores)")
