@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from adlab.ir.core import Function, Op, Value
 
@@ -41,6 +41,9 @@ class Derivative:
     reverse: Function
     augmented_takes: list[int]
     reverse_takes: list[int]
+    augmented_attrs: dict[str, Any] = field(default_factory=dict)
+    reverse_attrs: dict[str, Any] = field(default_factory=dict)
+    """For the calls to the two functions."""
     activity: Activity = field(init=False)
     tape: TapeLayout = field(init=False)
 

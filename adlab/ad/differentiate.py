@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
@@ -13,6 +14,7 @@ from adlab.ad.recompute import Recomputation
 from adlab.ad.reverse import reverse_sweep
 from adlab.ad.shadows import add_shadows
 from adlab.ad.tape import Slot, TapeLayout, lay_out_tape
+from adlab.ad.threaded import threaded
 from adlab.ir.core import Block, Function, Op, Role, Site, Value
 from adlab.ir.rewrite import Rewriter
 from adlab.ir.types import is_reference
@@ -49,10 +51,11 @@ class Differentiator:
         return derivative
 
     def _derive_call(self, call: Op, request: Request) -> Derivative:
-        primal, is_threaded = call.attrs["callee"], "threads" in call.attrs
-        if not (is_threaded or "checkpoint" in call.attrs):
-            return self.derive(primal, request)
-        if (key := (primal, request, is_threaded)) not in self.derivatives:
+        primal = call.attrs["callee"]
+        if "checkpoint" not in call.attrs:
+            derivative = self.derive(primal, request)
+            return threaded(derivative) if "threads" in call.attrs and not primal.is_recursive() else derivative
+        if (key := (primal, request, "checkpoint")) not in self.derivatives:
             derivative = self.derivatives[key] = _unfinished(primal, request)
             derivative.activity = Recomputation(derivative, call, self.derive, self._without_tape).inner.activity
             derivative.augmented.body = _Recorder(derivative.tape).run(derivative.tape.forward.function).body
@@ -64,13 +67,19 @@ class Differentiator:
             derivative = self._untaped[primal, request] = _unfinished(primal, request)
             aliases = Aliases(primal, request.groups)
             activity = Activity(primal, aliases, request.params, request.results)
-            forward = add_shadows(
-                primal, request, aliases, activity, lambda call, asked: self._without_tape(call.attrs["callee"], asked)
-            )
+            forward = add_shadows(primal, request, aliases, activity, self._call_without_tape)
             derivative.augmented.body = drop_dead(forward.function).body
             if not primal.is_recursive():
                 derivative.augmented_takes = _drop_unused_inputs(derivative.augmented, len(derivative.augmented_takes))
         return self._untaped[primal, request]
+
+    def _call_without_tape(self, call: Op, request: Request) -> Derivative:
+        derivative = self._without_tape(call.attrs["callee"], request)
+        if "threads" not in call.attrs or derivative.augmented_takes[:2] != [1, 2]:
+            return derivative
+        shared = copy.copy(derivative)
+        shared.augmented_attrs = {"threads": call.attrs["threads"]}
+        return shared
 
 
 def _unfinished(primal: Function, request: Request) -> Derivative:

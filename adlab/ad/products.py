@@ -24,12 +24,12 @@ from adlab.ad.buffers import (
 from adlab.ad.context import Request
 from adlab.ad.differentiate import Differentiator
 from adlab.ad.forward import Linearizer, Mask
-from adlab.ad.prepare import for_reverse
+from adlab.ad.prepare import for_forward, for_reverse
 from adlab.ir.builder import Builder
 from adlab.ir.core import Block, Function, Role, Site, Value
 from adlab.ir.errors import CompileError
 from adlab.ir.types import BOOL, INT, TAPE, Array, List, is_reference
-from adlab.passes.alias import Aliases
+from adlab.passes.alias import EFFECTS, Aliases
 
 
 def ends_of(function: Function) -> list[Value]:
@@ -44,6 +44,7 @@ def tangent_slot(value: Value) -> Value:
 
 def push_forward(primal: Function, wrt: Sequence[int], outputs: Sequence[int], site: Site, width: int = 1) -> Function:
     """(parameters, `width` tangents for each of `wrt`) -> (results, `width` tangents for each of `outputs`)."""
+    primal = for_forward(primal)
     params, results = _activity(primal, wrt, outputs)
     linear = Linearizer(width).linearize(primal, params, results)
     own, count = like(primal.body.params), len(params)
@@ -51,26 +52,42 @@ def push_forward(primal: Function, wrt: Sequence[int], outputs: Sequence[int], s
     b = _start([*own, *(tangent for k in wrt for tangent in given[k])], site)
     args = _separate(b, primal, own, wrt)
 
-    def start_from(arg: Value, tangent: Value | None) -> Value:
-        if tangent is not None and not is_reference(arg.type):
-            return tangent
-        shadow = zeros_like(b, arg, as_shadow=True)
-        if tangent is not None:
-            require_same_extents(b, tangent, arg, "a tangent")
-            assign(b, shadow, tangent)
-        return shadow
-
+    written, sources = written_params(primal), EFFECTS[primal].points_to
+    # A shadow that is only read, and that no result can be a view of, may be the caller's tangent itself.
+    borrowed = set(wrt).difference(written, outputs, *sources[count:])
     tangents = {
-        k: [start_from(args[k], given[k][d] if k in given else None) for d in range(width)]
+        k: [_first_shadow(b, args[k], given[k][d] if k in given else None, k in borrowed) for d in range(width)]
         for k in range(count)
         if params[k]
     }
     made = call(b, linear, [*args, *(tangent for group in tangents.values() for tangent in group)])
     stream = iter(made[len(results) :])
     tangents |= {count + k: [next(stream) for _ in range(width)] for k, active in enumerate(results) if active}
-    # Two outputs may share a shadow, and a shadow has its primal's gaps.
-    b.block.results = [*made[: len(results)], *(duplicate(b, tangent) for k in outputs for tangent in tangents[k])]
+    b.block.results = [*made[: len(results)], *(_without_gaps(b, tangent) for k in outputs for tangent in tangents[k])]
     return Function(f"{primal.name}_jvp", b.block, primal.source)
+
+
+def _first_shadow(b: Builder, arg: Value, tangent: Value | None, may_borrow: bool) -> Value:
+    if tangent is None:
+        return zeros_like(b, arg, as_shadow=True)
+    if not is_reference(arg.type):
+        return tangent
+    require_same_extents(b, tangent, arg, "a tangent")
+
+    def copied() -> list[Value]:
+        shadow = zeros_like(b, arg, as_shadow=True)
+        assign(b, shadow, tangent)
+        return [shadow]
+
+    if not (may_borrow and isinstance(arg.type, Array)):
+        return copied()[0]
+    fits = b.all([b.op("eq", x, y) for x, y in zip(b.strides(arg), b.strides(tangent), strict=True)])
+    return b.branch(fits, lambda: [b.view(tangent, 0, b.shape(arg), b.strides(arg), arg.array)], copied)[0]
+
+
+def _without_gaps(b: Builder, shadow: Value) -> Value:
+    is_dense = isinstance(shadow.type, Array) and shadow.type.packed == shadow.type.rank and shadow.type.writable
+    return shadow if is_dense else duplicate(b, shadow)
 
 
 def pull_back(primal: Function, wrt: Sequence[int], outputs: Sequence[int], site: Site) -> Function:

@@ -1,4 +1,4 @@
-"""The derivative of a call that is run again instead of taped: a checkpoint, or the body of a `prange`.
+"""The derivative of a call that is run again instead of taped.
 
 Going forwards it takes a snapshot of each array that may change. In reverse it writes the snapshots back in
 place, so that all aliasing is as it was, runs the ordinary derivative, and then restores what it found.
@@ -8,7 +8,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Any
 
 from adlab.ad.buffers import differ, duplicate, each_element, like, map_list, when, written_params
 from adlab.ad.context import Derivative, Forward, Request
@@ -31,7 +30,6 @@ class Recomputation:
         primal, request = self.primal, self.request = derivative.primal, derivative.request
         body = primal.body
         self._refuse_lists()
-        self.is_threaded = "threads" in call.attrs
         self.shadowed = [k for k, p in enumerate(body.params) if request.params[k] and is_reference(p.type)]
         self.written = written_params(primal)
         self.changing = [
@@ -44,7 +42,7 @@ class Recomputation:
         at_once = replace(request, overwritten=(False,) * len(request.overwritten))
         self.inner = taped(primal, at_once)
         self.slots: list[Slot] = []
-        self._forward(None if self.is_threaded else untaped(primal, at_once))
+        self._forward(untaped(primal, at_once))
         self._reverse()
 
     def _refuse_lists(self) -> None:
@@ -76,7 +74,7 @@ class Recomputation:
         value.name = value.name or name
         self.slots.append(Slot(value, b.block, (), reason, [self.call]))
 
-    def _forward(self, untaped: Derivative | None) -> None:
+    def _forward(self, untaped: Derivative) -> None:
         b, inputs = self._start()
         args = inputs[1 : 1 + len(self.primal.body.params)]
         lists = [value for value in inputs if isinstance(value.type, List)]
@@ -91,12 +89,8 @@ class Recomputation:
         lengths = [b.length(items) for items in lists]
         with b.acting_as(Role.PRIMAL):
             types = [value.type for value in (*self.primal.body.results, *self.result_shadows)]
-            if untaped is None:
-                made = b.emit("call", args, types, **self.call.attrs).results
-            else:
-                made = b.emit(
-                    "call", [inputs[k] for k in untaped.augmented_takes], types, callee=untaped.augmented
-                ).results
+            taken = [inputs[k] for k in untaped.augmented_takes]
+            made = b.emit("call", taken, types, callee=untaped.augmented).results
             for items, length in zip(lists, lengths, strict=True):
                 b.check(b.op("eq", b.length(items), length), self._list_error)
         for shadow in made[len(self.primal.body.results) :]:
@@ -121,39 +115,27 @@ class Recomputation:
         present = [duplicate(b, given[k]) for k in self.changing]
         for k, snapshot in zip(self.changing, snapshots, strict=True):
             _restore(b, given[k], snapshot)
-        attrs: dict[str, Any] = {}
-        if self.is_threaded:  # Each thread adds to its own copy of a shadow that all of them read.
-            attrs["threads"] = tuple(count + at for at, k in enumerate(self.shadowed) if k not in self.written)
-        both = self._there_and_back(bool(kept[:cut]))
-        types = [result.type for result in both.body.results]
-        b.block.results = list(b.emit("call", [*given, *kept, *seeds], types, callee=both, **attrs).results)
+        inputs[1:] = given
+        b.block.results = self._there_and_back(b, inputs, kept[:cut], kept[cut:], seeds)
         for k, snapshot in zip(self.changing, present, strict=True):
             _restore(b, given[k], snapshot)
         self.derivative.reverse.body = b.block
 
-    def _there_and_back(self, has_bookmark: bool) -> Function:
-        """(parameters, shadows, any bookmark, the results' adjoints) -> the adjoints of the scalar parameters."""
+    def _there_and_back(
+        self, b: Builder, inputs: list[Value], marks: list[Value], arrived: list[Value], seeds: list[Value]
+    ) -> list[Value]:
+        """`arrived` are the shadows that the results had the first time. Gives the scalar parameters' adjoints."""
         inner, body = self.inner, self.primal.body
-        marks = like(
-            [slot.value for slot in self.slots[: len(self.slots) - len(self.result_shadows)]][-1:] * has_bookmark
-        )
-        arrived = like(self.result_shadows)
-        seeds = [Value(r.type, "d_result") for r in self.active_results if isinstance(r.type, Scalar)]
-        b, inputs = self._start([*marks, *arrived, *seeds])
-        del b.block.params[0]
-        inputs[0] = b.emit("new_tape", [], [TAPE]).result
         types = [value.type for value in (*body.results, *self.result_shadows)]
         with resuming(b, marks):
             made = b.emit("call", [inputs[k] for k in inner.augmented_takes], types, callee=inner.augmented).results
-        b.site = replace(b.site, role=Role.ADJOINT)
-        for old, new in zip(arrived, made[len(body.results) :], strict=True):
-            _move_adjoint(b, old, new)
-        scalars = [
-            p.type for p, on in zip(body.params, self.request.params, strict=True) if on and isinstance(p.type, Scalar)
-        ]
-        args = [*(inputs[k] for k in inner.reverse_takes), *seeds]
-        b.block.results = list(b.emit("call", args, scalars, callee=inner.reverse).results)
-        return Function(f"{self.primal.name}_recomputed", b.block, self.primal.source)
+        with b.acting_as(Role.ADJOINT):
+            for old, new in zip(arrived, made[len(body.results) :], strict=True):
+                _move_adjoint(b, old, new)
+            active = [p.type for p, is_active in zip(body.params, self.request.params, strict=True) if is_active]
+            scalars = [type_ for type_ in active if isinstance(type_, Scalar)]
+            args = [*(inputs[k] for k in inner.reverse_takes), *seeds]
+            return list(b.emit("call", args, scalars, callee=inner.reverse).results)
 
 
 def _holds_the_list_itself(value: Value, args: Sequence[Value]) -> bool:

@@ -195,7 +195,9 @@ class _Sweep:
             args = [call.inputs[k] for k in derivative.reverse_takes]
             args += [self.take(result) for result in _active_scalars(op.results, request.results)]
             scalars = _active_scalars(call.inputs[1:], request.params)
-            adjoints = self.b.emit("call", args, [value.type for value in scalars], callee=derivative.reverse).results
+            adjoints = self.b.emit(
+                "call", args, [value.type for value in scalars], callee=derivative.reverse, **derivative.reverse_attrs
+            ).results
             for value, adjoint in zip(scalars, adjoints, strict=True):
                 self.add(value, adjoint)
 

@@ -195,7 +195,13 @@ class _Shadower(Rewriter):
         shadowed = [result for result in op.results if self._has_shadow(result)]
         inputs = [self.tape, *self.values(op.args), *(self._shadow(arg) for arg in op.args if self._has_shadow(arg))]
         types = [value.type for value in (*op.results, *shadowed)]
-        call = self.b.emit("call", [inputs[k] for k in derivative.augmented_takes], types, callee=derivative.augmented)
+        call = self.b.emit(
+            "call",
+            [inputs[k] for k in derivative.augmented_takes],
+            types,
+            callee=derivative.augmented,
+            **derivative.augmented_attrs,
+        )
         self.bind(op.results, call.results[: len(op.results)])
         self._set_shadows(shadowed, call.results[len(op.results) :])
         self.forward.calls[call] = DifferentiatedCall(derivative, inputs)

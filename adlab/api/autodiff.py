@@ -146,7 +146,7 @@ class _Call:
         changed = [self.staged.objects[at[0]] for at in self.staged.made.changes if not isinstance(at, Place)]
         if any(obj in describer.objects for obj in changed):
             raise CompileError(
-                f"`{self.staged.name}` assigns to a field or an item of a duplicated argument, which its shadow cannot follow",
+                f"`{self.staged.name}` assigns to a part of a duplicated argument, which its shadow cannot follow",
                 hint="write into an array instead, as in `state.u[:] = ...`",
             )
 

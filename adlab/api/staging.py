@@ -12,7 +12,7 @@ from adlab.frontend.host import name_of
 from adlab.frontend.outside import Place
 from adlab.frontend.signals import Diverged, NeedsStatic, roots_of
 from adlab.frontend.templates import Again, CallDescriber, Known, Parts, Template, hole_types
-from adlab.frontend.values import Obj
+from adlab.frontend.values import Either, Obj
 from adlab.ir.core import Function, Site, Value
 from adlab.ir.errors import CompileError
 from adlab.library.core import Cx
@@ -25,7 +25,11 @@ _transformed: WeakKeyDictionary[Function, dict[Any, Function]] = WeakKeyDictiona
 
 
 def whole_result(cx: Cx, function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> tuple[Any, Any]:
-    return cx.call(function, *args, **kwargs), None
+    def present(variant: Any) -> Any:
+        return cx.fail(TypeError("the function returned None, which has no derivative")) if variant is None else variant
+
+    result = cx.call(function, *args, **kwargs)
+    return cx.split(result, present) if isinstance(result, Either) else result, None
 
 
 def constant_result(cx: Cx, function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> tuple[Any, Any]:

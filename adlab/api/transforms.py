@@ -188,7 +188,7 @@ def _pull(cx: Cx, rerun: _Rerun, saved: Any, zeros: Any, cotangent: Any) -> Any:
 
 def _rows(cx: Cx, function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     """A list that was grown has no fixed structure for a Jacobian to follow, so it counts as an array."""
-    result = cx.call(function, *args, **kwargs)
+    result, _ = whole_result(cx, function, args, kwargs)
     return (cx.call(np.asarray, result) if isinstance(list_items(result), Growable) else result), None
 
 

@@ -86,6 +86,11 @@ class Context(ctypes.Structure):
         header.top += len(contents)
         return block
 
+    def new_tape(self) -> int:
+        if not (block := int(_support("new_list")(self.address, 0, 1))):
+            raise self.out_of_memory()
+        return block
+
     def release(self, block: int) -> None:
         _support("release")(self.address, block)
 

@@ -16,7 +16,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from adlab.backend.runtime import Context, ListHeader
-from adlab.ir.types import Array, List, Scalar, Type, is_reference, size_in_bytes
+from adlab.ir.types import Array, List, Scalar, Tape, Type, is_reference, size_in_bytes
 
 _CODES = {"b1": "?", "i1": "b", "i2": "h", "i4": "i", "i8": "q", "u1": "B", "u2": "H", "u4": "I", "u8": "Q"}
 _CODES |= {"f4": "f", "f8": "d", "c8": "ff", "c16": "dd"}
@@ -68,6 +68,8 @@ class Marshaller:
                 fields += (value.real, value.imag) if type_.kind == "c" else (value,)
             elif isinstance(type_, List):
                 fields.append(self._list(value, type_, copy))
+            elif isinstance(type_, Tape):
+                fields.append(value)
             else:
                 fields.append(len(self.objects))
                 self.objects.append(value)

@@ -8,7 +8,8 @@ from __future__ import annotations
 import functools
 import os
 import threading
-from collections.abc import Callable, Sequence
+import weakref
+from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from typing import Any
 
@@ -16,6 +17,10 @@ import numpy as np
 from numpy.lib.stride_tricks import as_strided
 from numpy.typing import NDArray
 
+from adlab.backend.native import NativeProgram, idle_contexts, run_host
+from adlab.backend.runtime import MOST_POOLED_BYTES, Context
+
+_MOST_THREADS = 256
 _state = threading.local()
 
 
@@ -27,40 +32,96 @@ def thread_count() -> int:
 
 
 @functools.cache
-def _pool(workers: int, process: int) -> ThreadPoolExecutor:
-    """One for each process, since threads do not survive a fork."""
-    return ThreadPoolExecutor(workers, "adlab", initializer=lambda: setattr(_state, "is_worker", True))
+def _pool(process: int) -> ThreadPoolExecutor:
+    """One for each process, since threads do not survive a fork. It starts them as they are needed."""
+    return ThreadPoolExecutor(_MOST_THREADS, "adlab")
 
 
-def run_in_threads(
-    program: Callable[[Sequence[Any]], list[Any]], written: Sequence[int], private: Sequence[int], *args: Any
-) -> list[Any]:
-    """`program(start, stop, ...)` gives sums. It adds to the arrays at `private`, and writes those at `written`."""
-    start, stop = args[:2]
-    threads = thread_count()
-    count = min(threads, stop - start)
-    if count < 2 or getattr(_state, "is_worker", False) or _is_entangled(args, written):
-        return program(args)
-    bounds = [start + (stop - start) * k // count for k in range(count + 1)]
-    shares = [[bounds[k], bounds[k + 1], *args[2:]] for k in range(count)]
+class _Team:
+    """A context for each thread. Their tapes live in them, so they last as long as any `Shares` does."""
 
-    def run(share: list[Any]) -> list[Any]:
-        for k in private:
-            share[k] = _zeros_with_strides(share[k])
-        return program(share)
+    def __init__(self) -> None:
+        self.contexts: list[Context] = []
+        weakref.finalize(self, _disband, self.contexts)
 
-    pool, futures = _pool(threads - 1, os.getpid()), list[Future[list[Any]]]()
-    try:
-        futures.extend(pool.submit(run, share) for share in shares[1:])
-        sums = [program(shares[0])]
-    finally:
-        _outlast(futures)
-    # In the order of the trips, so that the result, or the error, is the same on every run.
-    sums += [future.result() for future in futures]
-    for share in shares[1:]:
-        for k in private:
-            _distinct(args[k])[...] += _distinct(share[k])
-    return [sum(terms) for terms in zip(*sums, strict=True)]
+    @staticmethod
+    def of(count: int) -> _Team:
+        team: _Team = getattr(_state, "team", lambda: None)() or _Team()
+        _state.team = weakref.ref(team)
+        while len(team.contexts) < count:
+            try:
+                team.contexts.append(idle_contexts.pop())
+            except IndexError:
+                team.contexts.append(Context())
+        return team
+
+
+def _disband(contexts: list[Context]) -> None:
+    for context in contexts:
+        if context.live_bytes == 0 and context.pooled_bytes + context.spare_bytes <= MOST_POOLED_BYTES:
+            idle_contexts.append(context)
+        else:
+            context.free_all()
+
+
+class Shares:
+    """One loop's trips, divided. `args` start with its bounds, and it writes the arrays at `written`."""
+
+    def __init__(self, args: Sequence[Any], written: Sequence[int], private: Sequence[int] = ()) -> None:
+        start, stop = args[:2]
+        is_nested = getattr(_state, "is_busy", False)
+        count = 1 if is_nested or _is_entangled(args, written) else max(1, min(thread_count(), stop - start))
+        self.bounds = [start + (stop - start) * k // count for k in range(count + 1)]
+        self.team = _Team.of(count)
+        self.tapes: list[int] = []
+        self.copies = [{k: _zeros_with_strides(args[k]) for k in private if share} for share in range(count)]
+        """Each thread but the first adds to its own copy of a shadow that all of them would add to."""
+
+    def run(self, program: NativeProgram, args: Sequence[Any]) -> list[Any]:
+        """The program takes any tape, then the arguments. Its results are summed."""
+
+        def run_share(k: int) -> list[Any]:
+            own = [self.copies[k].get(position, arg) for position, arg in enumerate(args)]
+            outer = vars(_state).copy()
+            # A user's rule may call compiled code, which must wait for no thread and use none of these contexts.
+            _state.is_busy, _state.team = True, lambda: None
+            try:
+                given = [*self.tapes[k : k + 1], *self.bounds[k : k + 2], *own[2:]]
+                return program._run(self.team.contexts[k], given, run_host)
+            finally:
+                vars(_state).clear()
+                vars(_state).update(outer)
+
+        futures: list[Future[list[Any]]] = []
+        try:
+            futures.extend(_pool(os.getpid()).submit(run_share, k) for k in range(1, len(self.copies)))
+            sums = [run_share(0)]
+        finally:
+            _outlast(futures)
+        # In the order of the trips, so that the result, or the error, is the same on every run.
+        sums += [future.result() for future in futures]
+        return [sum(terms) for terms in zip(*sums, strict=True)]
+
+
+def run_alone(program: NativeProgram, written: Sequence[int], *args: Any) -> list[Any]:
+    return Shares(args, written).run(program, args)
+
+
+def record(program: NativeProgram, written: Sequence[int], private: Sequence[int], *args: Any) -> list[Any]:
+    """The augmented primal's results, then what `replay` needs."""
+    shares = Shares(args, written, private)
+    shares.tapes = [context.new_tape() for context in shares.team.contexts[: len(shares.copies)]]
+    return [*shares.run(program, args), shares]
+
+
+def replay(program: NativeProgram, shares: Shares, *args: Any) -> list[Any]:
+    sums = shares.run(program, args)
+    for context, tape in zip(shares.team.contexts, shares.tapes, strict=False):
+        context.release(tape)
+    while shares.copies:
+        for position, copy in shares.copies.pop().items():
+            _distinct(args[position])[...] += _distinct(copy)
+    return sums
 
 
 def _outlast(futures: Sequence[Future[Any]]) -> None:

@@ -1,12 +1,14 @@
 """Turns each `prange` loop into a call that threads can share, having shown that its trips are independent.
 
 The call has the attribute `threads`. Its callee runs the trips from its first argument to its second, and returns
-sums. To make the call as it stands is always right, so a pass that loses the attribute loses only speed.
+sums. To make the call as it stands is right too, provided that both halves of a derivative are made so.
 """
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from enum import Enum
 
 from adlab.ir.core import Block, Const, Function, Op, Value, base_of
 from adlab.ir.errors import CompileError
@@ -18,6 +20,20 @@ from adlab.passes.outline import Outlined, mark_of, outline
 
 PRANGE = "prange"
 _USE_RANGE = "use `range` for this loop"
+
+
+class Phase(Enum):
+    ALONE = "alone"
+    RECORD = "record"
+    REPLAY = "replay"
+
+
+@dataclass(frozen=True)
+class Sharing:
+    """The halves of a derivative take a tape first. `private` are positions among the other arguments."""
+
+    phase: Phase = Phase.ALONE
+    private: tuple[int, ...] = ()
 
 
 def outline_parallel_loops(function: Function) -> Function:
@@ -38,7 +54,9 @@ class _Outliner(Rewriter):
         _require_independence(outlined, mark.site.span)
         zeros = [Const(result.type, 0) for result in op.results]
         args = [*self.values(op.args[:2]), *zeros, *self.values(outlined.captures)]
-        sums = self.b.emit("call", args, [zero.type for zero in zeros], callee=outlined.function, threads=()).results
+        sums = self.b.emit(
+            "call", args, [zero.type for zero in zeros], callee=outlined.function, threads=Sharing()
+        ).results
         return [self.b.op("add", init, total) for init, total in zip(self.values(op.args[2:]), sums, strict=True)]
 
 

@@ -4,14 +4,17 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Sequence
+from typing import Any
 
 from adlab.ad.prepare import Redirector, rewrite_program
+from adlab.backend import threads
 from adlab.backend.native import NativeProgram
-from adlab.backend.threads import run_in_threads
 from adlab.ir.core import Function, Op, Value
 from adlab.ir.errors import CompileError
 from adlab.ir.ops import HostCall
+from adlab.ir.types import OBJECT, Array, Type
 from adlab.passes.alias import EFFECTS
+from adlab.passes.parallel import Phase
 
 
 def with_threads(main: Function, compile_program: Callable[[Function], NativeProgram]) -> Function:
@@ -27,11 +30,23 @@ class _Threader(Redirector):
         self.compile_program = compile_program
 
     def rewrite(self, op: Op) -> Sequence[Value]:
-        if "threads" not in op.attrs or op.attrs["callee"].is_recursive():
+        if "threads" not in op.attrs:
             return super().rewrite(op)
-        callee, private = op.attrs["callee"], op.attrs["threads"]
-        written = sorted({position for position, _ in EFFECTS[callee].writes}.difference(private))
-        run = functools.partial(run_in_threads, self.compile_program(callee), written, private)
+        callee, sharing, args = op.attrs["callee"], op.attrs["threads"], self.values(op.args)
+        program, types = self.compile_program(callee), [result.type for result in op.results]
+        first = int(sharing.phase is not Phase.ALONE)  # The threads' tapes stand in for the caller's.
+        written = sorted({k - first for k, kind in EFFECTS[callee].writes if kind is Array and k >= first})
+        if sharing.phase is Phase.ALONE:
+            return self._host(functools.partial(threads.run_alone, program, written), args, types)
+        if sharing.phase is Phase.RECORD:
+            record = functools.partial(threads.record, program, written, sharing.private)
+            *results, shares = self._host(record, args[1:], [*types, OBJECT])
+            self.b.emit("push", [args[0], shares])
+            return results
+        shares = self.b.emit("pop", args[:1], [OBJECT]).result
+        return self._host(functools.partial(threads.replay, program), [shares, *args[1:]], types)
+
+    def _host(self, run: Callable[..., Any], args: Sequence[Value], types: Sequence[Type]) -> Sequence[Value]:
         refusal = CompileError("threads are started after AD")
         call = HostCall("prange", run, list, refusal, pure=True, writes_arrays=True, borrows=True)
-        return self.b.emit("host", self.values(op.args), [result.type for result in op.results], call=call).results
+        return self.b.emit("host", args, types, call=call).results

@@ -1,6 +1,10 @@
-"""Forward mode and second derivatives of the conformance programs, against reverse mode."""
+"""Forward mode and second derivatives of the conformance programs, against reverse mode.
 
-import importlib.util
+Each takes three compilations, so only a spread of them runs unless ADLAB_ALL_CASES is set.
+"""
+
+import importlib
+import os
 import sys
 from pathlib import Path
 
@@ -14,6 +18,18 @@ sys.path.insert(0, str(FOLDER))
 run = importlib.import_module("run")
 run.load(FOLDER / "cases")
 CASES = {name: case for name, case in run.REGISTRY.items() if case.raises is None}
+CHOSEN = (
+    list(CASES)
+    if os.environ.get("ADLAB_ALL_CASES")
+    else [
+        *(name for name in CASES if name.startswith(("scalars.", "mutation.", "structures.", "pitfalls."))),
+        *(
+            name
+            for name in CASES
+            if name.startswith("arrays.") and ("linalg" in name or "fft" in name or "matrix" in name)
+        ),
+    ]
+)
 pytestmark = pytest.mark.filterwarnings("ignore")
 
 
@@ -57,7 +73,7 @@ def shifted(case, direction, step):
     return run.remake(run.fresh(case, 0), shift)
 
 
-@pytest.mark.parametrize("name", CASES)
+@pytest.mark.parametrize("name", CHOSEN)
 def test_forward_mode_and_second_order_agree_with_the_gradient(name):
     case = CASES[name]
     direction = direction_for(case)
