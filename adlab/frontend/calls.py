@@ -313,10 +313,9 @@ def unpack(cx: Interpreter, value: Any, count: int | None = None) -> Sequence[An
         return unpack(cx, cx.call(list, value), count)
     length = cx.call(len, value)
     if not isinstance(length, int):
-        if count is None:
-            cx.need_static(value if items is not None else length, "the length of what is unpacked here")
-        cx.check(cx.b.op("eq", cx.ir(length), count), lambda n: unpacking_error(count, n), cx.ir(length))
-        length = count
+        if count is not None:
+            cx.check(cx.b.op("eq", cx.ir(length), count), lambda n: unpacking_error(count, n), cx.ir(length))
+        length = cx.static(length, "the length of what is unpacked here") if count is None else count
     return [cx.call(operator.getitem, value, k) for k in range(length)]
 
 

@@ -7,9 +7,11 @@ import operator
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
+from adlab.frontend import registry
 from adlab.frontend.iteration import for_each
+from adlab.frontend.machine import list_items
 from adlab.frontend.scopes import Comprehension, FunctionNode
-from adlab.frontend.values import CONTENT, Closure, Deferred, Num, Super, is_static, number, python_type
+from adlab.frontend.values import CONTENT, Closure, Deferred, Growable, Num, Super, is_static, number, python_type
 from adlab.ir.errors import CompileError
 from adlab.ir.types import BOOL
 
@@ -147,6 +149,12 @@ def _dict(cx: Interpreter, keys: Sequence[ast.expr | None], values: Sequence[ast
 
 def _call(cx: Interpreter, node: ast.Call) -> Any:
     function = evaluate(cx, node.func)
+    spread = registry.implementation_of((function, "*")) if is_static(function) and type(function).__hash__ else None
+    if spread is not None and len(node.args) == 1 and isinstance(node.args[0], ast.Starred) and not node.keywords:
+        items = cx.call(list, evaluate(cx, node.args[0].value))
+        return (
+            cx.call(spread, items) if isinstance(list_items(items), Growable) else cx.call(function, *cx.unpack(items))
+        )
     args, kwargs = _elements(cx, node.args), {}
     for keyword in node.keywords:
         value = evaluate(cx, keyword.value)

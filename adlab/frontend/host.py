@@ -38,7 +38,7 @@ from adlab.frontend.templates import (
     hole_types,
     join,
 )
-from adlab.frontend.values import ITEMS, Generator, Obj, Opaque, python_type
+from adlab.frontend.values import ITEMS, Generator, Num, Obj, Opaque, python_type
 from adlab.ir.errors import CompileError
 from adlab.ir.ops import HostCall
 from adlab.ir.types import OBJECT, Array, List, Scalar, Type
@@ -46,7 +46,9 @@ from adlab.ir.types import OBJECT, Array, List, Scalar, Type
 if TYPE_CHECKING:
     from adlab.frontend.interpreter import Interpreter
 
-Profile = dict[Any, Template]
+_MOST_OBSERVATIONS = 20
+Profile = dict[Any, Any]
+"""What runs have shown of each place that asks: the template of a result, or the values of an integer."""
 IGNORED = Known.of(None)
 """As the expected result: whatever the call returns is dropped."""
 
@@ -111,6 +113,27 @@ def call_python(
     if result is None:
         raise Diverged
     return cx.build(result, iter(results))
+
+
+def observe(cx: Interpreter, value: Num, refusal: CompileError) -> int:
+    """An integer that nothing known when compiling determines, taken to be what it was in the last run."""
+    span, profile = cx.b.site.span, cx.specialiser.profile
+    history: list[int] = profile.setdefault(
+        (span and span.source, span and span.line, span and span.column, observe), []
+    )
+
+    def note(seen: int) -> list[Any]:
+        history.append(seen)
+        raise NewType if len(history) <= _MOST_OBSERVATIONS else refusal
+
+    def stop() -> None:
+        cx.b.emit("host", [value.ir], call=HostCall("observe", int, note, refusal, True, True, is_untyped=not history))
+        raise Diverged
+
+    expected = history[-1] if history else None
+    cx.branch(cx.ir(True) if expected is None else cx.b.op("ne", value.ir, expected), stop, lambda: None)
+    assert expected is not None
+    return expected
 
 
 class _Returned:

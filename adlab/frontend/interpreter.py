@@ -12,8 +12,10 @@ from typing import Any
 
 from adlab.frontend import calls, classes
 from adlab.frontend.code import LIBRARY, Code
+from adlab.frontend.host import observe
 from adlab.frontend.machine import FALSE, TRUE, Machine
 from adlab.frontend.outside import Place
+from adlab.frontend.signals import LESSONS
 from adlab.frontend.specialise import Inputs, Specialiser
 from adlab.frontend.statements import EXIT, ONWARD, RESULT, RETURN, run_block
 from adlab.frontend.values import (
@@ -25,9 +27,11 @@ from adlab.frontend.values import (
     Either,
     Num,
     Obj,
+    assemble,
     ir_values,
     is_static,
     number_type,
+    parts_of,
 )
 from adlab.ir.core import Const, Site, Value
 from adlab.ir.errors import CompileError
@@ -190,7 +194,15 @@ class Interpreter(Machine):
         return self.ir(self.call(bool, value))
 
     def static(self, value: Any, what: str) -> Any:
-        return value if is_static(value) else self.need_static(value, what)
+        if is_static(value):
+            return value
+        if self.b.site.span in LESSONS.get().observed:
+            if isinstance(value, Num) and value.ir.scalar.is_integer:
+                problem = f"{what} keeps changing, and adlab compiles for each value"
+                return observe(self, value, CompileError(problem, at=self.b.site.span, hint="pass it as an argument"))
+            if type(value) in (tuple, slice):
+                return assemble(type(value), [self.static(part, what) for part in parts_of(value) or ()])
+        return self.need_static(value, what)
 
     def dynamic(self, value: Any) -> Num:
         kind = number_type(value)

@@ -49,7 +49,10 @@ def storing_intrinsic(emit: Callable[..., Any]) -> Intrinsic:
 
 
 def implements(*functions: Any) -> Callable[[F], F]:
-    """Compile calls to any of `functions` as calls to the decorated one."""
+    """Compile calls to any of `functions` as calls to the decorated one.
+
+    `(function, "*")` stands for `function(*items)` with a list of run-time length, which is passed whole.
+    """
 
     def register(implementation: F) -> F:
         _functions.update(dict.fromkeys(functions, implementation))

@@ -9,6 +9,7 @@ from typing import Any
 
 from adlab.ir.core import Const, Value
 from adlab.ir.errors import CompileError
+from adlab.ir.source import Span
 
 
 class Diverged(Exception):
@@ -27,6 +28,8 @@ class Lessons:
     """For lists inside lists: the element template to use in place of each one that proved too narrow."""
     keeps_objects: bool = False
     """Loops that fill a list with objects must unroll, because the objects are changed afterwards."""
+    observed: set[Span | None] = field(default_factory=set)
+    """Where an integer must be static but no argument fixes it, so that it has to be watched at run time."""
 
 
 LESSONS: ContextVar[Lessons] = ContextVar("lessons")
@@ -57,7 +60,8 @@ class NeedsStatic(Exception):
     """An operation needs a value that is dynamic. `roots` are the parameters that it comes from.
 
     Whoever can make a root static does so and compiles again: a loop of static length unrolls, and
-    the boundary with Python specialises on the argument. If nobody can, the user gets `error`.
+    the boundary with Python specialises on the argument. If nobody can, an integer is `observed`; failing
+    that, the user gets `error`.
     """
 
     def __init__(self, values: Iterable[Value], error: CompileError) -> None:

@@ -139,12 +139,12 @@ def _extreme(beats: Any, args: Any, key: Any, default: Any) -> Any:
     return best
 
 
-@implements(max)
+@implements(max, (max, "*"))
 def _max(*args: Any, key: Any = None, default: Any = _ABSENT) -> Any:
     return _extreme(operator.gt, args, key, default)
 
 
-@implements(min)
+@implements(min, (min, "*"))
 def _min(*args: Any, key: Any = None, default: Any = _ABSENT) -> Any:
     return _extreme(operator.lt, args, key, default)
 

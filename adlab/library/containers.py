@@ -83,7 +83,7 @@ def _get(cx: Cx, sequence: Any, key: Any) -> Any:
         return cx.heap.new_list(found) if isinstance(key, slice) and isinstance(sequence, Obj) else found
     if isinstance(key, slice):
         if values is not None and (isinstance(sequence, tuple) or not all(map(number_type, values))):
-            cx.need_static(key, "a slice of this sequence")
+            return cx.call(_get, sequence, cx.static(key, "a slice of this sequence"))
         return cx.call(_slice_of, sequence, key)
     position = as_integer(cx, key)
     if values is not None and not all(map(number_type, values)):

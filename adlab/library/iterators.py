@@ -100,6 +100,16 @@ def _zip(*iterables: Any, strict: Any = False) -> Iterator[Any]:
         raise ValueError("zip() arguments have different lengths")
 
 
+@implements((zip, "*"))
+def _columns(rows: Any) -> Any:
+    """The columns are lists, since their length is not static."""
+    if not rows:
+        return ()
+    if isinstance(rows[0], tuple):
+        return tuple([row[k] for row in rows] for k, _ in enumerate(rows[0]))
+    return [[row[k] for row in rows] for k in range(min(map(len, rows)))]
+
+
 @intrinsic
 def _is_aggregate(cx: Cx, sequence: Any) -> bool:
     return (
@@ -132,7 +142,7 @@ def _starmap(function: Any, iterable: Any) -> Iterator[Any]:
         yield function(*items)
 
 
-@implements(itertools.chain.from_iterable)
+@implements(itertools.chain.from_iterable, (itertools.chain, "*"))
 def _flatten(iterables: Any) -> Iterator[Any]:
     for iterable in iterables:
         yield from iterable

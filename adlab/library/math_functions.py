@@ -128,6 +128,11 @@ def _hypot(*coordinates: Any) -> Any:
     return math.dist(coordinates, (0.0,) * len(coordinates))
 
 
+@implements((math.hypot, "*"))
+def _length(coordinates: Any) -> Any:
+    return math.dist(coordinates, [0.0] * len(coordinates))
+
+
 @implements(math.dist)
 def _dist(p: Any, q: Any) -> Any:
     length = 0.0

@@ -14,6 +14,7 @@ from adlab.frontend.registry import Intrinsic, foldable, implements, intrinsic
 from adlab.frontend.templates import Hole
 from adlab.frontend.values import Arr, Deferred, Num, Obj, Opaque, Range, is_static, number, number_type, python_type
 from adlab.ir.errors import CompileError
+from adlab.ir.ops import SCALAR_OPS
 from adlab.ir.types import BOOL, INT
 from adlab.library import ufuncs
 from adlab.library.broadcasting import assign
@@ -133,6 +134,10 @@ def _is(cx: Cx, left: Any, right: Any) -> Any:
         return _in_python(cx, operator.is_, (left, right), expect=Hole(BOOL, weak=True))
     if is_static(left) and is_static(right):
         return False
+    if left != right and all(
+        isinstance(x, Num) and x.ir.scalar.is_inexact and x.ir.made_by(*SCALAR_OPS) for x in (left, right)
+    ):
+        return False  # Each piece of arithmetic makes a new object.
     raise CompileError(
         f"adlab cannot tell whether two `{python_type(left).__name__}` values are one object",
         hint="pass a flag instead",

@@ -144,6 +144,30 @@ def _pstdev(data: Any) -> Any:
     return math.sqrt(_pvariance(data))
 
 
+@implements(statistics.NormalDist)
+class NormalDist:
+    def __init__(self, mu: Any = 0.0, sigma: Any = 1.0) -> None:
+        if sigma < 0:
+            raise statistics.StatisticsError("sigma must be non-negative")
+        self.mean, self.stdev, self.variance = float(mu), float(sigma), float(sigma) ** 2
+
+    def zscore(self, x: Any) -> Any:
+        return (x - self.mean) / self.stdev
+
+    def pdf(self, x: Any) -> Any:
+        return math.exp(-0.5 * self.zscore(x) ** 2) / (self.stdev * math.sqrt(math.tau))
+
+    def cdf(self, x: Any) -> Any:
+        return 0.5 * math.erfc(-self.zscore(x) / math.sqrt(2))
+
+    def inv_cdf(self, p: Any) -> Any:
+        from scipy.special import ndtri  # Slow to import, so only when needed.
+
+        if not 0 < p < 1:
+            raise statistics.StatisticsError("p must be in the range 0.0 < p < 1.0")
+        return self.mean + self.stdev * float(ndtri(p))
+
+
 @implements(functools.cache)
 def _remembering(function: Any) -> Any:
     """Only calls with integers are remembered: two equal floats may have different derivatives."""

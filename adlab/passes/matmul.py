@@ -77,12 +77,12 @@ def _either(b: Builder, condition: Value, then: Callable[[], object], otherwise:
 
 @cache
 def _general_product(element: Scalar, adjoint: int) -> Function:
-    """For any sizes and strides. If `adjoint` marks an operand, BLAS is used only when the other is finite."""
+    """For any sizes and strides. A zero in the operand that `adjoint` marks cancels an infinity in the other."""
     function, b, (c, left, right) = _new_product("matmul", element)
     extents = [*b.shape(c), b.dim(left, 1)]
     tests = [b.op("ge", b.product(extents), _FEWEST_BLAS_TERMS), *(b.op("lt", n, 2**31) for n in extents)]
     if adjoint:
-        tests.append(_is_finite(b, left if adjoint == 2 else right))
+        tests.append(_needs_no_guard(b, *((left, right) if adjoint == 1 else (right, left))))
 
     def large() -> None:
         fits = b.all([b.op("or", _has_rows(b, x), _has_rows(b, _flip(b, x))) for x in (c, left, right)])
@@ -173,11 +173,20 @@ def _flip(b: Builder, matrix: Value) -> Value:
     return b.transpose(matrix, (1, 0))
 
 
-def _is_finite(b: Builder, matrix: Value) -> Value:
-    def both(at: list[Value], so_far: list[Value]) -> list[Value]:
-        return [b.op("and", so_far[0], b.op("lt", b.op("abs", b.load(matrix, at)), math.inf))]
+def _needs_no_guard(b: Builder, adjoint: Value, other: Value) -> Value:
+    """Either test is enough, so the adjoint is scanned first if it is the smaller."""
 
-    return b.nest(b.shape(matrix), both, [Const(BOOL, True)])[0]
+    def every(matrix: Value, test: Callable[[Value], Value]) -> list[Value]:
+        def both(at: list[Value], so_far: list[Value]) -> list[Value]:
+            return [b.op("and", so_far[0], test(b.load(matrix, at)))]
+
+        return b.nest(b.shape(matrix), both, [Const(BOOL, True)])
+
+    is_smaller = b.op("lt", b.product(b.shape(adjoint)), b.product(b.shape(other)))
+    (no_zeros,) = b.branch(is_smaller, lambda: every(adjoint, lambda x: b.op("ne", x, 0)), lambda: [Const(BOOL, False)])
+    return b.branch(no_zeros, lambda: [no_zeros], lambda: every(other, lambda x: b.op("lt", b.op("abs", x), math.inf)))[
+        0
+    ]
 
 
 def _has_rows(b: Builder, matrix: Value) -> Value:

@@ -101,7 +101,9 @@ def type_call(call: Call, returns: Returns, profile: Profile) -> TypedCall:
             continue
         except NeedsStatic as need:
             if need.pins <= pins:
-                raise need.error from None
+                if need.error.at in LESSONS.get().observed:
+                    raise need.error from None
+                LESSONS.get().observed.add(need.error.at)
             pins |= need.pins
 
 

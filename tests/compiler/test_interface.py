@@ -128,3 +128,9 @@ def test_calls_from_several_threads():
     for thread in threads:
         thread.join()
     assert all(np.array_equal(results[k], gradient(np.full(50, 0.1 * k), 2000)) for k in range(4))
+
+
+def test_length_that_only_the_data_decides():
+    gradient = adlab.grad(lambda x: math.hypot(0.0, *[v for v in x if v > 0]))
+    assert gradient(np.array([3.0, -1.0, 4.0])) == pytest.approx([0.6, 0, 0.8])
+    assert gradient(np.array([1.0, 2.0, 2.0])) == pytest.approx([1 / 3, 2 / 3, 2 / 3])

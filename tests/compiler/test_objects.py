@@ -3,6 +3,9 @@
 import collections
 import copy
 import functools
+import heapq
+import math
+import statistics
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -144,6 +147,19 @@ def default_dict_and_deque(x):
         totals["all"] += v * v
         window.append(v)
     return totals["all"], sum(window) * window[0]
+
+
+def starred_lists_of_run_time_length(x):
+    times, heights = zip(*[(k, v * v) for k, v in enumerate(x) if v > -1])
+    return np.array(times) @ np.array(heights), max(*heights), math.hypot(*heights)
+
+
+def heap_of_pairs(x):
+    heap = []
+    for k, v in enumerate(x):
+        heapq.heappush(heap, (v * v, "even" if k % 2 else "odd"))
+    weights = {"even": x[0], "odd": x[1]}
+    return [weights[name] * size for size, name in (heapq.heappop(heap) for _ in range(len(x)))], statistics.stdev(x)
 
 
 def closures_made_in_a_loop(x):
