@@ -15,13 +15,13 @@ import adlab
 STEPS, POINTS = 10_000, 2_000
 
 
-def least_times(*calls, repeats):
+def least_times(*calls, repeats, clock=time.perf_counter):
     times = [[] for _ in calls]
     for _ in range(repeats + 1):
         for call, found in zip(calls, times):
-            start = time.perf_counter()
+            start = clock()
             call()
-            found.append(time.perf_counter() - start)
+            found.append(clock() - start)
     return [min(found[1:]) for found in times]
 
 
@@ -119,6 +119,9 @@ def threads():
     print("gradient of 2000 pendulums")
     print(f"  range {plain * 1e3:.1f} ms; prange on one thread {one * 1e3:.1f} ms, on two {two * 1e3:.1f} ms")
     print(f"  two threads are {plain / two:.2f}x as fast as range, and {one / two:.2f}x as fast as one")
+    # The calling thread does one share and all the serial work, so on idle cores its time is the whole time.
+    plain, two = least_times(lambda: gradient(*args, range), lambda: on(2), repeats=30, clock=time.thread_time)
+    print(f"  CPU time of the calling thread: {plain * 1e3:.1f} ms and {two * 1e3:.1f} ms, {plain / two:.2f}x")
     print(f"  largest relative difference from range in 200 runs: {worst:.1e}")
 
 

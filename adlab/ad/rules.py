@@ -163,7 +163,9 @@ RULES: dict[str, Callable[..., Sequence[Partial]]] = {
     "real": lambda z, out: (lambda g: g.apply("complex", 0),),
     "imag": lambda z, out: (lambda g: g.like(0).apply("complex", g),),
 }
-RULES["scale"], RULES["unscale"] = RULES["mul"], RULES["div"]
+# A zero adjoint stays zero however the partial derivative beside it changes, so it keeps the guarded place.
+RULES["scale"] = lambda x, y, out: (_times(lambda: y), lambda g: x.apply("scale", g))
+RULES["unscale"] = lambda x, y, out: (_over(lambda: y), lambda g: -out.apply("scale", g).apply("unscale", y))
 
 
 def _refused(what: str) -> Partial:

@@ -128,10 +128,11 @@ class _Call:
             def apart(x: Value, y: Value) -> None:
                 b.check(b.op("not", b.pure("overlaps", [x, y], BOOL)), lambda: ValueError(message))
 
-            for other in others:
-                buffers.each_array(
-                    b, shadow, lambda x, other=other: buffers.each_array(b, other, lambda y: apart(x, y))
-                )  # type: ignore[misc]
+            def apart_from_all(x: Value) -> None:
+                for other in others:
+                    buffers.each_array(b, other, lambda y: apart(x, y))
+
+            buffers.each_array(b, shadow, apart_from_all)
 
         every = [(k, shadow) for shadows in self.shadows for k, shadow in shadows.items()]
         for number, (k, shadow) in enumerate(every):

@@ -104,7 +104,9 @@ def _call_host(op: Op, slots: int, marshaller: Marshaller, host: HostRunner) -> 
     """Python may keep what it is given, so it gets copies of pooled arrays, and its writes are copied back."""
     call: HostCall = op.attrs["call"]
     arg_types, result_types = tuple(arg.type for arg in op.args), tuple(result.type for result in op.results)
-    args = [None] * len(arg_types) if call.borrows else marshaller.unpack(_fields(slots, arg_types), arg_types)
+    args: list[Any] = (
+        [None] * len(arg_types) if call.borrows else marshaller.unpack(_fields(slots, arg_types), arg_types)
+    )
     exposed, position = [], slots
     for k, type_ in enumerate(arg_types):
         if call.borrows:

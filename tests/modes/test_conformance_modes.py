@@ -18,18 +18,8 @@ sys.path.insert(0, str(FOLDER))
 run = importlib.import_module("run")
 run.load(FOLDER / "cases")
 CASES = {name: case for name, case in run.REGISTRY.items() if case.raises is None}
-CHOSEN = (
-    list(CASES)
-    if os.environ.get("ADLAB_ALL_CASES")
-    else [
-        *(name for name in CASES if name.startswith(("scalars.", "mutation.", "structures.", "pitfalls."))),
-        *(
-            name
-            for name in CASES
-            if name.startswith("arrays.") and ("linalg" in name or "fft" in name or "matrix" in name)
-        ),
-    ]
-)
+SPREAD = ("scalars.", "mutation.", "structures.", "pitfalls.", "arrays.matrix", "arrays.solve", "arrays.fourier")
+CHOSEN = [name for name in CASES if os.environ.get("ADLAB_ALL_CASES") or name.startswith(SPREAD)]
 pytestmark = pytest.mark.filterwarnings("ignore")
 
 

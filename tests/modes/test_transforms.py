@@ -206,3 +206,10 @@ def test_writing_to_shared_memory_is_refused():
     x = X.copy()
     with pytest.raises(adlab.CompileError, match="two of its arguments"):
         adlab.jvp(f, (x, x), (V, None))
+
+
+def test_an_unselected_branch_poisons_no_second_derivative():
+    def f(x):
+        return np.sum(np.where(x > 0, np.sqrt(x), x * x))
+
+    assert_allclose(adlab.hessian(f)(np.array([-1.0, 4.0])), np.diag([2, -1 / 32]))
