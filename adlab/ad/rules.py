@@ -262,7 +262,18 @@ def _elliptic_slope(m: Term, a: float, factor: float) -> Term:
     return m.like(a).apply("hyp2f1", 1.5, 2, m) * (factor * math.pi / 8)
 
 
+def _expn_slope(n: Term, x: Term, out: Term) -> Term:
+    return -(n - 1).apply("expn", x).where(n.apply("ge", 1), out * (1 / x + 1))
+
+
+def _spence_slope(x: Term) -> Term:
+    """As a hypergeometric function around x = 1, where the quotient is 0/0."""
+    gap = 1 - x
+    return (-x.like(1).apply("hyp2f1", 1, 2, gap)).where(gap.apply("abs").apply("lt", 0.25), x.apply("log") / gap)
+
+
 _ROOT_2 = math.sqrt(2)
+_DEGREE = math.pi / 180
 _GAMMA_SHAPE = _refused("the shape in a gamma quantile")
 _BETA_SHAPES = [_refused("the shapes in a beta quantile")] * 2
 _DEGREES = _refused("the degrees of freedom in Student's quantile")
@@ -305,6 +316,11 @@ RULES |= {
     **_bessel_rules("k", -1, -1),
     "exp1": lambda x, out: (_times(lambda: -(-x).apply("exp") / x),),
     "expi": lambda x, out: (_times(lambda: x.apply("exp") / x),),
+    "expn": lambda n, x, out: (None, _times(lambda: _expn_slope(n, x, out))),  # SciPy truncates the order.
+    "spence": lambda x, out: (_times(lambda: _spence_slope(x)),),
+    "sindg": lambda x, out: (_times(lambda: x.apply("cosdg") * _DEGREE),),
+    "cosdg": lambda x, out: (_times(lambda: x.apply("sindg") * -_DEGREE),),
+    "tandg": lambda x, out: (_times(lambda: (out * out + 1) * _DEGREE),),
     "ellipk": lambda m, out: (_times(lambda: _elliptic_slope(m, 1.5, 1)),),
     "ellipe": lambda m, out: (_times(lambda: _elliptic_slope(m, 0.5, -1)),),
     "hyp1f1": lambda a, b, x, out: (*[_PARAMETER] * 2, _times(lambda: a / b * (a + 1).apply("hyp1f1", b + 1, x))),

@@ -11,7 +11,7 @@ import scipy.special
 from adlab.frontend.registry import implements
 from adlab.ir.errors import CompileError
 from adlab.ir.ops import SPECIAL
-from adlab.library import incomplete, softmax  # noqa: F401  Loaded along with this module.
+from adlab.library import elliptic, faddeeva, incomplete, softmax, waves  # noqa: F401  Loaded along with this module.
 from adlab.library.broadcasting import map_elements
 from adlab.library.core import python_array, scalar_op, select, static
 from adlab.library.kernels import polynomial
@@ -26,9 +26,9 @@ def _native(op: str) -> Any:
     return lambda *operands: scalar_op(op, np.float64(operands[0]), *operands[1:])
 
 
-for _name in set(SPECIAL) - {"zeta", "gammainc", "gammaincc", "betainc", "stdtr"}:
+for _name in set(SPECIAL) - {"zeta", "gammainc", "gammaincc", "betainc", "stdtr", "ellipkinc", "ellipeinc"}:
     kernel(getattr(special, _name), kinds="f")(_native(_name))
-for _name, _op in {"gammaln": "lgamma", "gamma": "tgamma", "yn": "yv", "kn": "kv"}.items():
+for _name, _op in {"gammaln": "lgamma", "gamma": "tgamma", "yn": "yv", "kn": "kv", "expn": "expn"}.items():
     kernel(getattr(special, _name), kinds="f" if "gamma" in _name else "i")(_native(_op))
 for _name in "erf erfc exp2 expm1 log1p cbrt".split():
     kernel(getattr(special, _name), kinds="f")(_name)
