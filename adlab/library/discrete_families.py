@@ -8,8 +8,10 @@ from typing import Any
 import numpy as np
 
 from adlab.library.core import scalar_op
-from adlab.library.families import Lifetime, Positive, family
+from adlab.library.families import Positive, family
 from adlab.library.special import special
+
+_LARGEST_EXPONENT = 700.0
 
 
 def _is_probability(p: Any) -> Any:
@@ -20,12 +22,38 @@ def _log_trials(successes: Any, failures: Any, p: Any) -> Any:
     return special.xlogy(successes, p) + special.xlog1py(failures, -p)
 
 
+def times_power(log_factor: Any, base: Any, count: Any) -> Any:
+    """For a base of zero, whose logarithm would lose the slope. The factor stays finite, so that zero wins."""
+    return np.exp(np.minimum(log_factor, _LARGEST_EXPONENT)) * base**count
+
+
 def _log_ways(n: Any, k: Any) -> Any:
     return special.gammaln(n + 1) - special.gammaln(k + 1) - special.gammaln(n - k + 1)
 
 
 class Counts(Positive):
     is_discrete = True
+
+
+class Trials(Counts):
+    """Defined by `outcome`: the logarithm of the number of ways, the successes, and the failures."""
+
+    p: Any
+
+    def outcome(self, k: Any) -> Any:
+        raise NotImplementedError
+
+    def log_density(self, k: Any) -> Any:
+        ways, successes, failures = self.outcome(k)
+        return ways + _log_trials(successes, failures, self.p)
+
+    def density(self, k: Any) -> Any:
+        ways, successes, failures = self.outcome(k)
+        if self.p == 0:
+            return times_power(ways + special.xlog1py(failures, -self.p), self.p, successes)
+        if self.p == 1:
+            return times_power(ways + special.xlogy(successes, self.p), 1 - self.p, failures)
+        return np.exp(self.log_density(k))
 
 
 @family("poisson")
@@ -38,6 +66,11 @@ class Poisson(Counts):
     def log_density(self, k: Any) -> Any:
         return special.xlogy(k, self.mu) - special.gammaln(k + 1) - self.mu
 
+    def density(self, k: Any) -> Any:
+        if self.mu == 0:
+            return times_power(-special.gammaln(k + 1) - self.mu, self.mu, k)
+        return np.exp(self.log_density(k))
+
     def cdf(self, k: Any) -> Any:
         return scalar_op("gammaincc", k + 1, self.mu)  # A count needs no derivative.
 
@@ -46,7 +79,7 @@ class Poisson(Counts):
 
 
 @family("bernoulli")
-class Bernoulli(Counts):
+class Bernoulli(Trials):
     p: Any
 
     def support(self) -> Any:
@@ -55,8 +88,8 @@ class Bernoulli(Counts):
     def is_valid(self) -> Any:
         return _is_probability(self.p)
 
-    def log_density(self, k: Any) -> Any:
-        return _log_trials(k, 1 - k, self.p)
+    def outcome(self, k: Any) -> Any:
+        return 0.0, k, 1 - k
 
     def cdf(self, k: Any) -> Any:
         return 1 - self.p
@@ -66,7 +99,7 @@ class Bernoulli(Counts):
 
 
 @family("binom")
-class Binomial(Counts):
+class Binomial(Trials):
     n: Any
     p: Any
 
@@ -76,8 +109,8 @@ class Binomial(Counts):
     def is_valid(self) -> Any:
         return (self.n >= 0) & (self.n == np.floor(self.n)) & _is_probability(self.p)
 
-    def log_density(self, k: Any) -> Any:
-        return _log_ways(self.n, k) + _log_trials(k, self.n - k, self.p)
+    def outcome(self, k: Any) -> Any:
+        return _log_ways(self.n, k), k, self.n - k
 
     def cdf(self, k: Any) -> Any:
         return special.betaincc(k + 1, self.n - k, self.p)
@@ -87,16 +120,15 @@ class Binomial(Counts):
 
 
 @family("nbinom")
-class NegativeBinomial(Counts):
+class NegativeBinomial(Trials):
     n: Any
     p: Any
 
     def is_valid(self) -> Any:
         return (self.n > 0) & (self.p > 0) & (self.p <= 1)
 
-    def log_density(self, k: Any) -> Any:
-        ways = special.gammaln(self.n + k) - special.gammaln(k + 1) - special.gammaln(self.n)
-        return ways + _log_trials(self.n, k, self.p)
+    def outcome(self, k: Any) -> Any:
+        return special.gammaln(self.n + k) - special.gammaln(k + 1) - special.gammaln(self.n), self.n, k
 
     def cdf(self, k: Any) -> Any:
         return special.betainc(self.n, k + 1, self.p)
@@ -106,9 +138,8 @@ class NegativeBinomial(Counts):
 
 
 @family("geom")
-class Geometric(Counts):
+class Geometric(Trials):
     p: Any
-    cdf, sf = Lifetime.cdf, Lifetime.sf
 
     def support(self) -> Any:
         return 1.0, math.inf
@@ -116,8 +147,14 @@ class Geometric(Counts):
     def is_valid(self) -> Any:
         return (self.p > 0) & (self.p <= 1)
 
-    def log_density(self, k: Any) -> Any:
-        return _log_trials(1.0, k - 1, self.p)
+    def outcome(self, k: Any) -> Any:
+        return 0.0, 1.0, k - 1
+
+    def cdf(self, k: Any) -> Any:
+        return 1 - self.sf(k) if self.p == 1 else -np.expm1(self.logsf(k))
+
+    def sf(self, k: Any) -> Any:
+        return (1 - self.p) ** k if self.p == 1 else np.exp(self.logsf(k))
 
     def logsf(self, k: Any) -> Any:
         return k * np.log1p(-self.p)

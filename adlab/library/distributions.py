@@ -21,11 +21,20 @@ from adlab.library.families import FAMILIES, Frozen
 from adlab.library.special import special
 
 
-def _log_density(standard: Any, x: Any, scale: Any) -> Any:
+def _is_outside(standard: Any, x: Any) -> Any:
     low, high = standard.support()
     is_outside = (x <= low) | (x >= high) if standard.is_open else (x < low) | (x > high)
-    is_outside = is_outside | (np.floor(x) < x) if standard.is_discrete else is_outside
-    return select(~is_outside, standard.log_density(x) - np.log(scale), -math.inf)
+    return is_outside | (np.floor(x) < x) if standard.is_discrete else is_outside
+
+
+def _log_density(standard: Any, x: Any, scale: Any) -> Any:
+    return select(~_is_outside(standard, x), standard.log_density(x) - np.log(scale), -math.inf)
+
+
+def _density(standard: Any, x: Any, scale: Any) -> Any:
+    if standard.is_discrete and _is_outside(standard, x):
+        return np.float64(0)  # A negative power of zero would spoil second derivatives, even unselected.
+    return select(~_is_outside(standard, x), standard.density(x) / scale, 0)
 
 
 def _cumulative(name: str, below: float, above: float) -> Any:
@@ -44,7 +53,7 @@ def _quantile(name: str, standard: Any, q: Any) -> Any:
 
 _FORMULAS = {
     **dict.fromkeys(("logpdf", "logpmf"), _log_density),
-    **dict.fromkeys(("pdf", "pmf"), lambda standard, x, scale: np.exp(_log_density(standard, x, scale))),
+    **dict.fromkeys(("pdf", "pmf"), _density),
     "cdf": _cumulative("cdf", 0.0, 1.0),
     "sf": _cumulative("sf", 1.0, 0.0),
     "logcdf": _cumulative("logcdf", -math.inf, 0.0),

@@ -51,6 +51,9 @@ class Family:
     def log_density(self, x: Any) -> Any:
         raise NotImplementedError
 
+    def density(self, x: Any) -> Any:
+        return np.exp(self.log_density(x))
+
     def cdf(self, x: Any) -> Any:
         raise CompileError("adlab has no formula for this distribution function", hint="integrate the density")
 

@@ -12,6 +12,7 @@ from adlab.frontend.registry import constants, implements, method
 from adlab.ir.errors import CompileError
 from adlab.library.broadcasting import map_elements
 from adlab.library.core import detach, select
+from adlab.library.discrete_families import times_power
 from adlab.library.families import Frozen
 from adlab.library.special import special
 
@@ -62,10 +63,14 @@ def _last_probability(given: Any, rest: Any) -> Any:
     return detach(select(abs(given - rest) > 2e-15, rest, given), rest)
 
 
-def _multinomial(x: Any, n: Any, p: Any) -> Any:
+def _probabilities(p: Any) -> Any:
     """As in SciPy, the last probability is whatever the others leave."""
-    x, p = np.asarray(x), np.array(p, float)
+    p = np.array(p, float)
     p[..., -1] = map_elements(_last_probability, p[..., -1], 1 - np.sum(p[..., :-1], -1))
+    return p
+
+
+def _log_mass(x: Any, n: Any, p: Any) -> Any:
     if x.shape[-1] != p.shape[-1]:
         raise ValueError("Size of each quantile should be size of p")
     value = special.gammaln(np.add(n, 1.0)) + np.sum(special.xlogy(x, p) - special.gammaln(x + 1.0), -1)
@@ -74,16 +79,31 @@ def _multinomial(x: Any, n: Any, p: Any) -> Any:
     return np.where(is_invalid, math.nan, np.where(is_outside, -math.inf, value))[()]
 
 
-def _register(distribution: Any, frozen: Any, name: str, log_density: Any, parameters_of: Any) -> None:
+def _multinomial(x: Any, n: Any, p: Any) -> Any:
+    return _log_mass(np.asarray(x), n, _probabilities(p))
+
+
+def _multinomial_mass(x: Any, n: Any, p: Any) -> Any:
+    """Probabilities of zero stay out of the logarithm, where they would lose their slopes."""
+    x, p = np.asarray(x), _probabilities(p)
+    rest = _log_mass(x, n, np.where(p == 0, 1, p))
+    zeros = np.prod(np.where((p == 0) & (x > 0), p**x, 1), -1)
+    return times_power(rest, zeros, 1)
+
+
+def _register(
+    distribution: Any, frozen: Any, name: str, log_density: Any, parameters_of: Any, density: Any = None
+) -> None:
     cls, frozen_cls = type(distribution), type(frozen)
+    density = density or (lambda *args, **kwargs: np.exp(log_density(*args, **kwargs)))
     constants(cls)
     method(cls, "__call__")(Frozen)
     method(cls, f"log{name}")(lambda _, *args, **kwargs: log_density(*args, **kwargs))
-    method(cls, name)(lambda _, *args, **kwargs: np.exp(log_density(*args, **kwargs)))
+    method(cls, name)(lambda _, *args, **kwargs: density(*args, **kwargs))
     implements(getattr(frozen_cls, f"log{name}"))(lambda self, x: log_density(x, *parameters_of(self)))
-    implements(getattr(frozen_cls, name))(lambda self, x: np.exp(log_density(x, *parameters_of(self))))
+    implements(getattr(frozen_cls, name))(lambda self, x: density(x, *parameters_of(self)))
 
 
 _register(stats.multivariate_normal, stats.multivariate_normal(), "pdf", _normal, lambda d: (d.mean, d.cov))
 _register(stats.dirichlet, stats.dirichlet([1, 1]), "pdf", _dirichlet, lambda d: (d.alpha,))
-_register(stats.multinomial, stats.multinomial(1, [1.0]), "pmf", _multinomial, lambda d: (d.n, d.p))
+_register(stats.multinomial, stats.multinomial(1, [1.0]), "pmf", _multinomial, lambda d: (d.n, d.p), _multinomial_mass)

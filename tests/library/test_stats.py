@@ -42,13 +42,39 @@ def test_discrete(name):
     check(everything, last, np.array([-1, 0, 1, 1.5, 2, 4, 7]), wrt=(0,))
 
 
+@pytest.mark.parametrize(
+    ("probability", "at", "slopes", "curvatures"),
+    [
+        (lambda k, p: stats.bernoulli.pmf(k, p), 0.0, [-1, 1, 0, 0], [0, 0, 0, 0]),
+        (lambda k, p: stats.bernoulli.pmf(k, p), 1.0, [-1, 1, 0, 0], [0, 0, 0, 0]),
+        (lambda k, p: stats.binom.pmf(k, 3, p), 0.0, [-3, 3, 0, 0], [6, -12, 6, 0]),
+        (lambda k, p: stats.binom.pmf(k, 3, p), 1.0, [0, 0, -3, 3], [0, 6, -12, 6]),
+        (lambda k, p: stats.binom.pmf(1000 * k, 4000, p), 0.0, [-4000, 0, 0, 0], [4000 * 3999, 0, 0, 0]),
+        (lambda k, mu: stats.poisson.pmf(k, mu), 0.0, [-1, 1, 0, 0], [1, -2, 1, 0]),
+        (lambda k, p: stats.nbinom.pmf(k, 2, p), 1.0, [2, -2, 0, 0], [2, -8, 6, 0]),
+        (lambda k, p: stats.geom.pmf(k, p), 1.0, [0, 1, -1, 0], [0, 0, -2, 2]),
+        (lambda k, p: stats.geom.cdf(k, p), 1.0, [0, 1, 0, 0], [0, 0, -2, 0]),
+    ],
+)
+def test_one_sided_slopes_where_a_probability_is_zero(probability, at, slopes, curvatures):
+    k, parameter = np.arange(4), np.full(4, at)
+
+    def total(parameter):
+        return probability(k, parameter).sum()
+
+    value, gradient = adlab.value_and_grad(total)(parameter)
+    assert value == pytest.approx(total(parameter))
+    np.testing.assert_allclose(gradient, slopes, atol=1e-9)
+    np.testing.assert_allclose(adlab.hvp(total)(parameter, np.ones(4)), curvatures, atol=1e-9)
+
+
 def test_densities_alone():
     check(lambda a: stats.betabinom.logpmf(np.arange(-1, 6), 4, a, 2 * a), 1.5)
     check(lambda c: (stats.genextreme.logpdf(X, c), stats.genpareto.logpdf(X, c)), 0.0)
 
 
 def test_entropy():
-    check(lambda p, q: (stats.entropy(p), stats.entropy(p, q, 2, axis=1)), uniform(1, 2, 2, 3), uniform(1, 2, 3))
+    sweep(lambda p, q: (stats.entropy(p), stats.entropy(p, q, 2, axis=1)), uniform(1, 2, 2, 3), uniform(1, 2, 3))
 
 
 def test_broadcasting_and_layouts():
@@ -108,3 +134,9 @@ def test_dirichlet_and_multinomial():
 
     check(densities, uniform(1, 2, 3), uniform(0.5, 3, 3))
     check_raises(ValueError, lambda x: stats.dirichlet.logpdf(x, [1, 2]), np.array([0.5, 0.7]))
+
+
+def test_multinomial_has_a_slope_by_a_probability_of_zero():
+    mass = adlab.value_and_grad(lambda q: stats.multinomial.pmf([1, 2, 0], 3, [q, 0.5, 0.5 - q]))
+    assert mass(0.0) == pytest.approx((0, 0.75))
+    assert mass(0.5) == pytest.approx((0.375, 0.75))
