@@ -24,9 +24,6 @@ SWEPT = {
         lambda a: (la.norm(a), [la.norm(a, p, 1) for p in (0, 1, 3, -1.5, np.inf, -np.inf)]),
         normal(3, 4),
     ),
-}
-
-CHECKED = {
     "matrix norms": (
         lambda a: ([la.norm(a, p, (2, 0), True) for p in ("fro", "nuc", 1, -2, np.inf)], la.vector_norm(a, ord=1)),
         normal(2, 3, 4),
@@ -37,7 +34,7 @@ CHECKED = {
     "eig": (lambda a: (la.eig(a).eigenvectors, la.eigvals(a + a.T)), normal(4, 4)),
     "underdetermined": (lambda a, b: la.lstsq(a, b, rcond=-1), normal(3, 5), normal(3, 2)),
     "truncated": (lambda a: la.pinv(a, 0.3), normal(4, 4) / 9 + np.diag([4, 3, 2, 0.2])),
-    "rank deficient": (lambda u, v: la.pinv(u @ v, rtol=1e-9), normal(4, 2), normal(2, 3)),
+    "rank deficient": (lambda u, v: la.pinv(u @ v, rtol=1e-5), normal(4, 2), normal(2, 3)),
     "repeated singular values": (lambda a: (la.pinv(a), la.pinv(a, hermitian=True)), np.eye(3)),
     "singular determinant": (la.det, np.array([[0.0, 1, 2], [0, 3, 4], [0, 5, 7]])),
     "powers": (lambda a, n: (la.matrix_power(a, n), la.matrix_power(a, -2), la.matrix_power(a, 0)), dominant(3, 3), 5),
@@ -62,11 +59,6 @@ COMPLEX = {
 @pytest.mark.parametrize("name", SWEPT)
 def test_matches_numpy_in_every_layout(name):
     sweep(*SWEPT[name])
-
-
-@pytest.mark.parametrize("name", CHECKED)
-def test_matches_numpy(name):
-    check(*CHECKED[name])
 
 
 @pytest.mark.parametrize("name", COMPLEX)

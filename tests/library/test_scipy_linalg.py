@@ -18,9 +18,6 @@ SWEPT = {
         normal(2, 3),
         VECTOR,
     ),
-}
-
-CHECKED = {
     "solve": (
         lambda a, b: [la.solve(a, b, assume_a=kind) for kind in (None, "sym", "pos", "tridiagonal")],
         SQUARE,
@@ -43,11 +40,12 @@ CHECKED = {
         SQUARE,
     ),
     "eigenvalues": (lambda a: (la.eigvalsh(a), la.eigvals(a), la.svdvals(a)), normal(4, 4)),
+    "eig and pinvh": (lambda a: (la.eig(a + a.T)[0], la.pinvh(a)), SQUARE),
     "orthogonal": (lambda a: (la.svd(a, False), la.qr(a, mode="economic")), normal(4, 3)),
     "least squares": (lambda a, b: (la.lstsq(a, b), la.pinv(a)), normal(4, 3), VECTOR),
-    "logm and polar": (lambda a: (la.logm(a), la.polar(a[:3], "left")), SQUARE),
+    "logm and polar": (lambda a: (la.logm(a + a.T), la.polar(a[:3], "left")), SQUARE),
     "patterns": (lambda a, b: (la.solve_toeplitz((a[0], a[1]), b), la.khatri_rao(a, a[:2])), SQUARE, VECTOR),
-    "sqrtm": (lambda a: (la.sqrtm(a), la.sqrtm(a - np.diag([9.0, 0, 0, 0]))), SQUARE),
+    "sqrtm": (lambda a: (la.sqrtm(a), la.sqrtm(a - 9 * np.diag(np.arange(len(a)) == 0).astype(a.dtype))), SQUARE),
     "matrix equations": (
         lambda a, q: (
             la.solve_sylvester(a, a[1:, 1:], q[:, 1:]),
@@ -65,11 +63,6 @@ def test_matches_scipy_in_every_layout(name):
     sweep(*SWEPT[name])
 
 
-@pytest.mark.parametrize("name", CHECKED)
-def test_matches_scipy(name):
-    check(*CHECKED[name])
-
-
 def test_eigenvectors_have_scipys_signs():
     # Its default driver flips them under the smallest change, so finite differences say nothing.
     check(lambda a: la.eigh(a), normal(4, 4), gradient=False)
@@ -77,6 +70,11 @@ def test_eigenvectors_have_scipys_signs():
 
 def test_exponential_of_a_complex_matrix():
     check(lambda h: la.expm(-1j * h), normal(3, 3))
+
+
+def test_logarithm_with_complex_eigenvalues():
+    # In single precision SciPy's result is complex by rounding alone, so this matrix is not swept.
+    check(lambda a: la.logm(a), SQUARE)
 
 
 def test_bad_input_raises():

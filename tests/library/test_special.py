@@ -16,8 +16,6 @@ SWEPT = {
     "weights": (lambda a, b: (sp.logsumexp(a, 1, b), sp.logsumexp(a, b=-b, return_sign=True)), ANY, POSITIVE),
     "softmax": (lambda a: (sp.softmax(a), sp.softmax(a, axis=0), sp.log_softmax(a, axis=-1)), ANY),
     "numpy": (lambda x: (np.sinc(x), np.sinc(x / 50), np.i0(x), np.modf(3 * x), np.frexp(x)), ANY),
-}
-CHECKED = {
     "polygamma": (lambda x: (sp.polygamma(1, x), sp.polygamma([0, 2, 3], x), sp.zeta(2.5, x)), POSITIVE),
     "multigammaln": (lambda x: (sp.multigammaln(x + 2, 3), sp.multigammaln(x[0] + 2, 2)), OTHER),
     "beta": (lambda a, b: (sp.beta(a, b), sp.betaln(a, b), sp.binom(a, b), sp.poch(a, b)), POSITIVE, OTHER),
@@ -63,6 +61,8 @@ CHECKED = {
         ),
         *(UNIT[0], 1.3, np.arange(5)[:, None]),
     ),
+}
+CHECKED = {
     "zeros of 1/gamma": (lambda x: (sp.rgamma(-x), sp.binom(x, 3), sp.binom(1, x)), np.array([0.0, 1.0, 2.0])),
     "zero factor": (lambda x, y: (sp.xlogy(x, y), sp.xlog1py(x, y), sp.expit(x), sp.exprel(x)), 0.0, 2.0),
     "masked": (lambda a: (sp.logsumexp(a, 1), sp.logsumexp(a, 0), sp.logsumexp(a), sp.softmax(a[0])), MASKED),
@@ -73,8 +73,8 @@ CHECKED = {
 
 @pytest.mark.parametrize("name", SWEPT)
 def test_matches_scipy_for_all_layouts(name):
-    # SciPy's own logsumexp fails on an empty matrix.
-    sweep(*SWEPT[name], edges=name not in ("logsumexp", "weights"))
+    # SciPy's own logsumexp fails on an empty matrix, and its factorial of no integers is an integer array.
+    sweep(*SWEPT[name], edges=name not in ("logsumexp", "weights", "whole counting"))
 
 
 @pytest.mark.parametrize("name", CHECKED)

@@ -18,7 +18,7 @@ from adlab.library.linalg.scipy.inputs import finite, square
 
 def _spectrum(a: Any, b: Any, lower: Any, subset: Any, with_vectors: Any) -> Any:
     """With `b`, of the standard problem that its Cholesky factor turns `a @ v == w * b @ v` into."""
-    if subset is not None and not 0 <= subset[0] <= subset[1] < a.shape[-1]:
+    if subset is not None and a.size and not 0 <= subset[0] <= subset[1] < a.shape[-1]:
         raise ValueError("Requested eigenvalue indices are not valid")
     chosen = slice(None) if subset is None else slice(subset[0], subset[1] + 1)
     triangle: Any = "L" if lower else "U"
@@ -141,7 +141,7 @@ def _lstsq(
     x, residuals, rank, s = least_squares(
         a, b, eps if cond is None else cond if 0 < cond < 1 else eps / 2, cond is not None
     )
-    if rank == a.shape[1] < len(a):
+    if rank == a.shape[1] < len(a) or a.shape[1] == 0:
         return x, residuals[0] if b.ndim == 1 else residuals, int(rank), s
     return x, np.empty(0, x.dtype), int(rank), s
 
