@@ -11,13 +11,14 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 
+from adlab.ad.buffers import add_to_shadow
 from adlab.ad.context import Forward, Request
 from adlab.ad.rules import Term, partials
 from adlab.ad.shadows import adjoint_name
 from adlab.ir.builder import Builder
 from adlab.ir.core import Block, Const, Op, Role, Value
 from adlab.ir.ops import PURE, may_write
-from adlab.ir.types import INT, Array, List, Scalar, is_differentiable
+from adlab.ir.types import INT, Array, Scalar, is_differentiable
 
 
 def reverse_sweep(forward: Forward, request: Request) -> Block:
@@ -209,11 +210,12 @@ class _Sweep:
             self.b.emit("call", [*self.forward.kept[op], *seeds], callee=test)
         types = [result.type for result in pullback.body.results]
         adjoints = self.b.emit("call", [*self.forward.kept[op], *seeds], types, callee=pullback).results
-        for arg, adjoint in zip((arg for arg in op.args if is_differentiable(arg.type)), adjoints, strict=True):
-            if arg in self.forward.shadows:
-                self._add_array(self.forward.shadows[arg], adjoint)
-            elif not isinstance(arg.type, Array | List):
+        inputs = [arg for arg in op.args if is_differentiable(arg.type)]
+        for arg, adjoint, returned in zip(inputs, adjoints, pullback.body.results, strict=True):
+            if isinstance(arg.type, Scalar):
                 self.add(arg, adjoint)
+            elif arg in self.forward.shadows and not isinstance(returned, Const):  # Else only the rule reads it.
+                add_to_shadow(self.b, self.forward.shadows[arg], adjoint, Role.RECOMPUTE)
 
     def _adjoint_of(self, result: Value) -> Value:
         """As a value that ordinary code can read. Only adjoint ops may touch a shadow, so arrays are copied."""
@@ -231,11 +233,3 @@ class _Sweep:
         if shadow is not None:
             self.b.nest(shape, move, order=order)
         return copy
-
-    def _add_array(self, shadow: Value, addend: Value) -> None:
-        def move(at: list[Value], _: list[Value]) -> None:
-            with self.b.acting_as(Role.RECOMPUTE):
-                adjoint = self.b.load(addend, at)
-            self.b.accumulate(shadow, at, adjoint)
-
-        self.b.nest(self.b.shape(shadow), move, order=shadow.array.order)

@@ -124,13 +124,18 @@ class _Experiment:
             finite = np.abs(self.point[span][np.isfinite(self.point[span])])
             scales[span] = (finite.mean() if finite.size else 0) or 1
         for where, direction in self._directions():
-            verdict, ours, slope = self._along(self.point, direction * scales, gradient)
+            scale = scales[np.flatnonzero(direction)[0]]
+            verdict, ours, slope = self._along(self.point, direction * scale, gradient)
+            own = abs(self.point @ direction) if np.count_nonzero(direction) == 1 else 0
+            if (slope.is_kink or verdict != "agrees") and 0 < own < scale:  # A small element needs a shorter step.
+                finer = self._along(self.point, direction * own, gradient)
+                if finer[2].error < 1e-3 * abs(finer[2].value):
+                    scale, (verdict, ours, slope) = own, finer
             if slope.is_kink or verdict == "undecided":
                 beside = self.point + scales * 30 * self.eps**0.25 * self.rng.uniform(0.5, 1, scales.size)
                 with contextlib.suppress(ArithmeticError, ValueError):
-                    nearby = self._along(beside, direction * scales, ravel_pytree(gradient_at(beside))[0])[0]
+                    nearby = self._along(beside, direction * scale, ravel_pytree(gradient_at(beside))[0])[0]
                     verdict = {"agrees": "kink", "wrong": "wrong"}.get(nearby, verdict)
-            scale = scales[np.flatnonzero(direction)[0]]
             yield Comparison(where, ours / scale, slope.value / scale, verdict)
 
     def _directions(self) -> Iterator[tuple[str, NDArray[Any]]]:

@@ -1,5 +1,8 @@
 """User rules, and `check`."""
 
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -194,3 +197,31 @@ def test_check_blames_nobody_for_a_function_that_is_not_repeatable():
     report = adlab.check(lambda x: x * rng.normal(), 1.0)
     assert not report
     assert report.culprit is None
+
+
+def test_check_shortens_its_step_for_a_tiny_element():
+    report = adlab.check(lambda x: np.log(x[0]) * np.sin(x[1]), np.array([1e-9, 1e3]))
+    assert report, report
+    assert not report.kinks
+
+
+def test_a_rule_may_read_a_differentiated_array_that_its_function_does_not():
+    state = {"scale": X}
+    passed = adlab.custom_vjp(np.negative)
+    passed.defvjp(
+        lambda x: (-x, None),
+        lambda _, g: (-g * state["scale"],),
+    )
+
+    def f(x):
+        state["scale"] = 2 * x
+        return np.sum(passed(x)) + np.sum(state["scale"])
+
+    assert_allclose(adlab.grad(f)(X), 2 - 2 * X)
+
+
+def test_the_magic_checks_on_request(tmp_path):
+    script = tmp_path / "session.ipy"
+    script.write_text("%load_ext adlab\ndef f(x):\n    return x * x\n%grad --check --quiet f(2.0)\n")
+    printed = subprocess.check_output([sys.executable, "-m", "IPython", f"--ipython-dir={tmp_path}", script], text=True)
+    assert "the gradient of `f` agrees with finite differences" in printed
