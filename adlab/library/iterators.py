@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import types
 from collections.abc import Iterator
 from typing import Any
 
@@ -84,7 +85,40 @@ def _indexable(iterable: Any) -> Any:
 
 
 @implements(zip)
-def _zip(*iterables: Any, strict: Any = False) -> Iterator[Any]:
+def _zip(*iterables: Any, strict: Any = False) -> Any:
+    lazy = tuple(k for k, iterable in enumerate(iterables) if isinstance(iterable, types.GeneratorType))
+    return _zip_driven_by(lazy[0], iterables, strict) if lazy else _zip_by_position(iterables, strict)
+
+
+def _zip_driven_by(driver: Any, iterables: Any, strict: Any) -> Iterator[Any]:
+    """One generator runs in step with the loop, and so may be endless. Any others run to their end first."""
+    others = tuple(_run_ahead(iterable) for k, iterable in enumerate(iterables) if k != driver)
+    count, position = min(tuple(map(len, others))) if others else 2**62, 0
+    if count or strict:
+        for item in iterables[driver]:
+            if strict and position == count:
+                raise ValueError("zip() arguments have different lengths")
+            row = tuple(other[position] for other in others)
+            yield (*row[:driver], item, *row[driver:])
+            position += 1
+            if position == count and not strict:
+                return
+    if strict and any(len(other) != position for other in others):
+        raise ValueError("zip() arguments have different lengths")
+
+
+def _run_ahead(iterable: Any) -> Any:
+    return list(map(_as_it_is_now, iterable)) if isinstance(iterable, types.GeneratorType) else _indexable(iterable)
+
+
+def _as_it_is_now(item: Any) -> Any:
+    """A generator may go on to change what it has yielded. The copy is read-only, since a write would be lost."""
+    if isinstance(item, np.ndarray):
+        return np.broadcast_to(item.copy(), item.shape)
+    return tuple(map(_as_it_is_now, item)) if type(item) is tuple else item
+
+
+def _zip_by_position(iterables: Any, strict: Any) -> Iterator[Any]:
     sequences = tuple(map(_indexable, iterables))
     count = min(tuple(map(len, sequences))) if sequences else 0
     fixed = tuple(sequence for sequence in sequences if _is_aggregate(sequence))
@@ -196,9 +230,44 @@ def _accumulate(iterable: Any, func: Any = None, *, initial: Any = None) -> Iter
 
 
 @implements(itertools.pairwise)
-def _pairwise(iterable: Any) -> Any:
-    sequence = _indexable(iterable)
-    return zip(sequence[:-1], sequence[1:])  # noqa: B905, RUF007
+def _pairwise(iterable: Any) -> Iterator[Any]:
+    if isinstance(iterable, np.ndarray | range):
+        for k in range(len(iterable) - 1):
+            yield iterable[k], iterable[k + 1]
+    else:
+        earlier: Any = None
+        for item in iterable:
+            if earlier is not None:
+                yield earlier[0], item
+            earlier = (item,)
+
+
+@implements(itertools.dropwhile)
+def _dropwhile(predicate: Any, iterable: Any) -> Iterator[Any]:
+    started = False
+    for item in iterable:
+        if started or not predicate(item):
+            started = True
+            yield item
+
+
+@implements(itertools.cycle)
+def _cycle(iterable: Any) -> Iterator[Any]:
+    items = _indexable(iterable)
+    while len(items):
+        yield from items
+
+
+@implements(itertools.compress)
+def _compress(data: Any, selectors: Any) -> Any:
+    return (item for item, keep in zip(data, selectors) if keep)  # noqa: B905
+
+
+@implements(itertools.zip_longest)
+def _zip_longest(*iterables: Any, fillvalue: Any = None) -> Iterator[Any]:
+    sequences = tuple(map(_run_ahead, iterables))
+    for k in range(max(tuple(map(len, sequences)))):
+        yield tuple(sequence[k] if k < len(sequence) else fillvalue for sequence in sequences)
 
 
 def _nested(pools: Any, prefix: Any) -> Iterator[Any]:

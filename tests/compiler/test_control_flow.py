@@ -156,6 +156,19 @@ def iterator_tools(x):
     return pairs + running[-1] + grid + max(zip(x, x[::-1]))[1] + sorted(x, key=abs, reverse=True)[1]
 
 
+def endless_generators_run_in_step(x):
+    def states():
+        state = x * 1
+        while True:
+            yield state
+            state *= np.cos(x)
+
+    weighted = sum(w * state[0] for w, state in zip(x, states()))
+    signs = sum(sign * v * v for sign, v in zip(itertools.cycle((1, -1)), x))
+    both = sum(a[0] * b[1] for a, b in zip(states(), itertools.islice(states(), 3)))
+    return weighted + signs + both + next(b for a, b in itertools.pairwise(itertools.count(x[0], x[1] ** 2)) if b > 3)
+
+
 def stencil_with_branches(x):
     out = np.zeros(len(x))
     for i in range(2, len(x) - 1):
