@@ -197,8 +197,8 @@ def test_keyboard_and_narrow_cell(notebook):
 
 def test_rerunning_a_cell_does_not_pile_up_widgets(notebook):
     census = (
-        "import gc, ipywidgets; gc.collect(); "
-        "print([len(ipywidgets.widgets.widget._instances), sum(type(o).__name__ == 'Explorer' for o in gc.get_objects())])"
+        "import gc, ipywidgets; gc.collect(); kinds = [type(o).__name__ for o in gc.get_objects()]; "
+        "print([len(ipywidgets.widgets.widget._instances), kinds.count('Explorer')])"
     )
     position = notebook.add("%%grad\ndef square(x):\n    return x * x\nsquare(3.0)")
     notebook.execute(position).locator(".adlab").wait_for()
