@@ -10,12 +10,14 @@ import { drawCompileReport, drawResult, drawTrouble } from "./summary.js";
 import { Tabs } from "./tabs.js";
 import { costsByLine, TapePane } from "./tape.js";
 
-const MOST_NOTES = 3;
+const MOST_NOTES = 2;
+const DEEPEST_OPENED = 3;
 const PATIENCE = 2500;
 const WAITING = "Waiting for the kernel. If it has restarted, run the cell again.";
 
 export class Explorer {
   #stages = new Map();
+  #toggled = new Set();
   #moment = null;
   #tape = null;
   #measuring = 0;
@@ -112,6 +114,7 @@ export class Explorer {
 
   async #toggle({ id, open }) {
     const { stage } = this;
+    this.#toggled.add(id);
     const opened = open ? stage.graph.opened.filter((other) => other !== id) : [...stage.graph.opened, id];
     stage.graph = (await this.#ask({ kind: "graph", name: stage.name, opened }, id)) ?? stage.graph;
     if (stage !== this.stage) return;
@@ -158,13 +161,19 @@ export class Explorer {
 
   async #showMoment(moment) {
     this.#moment = moment;
-    if (moment.stage === this.stage.name) this.#paintMoment();
-    else await this.open(moment.stage);
+    if (moment.stage !== this.stage.name) await this.open(moment.stage);
+    // Stepping into the user's own loops and calls opens them, unless the user has folded them.
+    for (let node; (node = this.#paintMoment()); ) {
+      const isTooDeep = node.path.split("/").length > DEEPEST_OPENED;
+      if (moment.busy || isTooDeep || node.shape === "numpy" || this.#toggled.has(node.id)) return;
+      await this.#toggle(node);
+    }
   }
 
   #paintMoment() {
     const moment = this.#moment?.stage === this.stage.name ? this.#moment : null;
-    for (const pane of [this.source, this.listing, this.graph]) pane.showMoment(moment);
+    for (const pane of [this.source, this.listing]) pane.showMoment(moment);
+    return this.graph.showMoment(moment);
   }
 
   #focusChanged(reveal) {

@@ -67,6 +67,7 @@ export class GraphPane {
     }
   }
 
+  /** Returns the folded node that the run is inside, if there is one. */
   showMoment(moment) {
     const holding = ([path, item]) => this.#drawn.find(({ node }) => node.path === path && node.items.includes(item));
     const isReturning = moment?.returning && !moment.stack.length;
@@ -76,6 +77,9 @@ export class GraphPane {
       entry.element.classList.toggle("xp-current", entry === current);
     }
     if (current) this.viewport.reveal(current.node.box);
+    const [path, item] = moment?.stack.at(-1) ?? [];
+    const isInside = current?.node.folds && !current.node.open && (path !== current.node.path || item !== current.node.items[0]);
+    return isInside ? current.node : null;
   }
 
   reveal() {

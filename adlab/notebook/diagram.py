@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from adlab.notebook.stages import IRStage
 
 _NODES_AT_FIRST = 28
-_LONGEST_LABEL = 22
+_LONGEST_LABEL = 26
 _STRONGEST_FIRST = ("taped", "adjoint", "active", "recomputed", "plain", "constant")
 
 
@@ -148,7 +148,7 @@ class Diagram:
         elif name := next((result.name for op in ops for result in op.results if result.name), ""):
             label = f"{name} = {label}"
         main = next((op for op in reversed(ops) if op.results), ops[-1])
-        node = self._node(scope, main, label.strip(), "call", "n")
+        node = self._node(scope, main, label.strip(), "numpy", "n")
         if not self._stays_folded(scope, node, ops):
             node.children = [self._op(scope, op, grouped=False) for op in ops]
         return node
@@ -203,10 +203,15 @@ class Diagram:
             scope.pass_through(op)
         read = [value for op in inside if op not in scope.hidden for value in data_operands(op)]
         read += [result for op in inside for block in op.blocks for result in block.results]
+        for call in (op for op in inside if op.name == "call"):
+            read += [shadow for shadow in scope.section.result_shadows(call) if shadow in scope.writers]
         self._connect(scope.sources(read), node)
         scope.makers.update({result: [node] for op in ops for result in op.results})
         scope.writers.update({base_of(target): [node] for op in inside for target in _written(op)})
-        scope.viewed.update({op.result: scope.writers.get(base_of(op.result)) for op in ops if op.name == "view"})
+        views = [op for op in ops if op.name == "view"]
+        scope.viewed.update({op.result: scope.writers.get(base_of(op.result)) for op in views})
+        for op in views if any(op.name == "matmul" for op in inside) else ():
+            scope.pass_through(op)  # Later products share these views of an operand, but not this one's result.
 
     def _region(self, scope: _Scope, op: Op, grouped: bool) -> list[Node]:
         if op.name == "if":

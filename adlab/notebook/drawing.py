@@ -89,7 +89,7 @@ def _add_nodes(graph: graphviz.Digraph, nodes: list[Node]) -> None:
             _add_nodes(box, node.children)
             graph.subgraph(box)
             continue
-        columns = max(_columns(node.label) + 2 * node.folds, 0.85 * max(_columns(node.caption), _ROOM_FOR_A_VALUE))
+        columns = max(_columns(node.label), 0.85 * max(_columns(node.caption), _ROOM_FOR_A_VALUE)) + 2 * node.folds
         size = {
             "width": f"{(columns * _CHARACTER + 20) / 72:.3f}",
             "height": "0.34" if node.shape == "result" else "0.52",

@@ -98,13 +98,13 @@ def on_tape(section: Section, item: Item) -> Remark:
 
 def readers(slot: Slot) -> list[str]:
     """The user's expressions whose reverse needs the slot."""
-    return list(dict.fromkeys(f"`{code_of(op.site.span, 34)}`" for op in slot.needed_by if op.site.span))
+    return list(dict.fromkeys(f"`{code_of(op.site.span, 44)}`" for op in slot.needed_by if op.site.span))
 
 
 def why_stored(section: Section, slot: Slot) -> str:
     maker, needs = slot.value.op, readers(slot)
     is_expression = not slot.value.name and maker is not None and not maker.blocks and maker.site.span is not None
-    name = code_of(maker.site.span, 40) if is_expression and maker and maker.site.span else section.slot_names[slot]
+    name = code_of(maker.site.span, 52) if is_expression and maker and maker.site.span else section.slot_names[slot]
     listed = _listed([*needs[:3], *([f"{len(needs) - 3} more"] if len(needs) > 3 else [])])
     reader = f"the reverse of {listed}" if needs else "the reverse pass"
     return f"`{name}` is stored: {reader} needs it, and {slot.reason}."
@@ -141,7 +141,7 @@ def on_reverse(section: Section, item: Item) -> Remark:
         return Remark(
             "adjoint", "adjoint", f"`{section.name(item)}` is the derivative of the result by {what}, so far."
         )
-    code = code_of(item.site.span, 40) if item.site.span else title(item)
+    code = code_of(item.site.span, 52) if item.site.span else title(item)
     if slot := section.slot_of(item):
         comment = f"stored: {code}" if slot.value.op and not slot.value.name and not slot.value.op.blocks else "stored"
         return Remark("taped", "from the tape", why_stored(section, slot), comment)

@@ -60,6 +60,16 @@ class Section:
         """The slot of this function's tape that a push or a pop moves."""
         return op.attrs["slot"] if op.attrs.get("slot") in self.slot_names else None
 
+    def result_shadows(self, call: Op) -> list[Value]:
+        """For the reverse of a call, the shadows of its results. The callee finds them on the tape."""
+        forward: Op | None = call
+        while forward is not None and forward.site.role is Role.ADJOINT:
+            forward = forward.site.origin
+        if forward is None or forward is call:
+            return []
+        pops = (op for op in self._ops if op.name == "pop" and (slot := self.slot_of(op)) and slot.value.op is forward)
+        return [pop.result for pop in pops]
+
     def _slot_hints(self) -> dict[Value, str]:
         hints = {slot.value: name for slot, name in self.slot_names.items()}
         for op in self.function.body.walk():
@@ -81,7 +91,7 @@ class Section:
         op = item if isinstance(item, Op) else item.op or self.owners.get(item)
         return op.site.span if op else None
 
-    def name(self, item: Item, limit: int = 40) -> str:
+    def name(self, item: Item, limit: int = 52) -> str:
         """The item in a few characters of code."""
         value = subject(item)
         if isinstance(item, Op) and (value is None or not value.name):

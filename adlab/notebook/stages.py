@@ -77,6 +77,10 @@ class IRStage(Stage):
         return self._remarks[section, item]
 
     def hidden(self, section: Section) -> set[Item]:
+        """What the graph leaves out. The text leaves out nothing."""
+        if self.name == "reverse":  # With no nodes for making and viewing shadows, the adjoints form a chain.
+            arrays = (op for op in section.function.body.walk() if op.name in ("alloc", "view"))
+            return section.plumbing | {op for op in arrays if op.site.role in (Role.SHADOW, Role.RECOMPUTE)}
         if self.name != "tape":
             return section.plumbing
         stored = {slot.value.op for slot in section.slot_names}
@@ -107,7 +111,7 @@ class IRStage(Stage):
         if item is None or (isinstance(item, Op) and item.blocks and self.name == "activity"):
             return ""
         if self.name == "reverse" and isinstance(item, Op) and item.site.role is Role.ADJOINT:
-            undone = (code_of(op.site.span, 40) for op in line.ops if op.site.span and op.site.role is Role.ADJOINT)
+            undone = (code_of(op.site.span, 48) for op in line.ops if op.site.span and op.site.role is Role.ADJOINT)
             return "" if item.blocks else f"reverse of {max(undone, key=len, default='the primal')}"
         return self.remark(section, _as_item(item)).comment
 

@@ -39,6 +39,10 @@ class Stepper:
             return lambda registers, _: not (is_last and len(registers[0].frames) == 1)
         if op in self._plumbing or (not self.into_numpy and self._is_in_numpy_loop(routine, op)):
             return None
+        if op.site.library_call and op.name in ("alloc", "view") and not self.into_numpy:
+            later = (other for other in routine.ops[position + 1 :] if other not in self._plumbing)
+            if (following := next(later)) and following.site.library_call is op.site.library_call:
+                return None  # It only prepares for the call's real work.
         if op.name == "if":
             return always if routine.ops.index(op) == position else None
         return on_leaving(routine, position) if op.blocks and op.site.library_call and not self.into_numpy else always

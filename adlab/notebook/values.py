@@ -30,11 +30,11 @@ def brief(value: Any, digits: int = 5) -> str:
     if isinstance(value, np.ndarray):
         if value.size <= 4:
             return f"[{', '.join(brief(number, 3) for number in value.ravel().tolist())}]"
-        shape = "\N{MULTIPLICATION SIGN}".join(map(str, value.shape))
+        shape = "(" + "\N{MULTIPLICATION SIGN}".join(map(str, value.shape)) + ")"
         if value.dtype.kind != "f" or value.size > 100_000:
             return shape
         with np.errstate(all="ignore"):
-            return f"{shape}, norm {np.linalg.norm(value.ravel()):.3g}"
+            return f"{shape} norm {np.linalg.norm(value.ravel()):.3g}"
     if isinstance(value, list):
         return f"{len(value):,} items"
     if isinstance(value, float | complex | np.inexact):

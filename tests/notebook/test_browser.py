@@ -152,6 +152,12 @@ def test_stepping_to_the_end_gives_the_native_gradient(notebook):
     assert stepped == pytest.approx(float(notebook.printed("print(grad_f(0.7, 5))")), rel=1e-7)
 
 
+def test_stepping_opens_the_call_that_it_enters(notebook):
+    explorer = notebook.explore("%%grad\ndef g(v):\n    return sin(v) * v\ndef h(x):\n    return g(x + 1) * x\nh(1.0)")
+    press(explorer, "3")
+    expect(explorer.locator(".xp-node.xp-current")).to_contain_text("0.9093")
+
+
 def test_one_click_finds_a_planted_nan(notebook):
     explorer = notebook.explore(PLANTED_NAN)
     expect(explorer.get_by_role("alert")).to_contain_text("The gradient has 1 NaN")
@@ -193,6 +199,13 @@ def test_keyboard_and_narrow_cell(notebook):
     source, graph = (explorer.locator(pane).bounding_box() for pane in (".xp-source", ".xp-graph"))
     assert graph["y"] >= source["y"] + source["height"] and graph["width"] > 370
     assert explorer.evaluate("element => element.scrollWidth <= element.clientWidth")
+
+
+def test_it_follows_the_theme(notebook):
+    explorer = notebook.explore(LOOP)
+    expect(explorer).to_have_css("background-color", "rgb(255, 255, 255)")
+    notebook.set_theme("JupyterLab Dark")
+    expect(explorer).to_have_css("background-color", "rgb(22, 24, 29)")
 
 
 def test_rerunning_a_cell_does_not_pile_up_widgets(notebook):
