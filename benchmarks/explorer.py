@@ -3,7 +3,7 @@
 
     explorer.py [--repeats N]
 
-Stages are clicked without the pointer, so none has been fetched ahead of its click.
+Stages are clicked without the pointer, whose approach would fetch them ahead of the click.
 """
 
 import argparse

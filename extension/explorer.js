@@ -58,8 +58,8 @@ export class Explorer {
     this.element.addEventListener("pointerenter", () => this.#fetchAll(), { once: true });
     parent.append(this.element);
     this.#showSummary(opening.summary);
-    this.#stages.set(opening.stage.name, opening.stage);
-    this.open(opening.stage.name);
+    for (const stage of opening.drawn) this.#stages.set(stage.name, stage);
+    this.open(opening.drawn[0].name);
   }
 
   close() {
@@ -165,7 +165,7 @@ export class Explorer {
     // Stepping into the user's own loops and calls opens them, unless the user has folded them.
     for (let node; (node = this.#paintMoment()); ) {
       const isTooDeep = node.path.split("/").length > DEEPEST_OPENED;
-      if (moment.busy || isTooDeep || node.shape === "numpy" || this.#toggled.has(node.id)) return;
+      if (moment.busy || isTooDeep || (node.shape === "numpy" && !moment.origin) || this.#toggled.has(node.id)) return;
       await this.#toggle(node);
     }
   }

@@ -48,7 +48,7 @@ export class GraphPane {
     });
     this.#edges = (graph?.edges ?? []).map((edge) => ({ ends: edge.ends, element: drawEdge(edge) }));
     const elements = (isOpen) => this.#drawn.filter(({ node }) => node.open === isOpen).map(({ element }) => element);
-    put(this.content, elements(true), this.#edges.map(({ element }) => element), elements(false));
+    put(this.content, this.#edges.map(({ element }) => element), elements(true), elements(false));
     const looks = Object.keys(LEGEND).filter((look) => this.#drawn.some(({ node }) => !node.open && node.look === look));
     const swatch = (look) => svg("svg", { class: `xp-swatch xp-look-${look}`, viewBox: "-2 -2 24 16" }, outline(look, 20, 12));
     put(this.legend, looks.map((look) => html("span", null, swatch(look), LEGEND[look])));

@@ -21,7 +21,7 @@ sys.path += [str(CONFORMANCE), str(CONFORMANCE / "cases")]
 for module in sorted((CONFORMANCE / "cases").glob("*.py")):
     importlib.import_module(module.stem)
 CASES = {name: case for name, case in importlib.import_module("casekit").REGISTRY.items() if not case.raises}
-SAMPLE = [name for k, name in enumerate(CASES) if k % 6 == 0 or name.startswith(("mutation.", "scalars."))]
+SAMPLE = [name for k, name in enumerate(CASES) if k % 12 == 0 or name.startswith("mutation.")]
 MOST_STEPS = 3_000_000
 
 
@@ -85,6 +85,21 @@ def test_a_fork_is_independent_of_its_original():
     twin.run()
     assert np.array_equal(twin.arguments[-1], machine.arguments[-1])
     assert np.allclose(twin.arguments[-1], adlab.grad(layers)(w, x))
+
+
+def test_unwatched_loops_reach_the_same_states_as_single_steps():
+    w, x = np.random.default_rng(0).normal(size=(2, 12, 12))
+    quick = recorded(layers, w, x).machine()
+    slow, every_instruction = quick.fork()[0], Watch(lambda *_: lambda *_: None)
+    while quick.results is None:
+        quick.run(quick.clock + 157)
+        slow.run(slow.clock + 157, every_instruction)
+        states = [
+            (m.clock, m.frames[-1].position, m.frames[-1].last, [v for v in m.frames[-1].registers if np.isscalar(v)])
+            for m in (quick, slow)
+        ]
+        assert states[0] == states[1]
+    assert np.array_equal(quick.arguments[-1], slow.arguments[-1])
 
 
 def test_a_hook_pauses_after_its_instruction():

@@ -6,6 +6,7 @@ import copy
 import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -15,7 +16,10 @@ from adlab.ir.memory import Copier, copy_values
 from adlab.ir.ops import HostCall
 from adlab.ir.routine import FRAME_CHANGED, Instruction, Registers, Routine
 from adlab.ir.semantics import as_held, as_plain
+from adlab.ir.sprint import Sprint, can_sprint
 from adlab.ir.types import Tape, is_reference
+
+_SHORTEST_SPRINT = 3
 
 Host: TypeAlias = Callable[[HostCall, list[Any]], Any]
 """Answers the calls into Python. A fork gets a shallow copy of it."""
@@ -44,6 +48,21 @@ class _Pause(Exception):
     pass
 
 
+class _Sprinting(Exception):
+    pass
+
+
+@dataclass(frozen=True)
+class AtExit:
+    """A hook for a loop's instructions that runs only when the loop ends, and so does not slow its trips."""
+
+    exit: int
+    hook: Hook
+
+    def __call__(self, registers: Registers, following: int) -> bool | None:
+        return following == self.exit and self.hook(registers, following)
+
+
 class Watch:
     """Hooks on chosen instructions. The others run at full speed."""
 
@@ -53,8 +72,28 @@ class Watch:
 
     def code(self, routine: Routine) -> list[Instruction]:
         if routine not in self._code:
-            self._code[routine] = [_hooked(code, self._hook_for(routine, k)) for k, code in enumerate(routine.code)]
+            hooks = [self._hook_for(routine, position) for position in range(len(routine.code))]
+            code = self._code[routine] = list(map(_hooked, routine.code, hooks))
+            for sprint in _sprints(routine):
+                last = sprint.start + sprint.length - 1
+                if not any(hooks[sprint.start : last]) and isinstance(hooks[last], AtExit | None):
+                    code[last] = _then_sprint(code[last], sprint)
         return self._code[routine]
+
+
+@lru_cache(maxsize=64)
+def _sprints(routine: Routine) -> list[Sprint]:
+    return [Sprint(routine, loop) for loop in routine.progress if can_sprint(loop)]
+
+
+def _then_sprint(repeat: Instruction, sprint: Sprint) -> Instruction:
+    def run(registers: Registers) -> int:
+        following = repeat(registers)
+        if sprint.room(registers) >= _SHORTEST_SPRINT:
+            raise _Sprinting(sprint)
+        return following
+
+    return run
 
 
 def _hooked(instruction: Instruction, hook: Hook | None) -> Instruction:
@@ -83,7 +122,7 @@ class Machine:
         self.returned: Frame | None = None
         """The frame of the call that ended last."""
         self.results: list[Any] | None = None
-        self._host = host
+        self._host, self._unwatched = host, Watch(lambda *_: None)
         self._routines = {callee: Routine(callee) for callee in function.reachable()}
         pushes = (op for callee in self._routines for op in callee.body.walk() if op.name == "push")
         self._tapes_hold_references = any(
@@ -106,7 +145,7 @@ class Machine:
         return False
 
     def _run_frame(self, frame: Frame, until: int, watch: Watch | None) -> bool:
-        code = watch.code(frame.routine) if watch else frame.routine.code
+        code = (watch or self._unwatched).code(frame.routine)
         registers, position, last, paused = frame.registers, frame.position, frame.last, False
         try:
             for self.clock in range(self.clock + 1, until + 1):  # noqa: B020  (Hooks read the clock.)
@@ -116,6 +155,11 @@ class Machine:
                     break
         except _Pause as pause:
             position, paused = pause.args[0], True
+        except _Sprinting as signal:
+            sprint: Sprint = signal.args[0]
+            trips = min(sprint.room(registers), (until - self.clock) // sprint.length)
+            sprint.run(registers, trips)
+            position, self.clock = sprint.start, self.clock + trips * sprint.length
         frame.last = last
         if position != FRAME_CHANGED:
             frame.position = position

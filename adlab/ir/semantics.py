@@ -20,13 +20,14 @@ from numpy.typing import NDArray
 from adlab.ir import memory
 from adlab.ir.core import Op
 from adlab.ir.ops import SCALAR_OPS
-from adlab.ir.types import BOOL, F64, INT, Array, List, Scalar, Tape, Type, size_in_bytes
+from adlab.ir.types import BOOL, F32, F64, INT, Array, List, Scalar, Tape, Type, size_in_bytes
 
 Meaning: TypeAlias = Callable[..., Any]
 _PYTHON_TYPES: dict[Type, Meaning] = {F64: float, INT: int, BOOL: bool}
 _ARITHMETIC = {"add": operator.add, "sub": operator.sub, "mul": operator.mul}
 _MAY_RAISE = {
     "div": operator.truediv,
+    "unscale": SCALAR_OPS["unscale"].evaluate,
     "pow": math.pow,
     **{name: getattr(math, name) for name in "sqrt exp log log1p expm1 sin cos tan tanh".split()},
 }
@@ -75,6 +76,10 @@ def _scalar(op: Op) -> Meaning:
         return evaluate
     if type_.is_inexact and name in (*_ARITHMETIC, "neg", "abs", "scale"):
         return {**_ARITHMETIC, "neg": operator.neg, "abs": abs, "scale": evaluate}[name]  # type: ignore[return-value]
+    if type_ is F32 and name in _MAY_RAISE:  # But NumPy's scalars do not.
+        return operator.truediv if name == "div" else evaluate
+    if SCALAR_OPS[name].is_predicate:
+        return lambda x, y: bool(evaluate(x, y))
     if type_ is F64 and name in _MAY_RAISE:
         return _or_else(_MAY_RAISE[name], as_numpy_does)
     if type_ is INT and name in _ARITHMETIC:
@@ -85,11 +90,11 @@ def _scalar(op: Op) -> Meaning:
 
 
 def _or_else(quick: Meaning, careful: Meaning) -> Meaning:
-    def run(*args: Any) -> Any:
+    def run(x: float, y: float | None = None) -> Any:
         try:
-            return quick(*args)
+            return quick(x) if y is None else quick(x, y)
         except (ArithmeticError, ValueError):
-            return careful(*args)
+            return careful(x) if y is None else careful(x, y)
 
     return run
 

@@ -23,6 +23,7 @@ from adlab.notebook.stepper import Stepper
 from adlab.notebook.timeline import Job
 
 _SECONDS_AT_A_TIME = 0.08
+_OPS_IN_A_SMALL_PROGRAM = 80  # All of its stages are drawn at once, in a few milliseconds each.
 
 
 class Explorer:
@@ -67,11 +68,13 @@ class Explorer:
 
     def opening(self) -> Data:
         """Enough to draw the explorer with no request, since the kernel may be busy with the next cell."""
+        ops = sum(1 for function in self.recording.gradient.function.reachable() for _ in function.body.walk())
+        names = dict.fromkeys([self.opening_stage, *(self.stages if ops <= _OPS_IN_A_SMALL_PROGRAM else ())])
         return {
             "stages": [{"name": s.name, "title": s.title, "summary": s.summary} for s in self.stages.values()],
             "sources": self.links.describe_sources(),
             "summary": self.summary(),
-            "stage": self.stage(self.opening_stage),
+            "drawn": list(map(self.stage, names)),
         }
 
     def answer(self, request: Data) -> Data:

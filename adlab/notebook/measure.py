@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from adlab.ad.tape import Slot
-from adlab.ir.interpreter import Hook, Machine, Watch
+from adlab.ir.core import Op
+from adlab.ir.interpreter import AtExit, Hook, Machine, Watch
 from adlab.ir.routine import Registers, Routine
 from adlab.ir.types import is_reference
 from adlab.notebook.abridge import code_of
@@ -56,7 +57,9 @@ class TapeMeter:
         op = routine.ops[position]
         if op is not None and op.name == "tape_bytes":
             return always
-        if op is None or op.name != "push" or "slot" not in op.attrs:
+        if op is not None and op.name == "for":
+            return self._count_trips(routine, op)
+        if op is None or op.name != "push" or "slot" not in op.attrs or _is_once_a_trip(routine, op):
             return None
         slot, pushed = op.attrs["slot"], routine.register(op.args[1])
         count = self._counts.setdefault(slot, [0])
@@ -72,6 +75,16 @@ class TapeMeter:
                     self._held[slot] += buffer.nbytes
 
         return weigh_push if is_reference(slot.value.type) else count_push
+
+    def _count_trips(self, routine: Routine, loop: Op) -> Hook:
+        pushes = [op for op in loop.blocks[0].ops if op.name == "push" and "slot" in op.attrs]
+        counts = [self._counts.setdefault(op.attrs["slot"], [0]) for op in pushes if _is_once_a_trip(routine, op)]
+
+        def add_trips(registers: Registers, _: int) -> None:
+            for count in counts:
+                count[0] += registers[routine.progress[loop]]
+
+        return AtExit(routine.exits[loop], add_trips)
 
     def _describe_slot(self, section: Section, slot: Slot) -> Data:
         (count,), links = self._counts.get(slot, [0]), self._stage.links
@@ -110,7 +123,7 @@ class TapeMeter:
         described = self.describe()
         lines = [f"At its peak the tape holds {described['peak']}."] if described["ran"] else []
         if not self.done:
-            lines.append("The run is too long to count in full, so these counts cover only its start.")
+            lines.append("The run is too long to count in full, so these counts are too low.")
         for (section, slot), row in zip(self._slots, described["slots"], strict=True):
             measured = f" x {row['count']:,} = {row['size']}" if described["ran"] else ""
             place = ", ".join(filter(None, (row["function"], row["where"])))
@@ -118,7 +131,13 @@ class TapeMeter:
         return "\n".join(lines).lstrip()
 
 
-def _update(slot: Slot) -> Any:
+def _is_once_a_trip(routine: Routine, push: Op) -> bool:
+    """Such pushes are counted by their loop's trips, which is quicker than one by one."""
+    around = [op.name for _, op in routine.enclosing(push)]
+    return around[1:2] == ["for"] and not is_reference(push.args[1].type)
+
+
+def _update(slot: Slot) -> Op | None:
     """For a variable that a loop carries, the op that gives it its next value."""
     position = slot.block.params.index(slot.value) - 1
     return slot.block.results[position].op if slot.loops else None

@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Mapping
 
 from adlab.ir.core import Function, Op
-from adlab.ir.interpreter import Hook, Watch
+from adlab.ir.interpreter import AtExit, Hook, Watch
 from adlab.ir.routine import Routine
 from adlab.notebook.links import Links
 from adlab.notebook.nans import NanFinder, Origin
 from adlab.notebook.recording import Recording
 from adlab.notebook.stages import IRStage
-from adlab.notebook.timeline import END, Job, Timeline, always, on_leaving
+from adlab.notebook.timeline import END, Job, Timeline, always
 
 
 class Stepper:
@@ -45,7 +45,8 @@ class Stepper:
                 return None  # It only prepares for the call's real work.
         if op.name == "if":
             return always if routine.ops.index(op) == position else None
-        return on_leaving(routine, position) if op.blocks and op.site.library_call and not self.into_numpy else always
+        is_one_step = op.blocks and op.site.library_call and not self.into_numpy
+        return AtExit(routine.exits[op], always) if is_one_step else always
 
     def _run_to(self, watch: Watch | None) -> Job[None]:
         yield from self.timeline.advance(self.timeline.machine, END, watch)
@@ -80,7 +81,7 @@ class Stepper:
                 return None
             if loop is None:
                 return lambda *_: len(frames) < depth
-            return lambda _, following: len(frames) == depth and following == routine.exits[loop]
+            return AtExit(routine.exits[loop], lambda *_: len(frames) == depth)
 
         if depth == 1:
             yield from self.forward()

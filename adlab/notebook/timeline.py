@@ -10,8 +10,8 @@ from collections.abc import Generator
 from dataclasses import dataclass
 from typing import TypeAlias, TypeVar
 
-from adlab.ir.interpreter import Hook, Machine, Watch
-from adlab.ir.routine import Registers, Routine
+from adlab.ir.interpreter import Machine, Watch
+from adlab.ir.routine import Registers
 
 T = TypeVar("T")
 Job: TypeAlias = Generator[None, None, T]
@@ -87,9 +87,3 @@ class Timeline:
 
 def always(_: Registers, __: int) -> bool:
     return True
-
-
-def on_leaving(routine: Routine, position: int) -> Hook | None:
-    """For an instruction of a loop: pause if it ends the loop."""
-    op = routine.ops[position]
-    return None if op is None else lambda _, following: following == routine.exits[op]
