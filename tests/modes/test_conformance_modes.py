@@ -88,3 +88,17 @@ def test_forward_mode_and_second_order_agree_with_the_gradient(name):
     expected = (up - down) / (2 * step)
     scale = np.abs(expected).max() + np.abs(up).max()
     np.testing.assert_allclose(flat(case, curvature, direction), expected, atol=(2e-2 if is_single else 1e-5) * scale)
+
+
+@pytest.mark.parametrize("name", [name for name in CASES if name.startswith("mutation.") and "list" not in name])
+def test_recomputing_and_reverse_over_reverse_agree_with_the_other_routes(name):
+    case = CASES[name]
+    direction = direction_for(case)
+    gradient, tangents = adlab.grad(case.function, case.wrt), tangents_for(case, direction)
+    first, second = (flat(case, part, direction) for part in adlab.jvp(gradient, run.fresh(case, 0), tangents))
+
+    recomputed = adlab.grad(adlab.checkpoint(case.function), case.wrt)(*run.fresh(case, 0))
+    np.testing.assert_allclose(flat(case, recomputed, direction), first, rtol=1e-4, atol=1e-9)
+    if case.expect is None:
+        pulled = adlab.vjp(gradient, *run.fresh(case, 0))[1](tuple(tangents[k] for k in case.wrt))
+        np.testing.assert_allclose(flat(case, [pulled[k] for k in case.wrt], direction), second, rtol=1e-4, atol=1e-9)
