@@ -24,7 +24,7 @@ CASES = {
 @pytest.mark.parametrize("name", CASES)
 def test_matches_numpy(name):
     function = CASES[name]
-    (sweep if name in ("arithmetic", "powers") else check)(lambda x, y: function(x + 1j * y), X, Y)
+    sweep(lambda x, y: function(x + 1j * y), X, Y)
 
 
 def test_signed_zeros_choose_the_side_of_a_cut():

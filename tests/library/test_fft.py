@@ -1,6 +1,6 @@
 import pytest
 import scipy.fft
-from checker import check, check_raises, normal, sweep
+from checker import check_raises, normal, sweep
 from numpy import fft
 from scipy.fft import dct
 
@@ -24,7 +24,8 @@ CASES = {
 @pytest.mark.parametrize("name", CASES)
 def test_matches_numpy(name):
     function = CASES[name]
-    check(lambda a, b: function(a, a + 1j * b), A, B)
+    # adlab raises, as NumPy does, for `irfftn` of a last axis of length one, which SciPy accepts.
+    sweep(lambda a, b: function(a, a + 1j * b), A, B, edges=name != "scipy")
 
 
 def test_layouts_precision_and_short_axes():
@@ -37,7 +38,7 @@ def test_cosine_and_sine_transforms(kind):
         cosines = dct(a, kind), scipy.fft.idct(a, kind, norm="ortho")
         return cosines, scipy.fft.idst(a, kind, 6), scipy.fft.dst(a, kind, norm="ortho", orthogonalize=False)
 
-    check(transforms, A[0])
+    sweep(transforms, A[0])
 
 
 def test_bad_arguments_raise_as_in_numpy():

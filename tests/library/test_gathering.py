@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from checker import check, check_raises, normal, sweep
+from checker import check_raises, normal, sweep
 
 
 def through_flat(a):
@@ -58,7 +58,7 @@ def test_matches_numpy(name):
 
 @pytest.mark.parametrize("name", INDICES)
 def test_indices_match_numpy(name):
-    check(INDICES[name], normal(3, 4))
+    sweep(INDICES[name], normal(3, 4))
 
 
 @pytest.mark.parametrize(

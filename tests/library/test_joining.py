@@ -21,7 +21,7 @@ CASES = {
     "delete": (lambda a: (np.delete(a, -1, 0), np.delete(a, [0, 0], 1), np.delete(a, slice(1, None, 2))), normal(3, 4)),
     "insert": (lambda a: (np.insert(a, 1, a[:, 0], 1), np.insert(a, [1, 0, -1], 7)), normal(3, 4)),
 }
-CHECKED_ONCE = {
+VARIANTS = {
     "more stacks": lambda a: (np.dstack([a, a]), np.hstack(a), np.append(a, 1), np.append(a, a, 1), np.unstack(a)),
     "dtype and out": lambda a: (
         np.stack([a > 0, a < 1], dtype=int),
@@ -43,9 +43,9 @@ def test_matches_numpy(name):
     sweep(*CASES[name])
 
 
-@pytest.mark.parametrize("name", CHECKED_ONCE)
+@pytest.mark.parametrize("name", VARIANTS)
 def test_variants_match_numpy(name):
-    check(CHECKED_ONCE[name], normal(3, 4))
+    sweep(VARIANTS[name], normal(3, 4))
 
 
 def test_pieces_of_a_split_are_views():

@@ -11,7 +11,7 @@ CASES = {
     "calculus": lambda p, q: (np.polyder(p, 2), np.polyint(p), np.polyint(p, 2, q), np.poly(q)),
     "series": lambda c, x: (polynomial.polyval(x, c), chebyshev.chebval(x, c), legendre.legval(0.3, c)),
 }
-CHECKED_ONCE = {
+VARIANTS = {
     "polydiv": lambda p, q: (np.polydiv(p, q), np.polydiv(q, p), np.polydiv(p, 2)),
     "other bases": lambda c, x: (hermite.hermval(x, c), hermite_e.hermeval(x, c), laguerre.lagvander(x, 3)),
     "two variables": lambda c, x: (
@@ -40,9 +40,14 @@ def test_matches_numpy(name):
     sweep(CASES[name], normal(6), normal(3))
 
 
-@pytest.mark.parametrize("name", CHECKED_ONCE)
+@pytest.mark.parametrize("name", VARIANTS)
 def test_variants_match_numpy(name):
-    check(CHECKED_ONCE[name], normal(6), normal(3))
+    if name == "polydiv":
+        # In single precision NumPy keeps rounding errors as leading terms of the remainder.
+        check(VARIANTS[name], normal(6), normal(3))
+    else:
+        # adlab raises for a product of empty `poly1d`s, which NumPy takes as zero.
+        sweep(VARIANTS[name], normal(6), normal(3), edges=name != "poly1d")
 
 
 def test_poly1d_has_a_derivative_by_a_leading_zero():

@@ -26,7 +26,7 @@ def test_matches_numpy(name):
 
 
 def test_intersections():
-    check(lambda s, k, m: (s, np.intersect1d(k, m, return_indices=True), np.setxor1d(k, m)), 1.0, LABELS, OTHERS)
+    sweep(lambda s, k, m: (s, np.intersect1d(k, m, return_indices=True), np.setxor1d(k, m)), 1.0, LABELS, OTHERS)
 
 
 def test_nan_sorts_last_and_is_one_value():

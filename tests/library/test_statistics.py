@@ -48,7 +48,7 @@ def test_quantiles_of_integers():
 
 
 def test_covariance_matrices():
-    check(lambda a, w, k: (np.cov(a), np.cov(a.T, rowvar=False, fweights=k, aweights=w), np.corrcoef(a)), A, W, LABELS)
+    sweep(lambda a, w, k: (np.cov(a), np.cov(a.T, rowvar=False, fweights=k, aweights=w), np.corrcoef(a)), A, W, LABELS)
 
 
 def test_a_covariance_matrix_can_be_used_as_one():
@@ -56,7 +56,7 @@ def test_a_covariance_matrix_can_be_used_as_one():
 
 
 def test_histograms_of_several_dimensions():
-    check(lambda a, w: (np.histogram2d(a[0], a[1], (2, 3), weights=w), np.histogramdd(a.T, 2, density=True)), A, W)
+    sweep(lambda a, w: (np.histogram2d(a[0], a[1], (2, 3), weights=w), np.histogramdd(a.T, 2, density=True)), A, W)
 
 
 def test_histogram_with_a_range_or_a_rule():
