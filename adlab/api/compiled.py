@@ -5,9 +5,11 @@ from __future__ import annotations
 import functools
 import gc
 import inspect
+import sys
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, overload
 
@@ -19,13 +21,32 @@ from adlab.backend.native import NativeProgram
 from adlab.frontend import registry
 from adlab.frontend.host import NewType, Profile
 from adlab.frontend.outside import Place
+from adlab.ir.errors import CompileError
 from adlab.library.core import Cx
 from adlab.pipeline.program import Program
 from adlab.pipeline.typing_stage import Arguments, Call, Returns, type_call
 
 Argnums = int | tuple[int, ...]
 _MOST_PROGRAMS = 64
+_COMPILER_FRAMES = 5000
 _compiler_lock = threading.RLock()  # Neither the passes' caches nor LLVM's JIT are made for two threads.
+
+
+@contextmanager
+def _compiling() -> Iterator[None]:
+    """The compiler recurses deeply, and makes many small objects but frees few, so collecting only costs time."""
+    with _compiler_lock:
+        collecting, limit = gc.isenabled(), sys.getrecursionlimit()
+        gc.disable()
+        sys.setrecursionlimit(max(limit, _COMPILER_FRAMES))
+        try:
+            yield
+        except RecursionError:
+            raise CompileError("this code nests too deeply to compile", hint="split it into functions") from None
+        finally:
+            sys.setrecursionlimit(limit)
+            if collecting:
+                gc.enable()
 
 
 @dataclass(frozen=True)
@@ -96,14 +117,8 @@ class CompiledFunction:
             if (arguments := version.program.call.match(call)) is not None:
                 self.last_compile = version.reuse
                 return version, arguments
-        with _compiler_lock:
-            collecting = gc.isenabled()
-            gc.disable()  # Compiling makes many small objects and frees few, so collecting only costs time.
-            try:
-                version = self._compile(call)
-            finally:
-                if collecting:
-                    gc.enable()
+        with _compiling():
+            version = self._compile(call)
         self._versions = [version, *self._versions[: _MOST_PROGRAMS - 1]]
         arguments = version.program.call.match(call)
         assert arguments is not None

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict
+from typing import Any
 
 from adlab.ir.core import Block, Op, Value, base_of, literal
 from adlab.ir.types import Array, is_reference
@@ -21,7 +22,7 @@ def stack_buffers(body: Block) -> set[Value]:
     """The small arrays of fixed size that nothing holds on to. LLVM can keep these in registers."""
     small, held = set(), {base_of(result) for result in body.results}
     for op in body.walk():
-        shape = [literal(n) for n in op.args] if op.name == "alloc" else [None]
+        shape: list[Any] = [literal(n) for n in op.args] if op.name == "alloc" else [None]
         if None not in shape and math.prod(shape) * op.result.array.element.size <= _LARGEST_ON_STACK:
             small.add(op.result)
         looked_at = (

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 import operator
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from adlab.frontend import registry
@@ -149,7 +149,9 @@ def _dict(cx: Interpreter, keys: Sequence[ast.expr | None], values: Sequence[ast
 
 def _call(cx: Interpreter, node: ast.Call) -> Any:
     function = evaluate(cx, node.func)
-    spread = registry.implementation_of((function, "*")) if is_static(function) and type(function).__hash__ else None
+    spread = (
+        registry.implementation_of((function, "*")) if is_static(function) and isinstance(function, Hashable) else None
+    )
     if spread is not None and len(node.args) == 1 and isinstance(node.args[0], ast.Starred) and not node.keywords:
         items = cx.call(list, evaluate(cx, node.args[0].value))
         return (

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from abc import abstractmethod
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -9,6 +10,7 @@ from adlab.frontend.heap import Heap
 from adlab.frontend.signals import Restart
 from adlab.frontend.templates import (
     BOTTOM,
+    TEXT,
     Again,
     Describer,
     Fresh,
@@ -20,6 +22,7 @@ from adlab.frontend.templates import (
     Union,
     family,
     hole_types,
+    is_text,
     variants_of,
 )
 from adlab.frontend.values import ITEMS, NOTHING, Arr, Dynamic, Either, Growable, Num, Obj, Opaque, assemble, parts_of
@@ -76,6 +79,8 @@ class Flattener:
         if isinstance(template, Union):
             return self._flatten_union(template, value)
         if isinstance(template, Hole):
+            if template == TEXT and not isinstance(value, Opaque):
+                return [self.python_string(value)]
             if not isinstance(template.type, Scalar):
                 return [value.ir]
             return [
@@ -90,6 +95,10 @@ class Flattener:
             value.frozen |= template.frozen
         parts = [value.fields[key] for key in template.keys] if isinstance(template, Fresh) else parts_of(value) or ()
         return [ir for part, inner in zip(template.parts, parts, strict=True) for ir in self.flatten(part, inner)]
+
+    @abstractmethod
+    def python_string(self, value: Any) -> Value:
+        """A string of any kind, as an object."""
 
     def _undefined(self, type_: Type) -> Value:
         # A real list, because converting an `Either` reads the lists of all its variants.
@@ -164,7 +173,8 @@ def _position(template: Union, value: Any) -> int:
     if isinstance(value, Obj):
         by_identity = Known.of(value)
         return families.index(by_identity if by_identity in families else (Fresh, value.cls, tuple(value.fields)))
-    return families.index(family(Describer(since=2**62).describe(value)))
+    own = Describer(since=2**62).describe(value)
+    return template.variants.index(TEXT) if TEXT in template.variants and is_text(own) else families.index(family(own))
 
 
 def _constant(type_: Scalar, value: Any) -> Const:

@@ -12,12 +12,13 @@ from typing import Any
 
 from adlab.frontend import calls, classes
 from adlab.frontend.code import LIBRARY, Code
-from adlab.frontend.host import observe
+from adlab.frontend.host import call_python, observe
 from adlab.frontend.machine import FALSE, TRUE, Machine
 from adlab.frontend.outside import Place
 from adlab.frontend.signals import LESSONS
 from adlab.frontend.specialise import Inputs, Specialiser
 from adlab.frontend.statements import EXIT, ONWARD, RESULT, RETURN, run_block
+from adlab.frontend.templates import TEXT
 from adlab.frontend.values import (
     CONTENT,
     NOTHING,
@@ -203,6 +204,9 @@ class Interpreter(Machine):
             if type(value) in (tuple, slice):
                 return assemble(type(value), [self.static(part, what) for part in parts_of(value) or ()])
         return self.need_static(value, what)
+
+    def python_string(self, value: Any) -> Value:
+        return self.ir(call_python(self, str, [value], {}, expect=TEXT, pure=True))
 
     def dynamic(self, value: Any) -> Num:
         kind = number_type(value)

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 from adlab.frontend.heap import Location
 from adlab.frontend.host import call_python
-from adlab.frontend.machine import TRUE, list_items
+from adlab.frontend.machine import FALSE, TRUE, list_items
 from adlab.frontend.signals import NeedsStatic, Unroll
 from adlab.frontend.templates import Hole
 from adlab.frontend.values import (
@@ -138,6 +138,21 @@ def _over_range(cx: Interpreter, steps: range | Range, body: Body, assigned: Seq
         _unrolled(cx, known, body)
 
 
+def repeat(cx: Interpreter, trip: Callable[[Value], Value], assigned: Sequence[Location]) -> None:
+    """A `while` loop. It can unroll only as long as its test stays static."""
+    try:
+        with cx.attempt():
+            cx.loop(cx.ir(0), cx.ir(FOREVER), 1, trip, assigned)
+    except Unroll as signal:
+        need: NeedsStatic = signal.args[0]
+        for count in range(MOST_UNROLLED):
+            if (go_on := trip(cx.ir(count))) == FALSE:
+                return
+            if go_on != TRUE:
+                raise NeedsStatic([go_on], need.error) from None
+        raise need.error from None
+
+
 def _run_generator(cx: Interpreter, generator: Generator, body: Body) -> None:
     def run() -> None:
         cx.heap.write(generator.started, CONTENT, True)
@@ -183,7 +198,7 @@ def _over_python_iterator(cx: Interpreter, iterable: Opaque, body: Body, assigne
         more = call_python(cx, _Cursor.advance, [cursor], {}, expect=Hole(BOOL, weak=True))
         return cx.ir(cx.branch(more.ir, take, lambda: False))
 
-    cx.loop(cx.ir(0), cx.ir(FOREVER), 1, trip, assigned)
+    repeat(cx, trip, assigned)
 
 
 def for_each(cx: Interpreter, iterable: Any, action: Callable[[Any], object]) -> None:

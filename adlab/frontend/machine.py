@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, NoReturn
@@ -26,7 +26,6 @@ from adlab.frontend.values import ITEMS, Dynamic, Either, Growable, Items, Marke
 from adlab.ir.builder import Builder
 from adlab.ir.core import Block, Const, Value, literal
 from adlab.ir.errors import CompileError
-from adlab.ir.ops import FOREVER
 from adlab.ir.types import BOOL, INT, Scalar
 
 _MOST_WIDENINGS = 10
@@ -150,6 +149,8 @@ class Machine(Flattener):
             locations = _that_matter([*first.written, *second.written])
             states = [[arm.result, *(arm.written.get(at, read(at)) for at in locations)] for arm in (first, second)]
             templates = list(map(join, *(Describer(mark.time).describe_all(state) for state in states)))
+            if _would_copy_objects(templates[1:]):
+                raise NeedsStatic([condition], self._copied_objects())
             if not self._regrow_older_lists(locations, templates[1:]):
                 break
         for arm, state in zip((first, second), states, strict=True):
@@ -232,8 +233,8 @@ class Machine(Flattener):
             }
             if can_unroll and any(isinstance(t, Grow) and isinstance(read(at), Items) for at, t in joined.items()):
                 raise Unroll
-            if LESSONS.get().keeps_objects and any(isinstance(t, Grow) and copies_objects(t) for t in joined.values()):
-                self._insist_on_unrolling(start, stop)
+            if _would_copy_objects(joined.values()):
+                self._insist_on_unrolling(start, stop, self._copied_objects())
             if self._regrow_older_lists(locations, list(joined.values())):
                 carried = {at: template for at, template in carried.items() if family(template) is not Items}
             else:
@@ -245,21 +246,19 @@ class Machine(Flattener):
                     break
                 carried |= needed
         else:
-            if can_unroll:
-                raise Unroll
-            raise CompileError(
-                "a value changes its structure on every trip of this loop", hint="collect the parts in a list"
+            problem = "a value changes its structure on every trip of this loop"
+            self._insist_on_unrolling(
+                start, stop, CompileError(problem, at=self.b.site.span, hint="collect the parts in a list")
             )
         self._emit_loop(start, stop, step, carried, outcome)
 
-    def _insist_on_unrolling(self, start: Value, stop: Value) -> None:
-        """A `while` loop cannot, and goes on storing copies."""
-        problem = "objects that are changed later are put in a list by a loop whose length is not known when compiling"
-        error = CompileError(problem, at=self.b.site.span, hint="keep the changing numbers in arrays")
-        if not (isinstance(start, Const) and isinstance(stop, Const)):
-            raise NeedsStatic([start, stop], error)
-        if literal(stop) != FOREVER:
-            raise Unroll(NeedsStatic([], error))
+    def _insist_on_unrolling(self, start: Value, stop: Value, error: CompileError) -> NoReturn:
+        need = NeedsStatic([start, stop], error)
+        raise Unroll(need) if isinstance(start, Const) and isinstance(stop, Const) else need
+
+    def _copied_objects(self) -> CompileError:
+        problem = "objects that are changed later are put in a list whose length is not known when compiling"
+        return CompileError(problem, at=self.b.site.span, hint="keep the changing numbers in arrays")
 
     def _run_trip(
         self,
@@ -280,7 +279,7 @@ class Machine(Flattener):
             self._assign(list(carried), list(carried.values()), iter(block.params[1:]))
             return body(counter)
 
-        is_static = isinstance(start, Const) and isinstance(stop, Const) and stop.value != FOREVER
+        is_static = isinstance(start, Const) and isinstance(stop, Const)
         outer = self.unrollable
         self.unrollable = [*outer, counter] if can_unroll else outer
         try:
@@ -308,6 +307,10 @@ class Machine(Flattener):
         inits = self._flatten_all(templates, [read(at) for at in locations])
         loop = self.b.emit("for", [start, stop, *inits], types, [block], step=step, reverse=False, breaks=breaks)
         self._assign(locations, templates, iter(loop.results))
+
+
+def _would_copy_objects(templates: Iterable[Template]) -> bool:
+    return LESSONS.get().keeps_objects and any(isinstance(t, Grow) and copies_objects(t) for t in templates)
 
 
 def _that_matter(locations: Sequence[Location]) -> list[Location]:

@@ -19,14 +19,13 @@ import numpy as np
 from adlab.frontend.calls import unpacking_error
 from adlab.frontend.expressions import BINARY, evaluate, make_closure
 from adlab.frontend.host import raise_exception
-from adlab.frontend.iteration import iterate
+from adlab.frontend.iteration import iterate, repeat
 from adlab.frontend.machine import FALSE, TRUE
 from adlab.frontend.patterns import matches
 from adlab.frontend.scopes import bound_names, contains
 from adlab.frontend.values import UNBOUND, Deferred, Either, number
 from adlab.ir.core import Value
 from adlab.ir.errors import CompileError
-from adlab.ir.ops import FOREVER
 
 if TYPE_CHECKING:
     from adlab.frontend.interpreter import Frame, Interpreter
@@ -282,7 +281,7 @@ def _loop(cx: Interpreter, node: ast.For | ast.While) -> None:
             return cx.ir(go_on)
 
         with cx.at(node.test):
-            cx.loop(cx.ir(0), cx.ir(FOREVER), 1, tested_trip, assigned)
+            repeat(cx, tested_trip, assigned)
     frame.variables.live = None
     finished = cx.b.op("eq", _exit(cx), ONWARD)
     if endless and not breaks:

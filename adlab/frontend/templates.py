@@ -19,6 +19,7 @@ from adlab.frontend.signals import LESSONS
 from adlab.frontend.values import (
     NOTHING,
     Arr,
+    Deferred,
     Dynamic,
     Either,
     Growable,
@@ -31,7 +32,7 @@ from adlab.frontend.values import (
     promote,
 )
 from adlab.ir.errors import CompileError
-from adlab.ir.types import INT, Array, List, Scalar, Type
+from adlab.ir.types import INT, OBJECT, Array, List, Scalar, Type
 
 _BY_VALUE = (int, str, bytes, range, frozenset, np.dtype)
 
@@ -99,6 +100,8 @@ class Union:
 
 Template: TypeAlias = Known | Hole | Parts | Fresh | Again | Grow | Union
 BOTTOM = Known.of(NOTHING)
+TEXT = Hole(OBJECT, cls=str)
+_MOST_STRINGS = 12
 
 
 class Describer:
@@ -227,7 +230,7 @@ def join(a: Template, b: Template) -> Template:
         variants: dict[Any, Template] = {}
         for variant in (*variants_of(a), *variants_of(b)):
             variants[family(variant)] = loosen(join(variants.get(family(variant), variant), variant))
-        return Union(tuple(variants.values()))
+        return _union(list(variants.values()))
     if isinstance(a, Parts | Fresh) and isinstance(b, Parts | Fresh) and len(a.parts) == len(b.parts):
         joined = replace(a, parts=tuple(map(join, a.parts, b.parts)))
         return (
@@ -237,6 +240,20 @@ def join(a: Template, b: Template) -> Template:
         first, second = as_growable(a), as_growable(b)
         return Grow(join(first.element, second.element), first.shared or second.shared)
     return _join_holes(as_hole(a), as_hole(b))
+
+
+def is_text(template: Template) -> bool:
+    if isinstance(template, Parts):
+        return template.kind is Deferred and template.parts[0] == Known.of(str)
+    return loosen(template) == TEXT or (isinstance(template, Known) and type(template.value) is str)
+
+
+def _union(variants: list[Template]) -> Template:
+    """Strings that a loop keeps making would never stop adding variants, so past a few they stay in Python."""
+    texts = list(filter(is_text, variants))
+    if len(texts) > (_MOST_STRINGS if all(isinstance(text, Known) for text in texts) else 1):
+        variants = [TEXT, *(variant for variant in variants if not is_text(variant))]
+    return Union(tuple(variants)) if len(variants) > 1 else variants[0]
 
 
 def _join_holes(a: Template, b: Template) -> Template:

@@ -177,7 +177,7 @@ def is_known(cx: Cx, value: Any) -> bool:
 @intrinsic
 def normal_axis(cx: Cx, axis: Any, rank: int) -> int:
     """Static, and in range(rank)."""
-    known, rank = int(cx.static(axis, "an axis")), cx.static(rank, "the number of axes")
+    known, rank = int(cx.static(axis, "an axis")), int(cx.static(rank, "the number of axes"))
     if not -rank <= known < rank:
         cx.fail(np.exceptions.AxisError(known, rank))
     return known % rank

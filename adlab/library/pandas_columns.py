@@ -18,7 +18,13 @@ from adlab.frontend.values import Opaque
 from adlab.ir.errors import CompileError
 from adlab.library.core import Cx
 
-_SKIPS_NAN = {"sum": np.nansum, "mean": np.nanmean, "prod": np.nanprod, "max": np.nanmax, "min": np.nanmin}
+_SKIPS_NAN: dict[str, Any] = {
+    "sum": np.nansum,
+    "mean": np.nanmean,
+    "prod": np.nanprod,
+    "max": np.nanmax,
+    "min": np.nanmin,
+}
 _SKIPS_NAN |= {"std": np.nanstd, "var": np.nanvar, "cumsum": None, "cumprod": None}
 
 

@@ -19,7 +19,6 @@ from adlab.ir.types import is_differentiable
 from adlab.library.broadcasting import map_elements
 from adlab.library.core import Cx, as_array, as_scalar, select
 
-
 Objection = tuple[tuple[int, ...], Callable[..., None]]
 """Positions of results, and a function to run before the pullback, on its arguments, if any of those is active."""
 

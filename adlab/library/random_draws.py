@@ -23,7 +23,7 @@ _NUMPY = (np.random.Generator, np.random.RandomState)
 
 
 def _draws(owners: tuple[type, ...], module: Any, *names: str) -> Callable[[Any], Any]:
-    """Implement methods, and the module's functions of those names, by a function whose first argument is the original."""
+    """Implement methods, and the module's functions of those names, by a function that is given the original."""
 
     def original(cx: Cx, function: Any, /, *args: Any, **kwargs: Any) -> Any:
         return call_python(cx, function, args, kwargs)

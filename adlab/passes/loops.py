@@ -57,7 +57,7 @@ class _Versioner(Rewriter):
 
 
 def _row_of(array: Value) -> tuple[Hashable, int]:
-    """Views such as `a[1:]` and `a[:-1]` differ only by a shift along their last axis: what they share, and the shift."""
+    """Views such as `a[1:]` and `a[:-1]` differ by a shift along their last axis: what they share, and the shift."""
     view = array.made_by("view")
     if view is None or literal(view.args[-1]) != 1:
         return array, 0

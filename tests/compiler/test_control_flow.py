@@ -109,7 +109,7 @@ def short_circuits_guard_an_index(x):
     i = 0
     while i < len(x) and not (x[i] > 5 or x[i] != x[i]):
         i += 1
-    return x[i - 1] * (x[0] > 0 and x[1] or x[2])
+    return x[i - 1] * ((x[0] > 0 and x[1]) or x[2])
 
 
 def break_out_of_a_generator(x):

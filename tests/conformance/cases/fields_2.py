@@ -7,7 +7,7 @@ import statistics
 from abc import ABC, abstractmethod
 from collections import Counter, deque, namedtuple
 from dataclasses import dataclass, field, replace
-from functools import lru_cache, partial
+from functools import cache, partial
 from itertools import combinations, islice
 from operator import attrgetter
 
@@ -230,7 +230,7 @@ def rna_partition_function(energies):
     sequence = "GGCAUCC"
     pairs = {"GC", "CG", "AU", "UA", "GU", "UG"}
 
-    @lru_cache(maxsize=None)
+    @cache
     def z(i, j):
         if j - i < 2:
             return 1.0

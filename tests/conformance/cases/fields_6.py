@@ -10,7 +10,7 @@ import statistics
 from abc import ABC, abstractmethod
 from collections import Counter
 from dataclasses import dataclass, replace
-from functools import cached_property, lru_cache, reduce
+from functools import cache, cached_property, reduce
 
 import numpy as np
 from casekit import case
@@ -119,7 +119,7 @@ def tennis_set_probability(serve, receive):
 
     hold, steal = map(game, (serve, receive))
 
-    @lru_cache(maxsize=None)
+    @cache
     def win(a, b):
         if a == b == 5:
             return hold * steal / (hold * steal + (1 - hold) * (1 - steal))
@@ -336,7 +336,7 @@ def holt_winters_error(smoothing, sales):
 
     start = sum(itertools.islice(sales, 4)) / 4
     *_, errors = reduce(update, sales[4:], (start, 0.0, tuple(y / start for y in sales[:4]), ()))
-    return math.sqrt(sum(itertools.starmap(operator.mul, zip(errors, errors))) / len(errors))
+    return math.sqrt(sum(map(operator.mul, errors, errors)) / len(errors))
 
 
 @case(lambda rng: ([[rng.uniform(80, 120), rng.uniform(-30, 30)] for _ in range(3)], 1.0), wrt=(0, 1))
