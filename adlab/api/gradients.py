@@ -11,7 +11,7 @@ import numpy as np
 from numpy.lib.stride_tricks import as_strided
 from numpy.typing import NDArray
 
-from adlab.frontend.outside import rebuild
+from adlab.frontend.rebuild import rebuild
 from adlab.frontend.templates import Again, Fresh, Grow, Hole, Known, Parts, Template, hole_types
 from adlab.frontend.values import Record
 from adlab.pipeline.program import is_real

@@ -13,7 +13,8 @@ from numpy.typing import NDArray
 from adlab.ad.replay import BOOKMARK
 from adlab.api.gradients import has_nan, zero_shadow
 from adlab.frontend.host import NewType
-from adlab.frontend.outside import Place, rebuild, set_field
+from adlab.frontend.outside import Place
+from adlab.frontend.rebuild import rebuild, set_field
 from adlab.frontend.templates import Grow
 from adlab.frontend.values import UNBOUND
 from adlab.ir.errors import CompileError

@@ -15,7 +15,8 @@ import numpy as np
 
 from adlab.api.gradients import GradientLayout
 from adlab.backend.native import idle_contexts
-from adlab.frontend.outside import Place, fields_of, rebuild, record_parts
+from adlab.frontend.outside import Place, fields_of, record_parts
+from adlab.frontend.rebuild import rebuild
 from adlab.frontend.templates import Again, Fresh, Hole, Known, Parts, Template, hole_types
 from adlab.frontend.values import UNBOUND, Record
 from adlab.ir.types import INT, Array, Scalar

@@ -11,7 +11,8 @@ from numpy.typing import NDArray
 
 from adlab.api.gradients import GradientLayout
 from adlab.frontend import registry
-from adlab.frontend.outside import Place, PythonDescriber, number_hole, rebuild
+from adlab.frontend.outside import Place, PythonDescriber, number_hole
+from adlab.frontend.rebuild import rebuild
 from adlab.frontend.templates import Fresh, Hole, Known, Parts, Template
 from adlab.library.core import Cx, as_array
 

@@ -15,15 +15,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from adlab.frontend.guesses import guess_result
-from adlab.frontend.outside import (
-    PythonDescriber,
-    array_type,
-    can_rebuild,
-    element_template,
-    is_array,
-    number_hole,
-    rebuild,
-)
+from adlab.frontend.outside import PythonDescriber, array_type, element_template, is_array, number_hole
+from adlab.frontend.rebuild import can_rebuild, rebuild
 from adlab.frontend.signals import Diverged
 from adlab.frontend.templates import (
     CallDescriber,

@@ -1,4 +1,4 @@
-"""Real Python objects to and from templates, and the places outside a function that it reads."""
+"""The templates of real Python objects, and the places outside a function that it reads."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ import functools
 import sys
 import types
 from collections import OrderedDict
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from functools import reduce
 from typing import Any
@@ -19,7 +19,7 @@ from numpy.typing import NDArray
 from adlab.frontend import registry
 from adlab.frontend.code import Code
 from adlab.frontend.signals import NeedsStatic
-from adlab.frontend.templates import Again, Fresh, Grow, Hole, Known, Parts, Template, Union, hole_types, join
+from adlab.frontend.templates import Again, Fresh, Grow, Hole, Known, Parts, Template, join
 from adlab.frontend.values import (
     CONTENT,
     ITEMS,
@@ -27,18 +27,11 @@ from adlab.frontend.values import (
     UNBOUND,
     Bound,
     Closure,
-    Deferred,
-    Generator,
     Items,
     Marker,
     Partial,
-    Range,
-    Record,
-    Super,
-    assemble,
 )
-from adlab.ir.errors import CompileError
-from adlab.ir.types import OBJECT, SCALARS, Array, Scalar
+from adlab.ir.types import OBJECT, SCALARS, Array
 
 LONGEST_FIXED_LIST = 16
 """A longer list of like numbers or arrays is looped over, and its length recompiles nothing."""
@@ -58,7 +51,7 @@ _CONSTANT_TYPES = (
     *(property, functools.cached_property, staticmethod, classmethod, registry.Intrinsic),
     *(np.dtype, np.ufunc, np.finfo, np.iinfo, type(np.sum)),
 )
-_DICTS = (dict, OrderedDict)
+DICTS = (dict, OrderedDict)
 
 
 def is_foreign(thing: Any) -> bool:
@@ -87,12 +80,14 @@ def is_constant(value: Any) -> bool:
 def _dissolves(cls: type) -> bool:
     """Whether an instance is nothing more than its attributes and its Python methods."""
     harmless = ("builtins.object", "abc.ABC", "typing.Generic", "typing.Protocol", "types.SimpleNamespace")
-    return all(not is_foreign(base) or f"{base.__module__}.{base.__name__}" in harmless for base in cls.__mro__) and (
-        all(isinstance(getattr(base.__new__, "__self__", None), type) for base in cls.__mro__)
-        and all(
-            base.__flags__ & (1 << 9) or base in (object, types.SimpleNamespace) for base in cls.__mro__
-        )  # Not a C type.
-    )
+    written_in_python = 1 << 9  # Py_TPFLAGS_HEAPTYPE
+
+    def is_plain(base: type) -> bool:
+        return f"{base.__module__}.{base.__name__}" in harmless or (
+            not is_foreign(base) and bool(base.__flags__ & written_in_python) and "__new__" not in vars(base)
+        )
+
+    return all(map(is_plain, cls.__mro__))
 
 
 dissolves: Callable[[type], bool] = functools.lru_cache(maxsize=1024)(_dissolves)
@@ -140,17 +135,6 @@ def fields_of(obj: Any) -> dict[Any, Any]:
     return {name: getattr(obj, name) for name in slots if name != "__dict__" and hasattr(obj, name)} | getattr(
         obj, "__dict__", {}
     )
-
-
-def set_field(obj: Any, key: Any, value: Any) -> None:
-    if isinstance(obj, list):
-        obj[:] = value
-    elif isinstance(obj, dict):
-        obj.pop(key, None) if value is UNBOUND else obj.update({key: value})
-    elif value is not UNBOUND:
-        object.__setattr__(obj, key, value)
-    elif fields_of(obj).get(key, UNBOUND) is not UNBOUND:
-        object.__delattr__(obj, key)
 
 
 def array_type(array: NDArray[Any], with_shape: bool = False) -> Array:
@@ -241,7 +225,7 @@ class PythonDescriber:
             return Parts(cls, tuple(map(self.describe, value)))
         elif is_constant(value):
             return Known.of(value)
-        elif cls is list or cls is types.CellType or (cls in _DICTS and all(map(is_literal, value))) or dissolves(cls):
+        elif cls is list or cls is types.CellType or (cls in DICTS and all(map(is_literal, value))) or dissolves(cls):
             return self._object(value)
         elif (parts := record_parts(value)) is not None:
             return Parts(parts[0], tuple(map(self.describe, parts[1:])))
@@ -307,66 +291,3 @@ def record_parts(value: Any) -> tuple[Any, ...] | None:
     if type(value) is functools.partial:
         return Partial, value.func, value.args, tuple(value.keywords.items())
     return (slice, value.start, value.stop, value.step) if isinstance(value, slice) else None
-
-
-def can_rebuild(template: Template) -> bool:
-    """Generators, and the library's own closures, exist only while compiling."""
-    if isinstance(template, Known):
-        return not (isinstance(template.value, Code) and (template.value.compiled is None or template.value.is_library))
-    inner = (
-        template.parts
-        if isinstance(template, Parts | Fresh)
-        else template.variants
-        if isinstance(template, Union)
-        else ()
-    )
-    return all(map(can_rebuild, inner)) and not (isinstance(template, Parts) and template.kind in (Generator, Super))
-
-
-def rebuild(template: Template, leaves: Iterator[Any], objects: list[Any]) -> Any:
-    """The real object with these leaves in its holes. `objects` numbers the objects met so far."""
-    if isinstance(template, Known):
-        return template.value
-    if isinstance(template, Hole):
-        leaf = next(leaves)
-        return template.type.dtype.type(leaf) if isinstance(template.type, Scalar) and not template.weak else leaf
-    if isinstance(template, Again):
-        return objects[template.number]
-    if isinstance(template, Parts):
-        parts = [rebuild(part, leaves, objects) for part in template.parts]
-        return parts if template.kind is Items else _real(assemble(template.kind, parts))
-    if isinstance(template, Grow):
-        columns = [next(leaves) for _ in hole_types(template)]
-        return [rebuild(template.element, iter(row), []) for row in zip(*columns, strict=True)]
-    if isinstance(template, Union):
-        tag = next(leaves)
-        return [rebuild(variant, leaves, objects) for variant in template.variants][tag]
-    cls: Any = template.cls
-    obj = cls() if cls in (list, *_DICTS, types.CellType, types.SimpleNamespace) else object.__new__(cls)
-    objects.append(obj)
-    for key, part in zip(template.keys, template.parts, strict=True):
-        set_field(obj, key, rebuild(part, leaves, objects))
-    return obj
-
-
-def _real(value: Any) -> Any:
-    match value:
-        case Deferred():
-            return value.function(*value.args, **dict(value.keywords))
-        case Range():
-            return range(value.start, value.stop, value.step)
-        case Bound():
-            return types.MethodType(value.function, value.receiver)
-        case Partial():
-            return functools.partial(value.func, *value.args, **dict(value.keywords))
-        case Closure() if value.code.compiled is not None:
-            cells: dict[str, Any] = dict(zip(value.code.free_names, value.cells, strict=True))
-            closure = tuple(cells[name] for name in value.code.compiled.co_freevars)
-            function = types.FunctionType(value.code.compiled, value.code.namespace, None, value.defaults, closure)
-            function.__kwdefaults__ = dict(value.keyword_defaults)
-            return function
-        case Record():
-            raise CompileError(
-                f"a {type(value).__name__.lower()} cannot be handed back to Python", hint="make a list of it first"
-            )
-    return value

@@ -312,29 +312,26 @@ def _any_layout(type_: Type) -> Type:
     return Array.strided(type_.element, type_.rank, type_.writable) if isinstance(type_, Array) else type_
 
 
+def inner_templates(template: Template) -> tuple[Template, ...]:
+    if isinstance(template, Parts | Fresh):
+        return template.parts
+    return (
+        template.variants if isinstance(template, Union) else (template.element,) if isinstance(template, Grow) else ()
+    )
+
+
 def copies_objects(template: Template) -> bool:
     """Whether it holds mutable objects by value."""
-    if isinstance(template, Grow):
-        return copies_objects(template.element)
     if isinstance(template, Fresh) and template.cls is not list and not is_immutable_instance(template.cls):
         return True
-    inner = (
-        template.parts
-        if isinstance(template, Parts | Fresh)
-        else template.variants
-        if isinstance(template, Union)
-        else ()
-    )
-    return any(map(copies_objects, inner))
+    return any(map(copies_objects, inner_templates(template)))
 
 
 def hole_types(template: Template) -> list[Type]:
     if isinstance(template, Hole):
         return [template.type]
+    inner = [type_ for part in inner_templates(template) for type_ in hole_types(part)]
     if isinstance(template, Grow):
-        return [
-            List(_any_layout(type_)) for type_ in hole_types(template.element) or [INT]
-        ]  # One list must keep the length.
-    if isinstance(template, Union):
-        return [INT, *(type_ for variant in template.variants for type_ in hole_types(variant))]
-    return [t for part in template.parts for t in hole_types(part)] if isinstance(template, Parts | Fresh) else []
+        # Even with no holes in the element, one list must keep the length.
+        return [List(_any_layout(type_)) for type_ in inner or [INT]]
+    return [INT, *inner] if isinstance(template, Union) else inner

@@ -20,7 +20,10 @@ from adlab.ir.types import Array
 
 # The meanings that Python has syntax for. Everything else is called.
 _SYNTAX: dict[Any, str] = {
-    **{getattr(operator, name): f"{{}} {SCALAR_OPS[name].symbol} {{}}" for name in "add sub mul eq ne lt le gt ge".split()},
+    **{
+        getattr(operator, name): f"{{}} {SCALAR_OPS[name].symbol} {{}}"
+        for name in "add sub mul eq ne lt le gt ge".split()
+    },
     operator.neg: "-{}",
     operator.not_: "not {}",
     SCALAR_OPS["scale"].evaluate: "{0} * {1} if {0} else {0}",

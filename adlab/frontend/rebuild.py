@@ -1,0 +1,105 @@
+"""Real Python objects, from templates and the values in their holes."""
+
+from __future__ import annotations
+
+import functools
+import types
+from collections.abc import Iterator
+from typing import Any
+
+from adlab.frontend.code import Code
+from adlab.frontend.outside import DICTS, fields_of
+from adlab.frontend.templates import (
+    Again,
+    Grow,
+    Hole,
+    Known,
+    Parts,
+    Template,
+    Union,
+    hole_types,
+    inner_templates,
+)
+from adlab.frontend.values import (
+    UNBOUND,
+    Bound,
+    Closure,
+    Deferred,
+    Generator,
+    Items,
+    Partial,
+    Range,
+    Record,
+    Super,
+    assemble,
+)
+from adlab.ir.errors import CompileError
+from adlab.ir.types import Scalar
+
+
+def set_field(obj: Any, key: Any, value: Any) -> None:
+    if isinstance(obj, list):
+        obj[:] = value
+    elif isinstance(obj, dict):
+        obj.pop(key, None) if value is UNBOUND else obj.update({key: value})
+    elif value is not UNBOUND:
+        object.__setattr__(obj, key, value)
+    elif fields_of(obj).get(key, UNBOUND) is not UNBOUND:
+        object.__delattr__(obj, key)
+
+
+def can_rebuild(template: Template) -> bool:
+    """Generators, and the library's own closures, exist only while compiling."""
+    if isinstance(template, Known):
+        return not (isinstance(template.value, Code) and (template.value.compiled is None or template.value.is_library))
+    if isinstance(template, Parts) and template.kind in (Generator, Super):
+        return False
+    return all(map(can_rebuild, inner_templates(template)))
+
+
+def rebuild(template: Template, leaves: Iterator[Any], objects: list[Any]) -> Any:
+    """The real object with these leaves in its holes. `objects` numbers the objects met so far."""
+    if isinstance(template, Known):
+        return template.value
+    if isinstance(template, Hole):
+        leaf = next(leaves)
+        return template.type.dtype.type(leaf) if isinstance(template.type, Scalar) and not template.weak else leaf
+    if isinstance(template, Again):
+        return objects[template.number]
+    if isinstance(template, Parts):
+        parts = [rebuild(part, leaves, objects) for part in template.parts]
+        return parts if template.kind is Items else _real(assemble(template.kind, parts))
+    if isinstance(template, Grow):
+        columns = [next(leaves) for _ in hole_types(template)]
+        return [rebuild(template.element, iter(row), []) for row in zip(*columns, strict=True)]
+    if isinstance(template, Union):
+        tag = next(leaves)
+        return [rebuild(variant, leaves, objects) for variant in template.variants][tag]
+    cls: Any = template.cls
+    obj = cls() if cls in (list, *DICTS, types.CellType, types.SimpleNamespace) else object.__new__(cls)
+    objects.append(obj)
+    for key, part in zip(template.keys, template.parts, strict=True):
+        set_field(obj, key, rebuild(part, leaves, objects))
+    return obj
+
+
+def _real(value: Any) -> Any:
+    match value:
+        case Deferred():
+            return value.function(*value.args, **dict(value.keywords))
+        case Range():
+            return range(value.start, value.stop, value.step)
+        case Bound():
+            return types.MethodType(value.function, value.receiver)
+        case Partial():
+            return functools.partial(value.func, *value.args, **dict(value.keywords))
+        case Closure() if value.code.compiled is not None:
+            cells: dict[str, Any] = dict(zip(value.code.free_names, value.cells, strict=True))
+            closure = tuple(cells[name] for name in value.code.compiled.co_freevars)
+            function = types.FunctionType(value.code.compiled, value.code.namespace, None, value.defaults, closure)
+            function.__kwdefaults__ = dict(value.keyword_defaults)
+            return function
+        case Record():
+            problem = "a generator, or a function that the library made, cannot be handed back to Python"
+            raise CompileError(problem, hint="return a list, or the function's result")
+    return value
