@@ -25,7 +25,9 @@ def like(values: Sequence[Value]) -> list[Value]:
 
 
 def written_params(function: Function) -> list[int]:
-    return sorted({position for position, _ in EFFECTS[function].writes})
+    """A change to a list or a tape that merely holds an array parameter does not count."""
+    writes, params = EFFECTS[function].writes, function.body.params
+    return sorted({k for k, kind in writes if kind is Array or isinstance(params[k].type, kind)})
 
 
 def repeat(b: Builder, count: Value, action: Callable[[Value], object]) -> None:

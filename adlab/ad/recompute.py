@@ -48,7 +48,7 @@ class Recomputation:
     def _refuse_lists(self) -> None:
         body = self.primal.body
         nested = any(isinstance(p.type, List) and isinstance(p.type.element, List) for p in body.params)
-        changes = any(kind is not Array for _, kind in EFFECTS[self.primal].writes)
+        changes = any(kind is type(body.params[k].type) is List for k, kind in EFFECTS[self.primal].writes)
         if nested or changes or any(isinstance(result.type, List) for result in body.results):
             raise self._list_error()
 

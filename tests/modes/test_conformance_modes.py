@@ -18,7 +18,7 @@ sys.path.insert(0, str(FOLDER))
 run = importlib.import_module("run")
 run.load(FOLDER / "cases")
 CASES = {name: case for name, case in run.REGISTRY.items() if case.raises is None}
-SPREAD = ("scalars.", "mutation.", "structures.", "pitfalls.", "arrays.matrix", "arrays.solve", "arrays.fourier")
+SPREAD = ("scalars.", "mutation.", "structures.", "pitfalls.", "arrays.matrix", "arrays.symm", "arrays.fourier")
 CHOSEN = [name for name in CASES if os.environ.get("ADLAB_ALL_CASES") or name.startswith(SPREAD)]
 pytestmark = pytest.mark.filterwarnings("ignore")
 
@@ -90,7 +90,7 @@ def test_forward_mode_and_second_order_agree_with_the_gradient(name):
     np.testing.assert_allclose(flat(case, curvature, direction), expected, atol=(2e-2 if is_single else 1e-5) * scale)
 
 
-@pytest.mark.parametrize("name", [name for name in CASES if name.startswith("mutation.") and "list" not in name])
+@pytest.mark.parametrize("name", [name for name in CASES if name.startswith("mutation.")])
 def test_recomputing_and_reverse_over_reverse_agree_with_the_other_routes(name):
     case = CASES[name]
     direction = direction_for(case)
