@@ -10,7 +10,8 @@ from adlab.ad.buffers import call, like
 from adlab.api.structure import FloatDescriber, Structure, detached_copy
 from adlab.frontend.host import name_of
 from adlab.frontend.outside import Place
-from adlab.frontend.signals import Diverged, NeedsStatic, roots_of
+from adlab.frontend.signals import Diverged
+from adlab.frontend.specialise import CompiledCaller
 from adlab.frontend.templates import Again, CallDescriber, Known, Parts, Template, hole_types
 from adlab.frontend.values import Either, Obj
 from adlab.ir.core import Function, Site, Value
@@ -36,43 +37,34 @@ def constant_result(cx: Cx, function: Any, args: Sequence[Any], kwargs: dict[str
     return None, cx.call(function, *args, **kwargs)
 
 
-class _Sender(FloatDescriber):
+class _ArgumentDescriber(FloatDescriber):
+    """Objects met before the `first` are described again, as if they were others."""
+
+    first, floats = 0, True
+
+    def describe_leaf(self, value: Any) -> Template:
+        return super().describe_leaf(value) if self.floats else CallDescriber.describe_leaf(self, value)
+
+    def describe_object(self, obj: Obj) -> Template:
+        if obj in self.objects[self.first :]:
+            return Again(self.objects.index(obj, self.first))
+        self.objects.append(obj)
+        return self.describe_fields(obj)
+
+
+class _Sender(CompiledCaller):
     """The caller's side. The differentiated arguments come first, and share no object with any other,
     so that each gets a partial derivative of its own."""
 
     def __init__(self, cx: Cx, marker: Any, differentiated: Sequence[Any], rest: Any) -> None:
-        super().__init__()
-        self.cx, self.sent = cx, list[tuple[Template, Any]]()
-        self._first, self._floats = 0, True
+        describer = _ArgumentDescriber()
+        super().__init__(cx, describer)
         for value in differentiated:
-            self._send(value)
-            self._first = len(self.objects)
-        self._floats = False
-        self._send(rest)
+            self.send(value)
+            describer.first = len(describer.objects)
+        describer.floats = False
+        self.send(rest)
         self.arguments = Parts(tuple, (Known(None, marker), *(template for template, _ in self.sent)))
-
-    def describe_leaf(self, value: Any) -> Template:
-        return super().describe_leaf(value) if self._floats else CallDescriber.describe_leaf(self, value)
-
-    def describe_object(self, obj: Obj) -> Template:
-        if obj in self.objects[self._first :]:
-            return Again(self.objects.index(obj, self._first))
-        self.objects.append(obj)
-        return self.describe_fields(obj)
-
-    def _send(self, value: Any) -> Template:
-        self.sent.append((self.describe(value), value))
-        return self.sent[-1][0]
-
-    def read(self, place: Place) -> Template:
-        return self._send(self.cx.read_place(place))
-
-    def pass_on(self, need: NeedsStatic, positions: list[int]) -> None:
-        leaves = self.leaves()
-        need.roots = roots_of(leaves[k] for k in positions)
-
-    def leaves(self) -> list[Value]:
-        return [ir for template, value in self.sent for ir in self.cx.flatten(template, value)]
 
 
 class StagedCall:
@@ -118,7 +110,7 @@ class StagedCall:
             self.made = cx.specialiser.specialise(self.name, template, sender, run)
             fits()
         self.function, self.leaves = self.made.function, self._side.leaves()
-        self.objects = self._side.objects
+        self.objects = self._side.describer.objects
         *first, last = template.parts
         assert isinstance(last, Parts)
         self.argument_count = sum(len(hole_types(part)) for part in (*first, last.parts[0]))

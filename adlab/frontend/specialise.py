@@ -171,18 +171,17 @@ class Inputs:
         return (at for at in every if self.current(at) is not self._received.get(at, UNBOUND))
 
 
-class _CompiledCaller:
-    def __init__(self, cx: Interpreter, call: Any, general: bool) -> None:
-        self.cx, self.describer = cx, CallDescriber(general=general)
+class CompiledCaller:
+    def __init__(self, cx: Interpreter, describer: CallDescriber) -> None:
+        self.cx, self.describer = cx, describer
         self.sent: list[tuple[Template, Any]] = []
-        self.arguments = self._send(call)
 
-    def _send(self, value: Any) -> Template:
+    def send(self, value: Any) -> Template:
         self.sent.append((self.describer.describe(value), value))
         return self.sent[-1][0]
 
     def read(self, place: Place) -> Template:
-        return self._send(self.cx.read_place(place))
+        return self.send(self.cx.read_place(place))
 
     def pass_on(self, need: NeedsStatic, positions: list[int]) -> None:
         leaves = self.leaves()
@@ -200,20 +199,22 @@ def call_specialised(cx: Interpreter, closure: Closure, arguments: dict[str, Any
     call = (code, closure.cells, tuple(arguments), passed)
     general = code in specialiser.compiling
 
-    def caller() -> _CompiledCaller:
-        return _CompiledCaller(cx, call, general)
+    def caller() -> CompiledCaller:
+        side = CompiledCaller(cx, CallDescriber(general=general))
+        side.send(call)
+        return side
 
     def run(inner: Interpreter, received: Any) -> Any:
         return inner.run_function(Closure(code, received[1], (), ()), dict(zip(received[2], received[3], strict=True)))
 
-    def fitting(candidates: Sequence[Specialisation]) -> tuple[Specialisation, _CompiledCaller] | None:
+    def fitting(candidates: Sequence[Specialisation]) -> tuple[Specialisation, CompiledCaller] | None:
         for candidate in candidates:
             side = caller()
             if all(side.read(place) == template for place, template in candidate.captures.items()):
                 return candidate, side
         return None
 
-    template = caller().arguments
+    template = caller().sent[0][0]
     found = fitting(specialiser.known[template]) or fitting(
         [specialiser.specialise(_ir_name(code.name), template, caller, run, code)]
     )
@@ -221,7 +222,7 @@ def call_specialised(cx: Interpreter, closure: Closure, arguments: dict[str, Any
     return _emit_call(cx, *found)
 
 
-def _emit_call(cx: Interpreter, callee: Specialisation, side: _CompiledCaller) -> Any:
+def _emit_call(cx: Interpreter, callee: Specialisation, side: CompiledCaller) -> Any:
     callee.called_unfinished |= not callee.finished
     types = [] if callee.outcome is None else hole_types(callee.outcome)
     results = cx.b.emit("call", side.leaves(), types, callee=callee.function).results

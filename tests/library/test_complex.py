@@ -42,7 +42,7 @@ def test_zero_and_large_arguments():
 
 def test_real_if_close_follows_the_data():
     for noise in (1e-17j, 1e-3j):
-        check(lambda x, noise: np.real_if_close(x + noise) * 2, normal(3), noise)
+        sweep(lambda x, noise: np.real_if_close(x + noise) * 2, normal(3), noise)
 
 
 def test_cmath():

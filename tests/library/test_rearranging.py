@@ -41,7 +41,7 @@ def test_matches_numpy(name):
     ],
 )
 def test_pad_modes_with_margins_wider_than_the_array(mode, options):
-    check(lambda a: np.pad(a, (2, 11), mode, **options), normal(4))
+    sweep(lambda a: np.pad(a, (2, 11), mode, **options), normal(4))
 
 
 def test_pad_makes_corners_from_earlier_margins_and_rounds_integers():
@@ -50,7 +50,7 @@ def test_pad_makes_corners_from_earlier_margins_and_rounds_integers():
 
 @pytest.mark.parametrize("turns", [-1, 0, 1, 2])
 def test_rot90_by_a_run_time_count(turns):
-    check(lambda a, k: np.rot90(a, k, (2, 0)), normal(2, 3, 4), turns)
+    sweep(lambda a, k: np.rot90(a, k, (2, 0)), normal(2, 3, 4), turns)
 
 
 def test_trim_zeros():
@@ -58,7 +58,7 @@ def test_trim_zeros():
         a = a * np.array([0, 1, 0, 1, 0])
         return np.trim_zeros(a[0]), np.trim_zeros(a[0], "f"), np.trim_zeros(0 * a[0], "b")
 
-    check(trimmed, normal(2, 5))
+    sweep(trimmed, normal(2, 5))
 
 
 def test_views_write_through_and_copies_do_not():

@@ -33,7 +33,8 @@ def test_ties_and_nan_are_ordered_as_numpy_orders_them(size):
 
 
 def test_long_arrays():
-    check(lambda a: (np.sort(a), np.partition(a, 40), np.sort_complex(a + 1j)), 100 * normal(300))
+    check(lambda a: np.partition(a, 40), 100 * normal(300))
+    sweep(lambda a: (np.sort(a), np.sort_complex(a + 1j)), 100 * normal(300))
 
 
 def test_kth_out_of_range_raises():

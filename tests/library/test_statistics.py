@@ -25,6 +25,8 @@ def test_matches_numpy(name):
 )
 def test_quantile_methods(method):
     check(lambda v, q: np.quantile(v, q, method=method), V, np.linspace(0, 1, 61), wrt=(0,))
+    # Away from the steps, where single and double precision would pick different elements.
+    sweep(lambda v: np.quantile(v, [0.137, 0.731], method=method), V)
 
 
 def test_quantiles_over_several_axes():

@@ -29,7 +29,7 @@ def test_continuous(name):
         quantiles = () if name in ("skewnorm", "f", "invgauss") else fixed.ppf(q) + fixed.isf(q / 2)
         return densities, frozen.cdf(x) + 2 * frozen.sf(x), frozen.logcdf(x) + 2 * frozen.logsf(x), quantiles
 
-    check(everything, X, Q, 0.2, 1.5, *constants)
+    sweep(everything, X, Q, 0.2, 1.5, *constants)
 
 
 @pytest.mark.parametrize("name", DISCRETE)
@@ -39,7 +39,7 @@ def test_discrete(name):
     def everything(p, k):
         return d.logpmf(k, *counts, p), d.pmf(k, *counts, p, loc=1), d.cdf(k, *counts, p), d(*counts, p).logsf(k)
 
-    check(everything, last, np.array([-1, 0, 1, 1.5, 2, 4, 7]), wrt=(0,))
+    sweep(everything, last, np.array([-1, 0, 1, 1.5, 2, 4, 7]), wrt=(0,))
 
 
 @pytest.mark.parametrize(
@@ -123,7 +123,7 @@ def test_multivariate_normal():
         cov = root @ root.T + np.eye(3)
         return d.logpdf(x, mean, cov), d(mean, cov=np.diag(cov)).pdf(x[0]), d.logpdf(mean, cov=2), outside.logpdf(x)
 
-    check(densities, normal(4, 3), normal(3), normal(3, 3))
+    sweep(densities, normal(4, 3), normal(3), normal(3, 3))
 
 
 def test_dirichlet_and_multinomial():
