@@ -1,9 +1,9 @@
 """Bad input gives a short error at the user's line, and spoils nothing."""
 
-import _thread
 import importlib
 import math
-import threading
+import subprocess
+import sys
 import traceback
 
 import numpy as np
@@ -132,18 +132,31 @@ def test_file_edited_since_import(tmp_path, monkeypatch):
     assert adlab.grad(importlib.reload(module).f)(3.0) == 2.0
 
 
-def test_endless_loop_can_be_interrupted():
-    def spin(x):
-        while x > 0:
-            x = 1 + math.sin(x) ** 2
-        return x
+ENDLESS = """
+import _thread, math, signal, threading
+import adlab
 
-    compiled = adlab.jit(spin)
-    assert compiled(-1.0) == -1.0
+def spin(x):
+    while x > 0:
+        x = 1 + math.sin(x) ** 2
+    return x
+
+signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job starts with it ignored.
+compiled = adlab.jit(spin)
+compiled(-1.0)
+try:
     threading.Timer(0.2, _thread.interrupt_main).start()
-    with pytest.raises(KeyboardInterrupt):
-        compiled(1.0)
-    assert compiled(-2.0) == -2.0
+    compiled(1.0)
+except KeyboardInterrupt:
+    print("interrupted, then", compiled(-2.0))
+"""
+
+
+def test_endless_loop_can_be_interrupted(tmp_path):
+    """In a process of its own, so that a failure cannot hang the others."""
+    (tmp_path / "endless.py").write_text(ENDLESS)
+    ran = subprocess.run([sys.executable, tmp_path / "endless.py"], capture_output=True, text=True, timeout=120)
+    assert ran.stdout == "interrupted, then -2.0\n", ran.stderr
 
 
 def test_matrix_function_through_repeated_eigenvalues_is_refused():
