@@ -1,41 +1,86 @@
-"""The error for code that adlab cannot compile."""
+"""The error for code that adlab cannot compile, and how a place in the user's code is shown."""
 
 from __future__ import annotations
 
+import copy
+import itertools
 from collections.abc import Sequence
 
 from adlab.ir.source import Span
 
+_MOST_PROBLEMS = 6
+_MOST_CALLERS = 6
+_WIDEST_EXCERPT = 120
+
 
 class CompileError(Exception):
-    """adlab cannot compile or differentiate this code. The message says where, and what to do."""
+    """adlab cannot compile or differentiate this code. The message says where, and what to do.
+
+    `problem`, `at` and `hint` are those of the first problem, and `others` are the rest that were found.
+    Spans and notes become text only when the message is shown, because their lines may move until then.
+    """
 
     __module__ = "adlab"
 
-    def __init__(self, problem: str, *, at: Span | None = None, hint: str = "", notes: Sequence[str] = ()) -> None:
+    def __init__(self, problem: str, *, at: Span | None = None, hint: str = "", notes: Sequence[object] = ()) -> None:
         super().__init__(problem)
         self.problem = problem
         self.at = at
         self.hint = hint
         self.notes = list(notes)
         self.callers: list[Span] = []
+        """Innermost first."""
+        self.others: list[CompileError] = []
 
     def __copy__(self) -> CompileError:
-        duplicate = CompileError(self.problem, at=self.at, hint=self.hint, notes=self.notes)
+        duplicate = type(self)(self.problem, at=self.at, hint=self.hint, notes=self.notes)
         duplicate.callers += self.callers
+        duplicate.others += map(copy.copy, self.others)
         return duplicate
 
+    def called_from(self, *spans: Span | None) -> CompileError:
+        """A copy whose chains of calls go on through these spans."""
+        longer = copy.copy(self)
+        for error in (longer, *longer.others):
+            for span in filter(None, spans):
+                if error.at is not None and span != [error.at, *error.callers][-1]:
+                    error.callers.append(span)
+        return longer
+
+    def _lines(self) -> list[str]:
+        hint = [f"  hint: {self.hint}"] if self.hint else []
+        return [self.problem, *show_place(self.at, self.callers), *(f"  note: {note}" for note in self.notes), *hint]
+
     def __str__(self) -> str:
-        lines = [self.problem]
-        if self.at is not None:
-            lines.append(f"  {self.at}, in {self.at.source.name}")
-            lines += [f"    {line}" for line in self.at.excerpt()]
-        lines += [f"  called from {span}, in {span.source.name}" for span in self.callers]
-        lines += [f"  note: {note}" for note in self.notes]
-        if self.hint:
-            lines.append(f"  hint: {self.hint}")
+        if not self.others:
+            return "\n".join(self._lines())
+        every = [self, *self.others]
+        lines = [f"{len(every)} problems"]
+        for number, error in enumerate(every[:_MOST_PROBLEMS], 1):
+            lines += ["", f"{number}. " + "\n".join(error._lines())]
+        if rest := every[_MOST_PROBLEMS:]:
+            places = "; ".join(str(error.at) for error in rest[:_MOST_PROBLEMS] if error.at)
+            lines += ["", f"and {len(rest)} more: {places}{'; ...' * (len(rest) > _MOST_PROBLEMS)}"]
         return "\n".join(lines)
 
     def _render_traceback_(self) -> list[str]:
         """IPython shows this in place of a traceback, whose frames would all be adlab's."""
         return f"CompileError: {self}".splitlines()
+
+
+def show_place(at: Span | None, callers: Sequence[Span] = ()) -> list[str]:
+    """The line with carets under it, and the calls that led there."""
+    if at is None:
+        return []
+    calls = [f"  called from {span}, in {span.source.name}" for span, _ in itertools.groupby(callers)]
+    if len(calls) > _MOST_CALLERS:
+        calls[_MOST_CALLERS - 3 : -2] = [f"  ... through {len(calls) - _MOST_CALLERS + 1} more calls ..."]
+    return [f"  {at}, in {at.source.name}", *(f"    {line}" for line in _clipped(*at.excerpt())), *calls]
+
+
+def _clipped(line: str, carets: str) -> tuple[str, str]:
+    if len(line) <= _WIDEST_EXCERPT:
+        return line, carets
+    start = max(0, carets.index("^") - _WIDEST_EXCERPT // 4)
+    end, lead = start + _WIDEST_EXCERPT, "..." * (start > 0)
+    return lead + line[start:end] + "..." * (end < len(line)), " " * len(lead) + carets[start:end]

@@ -15,9 +15,10 @@ from IPython.display import display
 
 from adlab.api.checking import check
 from adlab.api.compiled import Gradient, grad
+from adlab.api.zeros import describe_zeros, silent_zeros
 from adlab.notebook.cells import only_user_frames, parse_cell
 from adlab.notebook.explanation import Explanation
-from adlab.notebook.recording import compile_only, record
+from adlab.notebook.recording import Recording, compile_only, record
 from adlab.notebook.stages import STAGES
 
 _OPTION = re.compile(r"\s*--(?:(quiet|check)(?!\S)|(wrt|name|stage)(?:\s+|=)([^\s,-][^\s,]*(?:\s*,\s*[^\s,]+)*))")
@@ -114,7 +115,7 @@ class GradMagics(Magics):
             if options.quiet:
                 gradient(*args, **kwargs)
             else:
-                _show(Explanation(function, record(gradient, args, kwargs, on_copies=False), options.stage))
+                _show(function, record(gradient, args, kwargs, on_copies=False), options.stage)
 
     def _bind(self, function: Any, written: str, options: Options) -> Gradient:
         name = options.name or f"grad_{written}"
@@ -133,7 +134,7 @@ class GradMagics(Magics):
             defaults = [p.default for p in _positional(function)[len(required) :]]
             recording = compile_only(gradient, (*(_EXAMPLES[p.annotation] for p in required), *defaults))
         if recording is not None and recording.program.call.specialisation.outcome is not None:
-            _show(Explanation(function, recording, options.stage))
+            _show(function, recording, options.stage)
         else:
             print(
                 f"{options.name or f'grad_{written}'} will compile at its first call. "
@@ -141,8 +142,11 @@ class GradMagics(Magics):
             )
 
 
-def _show(explanation: Explanation) -> None:
-    display(explanation)  # type: ignore[no-untyped-call]
+def _show(function: Any, recording: Recording, stage: str) -> None:
+    print(recording.report)
+    if zeros := silent_zeros(function, recording.version, recording.wrt):
+        print(describe_zeros(zeros))
+    display(Explanation(function, recording, stage))  # type: ignore[no-untyped-call]
 
 
 def _without_calling(call: ast.Call) -> ast.Expression:

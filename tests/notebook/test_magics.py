@@ -6,7 +6,9 @@ import pytest
 
 def test_cell_binds_the_gradient_and_keeps_the_function_plain(run_cell):
     ran = run_cell("%%grad\ndef cube(x):\n    return x**3\n\ncube(2.0)")
-    assert not ran.error and not ran.printed
+    assert not ran.error
+    (report,) = ran.printed.splitlines()
+    assert "compiled" in report and "cube" in report
     (shown,) = ran.displays
     assert "8.0" in shown["text/plain"] and "12.0" in shown["text/plain"]
     assert run_cell("grad_cube(3.0), type(cube).__name__").value == "(27.0, 'function')"
@@ -46,7 +48,7 @@ def test_line_form_leaves_its_python_alone(run_cell):
 def test_without_a_call_the_last_function_is_compiled_but_not_run(run_cell):
     ran = run_cell("%%grad\ndef one(x):\n    return x\ndef two(x, y: float):\n    print('ran')\n    return one(x) * y")
     assert "def two(x: float64, y: float64)" in ran.displays[0]["text/plain"]
-    assert not ran.printed
+    assert "ran" not in ran.printed.splitlines()
     assert run_cell("float(grad_two(np.float32(2), 5.0))").value == "5.0"
 
 
@@ -62,8 +64,16 @@ def test_side_effects_happen_once(run_cell):
         "%%grad\ndef noisy(x, log):\n    print('hello')\n    log[0] += 1\n    return x * x\n"
         "log = np.zeros(1)\nnoisy(2.0, log)"
     )
-    assert ran.printed == "hello\n"
+    assert ran.printed.count("hello") == 1
     assert run_cell("log.tolist()").value == "[1.0]"
+
+
+def test_a_silent_zero_is_explained_unless_quiet(run_cell):
+    body = "def steps(x, y):\n    n = int(x)\n    return n * y\nsteps(2.5, 0.0)"
+    ran = run_cell(f"%%grad --wrt x,y\n{body}")
+    assert "the gradient by `x` is zero" in ran.printed and "`y`" not in ran.printed
+    assert f"cell {ran.count}, line 3, in steps\n    n = int(x)\n        ^^^^^^" in ran.printed
+    assert not run_cell(f"%%grad --quiet\n{body}").printed
 
 
 UNSUPPORTED = "def bad(x):\n    y = x + 1\n    return float(str(y))\n"
