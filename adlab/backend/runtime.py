@@ -69,6 +69,8 @@ class Context(ctypes.Structure):
     def __init__(self) -> None:
         super().__init__(fuel=2**24, limit=memory_limit())
         self.address = ctypes.addressof(self)
+        self.holders = 1
+        """The call, and any pullback that keeps a tape here."""
 
     def new_buffer(self, size: int) -> tuple[int, int]:
         """A block, and the address of its data."""
@@ -95,8 +97,10 @@ class Context(ctypes.Structure):
         _support("release")(self.address, block)
 
     def free_all(self) -> None:
-        """The context cannot be used after this."""
-        _support("free_all")(self.address)
+        """Gives up the caller's hold, after which it cannot use the context. The last holder frees the memory."""
+        self.holders -= 1
+        if not self.holders:
+            _support("free_all")(self.address)
 
     def out_of_memory(self) -> MemoryError:
         return MemoryError(

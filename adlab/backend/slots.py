@@ -10,7 +10,7 @@ import ctypes
 import struct
 from collections.abc import Iterator, Sequence
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -43,6 +43,14 @@ class _Memory:
             "shape": tuple(shape),
             "strides": tuple(stride * dtype.itemsize for stride in strides),
         }
+
+
+class TapeHandle(NamedTuple):
+    """A tape, and the owners of all the memory that it can point to."""
+
+    block: int
+    context: Context
+    lent: list[NDArray[Any]]
 
 
 class Marshaller:
@@ -114,6 +122,8 @@ class Marshaller:
             value = copies[place]
         elif isinstance(type_, List):
             value = self.items(first, type_) if first else []
+        elif isinstance(type_, Tape):
+            return TapeHandle(first, self.context, self.lent)
         else:
             return self.objects[first]
         if release and first:
