@@ -2,8 +2,9 @@
 ; The layouts here match `Context` and `ListHeader` in runtime.py.
 
 ; fuel, deepest call, thread state, callback, live bytes, byte limit, every block, pooled bytes,
-; spare tape storage and its size, then a free list for each size class.
-%Context = type { i64, i64, ptr, ptr, i64, i64, ptr, i64, ptr, i64, [256 x ptr] }
+; spare tape storage and its size, a free list for each size class, the size of all lists'
+; storage with the spare, and whether another thread wants this one to stop.
+%Context = type { i64, i64, ptr, ptr, i64, i64, ptr, i64, ptr, i64, [256 x ptr], i64, i64 }
 
 ; references, size class, next free, next of all, bytes (-1 for a list). A list goes on with its
 ; top, end and base, and the size of an element if elements hold references. An array's data
@@ -11,6 +12,8 @@
 %Block = type { i64, i64, ptr, ptr, i64, ptr, ptr, ptr, i64 }
 
 @callback_format = private constant [3 x i8] c"LL\00"
+
+@PyExc_KeyboardInterrupt = external global ptr
 
 declare ptr @malloc(i64)
 declare ptr @realloc(ptr, i64)
@@ -22,6 +25,7 @@ declare void @PyEval_RestoreThread(ptr)
 declare i32 @PyErr_CheckSignals()
 declare ptr @PyObject_CallFunction(ptr, ptr, ...)
 declare void @Py_DecRef(ptr)
+declare void @PyErr_SetNone(ptr)
 
 define internal i1 @charge(ptr %ctx, i64 %bytes) {
   %live.at = getelementptr %Context, ptr %ctx, i32 0, i32 4
@@ -42,6 +46,80 @@ define internal void @refund(ptr %ctx, i64 %bytes) {
   %less = sub i64 %live, %bytes
   store i64 %less, ptr %live.at
   ret void
+}
+
+define internal void @add_to(ptr %total.at, i64 %amount) {
+  %total = load i64, ptr %total.at
+  %sum = add i64 %total, %amount
+  store i64 %sum, ptr %total.at
+  ret void
+}
+
+; The limit is on the bytes asked for. What is taken from the system, with headers, rounding and idle
+; blocks, may be a quarter and a megabyte more.
+define internal i1 @may_take(ptr %ctx, i64 %bytes) {
+  %limit.at = getelementptr %Context, ptr %ctx, i32 0, i32 5
+  %pooled.at = getelementptr %Context, ptr %ctx, i32 0, i32 7
+  %storage.at = getelementptr %Context, ptr %ctx, i32 0, i32 11
+  %limit = load i64, ptr %limit.at
+  %pooled = load i64, ptr %pooled.at
+  %storage = load i64, ptr %storage.at
+  %quarter = lshr i64 %limit, 2
+  %slack = add i64 %quarter, 1048576
+  %most = add i64 %limit, %slack
+  %held = add i64 %pooled, %storage
+  %wanted = add i64 %held, %bytes
+  %fits = icmp ule i64 %wanted, %most
+  ret i1 %fits
+}
+
+; Gives the idle blocks and the spare back to the system, if that is what it takes to fit `bytes` more.
+define internal i1 @make_room(ptr %ctx, i64 %bytes) {
+entry:
+  %fits = call i1 @may_take(ptr %ctx, i64 %bytes)
+  br i1 %fits, label %done, label %spare
+spare:
+  %spare.at = getelementptr %Context, ptr %ctx, i32 0, i32 8
+  %spare_size.at = getelementptr %Context, ptr %ctx, i32 0, i32 9
+  %storage.at = getelementptr %Context, ptr %ctx, i32 0, i32 11
+  %old = load ptr, ptr %spare.at
+  %old_size = load i64, ptr %spare_size.at
+  %less = sub i64 0, %old_size
+  call void @free(ptr %old)
+  call void @add_to(ptr %storage.at, i64 %less)
+  store ptr null, ptr %spare.at
+  store i64 0, ptr %spare_size.at
+  %all.at = getelementptr %Context, ptr %ctx, i32 0, i32 6
+  %pooled.at = getelementptr %Context, ptr %ctx, i32 0, i32 7
+  br label %test
+test:
+  %from = phi ptr [ %all.at, %spare ], [ %link.at, %one ], [ %from, %drop ]
+  %block = load ptr, ptr %from
+  %end = icmp eq ptr %block, null
+  br i1 %end, label %done, label %one
+one:
+  %link.at = getelementptr %Block, ptr %block, i32 0, i32 3
+  %references = load i64, ptr %block
+  %idle = icmp eq i64 %references, 0
+  br i1 %idle, label %drop, label %test
+drop:
+  %next = load ptr, ptr %link.at
+  store ptr %next, ptr %from
+  %class.at = getelementptr %Block, ptr %block, i32 0, i32 1
+  %class = load i64, ptr %class.at
+  %head.at = getelementptr %Context, ptr %ctx, i32 0, i32 10, i64 %class
+  store ptr null, ptr %head.at
+  %doublings = lshr i64 %class, 2
+  %shift = sub i64 %doublings, 1
+  %step = and i64 %class, 3
+  %minus_quarters = sub i64 -5, %step
+  %minus_capacity = shl i64 %minus_quarters, %shift
+  call void @add_to(ptr %pooled.at, i64 %minus_capacity)
+  call void @free(ptr %block)
+  br label %test
+done:
+  %fits_now = call i1 @may_take(ptr %ctx, i64 %bytes)
+  ret i1 %fits_now
 }
 
 ; A block with one reference, or null past the limit. There are four size classes to a doubling.
@@ -68,6 +146,9 @@ reuse:
 fresh:
   %quarters = add i64 %quarter, 1
   %capacity = shl i64 %quarters, %shift
+  %has_room = call i1 @make_room(ptr %ctx, i64 %capacity)
+  br i1 %has_room, label %take, label %refuse
+take:
   %new = call ptr @malloc(i64 %capacity)
   %failed = icmp eq ptr %new, null
   br i1 %failed, label %refuse, label %enrol
@@ -80,9 +161,7 @@ enrol:
   store ptr %all, ptr %link.at
   store ptr %new, ptr %all.at
   %pooled.at = getelementptr %Context, ptr %ctx, i32 0, i32 7
-  %pooled = load i64, ptr %pooled.at
-  %grown = add i64 %pooled, %capacity
-  store i64 %grown, ptr %pooled.at
+  call void @add_to(ptr %pooled.at, i64 %capacity)
   br label %done
 done:
   %block = phi ptr [ %head, %reuse ], [ %new, %enrol ]
@@ -145,7 +224,10 @@ entry:
   %step = add i64 %half, 64
   %added = call i64 @llvm.umax.i64(i64 %step, i64 %extra)
   %fits = call i1 @charge(ptr %ctx, i64 %added)
-  br i1 %fits, label %move, label %refuse
+  br i1 %fits, label %room, label %refuse
+room:
+  %has_room = call i1 @make_room(ptr %ctx, i64 %added)
+  br i1 %has_room, label %move, label %refuse
 move:
   %new_size = add i64 %size, %added
   %old = load ptr, ptr %base.at
@@ -153,6 +235,8 @@ move:
   %failed = icmp eq ptr %new, null
   br i1 %failed, label %refuse, label %done
 done:
+  %storage.at = getelementptr %Context, ptr %ctx, i32 0, i32 11
+  call void @add_to(ptr %storage.at, i64 %added)
   %new_top = getelementptr i8, ptr %new, i64 %used
   %new_end = getelementptr i8, ptr %new, i64 %new_size
   store ptr %new_top, ptr %top.at
@@ -236,6 +320,10 @@ storage:
   store ptr %kept, ptr %spare.at
   store i64 %kept_size, ptr %spare_size.at
   call void @free(ptr %dropped)
+  %dropped_size = select i1 %larger, i64 %spare_size, i64 %size
+  %less = sub i64 0, %dropped_size
+  %storage.at = getelementptr %Context, ptr %ctx, i32 0, i32 11
+  call void @add_to(ptr %storage.at, i64 %less)
   ret void
 }
 
@@ -302,9 +390,22 @@ define i32 @adlab_host(ptr %ctx, i64 %site, ptr %slots) {
 
 ; Runs signal handlers, and refills the fuel that loops burn between polls. Returns 0 on Ctrl-C.
 define i32 @adlab_poll(ptr %ctx) {
+entry:
   store i64 16777216, ptr %ctx
   call void @adlab_enter_python(ptr %ctx)
-  %raised = call i32 @PyErr_CheckSignals()
+  %cancelled.at = getelementptr %Context, ptr %ctx, i32 0, i32 12
+  %cancelled = load i64, ptr %cancelled.at
+  %stops = icmp ne i64 %cancelled, 0
+  br i1 %stops, label %stop, label %ask
+stop:
+  %interrupt = load ptr, ptr @PyExc_KeyboardInterrupt
+  call void @PyErr_SetNone(ptr %interrupt)
+  br label %done
+ask:
+  %signalled = call i32 @PyErr_CheckSignals()
+  br label %done
+done:
+  %raised = phi i32 [ -1, %stop ], [ %signalled, %ask ]
   call void @adlab_leave_python(ptr %ctx)
   %ok = icmp eq i32 %raised, 0
   %status = zext i1 %ok to i32

@@ -3,17 +3,22 @@
 from __future__ import annotations
 
 import ctypes
+import math
 import os
 from ctypes import c_int32, c_int64, c_size_t
 from functools import cache
 from importlib import resources
+from pathlib import Path
 from typing import Any
 
 from adlab.backend.jit import MachineCode, compile_module
+from adlab.ir.source import Span
 
 DEEPEST_OFFSET, CALLBACK_OFFSET, LIVE_BYTES_OFFSET = 8, 24, 32
 TOP_OFFSET, END_OFFSET, BASE_OFFSET = 40, 48, 56
 ARRAY_HEADER, ARRAY_ALIGNMENT = 40, 64
+FUEL = 2**24
+"""The work between two polls for Ctrl-C; see `polling.py`."""
 MOST_POOLED_BYTES = 2**30
 """A context keeps its buffers for the next call, unless they come to more than this."""
 
@@ -39,10 +44,41 @@ def _support(name: str) -> Any:
 
 
 def memory_limit() -> int:
-    """In bytes: `ADLAB_MEMORY_LIMIT`, or else three quarters of the machine's memory."""
-    if setting := os.environ.get("ADLAB_MEMORY_LIMIT"):
-        return min(int(float(setting)), 2**46)
-    return os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") * 3 // 4 if hasattr(os, "sysconf") else 2**34
+    """In bytes: `ADLAB_MEMORY_LIMIT`, or else three quarters of the memory that this process may have."""
+    return _limit_from(os.environ.get("ADLAB_MEMORY_LIMIT", ""))
+
+
+@cache
+def _limit_from(setting: str) -> int:
+    if not setting:
+        return available_memory() * 3 // 4
+    try:
+        limit = float(setting)
+    except ValueError:
+        limit = math.nan
+    if not limit > 0:
+        raise ValueError(f"ADLAB_MEMORY_LIMIT must be a number of bytes, such as 2e9, not {setting!r}")
+    return int(min(limit, 2**46))
+
+
+def available_memory(root: Path = Path("/")) -> int:
+    """The machine's memory, or less in a container or a batch job, where going past it kills the process."""
+    limits = [os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") if hasattr(os, "sysconf") else 2**34]
+    for line in _text_of(root / "proc/self/cgroup").splitlines():
+        _, controllers, group = line.split(":", 2)
+        if controllers in ("", "memory"):  # The second version of control groups, and the first.
+            mount, name = root / "sys/fs/cgroup" / controllers, "memory.limit_in_bytes" if controllers else "memory.max"
+            own = Path(group.lstrip("/"))
+            settings = (_text_of(mount / folder / name).strip() for folder in (own, *own.parents))
+            limits += [int(setting) for setting in settings if setting.isdigit()]
+    return min(limits)
+
+
+def _text_of(path: Path) -> str:
+    try:
+        return path.read_text(errors="replace")
+    except OSError:
+        return ""
 
 
 class ListHeader(ctypes.Structure):
@@ -64,10 +100,12 @@ class Context(ctypes.Structure):
         ("spare", c_size_t),
         ("spare_bytes", c_int64),
         ("free_lists", c_size_t * 256),
+        ("storage_bytes", c_int64),
+        ("is_cancelled", c_int64),
     )
 
     def __init__(self) -> None:
-        super().__init__(fuel=2**24, limit=memory_limit())
+        super().__init__(fuel=FUEL, limit=memory_limit())
         self.address = ctypes.addressof(self)
         self.holders = 1
         """The call, and any pullback that keeps a tape here."""
@@ -102,8 +140,10 @@ class Context(ctypes.Structure):
         if not self.holders:
             _support("free_all")(self.address)
 
-    def out_of_memory(self) -> MemoryError:
+    def out_of_memory(self, span: Span | None = None) -> MemoryError:
+        place = f"at line {span.file_line}, in {span.source.name}, " if span else ""
         return MemoryError(
-            f"the arrays and the tape would pass adlab's limit of {self.limit / 2**30:.3g} GiB; "
-            "use fewer steps or smaller arrays, or set ADLAB_MEMORY_LIMIT (in bytes)"
+            f"{place}the arrays and the tape would pass adlab's limit of {self.limit:,} bytes\n"
+            "  hint: a gradient's long loop tapes far less as `for t in adlab.checkpointed(range(n))`, and a call "
+            "as `adlab.checkpoint(f)`; or use smaller arrays, or raise ADLAB_MEMORY_LIMIT"
         )
