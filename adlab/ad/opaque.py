@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import copy
+
 from adlab.ad.activity import Activity
+from adlab.ad.refusals import Path, Why
 from adlab.ir.core import Op
 from adlab.ir.errors import CompileError
 from adlab.ir.types import is_reference
@@ -16,10 +19,9 @@ def refuse_opaque(op: Op, activity: Activity) -> None:
     template = (
         op.attrs["call"].refusal if op.name == "host" else CompileError("LAPACK has no derivative", at=op.site.span)
     )
-    error = CompileError(template.problem, at=template.at, hint=template.hint, notes=template.notes)
-    error.callers += template.callers
+    error = copy.copy(template)
     if name := activity.chain_from_input(varied[0])[0].name:
-        error.notes.append(f"it needs a derivative because it depends on `{name}`")
+        error.notes.append(Why(Path(name), error.at, "it"))
     raise error
 
 

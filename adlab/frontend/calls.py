@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from adlab.frontend import registry
+from adlab.frontend.advice import refusal_of
 from adlab.frontend.classes import dataclass_of, initialise_dataclass, instantiate
 from adlab.frontend.code import Code
 from adlab.frontend.host import call_python, name_of
@@ -74,7 +75,7 @@ def call(cx: Interpreter, function: Any, args: Sequence[Any], kwargs: dict[str, 
             return instantiate(cx, function, args, kwargs)
     if (method := cx.special_method(function, "__call__")) is not None:
         return call(cx, method, args, kwargs)
-    return call_python(cx, function, args, kwargs)
+    return call_python(cx, function, args, kwargs, refusal_of(function))
 
 
 def _fold(cx: Interpreter, function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
@@ -243,8 +244,8 @@ def _call_closure(cx: Interpreter, original: Any, closure: Closure, args: Sequen
     except CompileError as error:
         if span is None or code.compiled is None:
             raise
-        error.callers += [span] if error.at is not None else []
-        return call_python(cx, original, args, kwargs, error, also_reads=_globals_in_reach(cx, code, error))
+        refusal = error.called_from(span)
+        return call_python(cx, original, args, kwargs, refusal, also_reads=_globals_in_reach(cx, code, refusal))
 
 
 def _globals_in_reach(cx: Interpreter, code: Code, error: CompileError, seen: tuple[Code, ...] = ()) -> list[Any]:

@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from adlab.frontend import registry
+from adlab.frontend.advice import refusal_of
 from adlab.frontend.host import IGNORED, call_python
 from adlab.frontend.outside import Place, class_attribute, dissolves, is_constant, is_foreign, is_literal
 from adlab.frontend.values import (
@@ -235,7 +236,7 @@ def instantiate(cx: Interpreter, cls: type, args: Sequence[Any], kwargs: dict[st
     if cls is types.SimpleNamespace and not args:
         return cx.heap.new(cls, dict(kwargs))
     if not dissolves(cls) or type(cls).__call__ is not type.__call__:
-        return call_python(cx, cls, args, kwargs)
+        return call_python(cx, cls, args, kwargs, refusal_of(cls))
     obj = cx.heap.new(cls)
     initialise = special_method(cx, obj, "__init__")
     if initialise is not None:

@@ -28,6 +28,10 @@ _COMPARISONS = {
     **{ast.Eq: operator.eq, ast.NotEq: operator.ne, ast.Lt: operator.lt, ast.LtE: operator.le},
     **{ast.Gt: operator.gt, ast.GtE: operator.ge, ast.Is: operator.is_, ast.IsNot: operator.is_not},
 }
+_UNSUPPORTED = {
+    ast.SetComp: ("a set comprehension", "use a list or a tuple"),
+    ast.Yield: ("the value of `yield`", "write `yield` as a statement of its own"),
+}
 
 
 def evaluate(cx: Interpreter, node: ast.expr) -> Any:
@@ -85,10 +89,8 @@ def _evaluate(cx: Interpreter, node: ast.expr) -> Any:
             return text(_concatenate, *(evaluate(cx, part) for part in values))
         case ast.FormattedValue(value, conversion, spec):
             return text(_format, evaluate(cx, value), conversion, evaluate(cx, spec) if spec else "")
-    hints = {ast.SetComp: "use a list or a tuple", ast.Yield: "write `yield` as a statement of its own"}
-    raise CompileError(
-        "adlab does not support this kind of expression", hint=hints.get(type(node), "compute it outside the function")
-    )
+    what, hint = _UNSUPPORTED.get(type(node), ("this kind of expression", "compute it outside the function"))
+    return cx.refuse(node, CompileError(f"adlab does not support {what}", hint=hint))
 
 
 def text(function: Any, *args: Any) -> Any:

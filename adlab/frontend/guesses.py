@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from adlab.frontend.machine import list_items
-from adlab.frontend.templates import Hole, Template
-from adlab.frontend.values import Arr, Items, number_type
-from adlab.ir.types import F64, INT, OBJECT, Array
+from adlab.frontend.templates import Hole, Parts, Template
+from adlab.frontend.values import Arr, Items, number_type, python_type
+from adlab.ir.types import BOOL, F64, INT, OBJECT, SCALARS, Array, Scalar
 
 # For each draw: the type of its numbers, and how many parameters come before `size`.
 _DRAWS = {
@@ -25,6 +25,8 @@ _DRAWS = {
 def guess_result(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Template | None:
     if function is np.random.default_rng:
         return Hole(OBJECT, cls=np.random.Generator)
+    if isinstance(function, np.ufunc):
+        return None if kwargs or function.signature else _of_ufunc(function, args)
     owner, _, name = str(getattr(function, "__qualname__", "")).partition(".")
     if owner not in ("Generator", "RandomState") or name not in _DRAWS:
         return None
@@ -37,4 +39,27 @@ def guess_result(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> 
         items = list_items(size)
         extents = items.values if isinstance(items, Items) else size
         rank = len(extents) if isinstance(extents, tuple) else int(number_type(size) is not None)
-    return Hole(Array(element, (None,) * rank, tuple(range(rank)), rank)) if rank else Hole(element, weak=True)
+    return _new_array(element, rank) if rank else Hole(element, weak=True)
+
+
+def _new_array(element: Scalar, rank: int) -> Hole:
+    return Hole(Array(element, (None,) * rank, tuple(range(rank)), rank))
+
+
+def _of_ufunc(ufunc: np.ufunc, args: Sequence[Any]) -> Template | None:
+    """NumPy knows the dtypes for sure, so a call that needs a derivative is refused before anything runs."""
+    kinds = [(arg.element, False) if isinstance(arg, Arr) else number_type(arg) for arg in args]
+    given = [
+        python_type(arg) if kind[1] and kind[0] is not BOOL else kind[0].dtype
+        for arg, kind in zip(args, kinds, strict=True)
+        if kind is not None
+    ]
+    if not len(given) == len(args) == ufunc.nin:
+        return None
+    try:
+        elements = [SCALARS[dtype] for dtype in ufunc.resolve_dtypes((*given, *[None] * ufunc.nout))[ufunc.nin :]]
+    except (TypeError, KeyError):
+        return None
+    rank = max((arg.rank for arg in args if isinstance(arg, Arr)), default=0)
+    holes = tuple(_new_array(element, rank) if rank else Hole(element) for element in elements)
+    return holes[0] if len(holes) == 1 else Parts(tuple, holes)

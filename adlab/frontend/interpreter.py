@@ -17,7 +17,7 @@ from adlab.frontend.machine import FALSE, TRUE, Machine
 from adlab.frontend.outside import Place
 from adlab.frontend.signals import LESSONS
 from adlab.frontend.specialise import Inputs, Specialiser
-from adlab.frontend.statements import EXIT, ONWARD, RESULT, RETURN, run_block
+from adlab.frontend.statements import EXIT, ONWARD, RESULT, RETURN, execute, run_block
 from adlab.frontend.templates import TEXT
 from adlab.frontend.values import (
     CONTENT,
@@ -130,6 +130,17 @@ class Interpreter(Machine):
         fields = frame.variables.fields
         returned = self.b.op("eq", self.ir(fields[EXIT]), RETURN) if fields[RESULT] is not NOTHING else FALSE
         return self.branch(returned, lambda: fields[RESULT], lambda: None)
+
+    # `survey.py` overrides these three, to go on where this stops.
+
+    def execute(self, node: ast.stmt) -> None:
+        execute(self, node)
+
+    def refuse(self, node: ast.AST, error: CompileError) -> Any:
+        raise error
+
+    def iterable(self, value: Any) -> Any:
+        return value
 
     def yield_to_consumer(self, item: Any) -> Value:
         assert self.frame.on_yield is not None

@@ -57,7 +57,7 @@ def run_block(cx: Interpreter, statements: Sequence[ast.stmt]) -> None:
             return
         cx.frame.variables.live = None
         with cx.at(statement):
-            _execute(cx, statement)
+            cx.execute(statement)
         leaving = _exit(cx)
         if leaving != cx.ir(ONWARD):
             if rest:
@@ -114,7 +114,7 @@ def _if(
         )
 
 
-def _execute(cx: Interpreter, node: ast.stmt) -> None:
+def execute(cx: Interpreter, node: ast.stmt) -> None:
     match node:
         case ast.Assign(targets, value):
             result = evaluate(cx, value)
@@ -169,7 +169,7 @@ def _execute(cx: Interpreter, node: ast.stmt) -> None:
             pass
         case _:
             what, hint = _UNSUPPORTED.get(type(node), ("this kind of statement", "move it outside the function"))
-            raise CompileError(f"adlab does not support {what}", hint=hint)
+            cx.refuse(node, CompileError(f"adlab does not support {what}", hint=hint))
 
 
 def assign(cx: Interpreter, target: ast.expr, value: Any) -> None:
@@ -268,7 +268,7 @@ def _loop(cx: Interpreter, node: ast.For | ast.While) -> None:
 
     endless = False
     if isinstance(node, ast.For):
-        iterable = evaluate(cx, node.iter)
+        iterable = cx.iterable(evaluate(cx, node.iter))
         with cx.at(node.iter):
             iterate(cx, iterable, trip, assigned)
     else:

@@ -5,12 +5,26 @@ from __future__ import annotations
 import copy
 import itertools
 from collections.abc import Sequence
+from enum import Enum, auto
 
 from adlab.ir.source import Span
 
 _MOST_PROBLEMS = 6
 _MOST_CALLERS = 6
 _WIDEST_EXCERPT = 120
+
+
+class Blame(Enum):
+    """When the refusal of a `host` op is reported, in a program that is typed only to find its problems."""
+
+    NONE = auto()
+    """Never: it works on what an earlier problem left unknown."""
+    IF_ACTIVE = auto()
+    """If it needs a derivative, unless that comes in an object from an earlier call into Python."""
+    ON_ITS_OWN = auto()
+    """If it needs a derivative, wherever that comes from."""
+    ALWAYS = auto()
+    """If its function needs a derivative, since that cannot be compiled."""
 
 
 class CompileError(Exception):

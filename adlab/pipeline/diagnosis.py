@@ -1,0 +1,39 @@
+"""Once a call has been refused: a second look at it, for all the other problems."""
+
+from __future__ import annotations
+
+import contextlib
+import copy
+
+from adlab.ad.refusals import Refusals
+from adlab.frontend.host import Profile
+from adlab.frontend.labels import leaf_labels, parameter_name
+from adlab.frontend.survey import Surveyor
+from adlab.frontend.templates import Parts, hole_types
+from adlab.ir.errors import CompileError
+from adlab.pipeline.optimise import before_ad
+from adlab.pipeline.program import is_real
+from adlab.pipeline.typing_stage import Call, Returns, type_call
+
+
+def with_other_problems(error: CompileError, call: Call, returns: Returns, profile: Profile) -> CompileError:
+    """A new error, with every independent problem of the call in the order that it would meet them."""
+    # The survey types values that it knows nothing of. If that defeats it, the first problem is still true.
+    with contextlib.suppress(Exception):
+        return _survey(call, returns, profile).merged_with(error)
+    return copy.copy(error)
+
+
+def _survey(call: Call, returns: Returns, profile: Profile) -> Refusals:
+    made = type_call(call, Returns.ANYTHING, profile, Surveyor).specialisation
+    assert isinstance(made.arguments, Parts)
+    labels = [
+        label
+        for position, template in zip(call.wrt, made.arguments.parts, strict=False)
+        for label in leaf_labels(template, parameter_name(call.function, position))
+    ]
+    inputs = {k: label for k, label in enumerate(labels) if is_real(made.function.body.params[k].type)}
+    value = made.outcome.parts[0] if made.outcome else None
+    if returns is Returns.SCALAR_AND_AUX and isinstance(value, Parts) and value.parts:
+        value = value.parts[0]
+    return Refusals(before_ad(made.function), inputs, range(len(hole_types(value)) if value else 0))
