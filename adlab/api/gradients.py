@@ -11,6 +11,7 @@ import numpy as np
 from numpy.lib.stride_tricks import as_strided
 from numpy.typing import NDArray
 
+from adlab.frontend.labels import parameter_name
 from adlab.frontend.rebuild import rebuild
 from adlab.frontend.templates import Again, Fresh, Grow, Hole, Known, Parts, Template, hole_types
 from adlab.frontend.values import Record
@@ -36,20 +37,29 @@ def has_nan(adjoint: Any) -> bool:
     return bool(adjoint != adjoint)
 
 
-def require_differentiable(template: Template, value: Any, position: int) -> None:
+def require_differentiable(template: Template, value: Any, position: int, function: Any = None) -> None:
     if any(map(is_real, hole_types(template))):
         return
-    numbers: NDArray[Any] | None = np.asarray(value) if isinstance(value, int | np.generic | np.ndarray) else None
+    name = "x" if function is None else parameter_name(function, position)
+    numbers: NDArray[Any] | None = (
+        np.asarray(value) if isinstance(value, int | complex | np.generic | np.ndarray) else None
+    )
     if isinstance(value, np.ndarray) and type(value) is not np.ndarray:
-        advice = "pass a plain array, such as `np.asarray(x)` or `x.filled(...)`"
+        advice = f"pass a plain array, such as `np.asarray({name})` or `{name}.filled(...)`"
     elif numbers is not None and numbers.dtype.kind == "c":
         advice = "pass its real and imaginary parts separately"
-    elif numbers is not None:
-        advice = f"convert it with `{'x.astype(float)' if isinstance(value, np.ndarray) else 'float(x)'}`"
+    elif isinstance(value, np.ndarray):
+        advice = f"convert it with `{name}.astype(float)`"
+    elif numbers is not None or isinstance(value, str):
+        advice = f"write {float(value)}, or " * (type(value) is int and abs(value) < 10**15)
+        advice += f"convert it with `float({name})`"
+    elif isinstance(value, list | tuple) or hasattr(value, "__array__"):
+        advice = f"pass floats, or convert it with `np.asarray({name}, dtype=float)`"
     else:
-        advice = "pass floats, or convert it with `np.asarray(x, dtype=float)`"
+        advice = "it holds no floats"
     what = f"an array of {value.dtype}" if type(value) is np.ndarray else f"a value of type `{type(value).__name__}`"
-    raise TypeError(f"cannot differentiate by argument {position}, which is {what}: {advice}")
+    which = f"argument {position}" + f" (`{name}`)" * (function is not None)
+    raise TypeError(f"cannot differentiate by {which}, which is {what}: {advice}")
 
 
 class GradientLayout:

@@ -1,12 +1,22 @@
-"""What to write in place of a function that adlab cannot differentiate."""
+"""What to write in place of what adlab cannot differentiate."""
 
 from __future__ import annotations
 
-from typing import Any
+import types
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, NoReturn
+
+import numpy as np
 
 from adlab.frontend.host import name_of
+from adlab.frontend.values import python_type
 from adlab.ir.errors import CompileError
 
+if TYPE_CHECKING:
+    from adlab.frontend.interpreter import Interpreter
+
+FROM_FLOATS = "it is computed from the data, so keep such values in a list or an array, and index that instead"
 _RULE = "wrap it in a function of yours with a rule from `adlab.custom_vjp`"
 _OWN_STEPS = "write the time steps as a loop of your own, such as Runge-Kutta"
 _PLAIN_NUMPY = "adlab differentiates plain NumPy: write this with `np`"
@@ -28,7 +38,17 @@ _INSTEAD = {
     "sympy": "sympy's functions are for symbols: use those of `math` or NumPy",
     **dict.fromkeys(("torch", "jax", "jaxlib", "autograd"), _PLAIN_NUMPY),
     **dict.fromkeys(("decimal", "fractions", "mpmath"), "compute with floats"),
-    **dict.fromkeys(("builtins.eval", "builtins.exec"), "write the expression in a function"),
+}
+# For a result of each class.
+_TO_A_NUMBER = {
+    np.ndarray: "sum it or pick one element, or use `adlab.jacobian` for the slope of every element",
+    list: "sum it or pick one item, or use `adlab.jacobian` for the slope of every item",
+    tuple: "return one number, or use `adlab.grad(f, has_aux=True)` if the first item is the one to differentiate",
+    dict: "return the one entry to differentiate",
+    type(None): "does every path end in a `return`?",
+    (complex, np.complexfloating): "take `.real` or `abs`",
+    (types.FunctionType, types.MethodType): "call it, with `()`",
+    object: "return the number itself",
 }
 
 
@@ -40,3 +60,25 @@ def refusal_of(function: Any) -> CompileError:
     instead = next((_INSTEAD[key] for key in keys if key in _INSTEAD), "write it with the supported NumPy functions")
     shown = name.removesuffix(".__call__").removesuffix(".__init__")
     return CompileError(f"adlab cannot differentiate `{shown}`", hint=f"{instead}; or {_RULE}")
+
+
+def refuse_introspection(function: Any, args: Sequence[Any]) -> None:
+    """Called back in Python, these would see adlab's variables in place of the user's."""
+    runs_text = (function is eval or function is exec) and len(args) == 1
+    if runs_text or (not args and any(function is reader for reader in (locals, globals, vars, dir))):
+        raise CompileError(
+            f"`{function.__name__}` cannot see the variables of compiled code",
+            hint="write the expression out, or pass a function" if runs_text else "use the variables by name",
+        )
+
+
+def fail_as_objective(cx: Interpreter, result: Any, expected: str) -> NoReturn:
+    """Raise at the `return` that gives this result, or else at the function's last line."""
+    cls = python_type(result)
+    span = next((span for span, returned in cx.returns if returned is cls), None)
+    if span is None and cx.code is not None:
+        span = cx.code.span(cx.code.scope.body[-1])
+    cx.b.site = replace(cx.b.site, span=span)
+    hint = next(advice for kind, advice in _TO_A_NUMBER.items() if issubclass(cls, kind))  # type: ignore[arg-type]
+    what = "None" if result is None else cls.__name__
+    cx.fail(TypeError(f"the function must return {expected}, not `{what}`: {hint}"))

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from adlab.frontend import registry
-from adlab.frontend.advice import refusal_of
+from adlab.frontend.advice import refusal_of, refuse_introspection
 from adlab.frontend.classes import dataclass_of, initialise_dataclass, instantiate
 from adlab.frontend.code import Code
 from adlab.frontend.host import call_python, name_of
@@ -65,6 +65,7 @@ def call(cx: Interpreter, function: Any, args: Sequence[Any], kwargs: dict[str, 
             cx.fail(TypeError(f"'{python_type(function).__name__}' object is not callable"))
         return call(cx, method, args, kwargs)
     if not isinstance(function, Opaque):
+        refuse_introspection(function, args)
         if (folded := _fold(cx, function, args, kwargs)) is not _NOT_FOLDED:
             return folded
         if (implementation := registry.implementation_of(function)) is not None:

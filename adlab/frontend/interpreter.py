@@ -8,14 +8,15 @@ import types
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NoReturn
 
 from adlab.frontend import calls, classes
+from adlab.frontend.advice import FROM_FLOATS
 from adlab.frontend.code import LIBRARY, Code
 from adlab.frontend.host import call_python, observe
 from adlab.frontend.machine import FALSE, TRUE, Machine
 from adlab.frontend.outside import Place
-from adlab.frontend.signals import LESSONS
+from adlab.frontend.signals import LESSONS, NeedsStatic
 from adlab.frontend.specialise import Inputs, Specialiser
 from adlab.frontend.statements import EXIT, ONWARD, RESULT, RETURN, execute, run_block
 from adlab.frontend.templates import TEXT
@@ -37,7 +38,7 @@ from adlab.frontend.values import (
 from adlab.ir.core import Const, Site, Value
 from adlab.ir.errors import CompileError
 from adlab.ir.source import Span
-from adlab.ir.types import BOOL
+from adlab.ir.types import BOOL, OBJECT, is_differentiable
 
 _DEEPEST_INLINING = 60
 
@@ -62,6 +63,8 @@ class Interpreter(Machine):
         """The user's function that this is a specialisation of."""
         self.unused_call: Span | None = None
         """The latest expression statement: nobody reads its value."""
+        self.returns: list[tuple[Span, type]] = []
+        """The `return` statements of `code`, each with the class of its value."""
         self._frame: Frame | None = None
 
     @property
@@ -215,6 +218,14 @@ class Interpreter(Machine):
             if type(value) in (tuple, slice):
                 return assemble(type(value), [self.static(part, what) for part in parts_of(value) or ()])
         return self.need_static(value, what)
+
+    def need_static(self, value: Any, what: str) -> NoReturn:
+        try:
+            super().need_static(value, what)
+        except NeedsStatic as need:
+            if any(is_differentiable(root.type) and root.type != OBJECT for root in need.roots):
+                need.error.hint = FROM_FLOATS
+            raise
 
     def python_string(self, value: Any) -> Value:
         return self.ir(call_python(self, str, [value], {}, expect=TEXT, pure=True))

@@ -23,7 +23,7 @@ from adlab.frontend.iteration import iterate, repeat
 from adlab.frontend.machine import FALSE, TRUE
 from adlab.frontend.patterns import matches
 from adlab.frontend.scopes import bound_names, contains
-from adlab.frontend.values import UNBOUND, Deferred, Either, number
+from adlab.frontend.values import UNBOUND, Deferred, Either, number, python_type
 from adlab.ir.core import Value
 from adlab.ir.errors import CompileError
 
@@ -126,7 +126,10 @@ def execute(cx: Interpreter, node: ast.stmt) -> None:
             if value is not None:
                 assign(cx, target, evaluate(cx, value))
         case ast.Return(value):
-            cx.heap.write(cx.frame.variables, RESULT, evaluate(cx, value) if value else None)
+            result = evaluate(cx, value) if value else None
+            if cx.frame.code is cx.code:
+                cx.returns.append((cx.code.span(value or node), python_type(result)))
+            cx.heap.write(cx.frame.variables, RESULT, result)
             _set_exit(cx, RETURN)
         case ast.If(test, body, orelse):
             with cx.at(test):

@@ -12,6 +12,7 @@ from adlab.frontend.host import call_python
 from adlab.frontend.registry import Intrinsic, attribute, foldable, implements, intrinsic, method
 from adlab.frontend.templates import Hole
 from adlab.frontend.values import PYTHON_NUMBERS, Deferred, Opaque, number, number_type, promote, python_type
+from adlab.ir.errors import CompileError
 from adlab.ir.types import BOOL, F64, INT, SCALARS, Scalar
 from adlab.library import ufuncs
 from adlab.library.core import Cx, as_integer, as_scalar, is_known
@@ -65,7 +66,9 @@ def _converter(cls: type, target: Scalar) -> Intrinsic:
     def convert(cx: Cx, value: Any, *more: Any) -> Any:
         is_python = cls in PYTHON_NUMBERS
         if isinstance(value, Opaque | Deferred):
-            return call_python(cx, cls, [value, *more], {}, expect=Hole(target, is_python))
+            hint = "keep it a number, and format it only to print it" if value.cls is str else "compute with floats"
+            refusal = CompileError(f"a derivative cannot pass through a `{value.cls.__name__}`", hint=hint)
+            return call_python(cx, cls, [value, *more], {}, refusal, expect=Hole(target, is_python))
         if cls is complex and more:
             return cx.call(operator.add, cx.call(complex, value), number(cx.b.op("complex", 0.0, cx.ir(more[0], F64))))
         if not is_python and number_type(value) is None:

@@ -25,7 +25,7 @@ def with_other_problems(error: CompileError, call: Call, returns: Returns, profi
 
 
 def _survey(call: Call, returns: Returns, profile: Profile) -> Refusals:
-    made = type_call(call, Returns.ANYTHING, profile, Surveyor).specialisation
+    made = type_call(call, Returns.ANYTHING, profile, Surveyor).specialisation  # type: ignore[call-arg, unused-ignore]
     assert isinstance(made.arguments, Parts)
     labels = [
         label
