@@ -1,13 +1,15 @@
 """Set up `.venv` with adlab and its tools, then run one of them. It needs nothing but Python.
 
-python3 dev.py lab     open the lynx and hare notebook in JupyterLab
-python3 dev.py test    run the tests
-python3 dev.py lint    run ruff and mypy
+python3 dev.py lab        copy the course to adlab-tutorial/, and open it in JupyterLab
+python3 dev.py test       run the tests
+python3 dev.py lint       run ruff and mypy
+python3 dev.py installed  install the wheel, and the last commit by its git URL, and try each in a browser
 
 Further arguments go to JupyterLab or pytest.
 """
 
 import os
+import signal
 import subprocess
 import sys
 import venv
@@ -17,25 +19,28 @@ ROOT = Path(__file__).resolve().parent
 ENVIRONMENT = ROOT / ".venv"
 PROGRAMS = ENVIRONMENT / ("Scripts" if os.name == "nt" else "bin")
 COMMANDS = {
-    "lab": [["jupyterlab", "notebooks/lynx-hare.ipynb"]],
+    "lab": [["adlab", "tutorial", "--"]],
     "test": [["pytest", "-n", "auto", "--dist", "loadfile"]],
     "lint": [["ruff", "check"], ["ruff", "format", "--check"], ["mypy"]],
+    "installed": [["pytest", "tests/course/installed.py"]],
 }
 
 
 def run(*arguments: str) -> None:
     path = os.pathsep.join([str(PROGRAMS), os.environ.get("PATH", "")])  # So that kernels start in `.venv` too.
+    handler = signal.signal(signal.SIGINT, lambda *_: None)  # Ctrl-C is for the tool, which may ask before it stops.
     status = subprocess.call([PROGRAMS / "python", "-m", *arguments], cwd=ROOT, env={**os.environ, "PATH": path})
+    signal.signal(signal.SIGINT, handler)
     if status:
         sys.exit(status)
 
 
-def set_up() -> None:
-    installed, wanted = ENVIRONMENT / "installed.toml", (ROOT / "pyproject.toml").read_bytes()
+def set_up(extras: str) -> None:
+    installed, wanted = ENVIRONMENT / f"installed-{extras}.toml", (ROOT / "pyproject.toml").read_bytes()
     if not installed.exists() or installed.read_bytes() != wanted:
         print("Installing adlab and its tools in .venv ...", flush=True)
         venv.create(ENVIRONMENT, with_pip=True)
-        run("pip", "install", "--quiet", "--disable-pip-version-check", "--editable", ".[test,lint]")
+        run("pip", "install", "--quiet", "--disable-pip-version-check", "--editable", f".[{extras}]")
         installed.write_bytes(wanted)
 
 
@@ -44,7 +49,7 @@ def main() -> None:
         sys.exit(__doc__)
     if sys.version_info < (3, 11):  # noqa: UP036
         sys.exit("adlab needs Python 3.11 or later.")
-    set_up()
+    set_up("notebooks" if sys.argv[1] == "lab" else "test,lint")
     for command in COMMANDS[sys.argv[1]]:
         run(*command, *sys.argv[2:])
 
