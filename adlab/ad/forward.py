@@ -17,7 +17,7 @@ from adlab.ir.core import Block, Const, Function, Op, Role, Value
 from adlab.ir.errors import CompileError
 from adlab.ir.ops import PURE
 from adlab.ir.rewrite import Rewriter
-from adlab.ir.types import Array, List, Scalar, Tape, is_differentiable
+from adlab.ir.types import Array, List, Scalar, Tape
 from adlab.passes.alias import Aliases
 from adlab.passes.simplify import simplify
 
@@ -26,7 +26,10 @@ Mask = tuple[bool, ...]
 
 
 def has_tangent(value: Value) -> bool:
-    return isinstance(value.type, Scalar | Array | List) and is_differentiable(value.type)
+    type_ = value.type
+    while isinstance(type_, Array | List):
+        type_ = type_.element
+    return isinstance(type_, Scalar) and type_.is_inexact
 
 
 class Linearizer:

@@ -3,19 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 
 import numpy as np
 
 from adlab.ad.buffers import call, duplicate, like, repeat, total, when, written_params
-from adlab.ad.products import pull_back, push_forward, refuse_sharing
+from adlab.ad.products import push_forward, refuse_sharing
 from adlab.ad.replay import bookmark, resuming
+from adlab.ad.split import Halves, split
 from adlab.ir.builder import Builder, as_index
-from adlab.ir.core import Block, Function, Site, Value
+from adlab.ir.core import Block, Const, Function, Site, Value
 from adlab.ir.errors import CompileError
-from adlab.ir.types import Array, Scalar, scalar_type
+from adlab.ir.types import BOOL, Array, List, Scalar, scalar_type
 
 WIDTH = 4
-"""The directions in one forward pass. More would share more of the primal, but compile more slowly."""
+"""The directions in one pass. More would share more of the primal, but compile more slowly."""
 
 
 class Vector:
@@ -64,64 +66,63 @@ def element_of(value: Value) -> Scalar:
 def jacobian(primal: Function, wrt: Sequence[int], outputs: Sequence[int], site: Site, is_square: bool) -> Function:
     """parameters -> (results, a block for each output and each of `wrt`, of their two shapes joined).
 
-    It goes by columns or by rows, whichever are fewer at run time. `outputs` are all results.
+    It goes by columns or by rows, whichever cost less at run time. `outputs` are all results.
     """
     b = Builder(Block(like(primal.body.params)))
     b.site = site
     args, written, count = b.block.params, written_params(primal), len(primal.body.results)
     refuse_sharing(b, primal, args)
-    saved = [duplicate(b, arg) if k in written else arg for k, arg in enumerate(args)]
-    bookmarks = bookmark(b, primal)
-    results = call(b, primal, args)
-    rows, columns = Vector(b, [results[k - len(args)] for k in outputs]), Vector(b, [args[k] for k in wrt])
-    blocks = _Blocks(b, rows, columns)
+    columns = Vector(b, [args[k] for k in wrt])
+    returns_numbers = all(isinstance(primal.body.results[k - len(args)].type, Scalar) for k in outputs)
+    few_columns = not any(columns.shapes) and len(wrt) <= max(WIDTH, len(outputs))
+    only_columns = is_square or few_columns or not outputs
+    halves = (
+        None
+        if only_columns
+        else split(primal, wrt, outputs, site, min(WIDTH, len(outputs)) if returns_numbers else WIDTH)
+    )
+    only_rows = halves is not None and returns_numbers and len(outputs) <= WIDTH
+
+    def by_rows(halves: Halves, state: Sequence[Value]) -> None:
+        def batch(numbers: list[Value]) -> list[list[Value]]:
+            return halves.pull(b, state, [[rows.unit(leaf, i) for leaf in range(len(outputs))] for i in numbers])
+
+        blocks.fill(batch, halves.width, is_row=True)
+
+    def by_columns(product: Function) -> None:
+        def batch(numbers: list[Value]) -> list[list[Value]]:
+            tangents = rerun(product, [columns.unit(leaf, j) for leaf in range(len(wrt)) for j in numbers])
+            return [tangents[d::width] for d in range(width)]
+
+        blocks.fill(batch, width, is_row=False)
 
     def rerun(product: Function, seeds: list[Value]) -> list[Value]:
         with resuming(b, bookmarks):
-            fresh = [duplicate(b, arg) if k in written else arg for k, arg in enumerate(saved)]
+            fresh = [duplicate(b, arg) if k in changed else arg for k, arg in enumerate(saved)]
             return call(b, product, [*fresh, *seeds])[count:]
 
-    def by_columns() -> Callable[[], None]:
-        width = min(WIDTH, len(wrt)) if _all_numbers(columns) else WIDTH
-        product = push_forward(primal, wrt, outputs, site, width)
-
-        def batch(k: Value) -> None:
-            numbers = [b.op("add", b.op("mul", k, width), d) for d in range(width)]
-            tangents = rerun(product, [columns.unit(leaf, j) for leaf in range(len(wrt)) for j in numbers])
-            for d, j in enumerate(numbers):
-                blocks.set_line(j, tangents[d::width], is_row=False)
-
-        return lambda: repeat(b, b.trip_count(as_index(0), columns.size, width), batch)
-
-    def by_rows() -> Callable[[], None]:
-        product = pull_back(primal, wrt, outputs, site)
-
-        def row(i: Value) -> None:
-            blocks.set_line(i, rerun(product, [rows.unit(leaf, i) for leaf in range(len(outputs))]), is_row=True)
-
-        return lambda: repeat(b, rows.size, row)
-
-    if is_square or (_all_numbers(columns) and len(wrt) <= max(WIDTH, len(outputs))):
-        by_columns()()
-    elif _all_numbers(rows) and len(outputs) <= WIDTH:
-        by_rows()()
+    changed = [] if only_rows else [k for k, arg in enumerate(args) if k in written or isinstance(arg.type, List)]
+    saved = [duplicate(b, arg) if k in changed else arg for k, arg in enumerate(args)]
+    bookmarks = [] if only_rows else bookmark(b, primal)
+    # Unless the types settle the mode, a plain run must first find the result's size.
+    made = call(b, halves.forward if halves and only_rows else primal, args)
+    rows = Vector(b, [made[k - len(args)] for k in outputs])
+    blocks, width = _Blocks(b, rows, columns), WIDTH if any(columns.shapes) else min(WIDTH, len(wrt))
+    if halves is None:
+        by_columns(push_forward(primal, wrt, outputs, site, width))
+    elif only_rows:
+        by_rows(halves, made[count:])
     else:
-        reverse = by_rows()
-        try:
-            forward = by_columns()
-        except CompileError:  # A rule that has a pullback only.
-            reverse()
-        else:
-            # A row costs about as much as a batch of columns.
-            is_tall = b.op("le", columns.size, b.op("mul", rows.size, WIDTH - 1))
-            when(b, is_tall, forward)
-            when(b, b.op("not", is_tall), reverse)
-    b.block.results = [*results, *blocks.finished()]
+        is_wide: Value = Const(BOOL, True)
+        with suppress(CompileError):  # A rule may have a pullback only.
+            product = push_forward(primal, wrt, outputs, site, width)
+            # In passes. One in reverse costs about as much as one forwards, and so does making the tape.
+            forwards = b.trip_count(as_index(0), columns.size, width)
+            is_wide = b.op("gt", forwards, b.op("add", b.trip_count(as_index(0), rows.size, halves.width), 1))
+            when(b, b.op("not", is_wide), lambda: by_columns(product))
+        when(b, is_wide, lambda: by_rows(halves, rerun(halves.forward, [])))
+    b.block.results = [*made[:count], *blocks.finished()]
     return Function(f"{primal.name}_jacobian", b.block, primal.source)
-
-
-def _all_numbers(vector: Vector) -> bool:
-    return not any(vector.shapes)
 
 
 class _Blocks:
@@ -135,10 +136,17 @@ class _Blocks:
                 element = scalar_type(np.result_type(element_of(output).dtype, element_of(input_).dtype))
                 self.arrays[i, j] = b.alloc(element, [*rows.shapes[i], *columns.shapes[j]])
 
-    def set_line(self, number: Value, values: Sequence[Value], is_row: bool) -> None:
-        """Store a row or a column. One past the end is dropped."""
-        for (i, j), array in self.arrays.items():
-            self._set_part(array, i, j, number, values, is_row)
+    def fill(self, lines: Callable[[list[Value]], list[list[Value]]], width: int, is_row: bool) -> None:
+        """`lines` gives the rows or the columns that have `width` numbers. Those past the end are dropped."""
+        b = self.b
+
+        def batch(k: Value) -> None:
+            numbers = [b.op("add", b.op("mul", k, width), d) for d in range(width)]
+            for number, values in zip(numbers, lines(numbers), strict=True):
+                for (i, j), array in self.arrays.items():
+                    self._set_part(array, i, j, number, values, is_row)
+
+        repeat(b, b.trip_count(as_index(0), (self.rows if is_row else self.columns).size, width), batch)
 
     def _set_part(self, array: Value, i: int, j: int, number: Value, values: Sequence[Value], is_row: bool) -> None:
         b, element = self.b, array.array.element

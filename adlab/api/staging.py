@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, TypeVar
 from weakref import WeakKeyDictionary
 
 from adlab.ad.buffers import call, like
+from adlab.ad.refusals import Refusals
 from adlab.api.structure import FloatDescriber, Structure, detached_copy
 from adlab.frontend.host import name_of
 from adlab.frontend.outside import Place
@@ -22,7 +23,8 @@ from adlab.pipeline.optimise import before_ad
 Body = Callable[[Cx, Any, Sequence[Any], dict[str, Any]], tuple[Any, Any]]
 """Calls a function with arguments and keywords, and gives (what to differentiate, anything else)."""
 
-_transformed: WeakKeyDictionary[Function, dict[Any, Function]] = WeakKeyDictionary()
+T = TypeVar("T")
+_transformed: WeakKeyDictionary[Function, dict[Any, Any]] = WeakKeyDictionary()
 
 
 def whole_result(cx: Cx, function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> tuple[Any, Any]:
@@ -146,8 +148,13 @@ class StagedCall:
         assert self.made.outcome is not None
         return self.cx.build(self.made.outcome, iter(results), list(self.objects))[0][0]
 
-    def transformed(self, transform: Callable[..., Function], *options: Any) -> Function:
-        return transformed(self.function, transform, *options)
+    def transformed(self, transform: Callable[..., T], *options: Any) -> T:
+        try:
+            return transformed(self.function, transform, *options)
+        except CompileError as error:
+            inputs = {k: self.function.body.params[k].name or "an input" for k in self.wrt}
+            outputs = [k - len(self.leaves) for k in self.outputs()]
+            raise Refusals(before_ad(self.function), inputs, outputs).merged_with(error) from None
 
     def run(self, function: Function, extra: Sequence[Value] = (), **attrs: Any) -> tuple[Any, Any, list[Value]]:
         """Call something that does what the staged function does. Gives the value, the rest, and its extra results."""
@@ -171,13 +178,14 @@ class StagedCall:
         return value, aux, list(results)
 
 
-def transformed(typed: Function, transform: Callable[..., Function], *options: Any) -> Function:
+def transformed(typed: Function, transform: Callable[..., T], *options: Any) -> T:
     """`transform(optimised function, *options)`, made once although the front end visits a loop's body many times."""
     key = (transform, *(tuple(option) if isinstance(option, list) else option for option in options))
     known = _transformed.setdefault(typed, {})
     if key not in known:
         known[key] = transform(before_ad(typed), *options)
-    return known[key]
+    made: T = known[key]
+    return made
 
 
 def short_name(function: Any) -> str:

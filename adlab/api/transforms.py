@@ -1,4 +1,4 @@
-"""`jvp`, `vjp`, `jacobian`, `hessian` and `hvp`, and `grad` inside compiled code.
+"""`jvp`, `jacobian`, `hessian` and `hvp`, and `grad` inside compiled code.
 
 Each is an intrinsic: it types the function, runs AD on the IR, and emits a call to the result. So they nest,
 and calling one from Python is just compiling a function that uses it.
@@ -8,27 +8,24 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from adlab.ad.buffers import call, duplicate, written_params, zeros_like
 from adlab.ad.jacobian import jacobian as jacobian_program
-from adlab.ad.products import pull_back, push_forward, refuse_sharing
-from adlab.ad.replay import bookmark, resuming
+from adlab.ad.products import pull_back, push_forward
 from adlab.api.compiled import Argnums, Gradient, Jit, grad, jit, value_and_grad
-from adlab.api.staging import Body, StagedCall, transformed, whole_result
+from adlab.api.pullbacks import vjp as vjp
+from adlab.api.staging import Body, StagedCall, whole_result
 from adlab.api.structure import Structure, wrap
 from adlab.frontend import registry
 from adlab.frontend.machine import list_items
 from adlab.frontend.outside import Place
 from adlab.frontend.registry import implements, storing_intrinsic
-from adlab.frontend.templates import Fresh, Grow, Hole, Parts, Template
-from adlab.frontend.values import ITEMS, Arr, Growable, Partial, python_type
-from adlab.ir.core import Const, Function, Site
+from adlab.frontend.values import Arr, Growable, Partial, python_type
+from adlab.ir.core import Const
 from adlab.ir.errors import CompileError
-from adlab.ir.types import List, Type
+from adlab.ir.types import List
 from adlab.library.core import Cx, static
 from adlab.pipeline.typing_stage import Returns, _as_objective
 
@@ -138,54 +135,6 @@ def _hvp_at(cx: Cx, function: Any, x: Any, v: Any, /, *rest: Any, **kwargs: Any)
     return staged.inputs[0].build(iter(results))
 
 
-@dataclass(frozen=True, eq=False)
-class _Rerun:
-    """What a pullback knows when compiling. Its saved values fill `saved`: the arguments, then any bookmark."""
-
-    typed: Function
-    wrt: list[int]
-    outputs: list[int]
-    site: Site
-    saved: Parts
-    gradients: list[Template]
-
-
-registry.constants(_Rerun)
-
-
-def _template_for(type_: Type) -> Template:
-    return Fresh(list, (ITEMS,), (Grow(_template_for(type_.element)),)) if isinstance(type_, List) else Hole(type_)
-
-
-@storing_intrinsic
-def _vjp(cx: Cx, function: Any, /, *primals: Any) -> Any:
-    staged = StagedCall(cx, function, primals, {}, range(len(primals)))
-    refuse_sharing(cx.b, staged.function, staged.leaves)
-    saved = [*(duplicate(cx.b, leaf) for leaf in staged.leaves), *bookmark(cx.b, staged.function)]
-    value, _, _ = staged.run(staged.function)
-    outputs = staged.outputs()
-    staged.transformed(pull_back, staged.wrt, outputs, staged.site)  # So that a refusal comes now.
-    template = Parts(tuple, tuple(_template_for(leaf.type) for leaf in saved))
-    rerun = _Rerun(staged.function, staged.wrt, outputs, staged.site, template, [s.derivative for s in staged.inputs])
-    result = Structure(cx, value, "fc")
-    zeros = result.build(zeros_like(cx.b, leaf) for leaf in result.primals)
-    return value, Partial(_pull, (rerun, cx.build(template, iter(saved)), zeros), ())
-
-
-@storing_intrinsic
-def _pull(cx: Cx, rerun: _Rerun, saved: Any, zeros: Any, cotangent: Any) -> Any:
-    seeds = Structure(cx, zeros, "fc").match(cotangent, "the cotangent")
-    leaves, count = cx.flatten(rerun.saved, saved), len(rerun.typed.body.params)
-    written = written_params(rerun.typed)
-    args = [
-        duplicate(cx.b, leaf) if k in written or isinstance(leaf.type, List) else leaf for k, leaf in enumerate(leaves)
-    ]
-    product = transformed(rerun.typed, pull_back, rerun.wrt, rerun.outputs, rerun.site)
-    with resuming(cx.b, leaves[count:]):
-        adjoints = iter(call(cx.b, product, [*args[:count], *seeds])[len(rerun.typed.body.results) :])
-    return tuple(cx.build(template, adjoints) for template in rerun.gradients)
-
-
 def _rows(cx: Cx, function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     """A list that was grown has no fixed structure for a Jacobian to follow, so it counts as an array."""
     result, _ = whole_result(cx, function, args, kwargs)
@@ -226,7 +175,7 @@ class Derived(Jit):
         self.recipe = maker, (function, *options)
 
 
-_compiled_jvp, _compiled_vjp, _compiled_pull = jit(_jvp), jit(_vjp), jit(_pull)
+_compiled_jvp = jit(_jvp)
 
 
 def jvp(function: Callable[..., Any], primals: Sequence[Any], tangents: Sequence[Any]) -> tuple[Any, Any]:
@@ -236,15 +185,6 @@ def jvp(function: Callable[..., Any], primals: Sequence[Any], tangents: Sequence
     """
     value, tangent = _compiled_jvp(function, primals, tangents)
     return value, tangent
-
-
-def vjp(function: Callable[..., Any], /, *primals: Any) -> tuple[Any, Callable[[Any], tuple[Any, ...]]]:
-    """`function(*primals)`, and a pullback that maps a cotangent of it to a tuple with one for each primal.
-
-    The pullback keeps its own copy of all that the function read, and can be called any number of times.
-    """
-    value, pullback = _compiled_vjp(function, *primals)
-    return value, functools.partial(_compiled_pull, *pullback.args)
 
 
 def jacobian(function: Callable[..., Any], argnums: Argnums = 0) -> Derived:
@@ -266,7 +206,6 @@ def hvp(function: Callable[..., Any]) -> Derived:
 
 
 implements(jvp)(_jvp)
-implements(vjp)(_vjp)
 implements(jacobian)(
     storing_intrinsic(lambda cx, function, argnums=0: Partial(_jacobian_at, (function, argnums, False), ()))
 )
