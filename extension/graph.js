@@ -4,7 +4,7 @@ import { button, html, icon, put, svg, walkWithArrows } from "./dom.js";
 import { drawEdge, drawNode, outline } from "./shapes.js";
 import { Viewport } from "./viewport.js";
 
-const LEGEND = { active: "active", constant: "constant, or not needed", taped: "on the tape", recomputed: "recomputed", adjoint: "adjoint" };
+const LEGEND = { active: "active", constant: "constant, or not needed", taped: "on the tape", recomputed: "recomputed", adjoint: "derivative" };
 
 export class GraphPane {
   #drawn = [];

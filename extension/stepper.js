@@ -154,10 +154,11 @@ export class Stepper {
 function describe(moment, toCause) {
   if (moment.searched !== null) return `Following the NaNs and infinities… ${count(moment.searched)} operations so far.`;
   if (moment.result) {
-    const verdict = moment.agrees ? "The same gradient as the native code." : "This differs from the native code's gradient.";
+    const what = moment.result.gradients.length ? "gradient" : "result";
+    const verdict = moment.agrees ? `The same ${what} as the native code.` : `This differs from the native code's ${what}.`;
     return [html("div", { class: moment.agrees ? "xp-verdict" : "xp-verdict xp-bad" }, `Done. ${verdict}`), drawResult("value", moment.result)];
   }
-  const pass = html("b", null, moment.stage === "reverse" ? "Reverse" : "Forward");
+  const pass = html("b", null, { augmented: "Forward", reverse: "Reverse" }[moment.stage] ?? "Running");
   const { origin } = moment;
   return [
     html("div", null, pass, prose(["", moment.where, ...moment.trips].filter((part, k) => part || !k).join(" · "))),

@@ -49,11 +49,12 @@ export class TapePane {
       this.#targets.push(link(row, { items: [slot.item] }));
       return row;
     });
-    const peak = tape.ran ? `, ${tape.peak} at the peak${tape.done ? "" : " · counted only in part so far"}` : "";
+    const peak = tape.ran ? `, ${tape.peak} ${tape.trade ? "when the forward pass ends" : "at the peak"}${tape.done ? "" : " · counted only in part so far"}` : "";
     const scrolled = this.element.scrollTop;
     put(
       this.element,
       html("div", { class: "xp-heading" }, `${slots.length} ${slots.length === 1 ? "slot" : "slots"}${peak}`),
+      tape.trade && html("div", { class: "xp-trade" }, tape.trade),
       segments.length > 0 && html("div", { class: "xp-strip" }, segments),
       rows,
     ).scrollTop = scrolled;

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from functools import reduce
+from typing import Any
 
 from adlab.ad.activity import Activity
 from adlab.ad.buffers import assign, call, like, zeros_like
@@ -38,6 +39,7 @@ class Linearizer:
     def __init__(self, width: int) -> None:
         self.width = width
         self._made: dict[tuple[Function, Mask, Mask], Function] = {}
+        self.is_added: dict[Op, bool] = {}
 
     def linearize(self, primal: Function, params: Mask, results: Mask) -> Function:
         """The masks say what is active. The tangents follow the parameters, and the results, value by value."""
@@ -45,7 +47,9 @@ class Linearizer:
         if key not in self._made:
             made = self._made[key] = Function(f"{primal.name}_tangent", Block(), primal.source)
             tangents = _Tangents(self, Activity(primal, Aliases(primal), params, results))
-            made.body = simplify(Function("", tangents.block(primal.body, params, results))).body
+            body = tangents.block(primal.body, params, results)
+            self.is_added.update({op: op not in tangents.repeated for op in body.walk()})
+            made.body = simplify(Function("", body)).body
         return self._made[key]
 
 
@@ -59,6 +63,13 @@ class _Tangents(Rewriter):
         self.linearizer, self.activity = linearizer, activity
         self.directions = range(linearizer.width)
         self.tangents: dict[Value, Sequence[Value]] = {}
+        self.repeated: set[Op] = set()
+        """The ops that do what the primal's did."""
+
+    def copy(self, op: Op, **changes: Any) -> Sequence[Value]:
+        start, results = len(self.b.block.ops), super().copy(op, **changes)
+        self.repeated.update(self.b.block.ops[start:])
+        return results
 
     def _is_active(self, old: Value) -> bool:
         return has_tangent(old) and self.activity.is_active(old)
@@ -130,6 +141,7 @@ class _Tangents(Rewriter):
         active = _those(carried, mask)
         types = [value.type for value in (*carried, *self._slots(active), *op.results[len(carried) :])]
         results = self.b.emit(op.name, args, types, blocks, **op.attrs).results
+        self.repeated.add(self.b.block.ops[-1])
         self.bind(op.results, [*results[: len(carried)], *results[len(results) - breaks :]])
         self._set(active, results[len(carried) :])
 
@@ -174,7 +186,7 @@ class _Tangents(Rewriter):
         super().visit(op)
         if op.name == "push" and with_tangents:
             for tangent in self._of(item):
-                self.b.emit("push", [tape, tangent])
+                self.b.emit("push", [tape, tangent], **op.attrs)
 
     def _matmul(self, op: Op) -> None:
         for position in (1, 2):
@@ -201,6 +213,7 @@ class _Tangents(Rewriter):
         args = [*self.values(op.args), *self._all(_those(op.args, params))]
         types = [value.type for value in (*op.results, *self._slots(active))]
         made = self.b.emit("call", args, types, callee=callee).results
+        self.repeated.add(self.b.block.ops[-1])
         self.bind(op.results, made[: len(op.results)])
         self._set(active, made[len(op.results) :])
 

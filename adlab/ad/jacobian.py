@@ -8,11 +8,11 @@ from contextlib import suppress
 import numpy as np
 
 from adlab.ad.buffers import call, duplicate, like, repeat, total, when, written_params
-from adlab.ad.products import push_forward, refuse_sharing
+from adlab.ad.products import new_body, push_forward, refuse_sharing
 from adlab.ad.replay import bookmark, resuming
 from adlab.ad.split import Halves, split
-from adlab.ir.builder import Builder, as_index
-from adlab.ir.core import Block, Const, Function, Site, Value
+from adlab.ir.builder import Builder, as_index, as_indices
+from adlab.ir.core import Const, Function, Site, Value
 from adlab.ir.errors import CompileError
 from adlab.ir.types import BOOL, Array, List, Scalar, scalar_type
 
@@ -68,61 +68,91 @@ def jacobian(primal: Function, wrt: Sequence[int], outputs: Sequence[int], site:
 
     It goes by columns or by rows, whichever cost less at run time. `outputs` are all results.
     """
-    b = Builder(Block(like(primal.body.params)))
-    b.site = site
-    args, written, count = b.block.params, written_params(primal), len(primal.body.results)
-    refuse_sharing(b, primal, args)
-    columns = Vector(b, [args[k] for k in wrt])
-    returns_numbers = all(isinstance(primal.body.results[k - len(args)].type, Scalar) for k in outputs)
-    few_columns = not any(columns.shapes) and len(wrt) <= max(WIDTH, len(outputs))
-    only_columns = is_square or few_columns or not outputs
-    halves = (
-        None
-        if only_columns
-        else split(primal, wrt, outputs, site, min(WIDTH, len(outputs)) if returns_numbers else WIDTH)
-    )
-    only_rows = halves is not None and returns_numbers and len(outputs) <= WIDTH
-
-    def by_rows(halves: Halves, state: Sequence[Value]) -> None:
-        def batch(numbers: list[Value]) -> list[list[Value]]:
-            return halves.pull(b, state, [[rows.unit(leaf, i) for leaf in range(len(outputs))] for i in numbers])
-
-        blocks.fill(batch, halves.width, is_row=True)
-
-    def by_columns(product: Function) -> None:
-        def batch(numbers: list[Value]) -> list[list[Value]]:
-            tangents = rerun(product, [columns.unit(leaf, j) for leaf in range(len(wrt)) for j in numbers])
-            return [tangents[d::width] for d in range(width)]
-
-        blocks.fill(batch, width, is_row=False)
-
-    def rerun(product: Function, seeds: list[Value]) -> list[Value]:
-        with resuming(b, bookmarks):
-            fresh = [duplicate(b, arg) if k in changed else arg for k, arg in enumerate(saved)]
-            return call(b, product, [*fresh, *seeds])[count:]
-
-    changed = [] if only_rows else [k for k, arg in enumerate(args) if k in written or isinstance(arg.type, List)]
-    saved = [duplicate(b, arg) if k in changed else arg for k, arg in enumerate(args)]
-    bookmarks = [] if only_rows else bookmark(b, primal)
-    # Unless the types settle the mode, a plain run must first find the result's size.
-    made = call(b, halves.forward if halves and only_rows else primal, args)
-    rows = Vector(b, [made[k - len(args)] for k in outputs])
-    blocks, width = _Blocks(b, rows, columns), WIDTH if any(columns.shapes) else min(WIDTH, len(wrt))
-    if halves is None:
-        by_columns(push_forward(primal, wrt, outputs, site, width))
-    elif only_rows:
-        by_rows(halves, made[count:])
+    maker, params, results = _Jacobian(primal, wrt, outputs, site), primal.body.params, primal.body.results
+    takes_numbers = all(isinstance(params[k].type, Scalar) for k in wrt)
+    returns_numbers = all(isinstance(results[k - len(params)].type, Scalar) for k in outputs)
+    across = min(WIDTH, len(wrt)) if takes_numbers else WIDTH
+    down = min(WIDTH, len(outputs)) if returns_numbers else WIDTH
+    if is_square or not outputs or (takes_numbers and len(wrt) <= max(WIDTH, len(outputs))):
+        maker.by_columns(across)
+    elif returns_numbers and len(outputs) <= WIDTH:
+        maker.by_rows(down)
     else:
+        maker.either_way(across, down)
+    return Function(f"{primal.name}_jacobian", maker.b.block, primal.source)
+
+
+class _Jacobian:
+    """The first run is on the caller's arguments, and any others are on copies of what they were."""
+
+    def __init__(self, primal: Function, wrt: Sequence[int], outputs: Sequence[int], site: Site) -> None:
+        self.primal, self.problem, self.count = primal, (primal, wrt, outputs, site), len(primal.body.results)
+        b = self.b = new_body(like(primal.body.params), site)
+        self.args, written = b.block.params, written_params(primal)
+        refuse_sharing(b, primal, self.args)
+        self.changed = [k for k, arg in enumerate(self.args) if k in written or isinstance(arg.type, List)]
+        self.saved, self.bookmarks = self._copies(self.args), bookmark(b, primal)
+        self.outputs, self.columns = outputs, Vector(b, [self.args[k] for k in wrt])
+
+    def by_columns(self, width: int) -> None:
+        product = push_forward(*self.problem, width)
+        numbers = as_indices(range(width))
+        tangents = self._first_run(product, self._units(numbers))
+        self.blocks.set_lines(numbers, [tangents[d::width] for d in range(width)], is_row=False)
+        self._fill_columns(product, width, start=width)
+        self._finish()
+
+    def by_rows(self, width: int) -> None:
+        halves = split(*self.problem, width)
+        self._fill_rows(halves, self._first_run(halves.forward))
+        self._finish()
+
+    def either_way(self, across: int, down: int) -> None:
+        """A plain run must first find the result's size."""
+        b, halves = self.b, split(*self.problem, down)
+        self._first_run(self.primal)
         is_wide: Value = Const(BOOL, True)
         with suppress(CompileError):  # A rule may have a pullback only.
-            product = push_forward(primal, wrt, outputs, site, width)
-            # In passes. One in reverse costs about as much as one forwards, and so does making the tape.
-            forwards = b.trip_count(as_index(0), columns.size, width)
-            is_wide = b.op("gt", forwards, b.op("add", b.trip_count(as_index(0), rows.size, halves.width), 1))
-            when(b, b.op("not", is_wide), lambda: by_columns(product))
-        when(b, is_wide, lambda: by_rows(halves, rerun(halves.forward, [])))
-    b.block.results = [*made[:count], *blocks.finished()]
-    return Function(f"{primal.name}_jacobian", b.block, primal.source)
+            product = push_forward(*self.problem, across)
+            # A pass in reverse costs about as much as one forwards, and so does making the tape.
+            forwards = b.trip_count(as_index(0), self.columns.size, across)
+            is_wide = b.op("gt", forwards, b.op("add", b.trip_count(as_index(0), self.rows.size, halves.width), 1))
+            when(b, b.op("not", is_wide), lambda: self._fill_columns(product, across))
+        when(b, is_wide, lambda: self._fill_rows(halves, self._rerun(halves.forward)))
+        self._finish()
+
+    def _copies(self, args: Sequence[Value]) -> list[Value]:
+        return [duplicate(self.b, arg) if k in self.changed else arg for k, arg in enumerate(args)]
+
+    def _first_run(self, function: Function, seeds: Sequence[Value] = ()) -> list[Value]:
+        made = call(self.b, function, [*self.args, *seeds])
+        self.results, self.rows = made[: self.count], Vector(self.b, [made[k - len(self.args)] for k in self.outputs])
+        self.blocks = _Blocks(self.b, self.rows, self.columns)
+        return made[self.count :]
+
+    def _rerun(self, function: Function, seeds: Sequence[Value] = ()) -> list[Value]:
+        with resuming(self.b, self.bookmarks):
+            return call(self.b, function, [*self._copies(self.saved), *seeds])[self.count :]
+
+    def _units(self, numbers: Sequence[Value]) -> list[Value]:
+        return [self.columns.unit(leaf, j) for leaf in range(len(self.columns.leaves)) for j in numbers]
+
+    def _fill_columns(self, product: Function, width: int, start: int = 0) -> None:
+        def batch(numbers: list[Value]) -> list[list[Value]]:
+            tangents = self._rerun(product, self._units(numbers))
+            return [tangents[d::width] for d in range(width)]
+
+        self.blocks.fill(batch, width, start, is_row=False)
+
+    def _fill_rows(self, halves: Halves, state: Sequence[Value]) -> None:
+        def batch(numbers: list[Value]) -> list[list[Value]]:
+            leaves = range(len(self.outputs))
+            return halves.pull(self.b, state, [[self.rows.unit(leaf, i) for leaf in leaves] for i in numbers])
+
+        self.blocks.fill(batch, halves.width, 0, is_row=True)
+
+    def _finish(self) -> None:
+        self.b.block.results = [*self.results, *self.blocks.finished()]
 
 
 class _Blocks:
@@ -136,17 +166,21 @@ class _Blocks:
                 element = scalar_type(np.result_type(element_of(output).dtype, element_of(input_).dtype))
                 self.arrays[i, j] = b.alloc(element, [*rows.shapes[i], *columns.shapes[j]])
 
-    def fill(self, lines: Callable[[list[Value]], list[list[Value]]], width: int, is_row: bool) -> None:
-        """`lines` gives the rows or the columns that have `width` numbers. Those past the end are dropped."""
+    def fill(self, lines: Callable[[list[Value]], list[list[Value]]], width: int, start: int, is_row: bool) -> None:
+        """`lines` gives the rows or the columns that have `width` numbers."""
         b = self.b
 
         def batch(k: Value) -> None:
-            numbers = [b.op("add", b.op("mul", k, width), d) for d in range(width)]
-            for number, values in zip(numbers, lines(numbers), strict=True):
-                for (i, j), array in self.arrays.items():
-                    self._set_part(array, i, j, number, values, is_row)
+            numbers = [b.op("add", b.op("mul", k, width), start + d) for d in range(width)]
+            self.set_lines(numbers, lines(numbers), is_row)
 
-        repeat(b, b.trip_count(as_index(0), (self.rows if is_row else self.columns).size, width), batch)
+        repeat(b, b.trip_count(as_index(start), (self.rows if is_row else self.columns).size, width), batch)
+
+    def set_lines(self, numbers: Sequence[Value], lines: Sequence[Sequence[Value]], is_row: bool) -> None:
+        """Those past the end are dropped."""
+        for number, values in zip(numbers, lines, strict=True):
+            for (i, j), array in self.arrays.items():
+                self._set_part(array, i, j, number, values, is_row)
 
     def _set_part(self, array: Value, i: int, j: int, number: Value, values: Sequence[Value], is_row: bool) -> None:
         b, element = self.b, array.array.element

@@ -25,6 +25,7 @@ from adlab.ad.context import Request
 from adlab.ad.differentiate import Differentiator
 from adlab.ad.forward import Linearizer, Mask
 from adlab.ad.prepare import for_forward, for_reverse
+from adlab.ad.rounds import ROUNDS, ForwardRound, ReverseRound
 from adlab.ir.builder import Builder
 from adlab.ir.core import Block, Function, Role, Site, Value
 from adlab.ir.errors import CompileError
@@ -45,12 +46,13 @@ def tangent_slot(value: Value) -> Value:
 def push_forward(primal: Function, wrt: Sequence[int], outputs: Sequence[int], site: Site, width: int = 1) -> Function:
     """(parameters, `width` tangents for each of `wrt`) -> (results, `width` tangents for each of `outputs`)."""
     primal = for_forward(primal)
-    params, results = _activity(primal, wrt, outputs)
-    linear = Linearizer(width).linearize(primal, params, results)
+    params, results = active_ends(primal, wrt, outputs)
+    linearizer = Linearizer(width)
+    linear = linearizer.linearize(primal, params, results)
     own, count = like(primal.body.params), len(params)
     given = {k: [tangent_slot(own[k]) for _ in range(width)] for k in wrt}
-    b = _start([*own, *(tangent for k in wrt for tangent in given[k])], site)
-    args = _separate(b, primal, own, wrt)
+    b = new_body([*own, *(tangent for k in wrt for tangent in given[k])], site)
+    args = separated(b, primal, own, wrt)
 
     written, sources = written_params(primal), EFFECTS[primal].points_to
     # A shadow that is only read, and that no result can be a view of, may be the caller's tangent itself.
@@ -64,7 +66,9 @@ def push_forward(primal: Function, wrt: Sequence[int], outputs: Sequence[int], s
     stream = iter(made[len(results) :])
     tangents |= {count + k: [next(stream) for _ in range(width)] for k, active in enumerate(results) if active}
     b.block.results = [*made[: len(results)], *(_without_gaps(b, tangent) for k in outputs for tangent in tangents[k])]
-    return Function(f"{primal.name}_jvp", b.block, primal.source)
+    product = Function(f"{primal.name}_jvp", b.block, primal.source)
+    ROUNDS[product] = ForwardRound(linear, linearizer.is_added)
+    return product
 
 
 def _first_shadow(b: Builder, arg: Value, tangent: Value | None, may_borrow: bool) -> Value:
@@ -93,12 +97,13 @@ def _without_gaps(b: Builder, shadow: Value) -> Value:
 def pull_back(primal: Function, wrt: Sequence[int], outputs: Sequence[int], site: Site) -> Function:
     """(parameters, a cotangent for each of `outputs`) -> (results, the gradient by each of `wrt`)."""
     primal = for_reverse(primal)
-    params, results = _activity(primal, wrt, outputs)
+    params, results = active_ends(primal, wrt, outputs)
     own, count, ends = like(primal.body.params), len(params), ends_of(primal)
-    derivative = Differentiator().derive(primal, Request(params, results, (False,) * len(ends), tuple(range(count))))
+    differentiator = Differentiator()
+    derivative = differentiator.derive(primal, Request(params, results, (False,) * len(ends), tuple(range(count))))
     seeds = {k: tangent_slot(ends[k]) for k in outputs}
-    b = _start([*own, *seeds.values()], site)
-    args = _separate(b, primal, own, wrt)
+    b = new_body([*own, *seeds.values()], site)
+    args = separated(b, primal, own, wrt)
     adjoints = {k: zeros_like(b, arg, True) for k, arg in enumerate(args) if params[k] and is_reference(arg.type)}
     inputs = [b.emit("new_tape", [], [TAPE]).result, *args, *adjoints.values()]
     made = call(b, derivative.augmented, [inputs[k] for k in derivative.augmented_takes])
@@ -112,16 +117,18 @@ def pull_back(primal: Function, wrt: Sequence[int], outputs: Sequence[int], site
     scalars = call(b, derivative.reverse, [*(inputs[k] for k in derivative.reverse_takes), *scalar_seeds])
     adjoints |= zip([k for k in sorted(wrt) if k not in adjoints], scalars, strict=True)
     b.block.results = [*made[: len(results)], *(duplicate(b, adjoints[k], Role.ADJOINT) for k in wrt)]
-    return Function(f"{primal.name}_vjp", b.block, primal.source)
+    product = Function(f"{primal.name}_vjp", b.block, primal.source)
+    ROUNDS[product] = ReverseRound(list(differentiator.derivatives.values()))
+    return product
 
 
-def _start(params: list[Value], site: Site) -> Builder:
+def new_body(params: list[Value], site: Site) -> Builder:
     b = Builder(Block(params))
     b.site = site
     return b
 
 
-def _activity(primal: Function, wrt: Sequence[int], outputs: Sequence[int]) -> tuple[Mask, Mask]:
+def active_ends(primal: Function, wrt: Sequence[int], outputs: Sequence[int]) -> tuple[Mask, Mask]:
     """A buffer that is neither an input nor an output still needs a shadow if active values pass through it."""
     body, count = primal.body, len(primal.body.params)
     results = tuple(count + k in outputs for k in range(len(body.results)))
@@ -132,7 +139,7 @@ def _activity(primal: Function, wrt: Sequence[int], outputs: Sequence[int]) -> t
     ), results
 
 
-def _separate(b: Builder, primal: Function, args: Sequence[Value], wrt: Sequence[int]) -> list[Value]:
+def separated(b: Builder, primal: Function, args: Sequence[Value], wrt: Sequence[int]) -> list[Value]:
     """The arguments, such that each element that is differentiated by or written has one name only."""
     refuse_sharing(b, primal, args)
     written = written_params(primal)

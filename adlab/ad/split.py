@@ -20,7 +20,8 @@ from adlab.ad.context import Derivative, Request
 from adlab.ad.differentiate import Differentiator
 from adlab.ad.forward import Linearizer, Mask, has_tangent
 from adlab.ad.prepare import Redirector, for_reverse, rewrite_program
-from adlab.ad.products import _activity, _separate, _start, ends_of, tangent_slot
+from adlab.ad.products import active_ends, ends_of, new_body, separated, tangent_slot
+from adlab.ad.rounds import ROUNDS, ReverseRound
 from adlab.ir.builder import Builder
 from adlab.ir.core import Const, Function, Op, Role, Site, Value
 from adlab.ir.types import BOOL, Array, List, is_reference
@@ -57,18 +58,20 @@ def split(
     A program with a rule or a checkpoint gets one direction, whatever the `width`: a rule need not be linear.
     """
     primal = _with_threads_rerun(for_reverse(primal))
-    params, results = _activity(primal, wrt, outputs)
+    params, results = active_ends(primal, wrt, outputs)
     ends, written = ends_of(primal), written_params(primal)
     # Copying an array that is only read is cheaper than taping every read of it.
     copied = [k for k, p in enumerate(primal.body.params) if lasting and isinstance(p.type, Array) and k not in written]
     overwritten = tuple(lasting and is_reference(end.type) and k not in copied for k, end in enumerate(ends))
     request = Request(params, results, overwritten, tuple(range(len(params))))
-    splitter = _Splitter(Differentiator().derive(primal, request), wrt, outputs, site)
+    differentiator = Differentiator()
+    splitter = _Splitter(differentiator.derive(primal, request), wrt, outputs, site)
     forward, columns = splitter.forward(copied), splitter.columns
     halves = Halves(forward, splitter.reverse(), 1, len(splitter.state), columns.has_checkpoints)
-    if width == 1 or columns.has_rules or columns.has_checkpoints:
-        return halves
-    return _widened(halves, tuple(value in splitter.shadows for value in splitter.state), width)
+    if width > 1 and not (columns.has_rules or columns.has_checkpoints):
+        halves = _widened(halves, tuple(value in splitter.shadows for value in splitter.state), width)
+    ROUNDS[halves.forward] = ReverseRound(list(differentiator.derivatives.values()))
+    return halves
 
 
 def _widened(halves: Halves, is_shadow: Mask, width: int) -> Halves:
@@ -89,7 +92,7 @@ class _Splitter:
         self.derivative, self.wrt, self.outputs, self.site = derivative, wrt, outputs, site
         self.primal, active = derivative.primal, derivative.request.params
         self.shadowed = [k for k, p in enumerate(self.primal.body.params) if active[k] and is_reference(p.type)]
-        b = _start(like([self.primal.body.params[k] for k in self.shadowed]), replace(site, role=Role.SHADOW))
+        b = new_body(like([self.primal.body.params[k] for k in self.shadowed]), replace(site, role=Role.SHADOW))
         b.block.results = [zeros_like(b, param, as_shadow=True) for param in b.block.params]
         self.new_shadows = Function("new_shadows", b.block, self.primal.source)
         self.columns = Columns(derivative, [self.new_shadows])
@@ -97,8 +100,8 @@ class _Splitter:
     def forward(self, copied: Sequence[int]) -> Function:
         """Also sets the values that `reverse` needs, which together are the `state`."""
         primal, derivative, columns, ends = self.primal, self.derivative, self.columns, ends_of(self.primal)
-        b, count = _start(like(primal.body.params), self.site), len(primal.body.results)
-        args = _separate(b, primal, b.block.params, [k for k in self.wrt if k not in copied])
+        b, count = new_body(like(primal.body.params), self.site), len(primal.body.results)
+        args = separated(b, primal, b.block.params, [k for k in self.wrt if k not in copied])
         read = {k - 1 for k in derivative.reverse_takes}.union(self.wrt, _may_be_kept(derivative))
         args = [duplicate(b, arg) if k in copied and k in read else arg for k, arg in enumerate(args)]
         self.lists = columns.new_lists(b)
@@ -124,7 +127,7 @@ class _Splitter:
     def reverse(self) -> Function:
         ends, own = ends_of(self.primal), dict(zip(self.state, like(self.state), strict=True))
         seeds = {k: tangent_slot(ends[k]) for k in self.outputs}
-        b = _start([*own.values(), *seeds.values()], self.site)
+        b = new_body([*own.values(), *seeds.values()], self.site)
         adjoints = {k: own[shadow] for k, shadow in self.adjoints.items()}
 
         def clear_all() -> None:
@@ -162,7 +165,7 @@ class _Rerunner(Redirector):
         if "threads" not in op.attrs:
             return super().rewrite(op)
         callee, types = op.attrs["callee"], [result.type for result in op.results]
-        b = _start(like(callee.body.params), self.b.site)
+        b = new_body(like(callee.body.params), self.b.site)
         shared = b.emit("call", b.block.params, types, callee=self.copies[callee], threads=op.attrs["threads"])
         b.block.results = list(shared.results)
         loop = Function(callee.name, b.block, callee.source)

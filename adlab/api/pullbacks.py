@@ -37,6 +37,10 @@ class _Plan:
     gradients: Sequence[Template]
 
     @property
+    def forward(self) -> Function:
+        return self.halves.forward
+
+    @property
     def template(self) -> Template:
         return Parts(tuple, tuple(map(Hole, self.state)))
 
@@ -53,7 +57,7 @@ def _forward(cx: Cx, function: Any, primals: Sequence[Any]) -> tuple[Any, _Plan,
     """The value, and what its pullback needs. The last of those, a zero, shows what a cotangent must be like."""
     staged = StagedCall(cx, function, primals, {}, range(len(primals)))
     plan = staged.transformed(_plan, staged.wrt, staged.outputs(), staged.site, [s.derivative for s in staged.inputs])
-    value, _, state = staged.run(plan.halves.forward)
+    value, _, state = staged.run(plan.forward)
     result = Structure(cx, value, "fc")
     return value, plan, state, result.build(zeros_like(cx.b, leaf) for leaf in result.primals)
 

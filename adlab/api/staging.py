@@ -9,12 +9,13 @@ from weakref import WeakKeyDictionary
 from adlab.ad.buffers import call, like
 from adlab.ad.refusals import Refusals
 from adlab.api.structure import FloatDescriber, Structure, detached_copy
-from adlab.frontend.host import name_of
+from adlab.frontend.host import name_of, observe
 from adlab.frontend.outside import Place
+from adlab.frontend.registry import Intrinsic
 from adlab.frontend.signals import Diverged
 from adlab.frontend.specialise import CompiledCaller
 from adlab.frontend.templates import Again, CallDescriber, Known, Parts, Template, hole_types
-from adlab.frontend.values import Either, Obj
+from adlab.frontend.values import Either, Num, Obj, Partial
 from adlab.ir.core import Function, Site, Value
 from adlab.ir.errors import CompileError
 from adlab.library.core import Cx
@@ -32,7 +33,19 @@ def whole_result(cx: Cx, function: Any, args: Sequence[Any], kwargs: dict[str, A
         return cx.fail(TypeError("the function returned None, which has no derivative")) if variant is None else variant
 
     result = cx.call(function, *args, **kwargs)
-    return cx.split(result, present) if isinstance(result, Either) else result, None
+    return _settled(cx, cx.split(result, present) if isinstance(result, Either) else result), None
+
+
+def _settled(cx: Cx, result: Any) -> Any:
+    """A derivative needs one structure. If the run decides it, as for a squeezed array, compile for this run's."""
+    if isinstance(result, Either):
+        refusal = CompileError(
+            "the result's structure keeps changing from call to call",
+            at=cx.b.site.span,
+            hint="give it the same structure, dtype and rank on every path",
+        )
+        return _settled(cx, result.variants[observe(cx, Num(result.tag, True), refusal)])
+    return result
 
 
 def constant_result(cx: Cx, function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> tuple[Any, Any]:
@@ -188,5 +201,14 @@ def transformed(typed: Function, transform: Callable[..., T], *options: Any) -> 
     return made
 
 
+def staged_functions() -> dict[Function, Function]:
+    """For the function that each transform made, the typed function that it was made from."""
+    return {
+        getattr(made, "forward", made): typed for typed, known in list(_transformed.items()) for made in known.values()
+    }
+
+
 def short_name(function: Any) -> str:
+    if isinstance(function, Partial):  # A transform's first argument is the function that it transforms.
+        return short_name(function.args[0] if isinstance(function.func, Intrinsic) and function.args else function.func)
     return name_of(function).rpartition("<locals>.")[2].strip("<>")

@@ -7,7 +7,9 @@ and calling one from Python is just compiling a function that uses it.
 from __future__ import annotations
 
 import functools
+import inspect
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -16,7 +18,7 @@ from adlab.ad.jacobian import jacobian as jacobian_program
 from adlab.ad.products import pull_back, push_forward
 from adlab.api.compiled import Argnums, Gradient, Jit, grad, jit, value_and_grad
 from adlab.api.pullbacks import vjp as vjp
-from adlab.api.staging import Body, StagedCall, whole_result
+from adlab.api.staging import Body, StagedCall, short_name, whole_result
 from adlab.api.structure import Structure, wrap
 from adlab.frontend import registry
 from adlab.frontend.machine import list_items
@@ -170,6 +172,7 @@ class Derived(Jit):
     def __init__(self, maker: Callable[..., Any], at: Callable[..., Any], function: Any, *options: Any) -> None:
         if not callable(function):
             raise TypeError(f"expected a function, not `{type(function).__name__}`")
+        vars(at)["__name__"] = f"{short_name(function)}_{maker.__name__}"
         super().__init__(at, Returns.ANYTHING)
         functools.update_wrapper(self, function, updated=())
         self.recipe = maker, (function, *options)
@@ -202,7 +205,13 @@ def hessian(function: Callable[..., Any], argnums: Argnums = 0) -> Derived:
 
 def hvp(function: Callable[..., Any]) -> Derived:
     """`hvp(f)(x, v, *rest)` is the Hessian of `f(x, *rest)` by `x`, times `v`. It fits SciPy's `hessp`."""
-    return Derived(hvp, functools.partial(_hvp_at, function), function)
+    product = Derived(hvp, functools.partial(_hvp_at, function), function)
+    with suppress(TypeError, ValueError):  # It has no signature, or none that a vector fits into.
+        first, *rest = inspect.signature(function).parameters.values()
+        vector = inspect.Parameter("_v" if "v" in (p.name for p in (first, *rest)) else "v", first.POSITIONAL_ONLY)
+        first = first.replace(kind=first.POSITIONAL_ONLY, default=first.empty)
+        vars(product)["__signature__"] = inspect.Signature([first, vector, *rest])
+    return product
 
 
 implements(jvp)(_jvp)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import os
 from collections.abc import Callable
 from pathlib import Path
@@ -9,7 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from adlab.api.compiled import Argnums, grad
+from adlab.api.autodiff import autodiff
+from adlab.api.compiled import Argnums, CompiledFunction, grad, jit
+from adlab.api.transforms import jvp
+from adlab.api.zeros import SilentZero, silent_zeros
 from adlab.notebook.cells import running_shell
 from adlab.notebook.diagram import Diagram
 from adlab.notebook.drawing import to_graphviz
@@ -24,7 +28,7 @@ _WIDEST_HEADING = 72
 
 
 class Explanation:
-    """What the compiler did for one call of a gradient. In a notebook it displays as the explorer."""
+    """What the compiler did for one call of a transform. In a notebook it displays as the explorer."""
 
     __module__ = "adlab"
 
@@ -34,13 +38,24 @@ class Explanation:
 
     @property
     def stages(self) -> dict[str, Stage]:
-        """`source`, `typed`, `activity`, `tape`, `augmented`, `reverse` and `llvm`, each with `.text` and `.graph`."""
+        """`source`, `typed`, `activity`, `tape`, `augmented`, `reverse` and `llvm`, each with `.text` and `.graph`.
+
+        Those are a gradient's. Other transforms have those of their rounds of AD, such as `tangent`, and `program`.
+        """
         return self._explorer.stages
 
     @property
     def tape_bytes(self) -> int:
         """The tape's peak size, with the arrays that it keeps alive."""
-        return self._recording.result.tape_bytes if self._recording.result else 0
+        if self._recording.program.gradient is None:
+            self._explorer.meter.work(math.inf)
+        return self._explorer.meter.peak
+
+    @property
+    def zeros(self) -> list[SilentZero]:
+        """The inputs whose gradient is zero whatever their values, each with the line that makes it so."""
+        recording = self._recording
+        return silent_zeros(self._function, recording.version, recording.wrt) if recording.wrt else []
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the explorer as one HTML file that needs no kernel and no network."""
@@ -52,8 +67,9 @@ class Explanation:
             return [f"{explorer.call}, compiled for floats"]
         with np.printoptions(threshold=12, edgeitems=3):
             gradients = [f"{name} = {g}" for name, g in zip(explorer.gradient_names, result.gradients, strict=True)]
+            value = f"{explorer.call} = {result.value}"
         trouble = describe_trouble(result.value, result.gradients)
-        return [f"{explorer.call} = {result.value}", *gradients, *filter(None, [trouble])]
+        return [value, *gradients, *filter(None, [trouble])]
 
     def __repr__(self) -> str:
         stage = self.stages[self._explorer.opening_stage]
@@ -80,6 +96,15 @@ class Explanation:
         return {**widget_bundle(shell, explorer), "image/svg+xml": self._picture(), "text/plain": text}
 
 
-def explain(function: Callable[..., Any], /, *args: Any, argnums: Argnums = 0, **kwargs: Any) -> Explanation:
-    """Differentiate `function` on copies of these arguments, and return every stage of the compilation."""
-    return Explanation(function, record(grad(function, argnums), args, kwargs, on_copies=True))
+def explain(function: Callable[..., Any], /, *args: Any, argnums: Argnums | None = None, **kwargs: Any) -> Explanation:
+    """Differentiate `function` on copies of these arguments, and return every stage of the compilation.
+
+    A function that adlab made, such as `hessian(f)` or `jit(f)`, is explained as it is, and so are `jvp` and
+    `autodiff`. Give `argnums`, which is otherwise 0, to explain the gradient of such a function.
+    """
+    compiled: CompiledFunction
+    if argnums is None and isinstance(function, CompiledFunction):
+        compiled = function
+    else:
+        compiled = jit(function) if function in (jvp, autodiff) else grad(function, 0 if argnums is None else argnums)
+    return Explanation(function, record(compiled, args, kwargs, on_copies=True))

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from adlab.api.transforms import Derived
 from adlab.ir.types import Scalar
 from adlab.notebook import values
 from adlab.notebook.diagram import Diagram
@@ -32,6 +33,8 @@ class Explorer:
         self.links = Links(recording.program.typed)
         self.stages = build_stages(recording, self.links, lambda: self.meter.text())
         self.name = getattr(function, "__name__", type(function).__name__)
+        if isinstance(function, Derived):
+            self.name = f"{function.recipe[0].__name__}({self.name})"
         try:
             self._parameters = list(inspect.signature(function).parameters)
         except (TypeError, ValueError):
@@ -46,11 +49,11 @@ class Explorer:
 
     @cached_property
     def meter(self) -> TapeMeter:
-        return TapeMeter(self.recording, self.ir_stage("tape"))
+        return TapeMeter(self.recording, self.ir_stage("tape") if "tape" in self.stages else None)
 
     @cached_property
     def _passes(self) -> dict[str, IRStage]:
-        return {name: self.ir_stage(name) for name in ("augmented", "reverse")}
+        return {name: self.ir_stage(name) for name in ("augmented", "reverse", "program") if name in self.stages}
 
     @cached_property
     def _stepper(self) -> Stepper:
@@ -68,7 +71,7 @@ class Explorer:
 
     def opening(self) -> Data:
         """Enough to draw the explorer with no request, since the kernel may be busy with the next cell."""
-        ops = sum(1 for function in self.recording.gradient.function.reachable() for _ in function.body.walk())
+        ops = sum(1 for function in self.recording.program.main.reachable() for _ in function.body.walk())
         names = dict.fromkeys([self.opening_stage, *(self.stages if ops <= _OPS_IN_A_SMALL_PROGRAM else ())])
         return {
             "stages": [{"name": s.name, "title": s.title, "summary": s.summary} for s in self.stages.values()],
@@ -175,7 +178,8 @@ class Explorer:
 
     def _agrees(self, interpreted: Result) -> bool:
         assert self.recording.result is not None
-        pairs = zip(*(values.numbers_in(r.gradients) for r in (interpreted, self.recording.result)), strict=True)
+        results = (interpreted, self.recording.result)
+        pairs = zip(*(values.numbers_in(r.gradients or r.value) for r in results), strict=True)
         return all(_is_close(ours, native) for ours, native in pairs)
 
 

@@ -58,9 +58,10 @@ class Links:
         return f"{self.source_number(source)}={name}"
 
     def keys(self, span: Span | None, source: Source | None, name: str) -> list[str]:
-        """The expression's key, then the variable's. The adjoint `d_x` goes with `x`."""
+        """The expression's key, then the variable's. The adjoint `d_x` and the tangent `x_dot` go with `x`."""
         source = span.source if span else source
-        variables = [self.variable_key(source, n) for n in (name, name.removeprefix("d_")) if source and n]
+        names = (name, name.removeprefix("d_"), name.removeprefix("d_").removesuffix("_dot"))
+        variables = [self.variable_key(source, n) for n in names if source and n]
         return [*([self.span_key(span)] if span else []), *[key for key in variables if key in self._variables][:1]]
 
     def place(self, span: Span | None) -> list[int] | None:

@@ -4,10 +4,7 @@ from __future__ import annotations
 
 import time
 from collections import Counter
-from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
-
-import numpy as np
+from typing import TYPE_CHECKING
 
 from adlab.ad.tape import Slot
 from adlab.ir.core import Op
@@ -20,6 +17,7 @@ from adlab.notebook.recording import Recording
 from adlab.notebook.remarks import readers, why_stored
 from adlab.notebook.sections import Section
 from adlab.notebook.timeline import SLICE, always
+from adlab.notebook.trade import Trade, buffers_in, is_rerun
 from adlab.notebook.values import in_bytes
 
 if TYPE_CHECKING:
@@ -31,14 +29,15 @@ _SECONDS_FOR_TEXT = 5.0
 class TapeMeter:
     """An array on the tape is charged to the first slot that holds it. The caller's arrays cost nothing."""
 
-    def __init__(self, recording: Recording, stage: IRStage) -> None:
+    def __init__(self, recording: Recording, stage: IRStage | None) -> None:
         self._recording, self._stage = recording, stage
-        self._slots = [(section, slot) for section in stage.sections for slot in section.slot_names]
+        self._slots = [(section, slot) for section in (stage.sections if stage else ()) for slot in section.slot_names]
         self._counts: dict[Slot, list[int]] = {}
         self._held: Counter[Slot] = Counter()
         self._seen: set[int] = set()
         self._machine: Machine | None = None
         self._watch = Watch(self._hook_for)
+        self._trade: Trade | None = None
         self.done = not self._slots or recording.result is None
 
     def work(self, seconds: float) -> None:
@@ -46,16 +45,22 @@ class TapeMeter:
             return
         if self._machine is None:
             self._machine = self._recording.machine()
-            self._seen.update(map(id, _buffers(self._machine.arguments)))
+            self._seen.update(map(id, buffers_in(self._machine.arguments)))
+            program = self._recording.program
+            if program.gradient and any(is_rerun(op) for f in program.main.reachable() for op in f.body.walk()):
+                self._trade = Trade(self._machine)
         machine, deadline = self._machine, time.perf_counter() + seconds
         while not self.done and time.perf_counter() < deadline:
-            self.done = machine.run(machine.clock + SLICE, self._watch) or machine.results is not None
+            is_turning = machine.run(machine.clock + SLICE, self._watch)
+            if is_turning and self._trade is not None:
+                self._trade.forward_work, self._watch = machine.clock, Watch(self._trade.hook_for)
+            self.done = machine.results is not None or (is_turning and self._trade is None)
         if self.done:
             self._machine = None
 
     def _hook_for(self, routine: Routine, position: int) -> Hook | None:
         op = routine.ops[position]
-        if op is not None and op.name == "tape_bytes":
+        if op is not None and (op.name == "tape_bytes" or self._is_reverse_of_transform(op)):
             return always
         if op is not None and op.name == "for":
             return self._count_trips(routine, op)
@@ -69,12 +74,27 @@ class TapeMeter:
 
         def weigh_push(registers: Registers, _: int) -> None:
             count[0] += 1
-            for buffer in _buffers([registers[pushed]]):
+            for buffer in buffers_in([registers[pushed]]):
                 if id(buffer) not in self._seen:
                     self._seen.add(id(buffer))
                     self._held[slot] += buffer.nbytes
 
         return weigh_push if is_reference(slot.value.type) else count_push
+
+    def _is_reverse_of_transform(self, op: Op) -> bool:
+        """Nothing marks the end of a transform's forward pass, but the tape is not read before then."""
+        is_read = op.name != "push" and "slot" in op.attrs and self._recording.program.gradient is None
+        return is_read and any(op.attrs["slot"] is slot for _, slot in self._slots)
+
+    def _bytes(self, slot: Slot) -> int:
+        return self._counts.get(slot, [0])[0] * slot.bytes_each + self._held[slot]
+
+    @property
+    def peak(self) -> int:
+        """Native code measures a gradient's. A transform's is what has been counted so far."""
+        if self._recording.program.gradient is None:
+            return sum(self._bytes(slot) for _, slot in self._slots)
+        return self._recording.result.tape_bytes if self._recording.result else 0
 
     def _count_trips(self, routine: Routine, loop: Op) -> Hook:
         pushes = [op for op in loop.blocks[0].ops if op.name == "push" and "slot" in op.attrs]
@@ -87,9 +107,10 @@ class TapeMeter:
         return AtExit(routine.exits[loop], add_trips)
 
     def _describe_slot(self, section: Section, slot: Slot) -> Data:
+        assert self._stage is not None
         (count,), links = self._counts.get(slot, [0]), self._stage.links
         item = slot.value.op or slot.value
-        span, size = section.span(item), count * slot.bytes_each + self._held[slot]
+        span, size = section.span(item), self._bytes(slot)
         if slot.value.op is None and (update := _update(slot)) is not None:
             span = update.site.span or span
         return {
@@ -112,7 +133,8 @@ class TapeMeter:
         return {
             "done": self.done,
             "ran": result is not None,
-            "peak": in_bytes(result.tape_bytes if result else 0),
+            "peak": in_bytes(self.peak),
+            "trade": self._trade.describe() if self._trade else "",
             "slots": [self._describe_slot(section, slot) for section, slot in self._slots],
         }
 
@@ -121,7 +143,9 @@ class TapeMeter:
             return "The tape is empty: all that the reverse pass reads is an argument, or is recomputed."
         self.work(_SECONDS_FOR_TEXT)
         described = self.describe()
-        lines = [f"At its peak the tape holds {described['peak']}."] if described["ran"] else []
+        moment = "When the forward pass ends" if self._trade else "At its peak"
+        lines = [f"{moment} the tape holds {described['peak']}."] if described["ran"] else []
+        lines += filter(None, [described["trade"]])
         if not self.done:
             lines.append("The run is too long to count in full, so these counts are too low.")
         for (section, slot), row in zip(self._slots, described["slots"], strict=True):
@@ -141,11 +165,3 @@ def _update(slot: Slot) -> Op | None:
     """For a variable that a loop carries, the op that gives it its next value."""
     position = slot.block.params.index(slot.value) - 1
     return slot.block.results[position].op if slot.loops else None
-
-
-def _buffers(values: list[Any]) -> Iterator[Any]:
-    for value in values:
-        if isinstance(value, list):
-            yield from _buffers(value)
-        elif isinstance(value, np.ndarray) and value.base is not None:
-            yield value.base

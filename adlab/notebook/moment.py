@@ -57,9 +57,12 @@ class _Level:
 class Moment:
     def __init__(self, machine: Machine, stages: Mapping[str, IRStage]) -> None:
         self._machine, self._stages = machine, stages
-        frames = machine.frames[1:] or ([machine.returned] if machine.returned else [])
-        is_reverse = bool(frames) and frames[0].routine.function is stages["reverse"].root.function
-        self._stage = stages["reverse" if is_reverse else "augmented"]
+        if "program" in stages:
+            frames, self._stage = machine.frames, stages["program"]
+        else:
+            frames = machine.frames[1:] or ([machine.returned] if machine.returned else [])
+            is_reverse = bool(frames) and frames[0].routine.function is stages["reverse"].root.function
+            self._stage = stages["reverse" if is_reverse else "augmented"]
         self._levels: list[_Level] = []
         section, path = self._stage.root, ""
         for frame in frames:
@@ -113,8 +116,10 @@ class Moment:
         return f"`{listing.brief(op, 30)}`{outcome}{', with ' if operands else ''}{', '.join(operands[:6])}."
 
     def _tape(self) -> Data:
-        tape = next((value for value in self._machine.frames[0].registers if isinstance(value, Stack)), Stack())
-        names = {slot: name for s in self._stages["augmented"].sections for slot, name in s.slot_names.items()}
+        values = (value for frame in self._machine.frames for value in frame.registers)
+        tape = next((value for value in values if isinstance(value, Stack)), Stack())
+        sections = self._stages["augmented"].sections if "augmented" in self._stages else ()
+        names = {slot: name for section in sections for slot, name in section.slot_names.items()}
         newest = itertools.islice(tape.newest_first(), _TAPE_ENTRIES)
         return {
             "bytes": tape.size,

@@ -63,7 +63,7 @@ class NanFinder:
             yield
         adjoints = self._recording.adjoints(machine.arguments, machine.results)
         wanted = [adjoints[position] for position in self._recording.version.layout.positions]
-        found = list(self._origins(wanted)) or list(self._origins(machine.results[:1]))
+        found = list(self._origins(wanted)) or list(self._origins(machine.results[:1] if adjoints else machine.results))
         return min(found, key=lambda origin: (not origin.is_nan, origin.clock), default=None)
 
     def _origins(self, values: Sequence[Any]) -> Iterator[Origin]:

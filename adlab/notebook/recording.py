@@ -1,4 +1,4 @@
-"""One call of a gradient, with enough kept to run it again on copies."""
+"""One call of a compiled function, with enough kept to run it again on copies."""
 
 from __future__ import annotations
 
@@ -10,11 +10,11 @@ from typing import Any
 
 import numpy as np
 
-from adlab.ad.gradient import GradientProgram
-from adlab.api.compiled import CompileReport, Gradient, Version
+from adlab.api.compiled import CompiledFunction, CompileReport, Gradient, Version
 from adlab.api.gradients import has_nan, zero_shadow
 from adlab.api.running import HostLog, run
 from adlab.frontend.host import NewType
+from adlab.frontend.rebuild import rebuild
 from adlab.ir.interpreter import Machine
 from adlab.ir.memory import copy_values
 from adlab.ir.ops import HostCall
@@ -56,33 +56,34 @@ class Recording:
     log: HostLog
     report: CompileReport | None
     result: Result | None
+    objects: Sequence[Any] = ()
 
     @property
     def program(self) -> Program:
         return self.version.program
 
-    @property
-    def gradient(self) -> GradientProgram:
-        assert self.program.gradient is not None
-        return self.program.gradient
-
     def fresh_inputs(self) -> list[Any]:
-        """What the gradient program takes: copies of the leaves, then zeroed shadows."""
-        leaves = copy_values(self.leaves)
-        return [*leaves, *(zero_shadow(leaves[position]) for position in self.gradient.shadowed)]
+        """What the program takes: copies of the leaves, then a gradient's zeroed shadows."""
+        leaves, gradient = copy_values(self.leaves), self.program.gradient
+        return [*leaves, *(zero_shadow(leaves[position]) for position in (gradient.shadowed if gradient else ()))]
 
     def machine(self) -> Machine:
         """The same run on the interpreter, not yet begun."""
-        return Machine(self.gradient.function, self.fresh_inputs(), _Replay(self.log))
+        return Machine(self.program.main, self.fresh_inputs(), _Replay(self.log))
 
     def adjoints(self, inputs: Sequence[Any], outputs: Sequence[Any]) -> dict[int, Any]:
-        """By the position of the leaf, after a run of the gradient program."""
-        gradient = self.gradient
+        """By the position of the leaf, after a run of the program."""
+        if (gradient := self.program.gradient) is None:
+            return {}
         scalars = outputs[len(outputs) - 1 - len(gradient.scalars) : -1]
         return dict(zip((*gradient.shadowed, *gradient.scalars), (*inputs[len(self.leaves) :], *scalars), strict=True))
 
     def result_of(self, inputs: Sequence[Any], outputs: Sequence[Any]) -> Result:
-        return Result(outputs[0], self.version.layout.build(self.adjoints(inputs, outputs)), outputs[-1])
+        if self.program.gradient is not None:
+            return Result(outputs[0], self.version.layout.build(self.adjoints(inputs, outputs)), outputs[-1])
+        outcome = self.program.call.specialisation.outcome
+        assert outcome is not None
+        return Result(rebuild(outcome, iter(outputs), list(self.objects))[0], [], 0)
 
     def with_leaf(self, position: int, number: float) -> Recording:
         """The native code's run with one scalar changed."""
@@ -100,21 +101,22 @@ class Recording:
         return self.result_of(inputs, outputs)
 
 
-def record(gradient: Gradient, args: tuple[Any, ...], kwargs: dict[str, Any], on_copies: bool) -> Recording:
-    """Call `gradient` once. With `on_copies`, whatever it does to its arguments is done to copies."""
-    call, log = gradient._call(args, kwargs), HostLog()
+def record(compiled: CompiledFunction, args: tuple[Any, ...], kwargs: dict[str, Any], on_copies: bool) -> Recording:
+    """Call `compiled` once. With `on_copies`, whatever it does to its arguments is done to copies."""
+    call, log = compiled._call(args, kwargs), HostLog()
     generators: dict[int, Any] = {}
     while True:
-        version, arguments = gradient._prepare(call)
-        report, at_entry = gradient.last_compile, copy_values(arguments.leaves)
+        version, arguments = compiled._prepare(call)
+        report, at_entry = compiled.last_compile, copy_values(arguments.leaves)
         try:
             outcome = run(version.program, _detached(arguments, generators) if on_copies else arguments, log)
             break
         except NewType:
-            gradient._versions = [other for other in gradient._versions if other is not version]
+            compiled._versions = [other for other in compiled._versions if other is not version]
             log.rewind()
-    result = Result(outcome.result[0], version.layout.build(outcome.adjoints), outcome.tape_bytes)
-    return Recording(version, call.wrt, at_entry, log, report, result)
+    value = outcome.result if version.program.gradient is None else outcome.result[0]
+    result = Result(value, version.layout.build(outcome.adjoints), outcome.tape_bytes)
+    return Recording(version, call.wrt, at_entry, log, report, result, arguments.objects)
 
 
 def compile_only(gradient: Gradient, args: tuple[Any, ...]) -> Recording:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from functools import cache
 
 from adlab.ad.rules import RULES, Term, partials
@@ -155,6 +155,35 @@ def on_reverse(section: Section, item: Item) -> Remark:
     rule = _STRUCTURAL_RULES.get(primal.name) or _scalar_rule(primal.name, len(primal.args))
     note = f"Made from `{code}` by the rule for `{primal.name}`{f': {rule}' if rule else ''}."
     return Remark("adjoint", f"{primal.name} rule", note, "" if item.blocks else f"reverse of {code}")
+
+
+def on_tangent(is_added: Mapping[Op, bool], section: Section, item: Item) -> Remark:
+    name = section.name(item)
+    if isinstance(item, Value):
+        if primal := item.name.rpartition("_dot")[0]:
+            return Remark("adjoint", "tangent", f"`{name}` is the derivative of `{primal}` along one direction.")
+        return Remark()
+    emitted = item
+    while emitted not in is_added and emitted.site.origin is not None:
+        emitted = emitted.site.origin
+    if not is_added.get(emitted):
+        return Remark(note=f"`{name}` is as it was before forward mode.")
+    code = code_of(item.site.span, 48) if item.site.span else title(item)
+    rule = f" by the rule for `{emitted.site.origin.name}`" if emitted.site.origin else ""
+    return Remark("adjoint", "+ tangent", f"Added: made from `{code}`{rule}.", f"tangent of {code}")
+
+
+def on_program(section: Section, item: Item) -> Remark:
+    role = item.site.role if isinstance(item, Op) else Role.PRIMAL
+    if role is Role.PRIMAL:
+        return on_types(section, item)
+    look, what = {
+        Role.TAPE: ("taped", "keeps a value for a reverse pass"),
+        Role.SHADOW: ("adjoint", "looks after the memory of derivatives"),
+        Role.RECOMPUTE: ("recomputed", "makes a value again for a reverse pass"),
+        Role.ADJOINT: ("adjoint", "computes a derivative"),
+    }[role]
+    return Remark(look, "derivative" if role is Role.ADJOINT else role.value, f"`{section.name(item)}` {what}.")
 
 
 @cache

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import re
 import textwrap
-from collections.abc import Callable
-from functools import cached_property
-from typing import Any
+from collections.abc import Callable, Iterator, Mapping
+from functools import cache, cached_property, partial
 
-from adlab.ad.context import Derivative
+from adlab.ad.rounds import ROUNDS, ForwardRound, ReverseRound, Round
+from adlab.api.staging import staged_functions
 from adlab.ir.core import Function, Op, Role, Value
 from adlab.ir.printer import Line
 from adlab.notebook import remarks
@@ -31,6 +31,15 @@ STAGES = {
     "reverse": ("Reverse", "The backward pass: the derivative rule of each operation, last operation first."),
     "llvm": ("LLVM", "Both passes, inlined and optimised for this processor. This is the code that ran."),
 }
+"""A gradient's stages."""
+_OTHER_STAGES = {
+    "tangent": (
+        "Tangent",
+        "Forward mode: the code so far, with a tangent for each direction beside each active value.",
+    ),
+    "program": ("Program", "All that was compiled, with the code that seeds each pass and collects the result."),
+    "llvm": ("LLVM", "The program, inlined and optimised for this processor. This is the code that ran."),
+}
 
 
 class Stage:
@@ -38,7 +47,9 @@ class Stage:
 
     def __init__(self, name: str, text: Callable[[], str]) -> None:
         self.name = name
-        self.title, self.summary = STAGES[name]
+        kind, _, number = name.partition("_")
+        title, self.summary = (_OTHER_STAGES | STAGES)[kind]
+        self.title = f"{title} {number}".strip()
         self._text = text
 
     @property
@@ -154,37 +165,96 @@ def _as_item(item: Item) -> Item:
 
 
 def build_stages(recording: Recording, links: Links, tape_text: Callable[[], str]) -> dict[str, Stage]:
-    program, derivatives = recording.program, recording.gradient.derivatives
-    by_part = {part: d for d in derivatives for part in (d.augmented, d.reverse)}
-    sections: dict[Any, Section] = {}
+    """A gradient has the fixed `STAGES`. Anything else has stages for each round of AD in it, innermost first."""
+    program, maker = recording.program, _StageMaker(links, tape_text)
+    llvm = Stage("llvm", lambda: re.sub(r"\n{3,}", "\n\n", program.native.llvm))
+    if program.gradient is not None:
+        maker.add_typed(program.typed)
+        maker.add_round(ReverseRound(program.gradient.derivatives))
+    else:
+        origins = staged_functions()
+        maker.add_typed(_users_function(program.typed, origins))
+        for round_ in _rounds_in(program.typed, origins):
+            maker.add_round(round_)
+        maker.add_plain("program", program.main, remarks.on_program)
+        llvm.summary = _OTHER_STAGES["llvm"][1]
+    return maker.stages | {"llvm": llvm}
 
-    def section(function: Function, derivative: Derivative | None, types: bool = False) -> Section:
-        return sections.setdefault((function, derivative, types), Section(function, derivative, types))
 
-    def enter_typed(_: Section, call: Op) -> Section:
-        return section(call.attrs["callee"], None, types=True)
+def _transforms_in(function: Function, origins: Mapping[Function, Function]) -> list[Function]:
+    """The transforms' outputs that it calls, but not those that they call."""
+    found = [function]
+    for reached in found:
+        found += [callee for callee in reached.callees() if reached not in origins and callee not in found]
+    return [reached for reached in found if reached in origins]
 
-    def enter_primal(caller: Section, call: Op) -> Section:
-        calls = caller.derivative.tape.forward.calls.items() if caller.derivative else ()
-        return section(call.attrs["callee"], next((c.derivative for op, c in calls if op.site.origin is call), None))
 
-    def enter_forward(_: Section, call: Op) -> Section:
-        derivative = by_part.get(call.attrs["callee"])
-        return section(derivative.tape.forward.function if derivative else call.attrs["callee"], derivative)
+def _users_function(typed: Function, origins: Mapping[Function, Function]) -> Function:
+    """Without the wrappers that only apply a transform to it."""
+    while not any(op.site.span for op in typed.body.walk()) and len(inner := origins.keys() & typed.callees()) == 1:
+        typed = origins[inner.pop()]
+    return typed
 
-    def enter_part(_: Section, call: Op) -> Section:
-        return section(call.attrs["callee"], by_part.get(call.attrs["callee"]))
 
-    main = derivatives[0]
-    tape = IRStage("tape", links, section(main.tape.forward.function, main), enter_forward, remarks.on_tape)
-    tape._text = tape_text
-    stages = [
-        Stage("source", lambda: "\n\n".join(textwrap.dedent("\n".join(source.lines)) for source in links.sources)),
-        IRStage("typed", links, section(program.typed, None, types=True), enter_typed, remarks.on_types),
-        IRStage("activity", links, section(main.primal, main), enter_primal, remarks.on_activity),
-        tape,
-        IRStage("augmented", links, section(main.augmented, main), enter_part, remarks.on_augmented),
-        IRStage("reverse", links, section(main.reverse, main), enter_part, remarks.on_reverse),
-        Stage("llvm", lambda: re.sub(r"\n{3,}", "\n\n", program.native.llvm)),
-    ]
-    return {stage.name: stage for stage in stages}
+def _rounds_in(typed: Function, origins: Mapping[Function, Function]) -> Iterator[Round]:
+    for made in _transforms_in(typed, origins):
+        yield from _rounds_in(origins[made], origins)
+        yield from (ROUNDS[part] for part in ([made] if made in ROUNDS else made.callees()) if part in ROUNDS)
+
+
+class _StageMaker:
+    def __init__(self, links: Links, tape_text: Callable[[], str]) -> None:
+        self.links, self.tape_text = links, tape_text
+        self.section = cache(Section)
+        source = Stage("source", lambda: "\n\n".join(textwrap.dedent("\n".join(s.lines)) for s in links.sources))
+        self.stages: dict[str, Stage] = {"source": source}
+
+    def _add(
+        self,
+        kind: str,
+        root: Section,
+        enter: Callable[[Section, Op], Section],
+        remark: Callable[[Section, Item], Remark],
+    ) -> None:
+        earlier = sum(name.partition("_")[0] == kind for name in self.stages)
+        name = f"{kind}_{earlier + 1}" if earlier else kind
+        self.stages[name] = IRStage(name, self.links, root, enter, remark)
+
+    def add_typed(self, function: Function) -> None:
+        self.add_plain("typed", function, remarks.on_types, types=True)
+
+    def add_plain(
+        self, kind: str, function: Function, remark: Callable[[Section, Item], Remark], types: bool = False
+    ) -> None:
+        root = self.section(function, None, types)
+        self._add(kind, root, lambda _, call: self.section(call.attrs["callee"], None, types), remark)
+
+    def add_round(self, round_: Round) -> None:
+        if isinstance(round_, ForwardRound):
+            function = round_.function
+            while [op.name for op in function.body.ops] == ["call"]:  # It only hands its arguments on.
+                (function,) = function.callees()
+            self.add_plain("tangent", function, partial(remarks.on_tangent, round_.is_added))
+            return
+        section, main = self.section, round_.derivatives[0]
+        by_part = {part: d for d in round_.derivatives for part in (d.augmented, d.reverse)}
+
+        def enter_primal(caller: Section, call: Op) -> Section:
+            calls = caller.derivative.tape.forward.calls.items() if caller.derivative else ()
+            return section(
+                call.attrs["callee"], next((c.derivative for op, c in calls if op.site.origin is call), None)
+            )
+
+        def enter_forward(_: Section, call: Op) -> Section:
+            derivative = by_part.get(call.attrs["callee"])
+            return section(derivative.tape.forward.function if derivative else call.attrs["callee"], derivative)
+
+        def enter_part(_: Section, call: Op) -> Section:
+            return section(call.attrs["callee"], by_part.get(call.attrs["callee"]))
+
+        if "tape" not in self.stages:
+            self._add("activity", section(main.primal, main), enter_primal, remarks.on_activity)
+            self._add("tape", section(main.tape.forward.function, main), enter_forward, remarks.on_tape)
+            self.stages["tape"]._text = self.tape_text
+        self._add("augmented", section(main.augmented, main), enter_part, remarks.on_augmented)
+        self._add("reverse", section(main.reverse, main), enter_part, remarks.on_reverse)

@@ -1,4 +1,4 @@
-"""Steps through the gradient program on the interpreter: the augmented primal, then the reverse code."""
+"""Steps through a program on the interpreter. For a gradient that is the augmented primal, then the reverse code."""
 
 from __future__ import annotations
 
@@ -20,6 +20,7 @@ class Stepper:
     def __init__(self, recording: Recording, links: Links, stages: Mapping[str, IRStage]) -> None:
         self.recording, self._links = recording, links
         self.timeline = Timeline(recording.machine())
+        self._gradient = recording.program.gradient
         self.into_numpy = False
         self.origin: Origin | None = None
         """The NaN or infinity that the last search went to."""
@@ -32,7 +33,7 @@ class Stepper:
 
     def _stop_for(self, routine: Routine, position: int) -> Hook | None:
         op = routine.ops[position]
-        if routine.function is self.recording.gradient.function:
+        if self._gradient is not None and routine.function is self._gradient.function:
             return always if op is None or op.name == "call" else None
         if op is None:  # The reverse pass's return is the end of the run, one instruction on.
             is_last = routine.function is self._reverse
@@ -83,7 +84,7 @@ class Stepper:
                 return lambda *_: len(frames) < depth
             return AtExit(routine.exits[loop], lambda *_: len(frames) == depth)
 
-        if depth == 1:
+        if depth == 1 and self._gradient is not None:
             yield from self.forward()
             return
         yield from self._run_to(Watch(hook_for))
@@ -91,8 +92,8 @@ class Stepper:
             yield from self.forward()
 
     @property
-    def _reverse(self) -> Function:
-        return self.recording.gradient.derivatives[0].reverse
+    def _reverse(self) -> Function | None:
+        return self._gradient.derivatives[0].reverse if self._gradient else None
 
     def to_line(self, place: list[int]) -> Job[None]:
         def hook_for(routine: Routine, position: int) -> Hook | None:

@@ -213,3 +213,13 @@ def test_an_unselected_branch_poisons_no_second_derivative():
         return np.sum(np.where(x > 0, np.sqrt(x), x * x))
 
     assert_allclose(adlab.hessian(f)(np.array([-1.0, 4.0])), np.diag([2, -1 / 32]))
+
+
+def test_a_result_whose_rank_depends_on_the_run():
+    def f(x, n):
+        return x[0] ** 2 if n == 1 else x[:n] ** 2
+
+    jacobian = adlab.jacobian(f)
+    for n in (1, 2, 1):
+        assert_allclose(jacobian(X, n), complex_jacobian(functools.partial(f, n=n), X))
+        assert_allclose(adlab.jvp(f, (X, n), (V, None))[1], jacobian(X, n) @ V)
