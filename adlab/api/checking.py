@@ -18,22 +18,28 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from adlab.api.compiled import Argnums, Gradient, grad
+from adlab.api.compiled import Argnums, Gradient, Version, grad
 from adlab.api.differences import Slope, slope_at_zero
 from adlab.api.rules import CustomRule
 from adlab.api.staging import short_name
 from adlab.api.transforms import vjp
 from adlab.api.trees import map_leaves, ravel_pytree
+from adlab.api.zeros import SilentZero, describe_zeros, silent_zeros
+from adlab.frontend.labels import leaf_labels, parameter_name
 from adlab.frontend.outside import is_foreign
 from adlab.ir.errors import CompileError
+from adlab.ir.types import F32
 
 _MOST_SINGLED_OUT = 4  # The elements of a larger array are tested together, along random directions.
 _CALLS_SAMPLED = 3
+_ONLY_HERE = "wrong only here"
+_WRONG = ("wrong", _ONLY_HERE)
 
 
 @dataclass(frozen=True)
 class Comparison:
-    """One slope, both ways. `verdict` is "agrees", "kink", "wrong" or "undecided"."""
+    """One slope, both ways. `verdict` is "agrees", "kink", "wrong", "undecided", or "wrong only here": the
+    function is smooth, and the gradient is right just beside this point."""
 
     where: str
     gradient: float
@@ -50,6 +56,8 @@ class CheckReport:
     comparisons: tuple[Comparison, ...]
     culprit: str | None = None
     advice: str = ""
+    zeros: tuple[SilentZero, ...] = ()
+    """Where the culprit loses a derivative."""
 
     def __bool__(self) -> bool:
         return all(comparison.verdict in ("agrees", "kink") for comparison in self.comparisons)
@@ -61,14 +69,15 @@ class CheckReport:
     def __repr__(self) -> str:
         verdict = "agrees with" if self else "disagrees with" if self.culprit else "could not be compared with"
         lines = [f"the gradient of `{self.name}` {verdict} finite differences"]
-        failed = {c.where: c for c in self.comparisons if c.verdict in ("wrong", "undecided")}
+        failed = {c.where: c for c in self.comparisons if c.verdict not in ("agrees", "kink")}
         lines += [
             f"  {c.where}: slope {c.gradient:.8g}, but finite differences give {c.differences:.8g}"
             for c in list(failed.values())[:5]
         ]
         lines += [f"  {where}: at a kink or a jump; the gradient is right just beside it" for where in self.kinks[:5]]
         lines += [f"  the innermost function that disagrees is `{self.culprit}`"] if self.culprit else []
-        return "\n".join([*lines, *([f"  hint: {self.advice}"] if self.advice else [])])
+        lines += [f"  hint: {self.advice}"] if self.advice else []
+        return "\n".join([*lines, *([describe_zeros(self.zeros)] if self.zeros else [])])
 
 
 def _copy(tree: Any) -> Any:
@@ -86,7 +95,9 @@ def _copy(tree: Any) -> Any:
 class _Experiment:
     """One call, as a function from a vector to a number: its real arguments, and its weighted results."""
 
-    def __init__(self, function: Any, args: Sequence[Any], kwargs: dict[str, Any], positions: Sequence[int]) -> None:
+    def __init__(
+        self, function: Any, args: Sequence[Any], kwargs: dict[str, Any], positions: Sequence[int], eps: float
+    ) -> None:
         self.function, self.args, self.kwargs, self.positions = function, args, kwargs, positions
         self.point, self.unravel = ravel_pytree(tuple(_copy(args[k]) for k in positions))
         self.point = self.point.astype(float)
@@ -94,7 +105,7 @@ class _Experiment:
         results, self.unravel_result = ravel_pytree(self._run(self.point))
         self.weights = self.rng.normal(size=results.size) if results.size != 1 else np.ones(1)
         dtypes = [results.dtype, *(np.result_type(self.unravel.leaves[k]) for k in self.unravel.positions)]
-        self.eps = max(float(np.finfo(dtype).eps) for dtype in dtypes)
+        self.eps = max(eps, *(float(np.finfo(dtype).eps) for dtype in dtypes))
 
     def arguments(self, point: NDArray[Any]) -> list[Any]:
         varied = dict(zip(self.positions, self.unravel(point), strict=True))
@@ -131,25 +142,28 @@ class _Experiment:
                 finer = self._along(self.point, direction * own, gradient)
                 if finer[2].error < 1e-3 * abs(finer[2].value):
                     scale, (verdict, ours, slope) = own, finer
-            if slope.is_kink or verdict == "undecided":
+            if slope.is_kink or verdict != "agrees":
                 beside = self.point + scales * 30 * self.eps**0.25 * self.rng.uniform(0.5, 1, scales.size)
                 with contextlib.suppress(ArithmeticError, ValueError):
                     nearby = self._along(beside, direction * scale, ravel_pytree(gradient_at(beside))[0])[0]
-                    verdict = {"agrees": "kink", "wrong": "wrong"}.get(nearby, verdict)
+                    if_right = "kink" if slope.is_kink or verdict == "undecided" else _ONLY_HERE
+                    verdict = {"agrees": if_right, "wrong": "wrong"}.get(nearby, verdict)
             yield Comparison(where, ours / scale, slope.value / scale, verdict)
 
     def _directions(self) -> Iterator[tuple[str, NDArray[Any]]]:
         spans = iter(self.unravel.spans)
         for position in self.positions:
-            count = len(ravel_pytree(self.args[position])[1].spans)
-            for leaf in range(count):
-                span = next(spans)
-                size, where = span.stop - span.start, f"argument {position}" + f", leaf {leaf}" * (count > 1)
+            own = ravel_pytree(self.args[position])[1]
+            labels = leaf_labels(own.template, parameter_name(self.function, position))
+            for leaf in own.positions:
+                span, elements = next(spans), np.ndindex(np.shape(own.leaves[leaf]))
+                size = span.stop - span.start
                 is_small = size <= _MOST_SINGLED_OUT
-                for k, part in enumerate(np.eye(size) if is_small else self.rng.normal(size=(2, size))):
+                for part in np.eye(size) if is_small else self.rng.normal(size=(2, size)):
                     direction = np.zeros_like(self.point)
                     direction[span] = part
-                    yield where + (f", element {k}" * (size > 1) if is_small else ", in a random direction"), direction
+                    index = list(next(elements)) if is_small else ", in a random direction"
+                    yield f"{labels[leaf]}{index or ''}", direction
 
     def _along(self, point: NDArray[Any], direction: NDArray[Any], gradient: NDArray[Any]) -> tuple[str, float, Slope]:
         terms = gradient[direction != 0] * direction[direction != 0]
@@ -222,13 +236,44 @@ def _call_in(frame: types.FrameType) -> Call | None:
     return function, _copy(args), _copy(kwargs)
 
 
-def _disagrees(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
+def _real_positions(function: Any, args: Sequence[Any]) -> tuple[int, ...]:
     skipped = getattr(function, "nondiff_argnums", ())
-    positions = [k for k, arg in enumerate(args) if k not in skipped and ravel_pytree(arg)[0].size]
+    return tuple(k for k, arg in enumerate(args) if k not in skipped and ravel_pytree(arg)[0].size)
+
+
+def _compiled(gradient: Gradient, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Version:
+    """A mistake in the call is reported as `grad` reports it."""
+    gradient(*_copy(args), **_copy(kwargs))
+    return gradient._prepare(gradient._call(args, kwargs))[0]
+
+
+def _coarsest_eps(version: Version) -> float:
+    """A function of doubles may do part of its work in single precision."""
+    assert version.program.gradient is not None
+    types = {
+        result.type
+        for derivative in version.program.gradient.derivatives
+        for op in derivative.primal.body.walk()
+        for result in op.results
+        if derivative.activity.is_active(result)
+    }
+    return float(np.finfo(np.float32 if F32 in types else np.float64).eps)
+
+
+def _lost_derivatives(call: Call, wrt: tuple[int, ...]) -> list[SilentZero]:
     try:
-        experiment = _Experiment(function, args, kwargs, positions)
+        version = _compiled(grad(call[0], wrt), *call[1:])
+    except (CompileError, TypeError):  # It does not return one number.
+        return []
+    return [zero for zero in silent_zeros(call[0], version, wrt) if zero.reasons[0].through]
+
+
+def _disagrees(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any], eps: float) -> bool:
+    positions = _real_positions(function, args)
+    try:
+        experiment = _Experiment(function, args, kwargs, positions, eps)
         testable = bool(positions and experiment.weights.size)
-        return testable and any(c.verdict == "wrong" for c in experiment.compare(experiment.pulled_back))
+        return testable and any(c.verdict in _WRONG for c in experiment.compare(experiment.pulled_back))
     except (CompileError, TypeError, ValueError):  # Not by these arguments, then.
         return False
 
@@ -243,13 +288,13 @@ def check(function: Callable[..., Any], /, *args: Any, argnums: Argnums = 0, **k
     with warnings.catch_warnings(), contextlib.redirect_stdout(io.StringIO()):
         warnings.simplefilter("ignore")
         gradient: Gradient = grad(function, listed)
-        gradient(*_copy(args), **_copy(kwargs))  # A mistake in the call is reported as `grad` reports it.
+        eps = _coarsest_eps(_compiled(gradient, args, kwargs))
         if max(listed) >= len(args):
             bound = inspect.signature(function).bind(*args, **kwargs)
             bound.apply_defaults()
             args, kwargs = bound.args, bound.kwargs
         positions = [k % len(args) for k in listed]
-        experiment = _Experiment(function, args, kwargs, positions)
+        experiment = _Experiment(function, args, kwargs, positions, eps)
         values = [experiment.value(experiment.point) for _ in range(2)]
         if values[0] != values[1]:
             problem = (
@@ -257,14 +302,28 @@ def check(function: Callable[..., Any], /, *args: Any, argnums: Argnums = 0, **k
             )
             return CheckReport(name, (Comparison("the value", math.nan, math.nan, "undecided"),), None, f"it {problem}")
         comparisons = tuple(experiment.compare(lambda at: gradient(*experiment.arguments(at), **_copy(kwargs))))
-        if all(comparison.verdict != "wrong" for comparison in comparisons):
+        if all(comparison.verdict not in _WRONG for comparison in comparisons):
             return CheckReport(name, comparisons)
         copies = _copy(args), _copy(kwargs)
         calls = _inner_calls(lambda: function(*copies[0], **copies[1]))
-        culprit = next((call[0] for call in calls if _disagrees(*call)), function)
-    advice = (
-        f"its {type(culprit).__name__} rule is not its derivative"
-        if isinstance(culprit, CustomRule)
-        else "unless it uses `stop_gradient` or a custom rule, this is a fault in adlab: please report it"
+        worst = next((call for call in calls if _disagrees(*call, experiment.eps)), (function, args, kwargs))
+        culprit = worst[0]
+        is_outermost = getattr(culprit, "__code__", culprit) is getattr(function, "__code__", function)
+        zeros = _lost_derivatives(worst, tuple(positions) if is_outermost else _real_positions(*worst[:2]))
+    return CheckReport(name, comparisons, short_name(culprit), _advice(culprit, comparisons, zeros), tuple(zeros))
+
+
+def _advice(culprit: Any, comparisons: Sequence[Comparison], zeros: Sequence[SilentZero]) -> str:
+    if isinstance(culprit, CustomRule):
+        return f"its {type(culprit).__name__} rule is not its derivative"
+    if zeros:
+        return ""  # They say it better.
+    if all(comparison.verdict != "wrong" for comparison in comparisons):
+        return (
+            "the gradient is right just beside this point, so the code takes a special path exactly here: "
+            "a test for equality, a tie, or a loop with no trips. Give that path the right slope too"
+        )
+    return (
+        "no derivative passes through `stop_gradient`, rounding, or a search by comparisons such as bisection. "
+        "If it has none of these, and no custom rule, this is a fault in adlab: please report it"
     )
-    return CheckReport(name, comparisons, short_name(culprit), advice)

@@ -16,7 +16,7 @@ from adlab.ir.errors import CompileError
 if TYPE_CHECKING:
     from adlab.frontend.interpreter import Interpreter
 
-FROM_FLOATS = "it is computed from the data, so keep such values in a list or an array, and index that instead"
+FROM_FLOATS = "it is computed from floats, and so is known only at run time: use a list or an array here"
 _RULE = "wrap it in a function of yours with a rule from `adlab.custom_vjp`"
 _OWN_STEPS = "write the time steps as a loop of your own, such as Runge-Kutta"
 _PLAIN_NUMPY = "adlab differentiates plain NumPy: write this with `np`"

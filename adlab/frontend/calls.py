@@ -102,7 +102,7 @@ def call_library(
 ) -> Any:
     """What the library cannot do for these arguments, Python may, if no derivative is needed."""
     values = (*args, *kwargs.values())
-    splits = getattr(implementation, "splits", not cx.in_library or _is_numpy(original))
+    splits = getattr(implementation, "splits", not cx.in_library or is_numpy(original))
     if splits and (either := _first_either(values, getattr(implementation, "looks_inside", True))) is not None:
         return _split_call(cx, either, args, kwargs, lambda a, k: call(cx, original, a, k))
     if any(isinstance(arg, Opaque | Obj) for arg in args) and _dispatches_on_type(original):
@@ -111,9 +111,9 @@ def call_library(
             return result
     if cx.in_library:
         return call(cx, implementation, args, kwargs)
-    site, is_numpy = cx.b.site, _is_numpy(original)
+    site, of_numpy = cx.b.site, is_numpy(original)
     on_arrays = any(isinstance(value, Arr) for value in values)
-    if site.library_call is None and (is_numpy or on_arrays):
+    if site.library_call is None and (of_numpy or on_arrays):
         cx.b.site = replace(site, library_call=LibraryCall(name_of(original), on_arrays))
     try:
         with cx.attempt():
@@ -121,14 +121,14 @@ def call_library(
     except CompileError as error:
         # An error inside the user's own code, reached through the library, is not the library's.
         is_own = not error.callers and error.at in (None, site.span)
-        if not (is_own and (is_numpy or any(isinstance(value, Opaque | Deferred) for value in values))):
+        if not (is_own and (of_numpy or any(isinstance(value, Opaque | Deferred) for value in values))):
             raise
         return call_python(cx, original, args, kwargs, error)
     finally:
         cx.b.site = site
 
 
-def _is_numpy(function: Any) -> bool:
+def is_numpy(function: Any) -> bool:
     home = getattr(function, "__objclass__", None) or getattr(function, "__self__", None) or function
     module = getattr(home, "__module__", None) or getattr(home, "__name__", "")
     return isinstance(home, np.ufunc) or str(module).startswith(("numpy", "scipy"))
@@ -246,12 +246,13 @@ def _call_closure(cx: Interpreter, original: Any, closure: Closure, args: Sequen
         if span is None or code.compiled is None:
             raise
         refusal = error.called_from(span)
-        return call_python(cx, original, args, kwargs, refusal, also_reads=_globals_in_reach(cx, code, refusal))
+        return call_python(cx, original, args, kwargs, refusal, also_reads=_globals_in_reach(cx, code, refusal, set()))
 
 
-def _globals_in_reach(cx: Interpreter, code: Code, error: CompileError, seen: tuple[Code, ...] = ()) -> list[Any]:
+def _globals_in_reach(cx: Interpreter, code: Code, error: CompileError, seen: set[Code]) -> list[Any]:
     """Python will read the real globals, so it must not assign them, nor miss what compiled code has done to them."""
     assert code.compiled is not None
+    seen.add(code)
     codes, found = [code.compiled], []
     for compiled in codes:
         codes += [constant for constant in compiled.co_consts if isinstance(constant, types.CodeType)]
@@ -263,8 +264,8 @@ def _globals_in_reach(cx: Interpreter, code: Code, error: CompileError, seen: tu
             value = cx.read_place(place := Place.of(code.namespace, instruction.argval))
             if cx.has_changed(place):
                 raise error
-            if isinstance(value, types.FunctionType) and not is_foreign(value) and Code.of(value) not in (*seen, code):
-                found += _globals_in_reach(cx, Code.of(value), error, (*seen, code))
+            if isinstance(value, types.FunctionType) and not is_foreign(value) and Code.of(value) not in seen:
+                found += _globals_in_reach(cx, Code.of(value), error, seen)
             found += [value] if not is_static(value) else []
     return found
 

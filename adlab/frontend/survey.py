@@ -10,16 +10,18 @@ from __future__ import annotations
 import ast
 import copy
 import operator
+import time
 import types
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
 from adlab.frontend import registry
+from adlab.frontend.calls import is_numpy
 from adlab.frontend.interpreter import Interpreter
 from adlab.frontend.outside import is_foreign
 from adlab.frontend.scopes import bound_names
-from adlab.frontend.signals import LESSONS, Diverged, NeedsStatic, Unroll
+from adlab.frontend.signals import LESSONS, Diverged, NeedsStatic, Restart
 from adlab.frontend.statements import execute, run_block
 from adlab.frontend.templates import CallDescriber, Hole, Template, inner_templates
 from adlab.frontend.values import CONTENT, UNBOUND, Bound, Either, Obj, Opaque, ir_values
@@ -28,12 +30,22 @@ from adlab.ir.errors import Blame, CompileError
 from adlab.ir.ops import HostCall
 from adlab.ir.types import BOOL, OBJECT, Type
 
+_MOST_SECONDS = 3
+
 
 class Unknown:
     """The class of a value that could not be typed."""
 
 
+class GaveUp(Exception):
+    """Loops and recursions whose ends are unknown can multiply without limit, and the user is waiting."""
+
+
 class Surveyor(Interpreter):
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self._deadline = time.thread_time() + _MOST_SECONDS
+
     def call(self, function: Any, /, *args: Any, **kwargs: Any) -> Any:
         is_outside, operands = _is_outside(function), (function, *args, *kwargs.values())
         has_unknown = any(map(_is_unknown, operands))
@@ -41,10 +53,14 @@ class Surveyor(Interpreter):
             return super().call(function, *args, **kwargs)
         # Lists, dicts and the user's objects can hold anything, so the library may yet manage.
         subject = function.receiver if isinstance(function, Bound) else args[0] if args else None
-        is_hopeless = has_unknown and _is_in_library(function) and not isinstance(subject, Obj | tuple)
+        is_hopeless = _is_in_library(function) and (
+            (has_unknown and not isinstance(subject, Obj | tuple)) or (is_numpy(function) and _holds_unknown(operands))
+        )
         if _is_unknown(function) or (is_hopeless and not self.in_library):
             return self._unknown(operands, writes=function is operator.setitem)
-        return self._recovering(operands, lambda: Interpreter.call(self, function, *args, **kwargs), is_outside)
+        return self._recovering(
+            operands, lambda: Interpreter.call(self, function, *args, **kwargs), is_outside and not self.in_library
+        )
 
     def get_attribute(self, value: Any, name: str, default: Any = UNBOUND) -> Any:
         if _is_unknown(value):
@@ -63,6 +79,10 @@ class Surveyor(Interpreter):
         return (value,) if _is_unknown(value) else value
 
     def execute(self, node: ast.stmt) -> None:
+        if time.thread_time() > self._deadline:
+            raise GaveUp
+        if self.in_library:
+            return execute(self, node)
         try:
             with self.attempt():
                 execute(self, node)
@@ -103,8 +123,8 @@ class Surveyor(Interpreter):
             if self.in_library and not is_unsure:
                 raise  # The whole of the library's function may yet be left to Python.
             refusal, blame = error, Blame.NONE if is_unsure else Blame.ALWAYS
-        except (NeedsStatic, Unroll):
-            if not is_unsure:
+        except Exception as failure:  # The library is not written for operands of which nothing is known.
+            if not is_unsure or isinstance(failure, Restart | GaveUp):
                 raise
             refusal, blame = None, Blame.NONE
         else:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import linecache
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,7 +11,9 @@ from pathlib import Path
 from types import TracebackType
 from typing import Any
 
-from adlab.ir.source import CELL_LABELS
+from adlab.ir.errors import show_place
+from adlab.ir.source import CELL_LABELS, Source, Span
+from adlab.notebook.hints import hint_for
 
 _PACKAGE = Path(__file__).parents[1]
 
@@ -59,20 +62,29 @@ def _blank_lines(text: str) -> int:
     return text.count("\n", 0, len(text) - len(text.lstrip()))
 
 
+def span_in_cell(node: ast.expr, filename: str) -> Span:
+    line = linecache.getline(filename, node.lineno).rstrip("\n")
+    end = node.end_col_offset if node.end_lineno == node.lineno else None
+    start, stop = (len(line.encode()[:offset].decode()) for offset in (node.col_offset, end))
+    return Span(Source("the example call", filename, node.lineno, (line,)), 0, start, 0, stop)
+
+
 @contextmanager
-def only_user_frames(shell: Any) -> Iterator[None]:
-    """An error that passes through shows the user's frames alone, or just its message if it has none."""
+def only_user_frames(shell: Any, example: Span | None = None) -> Iterator[None]:
+    """An error that passes through shows the user's frames alone. If it has none, it is the example's fault."""
     try:
         yield
     except Exception as error:
         if not hasattr(error, "_render_traceback_") and not isinstance(error, SyntaxError):
-            frames = _user_frames(error.__traceback__)
-            shown = (
-                shell.InteractiveTB.structured_traceback(type(error), error, frames, tb_offset=0) if frames else None
-            )
-            lines = shown or [f"{type(error).__name__}: {error}"]
+            lines = _rendered(shell, error, example) + [f"hint: {hint}" for hint in [hint_for(error)] if hint]
             error._render_traceback_ = lambda: lines  # type: ignore[attr-defined]
         raise
+
+
+def _rendered(shell: Any, error: Exception, example: Span | None) -> list[str]:
+    if frames := _user_frames(error.__traceback__):
+        return list(shell.InteractiveTB.structured_traceback(type(error), error, frames, tb_offset=0))
+    return [f"{type(error).__name__}: {error}", *show_place(example)]
 
 
 def _user_frames(traceback: TracebackType | None) -> TracebackType | None:

@@ -6,17 +6,19 @@ import ast
 import inspect
 import keyword
 import re
+import types
 from dataclasses import dataclass
 from typing import Any
 
 from IPython.core.error import UsageError
-from IPython.core.magic import Magics, line_cell_magic, magics_class, needs_local_scope, no_var_expand
+from IPython.core.magic import Magics, line_cell_magic, line_magic, magics_class, needs_local_scope, no_var_expand
 from IPython.display import display
 
 from adlab.api.checking import check
 from adlab.api.compiled import Gradient, grad
 from adlab.api.zeros import describe_zeros, silent_zeros
-from adlab.notebook.cells import only_user_frames, parse_cell
+from adlab.notebook.cells import only_user_frames, parse_cell, span_in_cell
+from adlab.notebook.example import defined_functions, example_of, without_calling
 from adlab.notebook.explanation import Explanation
 from adlab.notebook.recording import Recording, compile_only, record
 from adlab.notebook.stages import STAGES
@@ -40,8 +42,11 @@ def parse_options(line: str) -> tuple[Options, str]:
     while match := _OPTION.match(line):
         setattr(options, match[1] or match[2], True if match[1] else match[3])
         line = line[match.end() :]
-    if (line := line.strip()).startswith("--"):
-        raise UsageError(f"`{line.split()[0]}` is not an option, or lacks its value: see `%%grad?`")
+    if re.match(r"--|-[a-z]+(?!\S)", line := line.strip()):
+        raise UsageError(
+            f"`{line.split()[0]}` is not an option, or lacks its value: "
+            "they are --wrt a,b  --name NAME  --stage STAGE  --check  --quiet"
+        )
     if options.stage not in STAGES:
         raise UsageError(f"there is no stage `{options.stage}`: choose from {', '.join(STAGES)}")
     if options.name and (not options.name.isidentifier() or keyword.iskeyword(options.name)):
@@ -88,34 +93,62 @@ class GradMagics(Magics):
         """
         options, rest = parse_options(line)
         if cell is not None and rest and not rest.startswith("#"):
-            raise UsageError(f"`%%grad` takes only options on its line: make `{rest}` the cell's last line")
-        tree, filename = parse_cell(self.shell, rest if cell is None else cell)
-        last = tree.body[-1] if tree.body else None
-        call = last.value if isinstance(last, ast.Expr) and isinstance(last.value, ast.Call) else None
-        defined = [statement.name for statement in tree.body if isinstance(statement, ast.FunctionDef)]
-        if call is None and options.check:
+            advice = "separate names with commas" if options.wrt and rest.split()[0].isidentifier() else ""
+            raise UsageError(
+                f"`%%grad` takes only options on its line: {advice or f'make `{rest}` the last line of the cell'}"
+            )
+        if cell is None and not rest:
+            raise UsageError("there is nothing to differentiate: write `%grad f(1.0)`, or `%%grad` for a whole cell")
+        try:
+            tree, filename = parse_cell(self.shell, rest if cell is None else cell)
+        except SyntaxError as error:  # IPython shows every frame of one of these, whatever it is asked.
+            raise error.with_traceback(None) from None
+        example, defined = example_of(tree), defined_functions(tree)
+        if not isinstance(example, ast.Call) and options.check:
             raise UsageError("`--check` needs arguments to check at: end the cell with an example call")
-        if call is None and not defined:
+        if example is None and not defined:
             raise UsageError(
                 "there is nothing to differentiate: define a function, or end with a call such as `f(1.0)`"
             )
         namespace = self.shell.user_ns
-        with only_user_frames(self.shell):
-            statements = ast.Module(tree.body[:-1] if call else tree.body, [])
+
+        def evaluate(expression: ast.Expression) -> Any:
+            code = self.shell.compile(expression, filename, "eval")
+            return eval(code, self.shell.user_global_ns, local_ns or namespace)
+
+        with only_user_frames(self.shell, span_in_cell(example, filename) if example else None):
+            statements = ast.Module(tree.body[:-1] if example else tree.body, [])
             exec(self.shell.compile(statements, filename, "exec"), self.shell.user_global_ns, namespace)
-            if call is None:
+            if example is None:
                 self._without_example(namespace[defined[-1]], defined[-1], options)
-                return
-            code = self.shell.compile(_without_calling(call), filename, "eval")
-            function, (args, kwargs) = eval(code, self.shell.user_global_ns, local_ns or namespace)
-            written = getattr(call.func, "id", None) or getattr(call.func, "attr", None)
-            gradient = self._bind(function, written or getattr(function, "__name__", ""), options)
-            if options.check:  # First, because the call may change its arguments.
-                print(check(function, *args, argnums=_argnums(function, options.wrt), **kwargs))
+            elif isinstance(example, ast.Call):
+                function, (args, kwargs) = evaluate(without_calling(example))
+                self._with_example(function, _name_in(example.func, function), options, args, kwargs)
+            else:
+                function = evaluate(ast.Expression(example))
+                self._without_example(function, _name_in(example, function), options)
+
+    @line_magic("%grad")  # type: ignore[arg-type]
+    def misplaced(self, line: str) -> None:
+        """IPython looks for this when `%%grad` is not a cell's first line."""
+        raise UsageError("`%%grad` must be the first line of its cell, above any comment or import")
+
+    def _with_example(
+        self, function: Any, written: str, options: Options, args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> None:
+        gradient = self._bind(function, written, options)
+        _require_arguments(function, written, args, kwargs)
+        if options.check:  # First, because the call may change its arguments.
+            print(check(function, *args, argnums=_argnums(function, options.wrt), **kwargs))
+        try:
             if options.quiet:
                 gradient(*args, **kwargs)
             else:
                 _show(function, record(gradient, args, kwargs, on_copies=False), options.stage)
+        except TypeError as error:
+            if str(error).startswith("cannot differentiate by") and not options.wrt and len(args) + len(kwargs) > 1:
+                error.args = (f"{error}; or choose another parameter with `--wrt`",)
+            raise
 
     def _bind(self, function: Any, written: str, options: Options) -> Gradient:
         name = options.name or f"grad_{written}"
@@ -149,13 +182,17 @@ def _show(function: Any, recording: Recording, stage: str) -> None:
     display(Explanation(function, recording, stage))  # type: ignore[no-untyped-call]
 
 
-def _without_calling(call: ast.Call) -> ast.Expression:
-    """`f(a, k=b)` becomes an expression for `f, ((a,), {"k": b})`, whose parts keep their places in the cell."""
-    collect = ast.parse("lambda *args, **kwargs: (args, kwargs)", mode="eval").body
-    pair = ast.Tuple([call.func, ast.Call(collect, call.args, call.keywords)], ast.Load())
-    for node in (pair, pair.elts[1], *ast.walk(collect)):
-        ast.copy_location(node, call)
-    return ast.Expression(pair)
+def _name_in(node: ast.expr, function: Any) -> str:
+    return getattr(node, "id", None) or getattr(node, "attr", None) or str(getattr(function, "__name__", ""))
+
+
+def _require_arguments(function: Any, written: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+    if isinstance(function, types.FunctionType | types.MethodType):
+        signature = inspect.signature(function, follow_wrapped=False)
+        try:
+            signature.bind(*args, **kwargs)
+        except TypeError as error:
+            raise TypeError(f"{error}: the example call must fit `{written}{signature}`") from None
 
 
 def _is_positional(parameter: inspect.Parameter) -> bool:
