@@ -11,6 +11,8 @@ if TYPE_CHECKING:
     from adlab.ad.activity import Activity
     from adlab.ad.tape import TapeLayout
 
+Takes = tuple[tuple[int, ...], tuple[int, ...]]
+
 
 @dataclass(frozen=True)
 class Request:
@@ -21,6 +23,8 @@ class Request:
     results: tuple[bool, ...]
     overwritten: tuple[bool, ...]
     groups: tuple[int, ...]
+    takes: Takes | None = None
+    """What the caller passes, if it was compiled for an earlier version of the function and is to stay as it is."""
 
 
 @dataclass(eq=False)
@@ -46,6 +50,10 @@ class Derivative:
     """For the calls to the two functions."""
     activity: Activity = field(init=False)
     tape: TapeLayout = field(init=False)
+
+    @property
+    def takes(self) -> Takes:
+        return tuple(self.augmented_takes), tuple(self.reverse_takes)
 
 
 @dataclass(frozen=True)

@@ -7,10 +7,10 @@ from dataclasses import replace
 from typing import NoReturn
 
 from adlab.ad.buffers import call, differ, duplicate, each_element, like, written_params
-from adlab.ad.prepare import Redirector, rewrite_program
 from adlab.ir.builder import Builder
 from adlab.ir.core import Block, Const, Function, Op, Site, Value
 from adlab.ir.errors import CompileError
+from adlab.ir.rewrite import Redirector, rewrite_program
 from adlab.ir.types import F64
 
 

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import copy
 from collections import defaultdict
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Callable, Container, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
-from adlab.ad.activity import Activity
+from adlab.ad.activity import FLOWS, Activity
 from adlab.ad.context import Derivative, Request
 from adlab.ad.recompute import Recomputation
 from adlab.ad.reverse import reverse_sweep
@@ -16,39 +16,79 @@ from adlab.ad.shadows import add_shadows
 from adlab.ad.tape import Slot, TapeLayout, lay_out_tape
 from adlab.ad.threaded import threaded
 from adlab.ir.core import Block, Function, Op, Role, Site, Value
-from adlab.ir.rewrite import Rewriter
+from adlab.ir.rewrite import Rewriter, linked
 from adlab.ir.types import is_reference
-from adlab.passes.alias import Aliases
+from adlab.ir.work import Step, working
+from adlab.passes.alias import EFFECTS, Aliases
 from adlab.passes.dead import drop_dead
 from adlab.passes.simplify import simplify
+
+
+@dataclass(frozen=True)
+class _Earlier:
+    """A derivative, with the primal as it was linked then, and what it asked of each call and got."""
+
+    primal: Function
+    derivative: Derivative
+    calls: list[tuple[Op, Request, Derivative]]
 
 
 class Differentiator:
     """Makes the derivatives of a function and of all that it calls, each once."""
 
-    def __init__(self) -> None:
+    def __init__(self, is_incremental: bool = False) -> None:
+        """If `is_incremental`, a derivative from an earlier compile serves again, relinked, as long as its callees'
+        summaries are the same."""
+        self._is_incremental = is_incremental
         self.derivatives: dict[tuple[Any, ...], Derivative] = {}
         self._untaped: dict[tuple[Function, Request], Derivative] = {}
+        self._unfinished = 0
+        self._new: list[_Earlier] = []
 
     def derive(self, primal: Function, request: Request) -> Derivative:
-        if (primal, request) in self.derivatives:
-            return self.derivatives[primal, request]
+        if (primal, request) not in self.derivatives:
+            earlier = primal.original.made.get(request) if self._is_incremental else None
+            if reason := self._reuse(earlier, primal) if earlier else "it is differentiated in a new way":
+                with working(Step.DIFFERENTIATING, primal.qualname, reason):
+                    self._make(primal, request)
+        return self.derivatives[primal, request]
+
+    def _make(self, primal: Function, request: Request) -> None:
+        def derive_call(call: Op, asked: Request) -> Derivative:
+            made.calls.append((call, asked, self._derive_call(call, asked)))
+            return made.calls[-1][2]
+
         # Known before it is finished, so that a recursive call can refer to it.
-        derivative = self.derivatives[primal, request] = _unfinished(primal, request)
-        augmented, reverse, inputs = derivative.augmented, derivative.reverse, derivative.augmented_takes
+        derivative = self.derivatives[primal, request] = _unfinished(linked(primal), request)
+        made = _Earlier(primal, derivative, [])
+        self._unfinished += 1
+        _differentiate(derivative, derive_call, keeps_inputs=primal.is_recursive())
+        self._unfinished -= 1
+        self._new += [made] * self._is_incremental
+        while self._new and not self._unfinished:  # An error must not leave half of a recursion behind.
+            made = self._new.pop()
+            made.primal.original.made[made.derivative.request] = made
 
-        aliases = Aliases(primal, request.groups)
-        derivative.activity = Activity(primal, aliases, request.params, request.results)
-        forward = add_shadows(primal, request, aliases, derivative.activity, self._derive_call)
-        sweep = drop_dead(Function(reverse.name, reverse_sweep(forward, request))).body
-        derivative.tape = lay_out_tape(forward, sweep)
-        augmented.body = drop_dead(_Recorder(derivative.tape).run(forward.function)).body
-        reverse.body = simplify(Function(reverse.name, _Replayer(derivative.tape).whole(sweep))).body
-
-        if not primal.is_recursive():
-            derivative.augmented_takes = _drop_unused_inputs(augmented, len(inputs))
-            derivative.reverse_takes = _drop_unused_inputs(reverse, len(inputs))
-        return derivative
+    def _reuse(self, earlier: _Earlier, primal: Function) -> str:
+        """Gives the reason why it cannot be reused, if there is one."""
+        old, links = earlier.derivative, primal.changes_since(earlier.primal)
+        if links is None or (links and primal.is_recursive()):
+            return "a function that it calls changed"
+        for before, after in links.items():
+            if EFFECTS[before] != EFFECTS[after] or FLOWS[before] != FLOWS[after]:
+                return f"`{after.qualname}` writes to, or depends on, other arguments"
+        if primal.is_recursive():
+            self.derivatives[primal, old.request] = old
+        renewed: dict[Derivative, Derivative] = {}
+        for call, request, was in earlier.calls:
+            call = replace(call, attrs=call.attrs | {"callee": links.get(call.attrs["callee"], call.attrs["callee"])})
+            now = self._derive_call(call, request)
+            if now.takes != was.takes and not primal.is_recursive():
+                now = self._derive_call(call, replace(request, takes=was.takes))
+            if now.takes != was.takes or renewed.setdefault(was, now) is not now:
+                return f"the derivative of `{now.primal.qualname}` takes other arguments"
+        self.derivatives.setdefault((primal, old.request), _relinked(old, links, renewed))
+        return ""
 
     def _derive_call(self, call: Op, request: Request) -> Derivative:
         primal = call.attrs["callee"]
@@ -63,15 +103,17 @@ class Differentiator:
 
     def _without_tape(self, primal: Function, request: Request) -> Derivative:
         """Only its `augmented` exists. That hands shadows on, and records nothing."""
-        if (primal, request) not in self._untaped:
-            derivative = self._untaped[primal, request] = _unfinished(primal, request)
+        if (key := (primal, request)) not in self._untaped:
+            primal = linked(primal)
+            derivative = self._untaped[key] = _unfinished(primal, request)
             aliases = Aliases(primal, request.groups)
             activity = Activity(primal, aliases, request.params, request.results)
             forward = add_shadows(primal, request, aliases, activity, self._call_without_tape)
             derivative.augmented.body = drop_dead(forward.function).body
-            if not primal.is_recursive():
-                derivative.augmented_takes = _drop_unused_inputs(derivative.augmented, len(derivative.augmented_takes))
-        return self._untaped[primal, request]
+            if not key[0].is_recursive():
+                count = len(derivative.augmented_takes)
+                derivative.augmented_takes = _take_only(derivative.augmented, count, ())
+        return self._untaped[key]
 
     def _call_without_tape(self, call: Op, request: Request) -> Derivative:
         derivative = self._without_tape(call.attrs["callee"], request)
@@ -82,21 +124,53 @@ class Differentiator:
         return shared
 
 
+def _differentiate(
+    derivative: Derivative, derive_call: Callable[[Op, Request], Derivative], keeps_inputs: bool
+) -> None:
+    primal, request, count = derivative.primal, derivative.request, len(derivative.augmented_takes)
+    augmented, reverse = derivative.augmented, derivative.reverse
+    aliases = Aliases(primal, request.groups)
+    derivative.activity = Activity(primal, aliases, request.params, request.results)
+    forward = add_shadows(primal, request, aliases, derivative.activity, derive_call)
+    sweep = drop_dead(Function(reverse.name, reverse_sweep(forward, request))).body
+    derivative.tape = lay_out_tape(forward, sweep, request.takes and request.takes[1])
+    augmented.body = drop_dead(_Recorder(derivative.tape).run(forward.function)).body
+    reverse.body = simplify(Function(reverse.name, _Replayer(derivative.tape).whole(sweep))).body
+    if not keeps_inputs:
+        # With the tape and its arguments, a later version of the function can store whatever else it comes to need.
+        always = request.takes or (range(1 + len(primal.body.params)), [0])
+        derivative.augmented_takes = _take_only(augmented, count, always[0])
+        derivative.reverse_takes = _take_only(reverse, count, always[1])
+
+
+def _relinked(old: Derivative, links: dict[Function, Function], renewed: dict[Derivative, Derivative]) -> Derivative:
+    if not links and all(was is now for was, now in renewed.items()):
+        return old
+    for was, now in renewed.items():
+        links = links | {was.augmented: now.augmented, was.reverse: now.reverse}
+    new, forward = copy.copy(old), old.tape.forward
+    new.primal, new.augmented, new.reverse = (f.relinked(links) for f in (old.primal, old.augmented, old.reverse))
+    calls = {op: replace(call, derivative=renewed[call.derivative]) for op, call in forward.calls.items()}
+    new.tape = replace(old.tape, forward=replace(forward, function=forward.function.relinked(links), calls=calls))
+    return new
+
+
 def _unfinished(primal: Function, request: Request) -> Derivative:
     params = primal.body.params
     shadows = sum(active and is_reference(p.type) for p, active in zip(params, request.params, strict=True))
     inputs = list(range(1 + len(params) + shadows))
     augmented, reverse = (
-        Function(f"{primal.name}_{part}", Block(), primal.source) for part in ("augmented", "reverse")
+        Function(f"{primal.name}_{part}", Block(), primal.source, qualname=primal.qualname)
+        for part in ("augmented", "reverse")
     )
     return Derivative(primal, request, augmented, reverse, inputs, inputs)
 
 
-def _drop_unused_inputs(function: Function, count: int) -> list[int]:
-    """What a callee does not take, its caller need not keep."""
+def _take_only(function: Function, count: int, always: Container[int]) -> list[int]:
+    """Drops the other inputs that it does not use. What a callee does not take, its caller need not keep."""
     body = function.body
     used = {*body.results, *(value for op in body.ops for value in op.uses())}
-    takes = [k for k in range(count) if body.params[k] in used]
+    takes = [k for k in range(count) if k in always or body.params[k] in used]
     function.body = replace(body, params=[*(body.params[k] for k in takes), *body.params[count:]])
     return takes
 
@@ -111,7 +185,7 @@ class _TapeUser(Rewriter):
             self.slots[slot.block].append(slot)
 
     def site_of(self, slot: Slot) -> Site:
-        maker = slot.value.op or slot.loops[-1]
+        maker = slot.value.op or (slot.loops or slot.needed_by)[-1]
         return maker.derived_site(Role.TAPE)
 
 

@@ -12,6 +12,7 @@ from adlab.ad.prepare import for_reverse
 from adlab.ad.shadows import adjoint_name
 from adlab.ir.builder import Builder
 from adlab.ir.core import Block, Const, Function, Role, Site, Value
+from adlab.ir.rewrite import linked
 from adlab.ir.types import INT, TAPE, Scalar, is_reference
 from adlab.passes.alias import Aliases
 
@@ -33,13 +34,13 @@ class GradientProgram:
 def gradient_program(primal: Function, wrt: Sequence[int], output: int | None) -> GradientProgram:
     """The gradient of the result at `output` by the parameters at `wrt`. With no output it is zero."""
     primal = for_reverse(primal)
-    body = primal.body
+    body = linked(primal).body
     results = tuple(k == output for k in range(len(body.results)))
     # A buffer that is not differentiated still needs a shadow if active values pass through it.
-    activity = Activity(primal, Aliases(primal), [k in wrt for k in range(len(body.params))], results)
+    activity = Activity(linked(primal), Aliases(linked(primal)), [k in wrt for k in range(len(body.params))], results)
     params = tuple(k in wrt or (is_reference(p.type) and activity.is_active(p)) for k, p in enumerate(body.params))
     request = Request(params, results, (False,) * (len(params) + len(results)), tuple(range(len(params))))
-    differentiator = Differentiator()
+    differentiator = Differentiator(is_incremental=True)
     derivative = differentiator.derive(primal, request)
 
     shadowed = [k for k, param in enumerate(body.params) if params[k] and is_reference(param.type)]
@@ -55,8 +56,9 @@ def gradient_program(primal: Function, wrt: Sequence[int], output: int | None) -
     seeds = [] if output is None else [Const(body.results[output].type, 1)]
     adjoints = _call(b, derivative.reverse, [*(inputs[k] for k in derivative.reverse_takes), *seeds])
     block.results = [*values, *adjoints, tape_bytes]
-    function = Function(f"{primal.name}_gradient", block, primal.source)
-    return GradientProgram(function, shadowed, scalars, list(differentiator.derivatives.values()))
+    function = Function(f"{primal.name}_gradient", block, primal.source, qualname=primal.qualname)
+    parts = dict.fromkeys([derivative, *differentiator.derivatives.values()])
+    return GradientProgram(function, shadowed, scalars, list(parts))
 
 
 def _call(b: Builder, callee: Function, args: Sequence[Value]) -> Sequence[Value]:

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from adlab.ad.schedule import CHECKPOINTED, run_scheduled
 from adlab.ir.core import Function, Op, Role, Value
-from adlab.ir.rewrite import Rewriter
+from adlab.ir.rewrite import Redirector, Rewriter, linked_throughout, rewrite_program
 from adlab.passes.dead import drop_dead
 from adlab.passes.outline import mark_of, outline
 from adlab.passes.parallel import Phase
@@ -16,31 +16,26 @@ from adlab.passes.parallel import Phase
 def for_reverse(main: Function) -> Function:
     """Gives each `checkpointed` loop its schedule, and makes every op primal: to the next order, the last one's
     shadows and tapes are plain memory."""
-    is_ready = not has_derivatives(main) and not any(mark_of(op, CHECKPOINTED) for op in _ops(main))
-    return main if is_ready else rewrite_program(main, _Preparer)
+    if for_reverse not in main.made:
+        main.made[for_reverse] = rewrite_program(main, _Preparer, lambda f: _is_derivative(f) or _has_schedule(f))
+    ready: Function = main.made[for_reverse]
+    return ready
 
 
 def has_derivatives(main: Function) -> bool:
-    return any(op.site.role is not Role.PRIMAL or "adjoint" in op.attrs for op in _ops(main))
+    return any(map(_is_derivative, main.reachable()))
 
 
-def _ops(main: Function) -> Iterator[Op]:
-    return (op for function in main.reachable() for op in function.body.walk())
+def _is_derivative(function: Function) -> bool:
+    return any(op.site.role is not Role.PRIMAL or "adjoint" in op.attrs for op in function.body.walk())
 
 
-class Redirector(Rewriter):
-    """Copies a function so that it calls the copies of its callees."""
-
-    def __init__(self, copies: dict[Function, Function], role: Role | None = None) -> None:
-        super().__init__(role=role)
-        self.copies = copies
-
-    def rewrite(self, op: Op) -> Sequence[Value]:
-        return self.copy(op, callee=self.copies[op.attrs["callee"]]) if op.name == "call" else self.copy(op)
+def _has_schedule(function: Function) -> bool:
+    return any(mark_of(op, CHECKPOINTED) for op in function.body.walk())
 
 
 def for_forward(main: Function) -> Function:
-    return rewrite_program(main, _Unthreader) if any(map(_is_threaded_half, _ops(main))) else main
+    return rewrite_program(linked_throughout(main), _Unthreader, lambda f: any(map(_is_threaded_half, f.body.walk())))
 
 
 def _is_threaded_half(op: Op) -> bool:
@@ -55,7 +50,7 @@ class _Unthreader(Redirector):
 
 
 class _Preparer(_Unthreader):
-    def __init__(self, copies: dict[Function, Function]) -> None:
+    def __init__(self, copies: Mapping[Function, Function]) -> None:
         super().__init__(copies, Role.PRIMAL)
 
     def run(self, function: Function) -> Function:
@@ -63,8 +58,7 @@ class _Preparer(_Unthreader):
 
 
 def _schedule_loops(function: Function) -> Function:
-    is_marked = any(mark_of(op, CHECKPOINTED) for op in function.body.walk())
-    return drop_dead(_Scheduler(function).run(function)) if is_marked else function
+    return drop_dead(_Scheduler(function).run(function)) if _has_schedule(function) else function
 
 
 class _Scheduler(Rewriter):
@@ -78,10 +72,3 @@ class _Scheduler(Rewriter):
         outlined, args = outline(op, mark, self.owner), self.values(op.args)
         steps = _schedule_loops(outlined.function)
         return run_scheduled(self.b, steps, [*args, *self.values(outlined.captures)], self.value(mark.args[1]))
-
-
-def rewrite_program(main: Function, rewriter: Callable[[dict[Function, Function]], Redirector]) -> Function:
-    copies = {function: replace(function) for function in main.reachable()}
-    for function, copy in copies.items():
-        copy.body = rewriter(copies).run(function).body
-    return copies[main]

@@ -19,11 +19,12 @@ from adlab.ad.columns import Columns, Holds, clear, lengths_of
 from adlab.ad.context import Derivative, Request
 from adlab.ad.differentiate import Differentiator
 from adlab.ad.forward import Linearizer, Mask, has_tangent
-from adlab.ad.prepare import Redirector, for_reverse, rewrite_program
+from adlab.ad.prepare import for_reverse
 from adlab.ad.products import active_ends, ends_of, new_body, separated, tangent_slot
 from adlab.ad.rounds import ROUNDS, ReverseRound
 from adlab.ir.builder import Builder
 from adlab.ir.core import Const, Function, Op, Role, Site, Value
+from adlab.ir.rewrite import Redirector, rewrite_program
 from adlab.ir.types import BOOL, Array, List, is_reference
 from adlab.passes.alias import EFFECTS
 

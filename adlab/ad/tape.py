@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from adlab.ad.context import Forward
@@ -46,15 +47,17 @@ class TapeLayout:
     recomputed: set[Op] = field(default_factory=set)
 
 
-def lay_out_tape(forward: Forward, reverse: Block) -> TapeLayout:
-    return _Planner(forward, reverse).layout()
+def lay_out_tape(forward: Forward, reverse: Block, given: Sequence[int] | None = None) -> TapeLayout:
+    """`given` are the positions of the inputs that the reverse function gets again. By default it may have any."""
+    return _Planner(forward, reverse, given).layout()
 
 
 class _Planner:
-    def __init__(self, forward: Forward, reverse: Block) -> None:
+    def __init__(self, forward: Forward, reverse: Block, given: Sequence[int] | None) -> None:
         self.forward = forward
         self.home: dict[Value, tuple[Block, tuple[Op, ...]]] = {}
-        self.free: set[Value] = set(forward.function.body.params)
+        params = forward.function.body.params
+        self.free: set[Value] = set(params if given is None else (params[k] for k in given))
         self._locate(forward.function.body, ())
         self.escaping = _escaping_buffers(forward.function.body)
         self.readers: dict[Value, list[Op]] = defaultdict(list)
@@ -151,6 +154,8 @@ class _Planner:
         }.get(op.name, "the reverse pass uses its contents")
 
     def _why_stored(self, value: Value) -> str:
+        if value in self.forward.function.body.params:
+            return "its caller was compiled for an earlier version of this function, and does not pass it again"
         if value.op is None:
             return "each trip of the loop replaces it"
         if _is_costly(value.op):

@@ -18,17 +18,19 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from adlab.api.compiled import Argnums, Gradient, Version, grad
+from adlab.api.compiled import Argnums, Gradient, grad
 from adlab.api.differences import Slope, slope_at_zero
 from adlab.api.rules import CustomRule
 from adlab.api.staging import short_name
 from adlab.api.transforms import vjp
 from adlab.api.trees import map_leaves, ravel_pytree
+from adlab.api.versions import Version
 from adlab.api.zeros import SilentZero, describe_zeros, silent_zeros
 from adlab.frontend.labels import leaf_labels, parameter_name
 from adlab.frontend.outside import is_foreign
 from adlab.ir.errors import CompileError
 from adlab.ir.types import F32
+from adlab.ir.work import Ledger
 
 _MOST_SINGLED_OUT = 4  # The elements of a larger array are tested together, along random directions.
 _CALLS_SAMPLED = 3
@@ -244,7 +246,7 @@ def _real_positions(function: Any, args: Sequence[Any]) -> tuple[int, ...]:
 def _compiled(gradient: Gradient, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Version:
     """A mistake in the call is reported as `grad` reports it."""
     gradient(*_copy(args), **_copy(kwargs))
-    return gradient._prepare(gradient._call(args, kwargs))[0]
+    return gradient._versions.prepare(gradient._call(args, kwargs), Ledger(), with_stages=True)[0]
 
 
 def _coarsest_eps(version: Version) -> float:

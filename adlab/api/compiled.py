@@ -3,93 +3,37 @@
 from __future__ import annotations
 
 import functools
-import gc
 import inspect
-import sys
-import threading
-import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
+from collections.abc import Callable
 from typing import Any, overload
 
-from adlab.api.gradients import GradientLayout, require_differentiable
-from adlab.api.running import HostLog, Outcome, run
-from adlab.api.shortcut import Shortcut, make_shortcut, no_shortcut
+from adlab.api.report import CompileReport
+from adlab.api.shortcut import Shortcut, no_shortcut
 from adlab.api.tracebacks import users_frames
-from adlab.backend.native import NativeProgram
+from adlab.api.versions import Evaluation, Versions
 from adlab.frontend import registry
-from adlab.frontend.host import NewType, Profile
+from adlab.frontend.host import name_of
 from adlab.frontend.outside import Place
-from adlab.ir.errors import CompileError
 from adlab.library.core import Cx
-from adlab.pipeline.program import Program
-from adlab.pipeline.typing_stage import Arguments, Call, Returns, type_call
+from adlab.pipeline.typing_stage import Arguments, Call, Returns
 
 Argnums = int | tuple[int, ...]
-_MOST_PROGRAMS = 64
-_COMPILER_FRAMES = 5000
-_compiler_lock = threading.RLock()  # Neither the passes' caches nor LLVM's JIT are made for two threads.
-
-
-@contextmanager
-def _compiling() -> Iterator[None]:
-    """The compiler recurses deeply, and makes many small objects but frees few, so collecting only costs time."""
-    with _compiler_lock:
-        collecting, limit = gc.isenabled(), sys.getrecursionlimit()
-        gc.disable()
-        sys.setrecursionlimit(max(limit, _COMPILER_FRAMES))
-        try:
-            yield
-        except RecursionError:
-            raise CompileError("this code nests too deeply to compile", hint="split it into functions") from None
-        finally:
-            sys.setrecursionlimit(limit)
-            if collecting:
-                gc.enable()
-
-
-@dataclass(frozen=True)
-class CompileReport:
-    """The user's functions that a call typed and differentiated, those that it reused, and the time it took."""
-
-    compiled: tuple[str, ...]
-    reused: tuple[str, ...]
-    seconds: float
-
-
-@dataclass(eq=False)
-class Version:
-    """The program for one structure of arguments and globals."""
-
-    program: Program
-    layout: GradientLayout
-    reuse: CompileReport
-    used: NativeProgram | None = None
-    shortcut: Shortcut | None = None
-
-
-@dataclass
-class Evaluation:
-    """All that one call gave, and what gave it."""
-
-    program: Program
-    arguments: Arguments
-    outcome: Outcome
-    gradients: list[Any]
 
 
 class CompiledFunction:
     """Compiles at the first call, and again when the arguments' types or the code change."""
 
+    # These change from call to call, and so stay out of `vars`, which is compared when it is defined again.
+    __slots__ = ("__dict__", "__weakref__", "_shortcut", "last_compile")
+
     def __init__(self, function: Callable[..., Any], returns: Returns, argnums: tuple[int, ...] = ()) -> None:
         if not callable(function):
-            raise TypeError(f"expected a function, not `{type(function).__name__}`")
+            raise TypeError(
+                f"expected a function, not `{type(function).__name__}`: write `grad(f)(x)`, not `grad(f(x))`"
+            )
         functools.update_wrapper(self, function, updated=())
         self.last_compile: CompileReport | None = None
-        self._function, self._returns, self._argnums = function, returns, argnums
-        self._versions: list[Version] = []
-        self._profile: Profile = {}
+        self._function, self._argnums, self._versions = function, argnums, Versions(returns)
         self._shortcut: Shortcut = no_shortcut
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
@@ -103,7 +47,10 @@ class CompiledFunction:
 
     def _call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Call:
         if kwargs and self._argnums and max(self._argnums) >= len(args):
-            bound = inspect.signature(self._function).bind(*args, **kwargs)
+            try:
+                bound = inspect.signature(self._function).bind(*args, **kwargs)
+            except TypeError as error:
+                raise TypeError(f"{name_of(self._function)}() {error}") from None
             bound.apply_defaults()
             args, kwargs = bound.args, bound.kwargs
         if not all(-len(args) <= position < len(args) for position in self._argnums):
@@ -112,61 +59,21 @@ class CompiledFunction:
             self._function, args, kwargs, tuple(dict.fromkeys(position % len(args) for position in self._argnums))
         )
 
-    def _prepare(self, call: Call) -> tuple[Version, Arguments]:
-        for version in self._versions:
-            if (arguments := version.program.call.match(call)) is not None:
-                self.last_compile = version.reuse
-                return version, arguments
-        with _compiling():
-            version = self._compile(call)
-        self._versions = [version, *self._versions[: _MOST_PROGRAMS - 1]]
-        arguments = version.program.call.match(call)
-        assert arguments is not None
-        return version, arguments
-
-    def _compile(self, call: Call) -> Version:
-        start = time.perf_counter()
-        for position, template in zip(call.wrt, Arguments(call, ()).template.parts, strict=False):
-            require_differentiable(template, call.args[position], position)
-        typed = type_call(call, self._returns, self._profile)
-        layout = GradientLayout(Arguments(call, typed.pins).template.parts[: len(call.wrt)])
-        program = Program(typed, None if self._returns is Returns.ANYTHING else layout.positions)
-        names = tuple(dict.fromkeys(made.qualname for made in typed.functions if made.qualname))
-        self.last_compile = CompileReport(names, (), time.perf_counter() - start)
-        return Version(program, layout, CompileReport((), names, 0.0))
-
     def _in_general(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, list[Any]]:
         __tracebackhide__ = True
         try:
-            evaluation = self._evaluate(args, kwargs)
-        except Exception as error:
+            call = self._call(args, kwargs)
+            evaluation = self._evaluate(call)
+        except BaseException as error:
             raise error.with_traceback(users_frames(error))  # noqa: B904
-        return evaluation.outcome.result, evaluation.gradients
-
-    def _evaluate(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Evaluation:
-        call, log = self._call(args, kwargs), HostLog()
-        self._shortcut = no_shortcut  # While there is one, `last_compile` is that of its version.
-        while True:
-            version, arguments = self._prepare(call)
-            try:
-                outcome = run(version.program, arguments, log)
-                break
-            except NewType:
-                self._versions = [other for other in self._versions if other is not version]
-                log.rewind()
-        self._note_use(version, call)
+        version, outcome = evaluation.version, evaluation.outcome
+        self._shortcut = version.shortcut_after_use(call, self._argnums)
         by_position = dict(zip(call.wrt, version.layout.build(outcome.adjoints), strict=True))
-        return Evaluation(version.program, arguments, outcome, [by_position[k % len(call.args)] for k in self._argnums])
+        return outcome.result, [by_position[k % len(call.args)] for k in self._argnums]
 
-    def _note_use(self, version: Version, call: Call) -> None:
-        """A shortcut takes a few milliseconds to make, so a program gets one only once it is used again."""
-        native = version.program.native
-        if version.used is native and version.shortcut is None:
-            with _compiler_lock:
-                version.shortcut = make_shortcut(version.program, version.layout, call, self._argnums)
-        elif version.used is not native:
-            version.used, version.shortcut = native, None
-        self._shortcut = version.shortcut or no_shortcut
+    def _evaluate(self, call: Call, adapt: Callable[[Arguments], Arguments] | None = None) -> Evaluation:
+        self._shortcut = no_shortcut  # While there is one, `last_compile` is that of its version.
+        return self._versions.evaluate(call, functools.partial(setattr, self, "last_compile"), adapt)
 
 
 class Jit(CompiledFunction):
@@ -178,7 +85,9 @@ class Gradient(CompiledFunction):
         self._is_single = not isinstance(argnums, tuple | list)
         positions = tuple(argnums) if isinstance(argnums, tuple | list) else (argnums,)
         if not all(isinstance(position, int) for position in positions):
-            raise TypeError(f"argnums must be an int or a tuple of ints, not {argnums!r}")
+            raise TypeError(
+                f"argnums must be an int or a tuple of ints, not {argnums!r}: to call it, write `grad(f)(x)`"
+            )
         super().__init__(function, Returns.SCALAR_AND_AUX if has_aux else Returns.SCALAR, positions)
         self._has_aux, self._with_value = has_aux, with_value
 

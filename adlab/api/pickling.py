@@ -13,6 +13,7 @@ from collections.abc import Callable
 from typing import Any
 
 from adlab.api.compiled import CompiledFunction, Gradient, Jit, grad, jit, value_and_grad
+from adlab.api.shortcut import no_shortcut
 from adlab.api.transforms import Derived
 
 Recipe = tuple[Callable[..., Any], tuple[Any, ...]]
@@ -30,6 +31,7 @@ def _recipe(compiled: CompiledFunction) -> Recipe:
 def _cook(blank: CompiledFunction, recipe: Recipe) -> None:
     """In two steps, because a recursive function refers to its own compiled form."""
     vars(blank).update(vars(recipe[0](*recipe[1])))
+    blank.last_compile, blank._shortcut = None, no_shortcut
 
 
 def _reduce(compiled: CompiledFunction) -> tuple[Any, ...]:

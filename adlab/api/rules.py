@@ -26,7 +26,7 @@ from adlab.ir.core import Block, Const, Function, Value
 from adlab.ir.errors import CompileError
 from adlab.ir.types import Array, List, Scalar, is_differentiable
 from adlab.library.core import Cx
-from adlab.pipeline.optimise import before_ad
+from adlab.pipeline.primal import before_ad
 
 T = TypeVar("T")
 _DEEPEST_RULES = 2

@@ -12,14 +12,15 @@ from numpy.typing import NDArray
 
 from adlab.ad.replay import BOOKMARK
 from adlab.api.gradients import has_nan, zero_shadow
-from adlab.frontend.host import NewType
 from adlab.frontend.outside import Place
+from adlab.frontend.profile import NewType
 from adlab.frontend.rebuild import rebuild, set_field
 from adlab.frontend.templates import Grow
 from adlab.frontend.values import UNBOUND
 from adlab.ir.errors import CompileError
 from adlab.ir.ops import HostCall
-from adlab.pipeline.program import Program
+from adlab.ir.work import Ledger
+from adlab.pipeline.program import Executable
 from adlab.pipeline.typing_stage import Arguments
 
 
@@ -58,21 +59,21 @@ class HostLog:
         return self._entries[self._position - 1][0]
 
 
-def run(program: Program, arguments: Arguments, log: HostLog) -> Outcome:
+def run(program: Executable, arguments: Arguments, log: HostLog, ledger: Ledger | None = None) -> Outcome:
     leaves = arguments.leaves
-    written = [array for position in program.written for array in _arrays(leaves[position])]
-    if program.gradient is not None and (written or program.call.specialisation.changes):
+    written = [array for position in program.traits.written for array in _arrays(leaves[position])]
+    specialisation = program.call.specialisation
+    if program.traits.is_gradient and specialisation.outcome is not None and (written or specialisation.changes):
         _refuse_sharing(program, arguments, written)
-    saved = [array.copy() for array in written] if program.calls_python else ()
+    saved = [array.copy() for array in written] if program.traits.calls_python else ()
     try:
-        results, outcome = _run_native(program, leaves, log)
+        results, outcome = _run_native(program, leaves, log, ledger)
     except (NewType, CompileError):
         for array, before in zip(written, saved, strict=False):
             array[...] = before
         raise
     if program.is_draft:
-        program.optimise()
-    specialisation = program.call.specialisation
+        program.finish(program.guarded, ledger)
     assert specialisation.outcome is not None
     for original, leaf, element in arguments.lists:
         original[:] = rebuild(Grow(element), iter([leaf]), [])
@@ -87,18 +88,20 @@ def run(program: Program, arguments: Arguments, log: HostLog) -> Outcome:
     return outcome
 
 
-def _run_native(program: Program, leaves: list[Any], log: HostLog) -> tuple[list[Any], Outcome]:
-    gradient = program.gradient
-    if gradient is None:
+def _run_native(
+    program: Executable, leaves: list[Any], log: HostLog, ledger: Ledger | None
+) -> tuple[list[Any], Outcome]:
+    traits = program.traits
+    if not traits.is_gradient:
         return program.native(leaves, log), Outcome(None)
-    shadows = [zero_shadow(leaves[position]) for position in gradient.shadowed]
+    shadows = [zero_shadow(leaves[position]) for position in traits.shadowed]
     *results, tape_bytes = program.native([*leaves, *shadows], log)
-    scalars = results[len(results) - len(gradient.scalars) :]
+    scalars = results[len(results) - len(traits.scalars) :]
     if not program.guarded and any(map(has_nan, (*shadows, *scalars))):
-        program.guard_products()
-        return _run_native(program, leaves, log)
+        program.finish(guarded=True, ledger=ledger)
+        return _run_native(program, leaves, log, ledger)
     return results, Outcome(
-        None, dict(zip((*gradient.shadowed, *gradient.scalars), (*shadows, *scalars), strict=True)), tape_bytes
+        None, dict(zip((*traits.shadowed, *traits.scalars), (*shadows, *scalars), strict=True)), tape_bytes
     )
 
 
@@ -106,7 +109,7 @@ def _arrays(leaf: Any) -> Iterator[NDArray[Any]]:
     return (item for item in (leaf if isinstance(leaf, list) else [leaf]) if isinstance(item, np.ndarray))
 
 
-def _refuse_sharing(program: Program, arguments: Arguments, written: list[NDArray[Any]]) -> None:
+def _refuse_sharing(program: Executable, arguments: Arguments, written: list[NDArray[Any]]) -> None:
     """Each argument has a shadow of its own, so a write through one must not be seen through another."""
     every = [array for leaf in arguments.leaves for array in _arrays(leaf)]
     changed = [arguments.objects[at[0]] for at in program.call.specialisation.changes if not isinstance(at, Place)]
@@ -114,6 +117,6 @@ def _refuse_sharing(program: Program, arguments: Arguments, written: list[NDArra
         sum(obj is other for other in arguments.objects) > 1 for obj in changed
     ):
         raise CompileError(
-            f"`{program.typed.name}` writes to memory that it can reach through two of its arguments or globals",
+            f"`{program.traits.name}` writes to memory that it can reach through two of its arguments or globals",
             hint="pass a copy in one of the places",
         )

@@ -20,7 +20,7 @@ from adlab.frontend.rebuild import rebuild
 from adlab.frontend.templates import Again, Fresh, Hole, Known, Parts, Template, hole_types
 from adlab.frontend.values import UNBOUND, Record
 from adlab.ir.types import INT, Array, Scalar
-from adlab.pipeline.program import Program
+from adlab.pipeline.program import Executable
 from adlab.pipeline.typing_stage import Call
 
 Shortcut = Callable[[tuple[Any, ...]], Any]
@@ -50,10 +50,9 @@ def no_shortcut(args: tuple[Any, ...]) -> None:
     return None
 
 
-def make_shortcut(program: Program, layout: GradientLayout, call: Call, argnums: Sequence[int]) -> Shortcut:
-    made, gradient = program.call.specialisation, program.gradient
-    shadowed, scalars = (gradient.shadowed, gradient.scalars) if gradient else ([], [])
-    if call.kwargs or program.written or made.changes or made.outcome is None:
+def make_shortcut(program: Executable, layout: GradientLayout, call: Call, argnums: Sequence[int]) -> Shortcut:
+    made, shadowed, scalars = program.call.specialisation, program.traits.shadowed, program.traits.scalars
+    if call.kwargs or program.traits.written or made.changes or made.outcome is None:
         return no_shortcut
     direct = program.native.direct(watched=0 if program.guarded else len(shadowed))
     if direct is None:
@@ -71,8 +70,8 @@ def make_shortcut(program: Program, layout: GradientLayout, call: Call, argnums:
 
     count = len(hole_types(made.outcome))
     adjoints = {leaf: f"d{leaf}" for leaf in shadowed} | {leaf: f"r[{count + k}]" for k, leaf in enumerate(scalars)}
-    params = program.primal.body.params
-    shadows = [f"d{leaf} = {code.zeros_like(code.leaves[leaf], params[leaf].array)}" for leaf in shadowed]
+    params: Sequence[Any] = program.native.param_types
+    shadows = [f"d{leaf} = {code.zeros_like(code.leaves[leaf], params[leaf])}" for leaf in shadowed]
     result = code.build(made.outcome.parts[0], (f"r[{k}]" for k in range(count)), code.objects)
     by_argument = [layout.templates[call.wrt.index(position % len(call.args))] for position in argnums]
     if by_argument != layout.templates:

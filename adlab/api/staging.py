@@ -18,8 +18,10 @@ from adlab.frontend.templates import Again, CallDescriber, Known, Parts, Templat
 from adlab.frontend.values import Either, Num, Obj, Partial
 from adlab.ir.core import Function, Site, Value
 from adlab.ir.errors import CompileError
+from adlab.ir.rewrite import linked_throughout
+from adlab.ir.work import Step, note
 from adlab.library.core import Cx
-from adlab.pipeline.optimise import before_ad
+from adlab.pipeline.primal import before_ad
 
 Body = Callable[[Cx, Any, Sequence[Any], dict[str, Any]], tuple[Any, Any]]
 """Calls a function with arguments and keywords, and gives (what to differentiate, anything else)."""
@@ -117,14 +119,15 @@ class StagedCall:
             self._side = sender()
             return all(self._side.read(place) == template for place, template in self.made.captures.items())
 
-        template = sender().arguments
+        template, cx.inputs.receipt.is_rigid = sender().arguments, True
         for self.made in cx.specialiser.known[template]:
             if fits():
                 break
         else:
             self.made = cx.specialiser.specialise(self.name, template, sender, run)
             fits()
-        self.function, self.leaves = self.made.function, self._side.leaves()
+        cx.inputs.receipt.staged.append(self.made)
+        self.function, self.leaves = linked_throughout(self.made.function), self._side.leaves()
         self.objects = self._side.describer.objects
         *first, last = template.parts
         assert isinstance(last, Parts)
@@ -196,6 +199,8 @@ def transformed(typed: Function, transform: Callable[..., T], *options: Any) -> 
     key = (transform, *(tuple(option) if isinstance(option, list) else option for option in options))
     known = _transformed.setdefault(typed, {})
     if key not in known:
+        for function in typed.reachable():
+            note(Step.DIFFERENTIATING, function.qualname, "it is part of a transform that was made anew")
         known[key] = transform(before_ad(typed), *options)
     made: T = known[key]
     return made

@@ -6,8 +6,10 @@ from types import TracebackType
 
 from adlab.ir.errors import CompileError
 
+_RAISERS = ("adlab.api", "adlab.backend.native")
 
-def users_frames(error: Exception) -> TracebackType | None:
+
+def users_frames(error: BaseException) -> TracebackType | None:
     """The traceback without adlab's frames, unless the fault is adlab's and they are what a report needs."""
     entries, entry = [], error.__traceback__
     while entry is not None:
@@ -15,7 +17,7 @@ def users_frames(error: Exception) -> TracebackType | None:
         entry = entry.tb_next
     modules = [str(entry.tb_frame.f_globals.get("__name__")) for entry in entries]
     is_own = [module.partition(".")[0] == "adlab" for module in modules]
-    raised_on_purpose = isinstance(error, CompileError) or modules[-1].startswith("adlab.api")
+    raised_on_purpose = isinstance(error, CompileError | KeyboardInterrupt) or modules[-1].startswith(_RAISERS)
     if not (raised_on_purpose or ("adlab.backend.native" in modules and not is_own[-1])):
         return error.__traceback__
     kept = None

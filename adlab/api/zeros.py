@@ -11,7 +11,7 @@ from typing import Any
 
 from adlab.ad.activity import FLOWS
 from adlab.ad.cuts import Cut, CutFinder
-from adlab.api.compiled import Version
+from adlab.api.versions import Version
 from adlab.frontend.code import Code
 from adlab.frontend.labels import leaf_labels, parameter_name
 from adlab.frontend.outside import is_foreign
@@ -19,6 +19,7 @@ from adlab.frontend.templates import Parts
 from adlab.ir.core import Op
 from adlab.ir.errors import CompileError, show_place
 from adlab.ir.ops import SCALAR_OPS
+from adlab.ir.rewrite import linked_throughout
 from adlab.ir.source import Span
 
 _MOST_NAMES, _MOST_PLACES, _MOST_ZEROS = 6, 3, 5
@@ -67,7 +68,7 @@ def describe_zeros(zeros: Sequence[SilentZero]) -> str:
 def silent_zeros(function: Any, version: Version, wrt: Sequence[int]) -> list[SilentZero]:
     """Read off the compiled program, so a gradient that only happens to be zero here is not among them."""
     program = version.program
-    primal, specialisation = program.primal, program.call.specialisation
+    primal, specialisation = linked_throughout(program.primal), program.call.specialisation
     ops = (op for reached in primal.reachable() for op in reached.body.walk())
     if specialisation.outcome is None or any(op.name == "host" and op.attrs["call"].is_untyped for op in ops):
         return []  # What follows a call into Python that has never run is not compiled yet.

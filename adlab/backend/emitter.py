@@ -7,13 +7,16 @@ import struct
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from typing import Any
 
 from adlab.ir.core import Const, Op
+from adlab.ir.source import Span
 from adlab.ir.types import BOOL, Array, Object, Scalar, Type
 
 Parts = list[str]
 """An IR value as LLVM operands, in the order of `slots.py`."""
 
+FIRST_SITE = "adlab_sites"
 _BYTES = {"i1": 1, "i8": 1, "i16": 2, "i32": 4, "i64": 8, "float": 4, "double": 8, "ptr": 8}
 
 
@@ -37,15 +40,33 @@ def constant(value: Const) -> Parts:
     return [str(value.value).lower()]
 
 
+@dataclass(frozen=True)
+class CallSite:
+    """All that Python needs to know of an op that calls back into it, or that may fail. `spans` go outwards."""
+
+    event: str
+    spans: tuple[Span, ...]
+    args: tuple[Type, ...]
+    results: tuple[Type, ...]
+    attrs: dict[str, Any]
+
+    @staticmethod
+    def of(op: Op, event: str) -> CallSite:
+        spans = (*filter(None, [op.site.span]), *op.site.inlined_at)
+        attrs = {name: value for name, value in op.attrs.items() if name in ("call", "active", "error", "axis")}
+        args, results = (tuple(value.type for value in values) for values in (op.args, op.results))
+        return CallSite(event, spans, *((args, results) if attrs else ((), ())), attrs)
+
+
 @dataclass
 class Module:
-    """What the functions of one LLVM module share. `sites` are the places that call back into Python."""
+    """What the functions of one LLVM module share."""
 
     guarded: bool
     declarations: dict[str, None] = field(default_factory=dict)
     metadata: list[str] = field(default_factory=list)
-    sites: list[tuple[Op, str]] = field(default_factory=list)
-    imports: dict[str, int] = field(default_factory=dict)
+    sites: list[CallSite] = field(default_factory=list)
+    vector_forms: dict[tuple[str, str], None] = field(default_factory=dict)
     kept: dict[str, None] = field(default_factory=dict)
     """Declarations that nothing calls until loops are vectorised."""
     _nodes: dict[str, str] = field(default_factory=dict)
@@ -151,14 +172,19 @@ class Emitter:
             self.do(f"store {operand}, ptr {self.offset(pointer, position)}, align 1{tag}")
             position += _BYTES[type_]
 
+    def site(self, op: Op, event: str) -> str:
+        """A new site's number. Those of a module count from a number that it is given when it is linked."""
+        self.module.declarations[f"@{FIRST_SITE} = external global i8"] = None
+        self.module.sites.append(CallSite.of(op, event))
+        return f"ptrtoint (ptr getelementptr (i8, ptr @{FIRST_SITE}, i64 {len(self.module.sites) - 1}) to i64)"
+
     def call_python(
         self, op: Op, event: str, types: Sequence[str] = (), parts: Sequence[str] = (), room: int = 0
     ) -> tuple[str, str]:
         """Hand `parts` to the callback. Returns its status, and the slots that hold its answer."""
-        self.module.sites.append((op, event))
         slots = self.stack(max(room, sum(_BYTES[type_] for type_ in types))) if types or room else "null"
         self.write(slots, types, list(parts))
-        args = [("ptr", "%ctx"), ("i64", str(len(self.module.sites) - 1)), ("ptr", slots)]
+        args = [("ptr", "%ctx"), ("i64", self.site(op, event)), ("ptr", slots)]
         return self.call("i32", "adlab_host", args, "cold"), slots
 
     def require(self, condition: str, op: Op, event: str, types: Sequence[str] = (), parts: Sequence[str] = ()) -> None:

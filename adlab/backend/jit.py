@@ -7,17 +7,42 @@ import importlib
 import importlib.machinery
 import importlib.util
 import itertools
+import marshal
+import operator
 import os
 import re
 import sys
-from collections.abc import Mapping, Sequence
+import zlib
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
 import llvmlite.binding as llvm
 
+from adlab.backend import disk
+
+_QUICK_TEXT = 30_000
+"""In characters. LLVM is done with less than this before anybody would interrupt it."""
+_MOST_REMEMBERED = 2048
+_recent: dict[str, ObjectCode] = {}
 _library_numbers = itertools.count()
+
+
+@dataclass(frozen=True)
+class ObjectCode:
+    """It holds no addresses, only the names of its `imports`, and so is good in any process on this processor."""
+
+    key: str
+    image: bytes
+    imports: list[str]
+    compressed_llvm: bytes
+
+    @property
+    def llvm(self) -> str:
+        """The module as LLVM left it after optimising."""
+        return zlib.decompress(self.compressed_llvm).decode()
 
 
 @dataclass(frozen=True)
@@ -25,7 +50,6 @@ class MachineCode:
     """`addresses` stay valid for as long as this object lives."""
 
     addresses: dict[str, int]
-    optimised: Any
     library: Any
 
 
@@ -52,25 +76,65 @@ def _engine() -> Any:
     return llvm.create_lljit_compiler(_target(), suppress_errors=True)
 
 
-def compile_module(text: str, exports: Sequence[str], imports: Mapping[str, int], level: int = 2) -> MachineCode:
+def compile_module(text: str, exports: Sequence[str], imports: Mapping[str, int], optimise: bool = True) -> MachineCode:
+    return link(to_object_code(text, optimise), exports, imports)
+
+
+def to_object_code(text: str, optimise: bool) -> ObjectCode:
+    key = disk.key_of("object", str(optimise), text)
+    code = cached_object_code(key)
+    if code is None:
+        code = (_interruptibly if len(text) > _QUICK_TEXT else operator.call)(_run_llvm, key, text, optimise)
+        disk.store(key, marshal.dumps((code.image, code.imports, code.compressed_llvm)))
+    return _remembered(code)
+
+
+def cached_object_code(key: str) -> ObjectCode | None:
+    if key in _recent or (stored := disk.load(key)) is None:
+        return _recent.get(key)
+    return _remembered(ObjectCode(key, *marshal.loads(stored)))
+
+
+def _remembered(code: ObjectCode) -> ObjectCode:
+    _recent[code.key] = _recent.pop(code.key, code)
+    if len(_recent) > _MOST_REMEMBERED:
+        del _recent[next(iter(_recent))]
+    return code
+
+
+def _interruptibly(run: Callable[..., ObjectCode], *args: Any) -> ObjectCode:
+    """LLVM cannot be stopped, but the wait for it can."""
+    pool = ThreadPoolExecutor(1, "adlab LLVM")
+    try:
+        return pool.submit(run, *args).result()
+    finally:
+        pool.shutdown(wait=False)
+
+
+def _run_llvm(key: str, text: str, optimise: bool) -> ObjectCode:
     target = _target()
     module = llvm.parse_assembly(text)
     module.triple, module.data_layout = target.triple, str(target.target_data)
     module.verify()
-    if level:
-        tuning = llvm.create_pipeline_tuning_options(speed_level=level)
+    if optimise:
+        tuning = llvm.create_pipeline_tuning_options(speed_level=2)
         tuning.loop_vectorization = tuning.slp_vectorization = True
         passes = llvm.create_pass_builder(target, tuning)
         passes.getModulePassManager().run(module, passes)
-    linker = llvm.JITLibraryBuilder().add_object_img(target.emit_object(module)).add_current_process()
-    for symbol in re.findall(r"^declare [^@]*@([\w.]+)\(|^@([\w.]+) = external", text, re.MULTILINE):
-        name = "".join(symbol)
+    imports = map("".join, re.findall(r"^declare [^@]*@([\w.]+)\(|^@([\w.]+) = external", text, re.MULTILINE))
+    optimised = zlib.compress(str(module).encode(), 1)
+    return ObjectCode(key, target.emit_object(module), list(imports), optimised)
+
+
+def link(code: ObjectCode, exports: Sequence[str], imports: Mapping[str, int]) -> MachineCode:
+    linker = llvm.JITLibraryBuilder().add_object_img(code.image).add_current_process()
+    for name in code.imports:
         if (address := imports.get(name) or _foreign_address(name)) is not None:
             linker.import_symbol(name, address)
     for name in exports:
         linker.export_symbol(name)
     library = linker.link(_engine(), f"adlab{next(_library_numbers)}")
-    return MachineCode({name: library[name] for name in exports}, module, library)
+    return MachineCode({name: library[name] for name in exports}, library)
 
 
 def _foreign_address(symbol: str) -> int | None:

@@ -13,33 +13,30 @@ from adlab.backend.runtime import DEEPEST_OFFSET
 from adlab.backend.scalars import lower_scalar
 from adlab.ir.core import Block, Const, Function, Op, Value, base_of, literal
 from adlab.ir.ops import PURE
-from adlab.ir.types import Array, Tape, is_reference, size_in_bytes
+from adlab.ir.types import Array, Tape, Type, is_reference, size_in_bytes
 from adlab.passes.loops import is_innermost
 
-ENTRY = "adlab_entry"
+ENTRY, MAIN = "adlab_entry", "adlab_main"
 _STACK_BUDGET = 2**21  # Bytes of native stack that recursion may use.
 _TRIPS_BETWEEN_POLLS = 2**18
 _NO_UNROLLING = '!"llvm.loop.unroll.disable"'
 
 
-def lower_program(
-    main: Function, bodies: Mapping[Function, Function], guarded: bool, is_draft: bool
-) -> tuple[str, Module]:
-    """`bodies` gives the optimised form of `main` and of every function that is still called."""
+def lower_unit(
+    bodies: Mapping[Function, Function], callees: Sequence[Function], guarded: bool, is_cold: bool
+) -> tuple[str, Module, dict[Function, str]]:
+    """`bodies` gives the final form of each function to define. The text says nothing of a callee but its name and
+    types. Also gives each function's symbol."""
     module = Module(guarded)
-    symbols = {f: f"f{k}.{re.sub(r'[^A-Za-z0-9_]', '_', f.name)}" for k, f in enumerate(bodies)}
-    cold = {
-        op.attrs["callee"]
-        for f in bodies.values()
-        for op in f.body.walk()
-        if op.name == "call" and op.attrs.get("cold")
-    }
+    symbols = {f: f"f{k}.{re.sub(r'[^A-Za-z0-9_]', '_', f.name)}" for k, f in enumerate([*bodies, *callees])}
+    for callee in callees:
+        types = "".join(f", {type_}" for type_ in _flat_types(callee.body.params))
+        module.declarations[f"declare i32 @{symbols[callee]}(ptr noalias, ptr, i64, ptr{types}) nounwind"] = None
     texts = [
-        _FunctionLowering(module, symbols, f.is_recursive(), body.body).text(symbols[f], is_draft or f in cold)
-        for f, body in bodies.items()
+        _FunctionLowering(module, symbols, f.is_recursive(), final.body).text(symbols[f], is_cold)
+        for f, final in bodies.items()
     ]
-    texts.append(_entry(module, symbols[main], main.body))
-    return module.text(texts), module
+    return module.text(texts), module, symbols
 
 
 def _flat_types(values: Sequence[Value]) -> list[str]:
@@ -54,16 +51,18 @@ def _typed(types: Sequence[str], parts: Sequence[str]) -> str:
     return "".join(f", {type_} {part}" for type_, part in zip(types, parts, strict=True))
 
 
-def _entry(module: Module, symbol: str, body: Block) -> str:
-    """Called with the GIL held. It unpacks the arguments, and runs the program without the GIL."""
-    out, types = Emitter(module), _flat_types(body.params)
+def lower_entry(params: Sequence[Type]) -> str:
+    """Called with the GIL held. It unpacks the arguments, and runs `MAIN` without the GIL."""
+    module = Module(guarded=False)
+    out, types = Emitter(module), [part for type_ in params for part in machine_types(type_)]
+    module.declarations[f"declare i32 @{MAIN}({', '.join(['ptr', 'ptr', 'i64', 'ptr', *types])})"] = None
     args = _typed(types, out.read("%args", types))
     floor = out.let(f"getelementptr i8, ptr {out.stack(1)}, i64 -{_STACK_BUDGET}")
     out.call("void", "adlab_leave_python", [("ptr", "%ctx")])
-    status = out.let(f"call i32 @{symbol}(ptr %ctx, ptr %results, i64 0, ptr {floor}{args})")
+    status = out.let(f"call i32 @{MAIN}(ptr %ctx, ptr %results, i64 0, ptr {floor}{args})")
     out.call("void", "adlab_enter_python", [("ptr", "%ctx")])
     out.do(f"ret i32 {status}")
-    return out.function(f"define i32 @{ENTRY}(ptr %ctx, ptr %args, ptr %results) nounwind")
+    return module.text([out.function(f"define i32 @{ENTRY}(ptr %ctx, ptr %args, ptr %results) nounwind")])
 
 
 class _FunctionLowering:
@@ -84,7 +83,7 @@ class _FunctionLowering:
         # `adlab.passes.inline` has chosen already, and alias tags need not agree across a call.
         fixed = "ptr noalias %ctx, ptr %results, i64 %depth, ptr %floor"
         traits = "noinline nounwind optnone" if is_cold else "noinline nounwind"
-        return self.out.function(f"define internal i32 @{symbol}({fixed}{_typed(types, params)}) {traits}")
+        return self.out.function(f"define i32 @{symbol}({fixed}{_typed(types, params)}) {traits}")
 
     def _operand(self, value: Value) -> Parts:
         return constant(value) if isinstance(value, Const) else self.parts[value]
@@ -147,11 +146,10 @@ class _FunctionLowering:
             out.require(out.let(f"and i1 {shallow}, {out.let(f'icmp ugt ptr {slots}, %floor')}"), op, "recursion")
             self._burn_fuel("16", poll=True)
         args = _typed(_flat_types(op.args), self._flat(op.args))
-        out.propagate(
-            out.let(
-                f"call i32 @{self.symbols[op.attrs['callee']]}(ptr %ctx, ptr {slots}, i64 {depth}, ptr %floor{args})"
-            )
-        )
+        symbol = self.symbols[op.attrs["callee"]]
+        status = out.let(f"call i32 @{symbol}(ptr %ctx, ptr {slots}, i64 {depth}, ptr %floor{args})")
+        with out.unless(out.let(f"icmp ne i32 {status}, 0"), returns=False):
+            out.call("void", "adlab_unwind", [("ptr", "%ctx"), ("i64", out.site(op, "call"))], "cold")
         return out.read(slots, _flat_types(op.results))
 
     def _if(self, op: Op) -> Parts:

@@ -3,8 +3,9 @@
 
 ; fuel, deepest call, thread state, callback, live bytes, byte limit, every block, pooled bytes,
 ; spare tape storage and its size, a free list for each size class, the size of all lists'
-; storage with the spare, and whether another thread wants this one to stop.
-%Context = type { i64, i64, ptr, ptr, i64, i64, ptr, i64, ptr, i64, [256 x ptr], i64, i64 }
+; storage with the spare, whether another thread wants this one to stop, and the number of
+; calls that an error has ended, with the sites of the innermost of them.
+%Context = type { i64, i64, ptr, ptr, i64, i64, ptr, i64, ptr, i64, [256 x ptr], i64, i64, i64, [64 x i64] }
 
 ; references, size class, next free, next of all, bytes (-1 for a list). A list goes on with its
 ; top, end and base, and the size of an element if elements hold references. An array's data
@@ -20,6 +21,7 @@ declare ptr @realloc(ptr, i64)
 declare void @free(ptr)
 declare i64 @llvm.ctlz.i64(i64, i1)
 declare i64 @llvm.umax.i64(i64, i64)
+declare i64 @llvm.umin.i64(i64, i64)
 declare ptr @PyEval_SaveThread()
 declare void @PyEval_RestoreThread(ptr)
 declare i32 @PyErr_CheckSignals()
@@ -386,6 +388,18 @@ define i32 @adlab_host(ptr %ctx, i64 %site, ptr %slots) {
   %ok = icmp ne ptr %result, null
   %status = zext i1 %ok to i32
   ret i32 %status
+}
+
+; Notes that the call at this site failed, for the traceback.
+define void @adlab_unwind(ptr %ctx, i64 %site) {
+  %count.at = getelementptr %Context, ptr %ctx, i32 0, i32 13
+  %count = load i64, ptr %count.at
+  %last = call i64 @llvm.umin.i64(i64 %count, i64 63)
+  %slot = getelementptr %Context, ptr %ctx, i32 0, i32 14, i64 %last
+  store i64 %site, ptr %slot
+  %more = add i64 %last, 1
+  store i64 %more, ptr %count.at
+  ret void
 }
 
 ; Runs signal handlers, and refills the fuel that loops burn between polls. Returns 0 on Ctrl-C.

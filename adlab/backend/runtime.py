@@ -34,8 +34,8 @@ _SIGNATURES: dict[str, tuple[Any, ...]] = {
 @cache
 def support_code() -> MachineCode:
     text = resources.files(__package__).joinpath("runtime.ll").read_text(encoding="utf-8")
-    names = [*_SIGNATURES, "leave_python", "enter_python", "host", "poll"]
-    return compile_module(text, [f"adlab_{name}" for name in names], {}, level=0)
+    names = [*_SIGNATURES, "leave_python", "enter_python", "host", "poll", "unwind"]
+    return compile_module(text, [f"adlab_{name}" for name in names], {}, optimise=False)
 
 
 @cache
@@ -102,6 +102,8 @@ class Context(ctypes.Structure):
         ("free_lists", c_size_t * 256),
         ("storage_bytes", c_int64),
         ("is_cancelled", c_int64),
+        ("failed_calls", c_int64),
+        ("trail", c_int64 * 64),
     )
 
     def __init__(self) -> None:

@@ -188,20 +188,20 @@ def _lane_counts(machine: str) -> list[int]:
 
 
 @cache
-def _compiled(name: str, machine: str) -> MachineCode:
+def compiled(name: str, machine: str) -> MachineCode:
     module, texts, symbols = Module(guarded=False), [], []
     for count in (1, *_lane_counts(machine)):
         v = _Lanes(Emitter(module), machine, count)
         v.out.do(f"ret {v.floats} {_FUNCTIONS[name](v, '%x')}")
         symbols.append(f"adlab_{name}_{v.suffix}")
         texts.append(v.out.function(f"define {v.floats} @{symbols[-1]}({v.floats} %x) nounwind", "unreachable"))
-    return compile_module(module.text(texts), symbols, {}, level=0)
+    return compile_module(module.text(texts), symbols, {}, optimise=False)
 
 
 def call_vector_form(out: Emitter, name: str, machine: str, x: str) -> str:
     """A call to the scalar form, marked so that LLVM's vectoriser can swap in the others."""
     module, scalar, variants = out.module, f"adlab_{name}_{_Lanes(out, machine, 1).suffix}", []
-    module.imports |= _compiled(name, machine).addresses
+    module.vector_forms[name, machine] = None
     for count in _lane_counts(machine):
         v = _Lanes(out, machine, count)
         symbol = f"adlab_{name}_{v.suffix}"

@@ -1,17 +1,18 @@
-"""Finds the syntax tree of a Python function, and makes sure that it is the one that runs."""
+"""A function's code, as one object however often it is defined again with other comments, layout or position."""
 
 from __future__ import annotations
 
 import ast
-import dis
+import hashlib
+import inspect
 import itertools
-import linecache
 import types
-import warnings
-from collections.abc import Iterator
-from functools import cached_property, lru_cache
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
+from adlab.frontend.finding import earlier_twins, find, first_line, inner_compiled
 from adlab.frontend.scopes import FunctionNode, Scope
 from adlab.ir.errors import CompileError
 from adlab.ir.source import Source, Span
@@ -19,14 +20,46 @@ from adlab.ir.source import Source, Span
 LIBRARY = "adlab.library"
 
 
+@dataclass(frozen=True)
+class _Definition:
+    """One occurrence of a function in a file or a cell. Two with one `fingerprint` have matching `nodes`."""
+
+    compiled: types.CodeType
+    first_line: int
+    lines: tuple[str, ...]
+    nodes: list[Any]
+    fingerprint: str
+
+    @staticmethod
+    def of(compiled: types.CodeType, namespace: dict[str, Any], verify: bool) -> _Definition:
+        root, lines = find(compiled, namespace, verify)
+        nodes, words = _flatten(root)
+        words += [compiled.co_qualname, namespace.get("__name__"), compiled.co_freevars]
+        words += [earlier_twins(root, lines)] if isinstance(root, ast.Lambda) and verify else []
+        text = tuple(line.rstrip("\r\n") for line in lines[first_line(root) - 1 : root.end_lineno])
+        return _Definition(compiled, first_line(root), text, nodes, _digest(words))
+
+    def position(self, number: int) -> tuple[int, int, int, int]:
+        node = self.nodes[number]
+        line, end_line = node.lineno - self.first_line, node.end_lineno - self.first_line
+        start, end = _column(self.lines[line], node.col_offset), _column(self.lines[end_line], node.end_col_offset)
+        return line, start, end_line, end
+
+
 class Code:
-    """A function's body and its globals. Nothing is parsed until it is needed."""
+    """A function's body and its globals."""
 
     def __init__(
-        self, name: str, namespace: dict[str, Any], free_names: tuple[str, ...], compiled: types.CodeType | None
+        self,
+        name: str,
+        namespace: dict[str, Any],
+        free_names: tuple[str, ...],
+        compiled: types.CodeType | None,
+        outermost: Code | None = None,
     ) -> None:
         self.name, self.namespace, self.free_names, self.compiled = name, namespace, free_names, compiled
         self.is_library = str(namespace.get("__name__")).startswith(LIBRARY)
+        self.outermost = outermost or self
         self._inner: dict[ast.AST, Code] = {}
         self._spans: dict[ast.AST, Span] = {}
 
@@ -35,49 +68,109 @@ class Code:
 
     @staticmethod
     def of(function: types.FunctionType) -> Code:
-        compiled = function.__code__
-        key = id(compiled), id(function.__globals__)
-        if key not in _known:
-            _known[key] = Code(compiled.co_qualname, function.__globals__, compiled.co_freevars, compiled)
-        return _known[key]
+        """Errors will point at this very definition, until another of the same code is asked for."""
+        compiled, namespace = function.__code__, function.__globals__
+        key = id(compiled), id(namespace)
+        if key not in _by_identity:
+            code, definition = Code(compiled.co_qualname, namespace, compiled.co_freevars, compiled), None
+            if not code.is_library:
+                with suppress(CompileError):  # It may never be called. If it is, the error comes again.
+                    definition = code._definition
+                    code = _by_content.setdefault((id(namespace), definition.fingerprint), code)
+            _by_identity[key] = code, definition
+        code, definition = _by_identity[key]
+        if definition is not None and code.compiled is not compiled:
+            code._move_to(definition)
+        return code
+
+    @staticmethod
+    def with_source(source: Source) -> Code | None:
+        """Only the user's."""
+        return _by_source.get(source)
 
     @cached_property
-    def parsed(self) -> tuple[Scope, Source]:
+    def _definition(self) -> _Definition:
+        """The first one. Its syntax tree is what gets compiled."""
         assert self.compiled is not None
-        node, lines = _find(self.compiled, self.namespace, verify=not self.is_library)
-        first = min(n.lineno for n in (node, *getattr(node, "decorator_list", ())))
-        text = tuple(line.rstrip("\r\n") for line in lines[first - 1 : node.end_lineno])
-        return Scope(node), Source(self.name.replace(".<locals>", ""), self.compiled.co_filename, first, text)
+        return _Definition.of(self.compiled, self.namespace, verify=not self.is_library)
 
-    @property
+    @cached_property
+    def _latest(self) -> _Definition:
+        return self._definition
+
+    def _move_to(self, definition: _Definition) -> None:
+        self._latest, self.compiled, source = definition, definition.compiled, self.source
+        source.filename, source.first_line = definition.compiled.co_filename, definition.first_line
+        source.lines = definition.lines
+        for span in self._spans.values():
+            span.line, span.column, span.end_line, span.end_column = definition.position(span.node)
+
+    @cached_property
     def scope(self) -> Scope:
-        return self.parsed[0]
+        return Scope(self._definition.nodes[0])
 
-    @property
+    @cached_property
     def source(self) -> Source:
-        return self.parsed[1]
+        if self.outermost is not self:
+            return self.outermost.source
+        at = self._latest
+        source = Source(self.name.replace(".<locals>", ""), at.compiled.co_filename, at.first_line, at.lines)
+        if not str(self.namespace.get("__name__")).startswith("adlab."):
+            _by_source[source] = self
+        return source
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """The same in any process, for the same syntax tree under the same name."""
+        if self.outermost is not self:
+            return _digest([self.outermost.fingerprint, self.span(self.scope.node).node, self.name])
+        try:
+            return self._definition.fingerprint
+        except CompileError:
+            assert self.compiled is not None
+            return _digest([self.name, _instructions(self.compiled)])
+
+    @cached_property
+    def signature(self) -> tuple[Any, ...]:
+        """All that a caller sees of it, unless it is a generator, whose body runs inside its caller."""
+        try:
+            node = self.scope.node if self.outermost is not self else self._definition.nodes[0]
+        except CompileError:
+            return (self.fingerprint,)
+        spec = node.args
+        groups = spec.posonlyargs, spec.args, [spec.vararg], spec.kwonlyargs, [spec.kwarg]
+        is_generator = self.compiled is None or bool(self.compiled.co_flags & inspect.CO_GENERATOR)
+        names = (tuple(arg and arg.arg for arg in group) for group in groups)
+        return self.name, self.free_names, is_generator and self.fingerprint, *names
 
     def inner(self, node: ast.AST) -> Code:
         """The code of a `def`, a lambda or a comprehension in this function."""
         if node not in self._inner:
             scope = self.scope.inner[node]  # type: ignore[index]
-            name = getattr(scope.node, "name", "<lambda>")
+            name = f"{self.name}.<locals>.{getattr(scope.node, 'name', '<lambda>')}"
             free = tuple(sorted(scope.unresolved & {*self.scope.cells, *self.free_names}))
-            compiled = _inner_compiled(self.compiled, node) if isinstance(node, FunctionNode) else None
-            code = self._inner[node] = Code(f"{self.name}.<locals>.{name}", self.namespace, free, compiled)
-            code.parsed = scope, self.source
+            first = self.compiled if self.outermost is not self else self._definition.compiled
+            compiled = inner_compiled(first, node) if isinstance(node, FunctionNode) else None
+            self._inner[node] = Code(name, self.namespace, free, compiled, self.outermost)
+            self._inner[node].scope = scope
         return self._inner[node]
 
     def span(self, node: Any) -> Span:
+        if self.outermost is not self:
+            return self.outermost.span(node)
         if node not in self._spans:
-            source = self.source
-            line, end_line = node.lineno - source.first_line, node.end_lineno - source.first_line
-            start, end = (
-                _column(source.lines[line], node.col_offset),
-                _column(source.lines[end_line], node.end_col_offset),
-            )
-            self._spans[node] = Span(source, line, start, end_line, end)
+            # A node that the front end made up has the position of a real one.
+            number = self._numbers[node if node in self._numbers else _extent(node)]
+            self._spans[node] = Span(self.source, *self._latest.position(number), number)
         return self._spans[node]
+
+    def span_number(self, number: int) -> Span:
+        return self.span(self._definition.nodes[number])
+
+    @cached_property
+    def _numbers(self) -> dict[Any, int]:
+        placed = [(k, node) for k, node in enumerate(self._definition.nodes) if hasattr(node, "lineno")]
+        return {key: k for k, node in placed for key in (node, _extent(node))}
 
     def mangle(self, attribute: str) -> str:
         """Python's renaming of `self.__private` inside a class."""
@@ -88,111 +181,44 @@ class Code:
         return f"_{classes[-1].lstrip('_')}{attribute}" if classes else attribute
 
 
-_known: dict[tuple[int, int], Code] = {}
+_by_identity: dict[tuple[int, int], tuple[Code, _Definition | None]] = {}
+"""Each entry keeps its code object and namespace alive, so that their ids stay theirs."""
+_by_content: dict[tuple[int, str], Code] = {}
+_by_source: dict[Source, Code] = {}
+
+
+def _flatten(root: ast.AST) -> tuple[list[Any], list[Any]]:
+    """The nodes, and all that they say apart from positions and the text of docstrings."""
+    nodes: list[Any] = [root]
+    words: list[Any] = []
+    unread: set[ast.AST] = set()
+    for node in nodes:
+        words.append(type(node).__name__)
+        if isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant):
+            unread.add(node.value)
+        for name in () if node in unread else node._fields:
+            value = getattr(node, name, None)
+            items = value if isinstance(value, list) else [value]
+            words.append(len(items))
+            for item in items:
+                is_node = isinstance(item, ast.AST)
+                words.append(() if is_node else item)
+                nodes += [item] if is_node else ()
+    return nodes, words
+
+
+def _instructions(code: types.CodeType) -> list[Any]:
+    constants = [_instructions(c) if isinstance(c, types.CodeType) else c for c in code.co_consts]
+    return [code.co_code, code.co_names, code.co_varnames, code.co_freevars, constants]
+
+
+def _digest(words: list[Any]) -> str:
+    return hashlib.sha256(ascii(words).encode()).hexdigest()[:32]
+
+
+def _extent(node: Any) -> tuple[int, int, int, int]:
+    return node.lineno, node.col_offset, node.end_lineno, node.end_col_offset
 
 
 def _column(line: str, utf8_offset: int) -> int:
     return utf8_offset if line.isascii() else len(line.encode()[:utf8_offset].decode())
-
-
-@lru_cache(maxsize=256)
-def _parse(text: str) -> ast.Module:
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # Python has warned already.
-        return ast.parse(text)
-
-
-@lru_cache(maxsize=256)
-def _compile(text: str) -> list[types.CodeType]:
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        return list(_nested(compile(_parse(text), "", "exec", flags=ast.PyCF_ALLOW_TOP_LEVEL_AWAIT, dont_inherit=True)))
-
-
-def _nested(code: types.CodeType) -> Iterator[types.CodeType]:
-    for constant in code.co_consts:
-        if isinstance(constant, types.CodeType):
-            yield constant
-            yield from _nested(constant)
-
-
-def _find(code: types.CodeType, namespace: dict[str, Any], verify: bool) -> tuple[FunctionNode, list[str]]:
-    found_text = False
-    for refresh in (False, True):  # The cached text may be older than a module that was reloaded.
-        if refresh:
-            linecache.checkcache(code.co_filename)
-        lines = linecache.getlines(code.co_filename, namespace)
-        found_text |= bool(lines)
-        text = "".join(lines)
-        try:
-            candidates = [node for node in _functions_at(_parse(text), code.co_firstlineno) if _matches(code, node)]
-            if candidates and (not verify or _is_current(code, text)):
-                return _owner(code, candidates), lines
-        except SyntaxError:
-            continue
-    if found_text:
-        problem = f"the source of `{code.co_qualname}` in {code.co_filename} is not what Python is running"
-        raise CompileError(problem, hint="if the file has been edited, reload its module or restart the kernel")
-    raise CompileError(f"`{code.co_qualname}` has no Python source", hint="define it in a notebook cell or a .py file")
-
-
-def _functions_at(node: ast.AST, line: int) -> Iterator[FunctionNode]:
-    for child in ast.iter_child_nodes(node):
-        first = min(
-            (n.lineno for n in (child, *getattr(child, "decorator_list", ())) if hasattr(n, "lineno")), default=0
-        )
-        if first <= line <= (getattr(child, "end_lineno", None) or line):
-            if isinstance(child, FunctionNode) and first == line:
-                yield child
-            yield from _functions_at(child, line)
-
-
-def _matches(code: types.CodeType, node: ast.AST) -> bool:
-    if not isinstance(node, ast.Lambda):
-        return code.co_name == getattr(node, "name", None)
-    body = node.body
-    places = [p for p in code.co_positions() if p[2] is not None and (p[2], p[3]) != (0, 0)]
-    inside = [
-        (body.lineno, body.col_offset) <= (p[0], p[2]) and (p[1], p[3]) <= (body.end_lineno, body.end_col_offset)
-        for p in places
-    ]
-    return code.co_name == "<lambda>" and (any(inside) or not places)
-
-
-def _owner(code: types.CodeType, candidates: list[FunctionNode]) -> FunctionNode:
-    """Of nested lambdas, the outer ones contain an inner one's instructions too, but have more inside."""
-    inner = sum(nested.co_name == "<lambda>" for nested in _nested(code))
-    exact = [n for n in candidates if sum(isinstance(m, ast.Lambda) for m in ast.walk(n)) == inner + 1]
-    if len(candidates) > 1 and len(exact) != 1:
-        raise CompileError(
-            f"cannot tell apart the lambdas on line {code.co_firstlineno}", hint="put each on a line of its own"
-        )
-    return exact[0] if len(candidates) > 1 else candidates[0]
-
-
-def _inner_compiled(outer: types.CodeType | None, node: FunctionNode) -> types.CodeType | None:
-    first = min(n.lineno for n in (node, *getattr(node, "decorator_list", ())))
-    found = [code for code in _nested(outer) if code.co_firstlineno == first and _matches(code, node)] if outer else []
-    return found[0] if found else None
-
-
-def _is_current(code: types.CodeType, text: str) -> bool:
-    if any(name.startswith("@") for inner in (code, *_nested(code)) for name in inner.co_names):
-        return True  # An import hook such as pytest's rewrote it, so there is nothing to compare with.
-    wanted = _essence(code)
-    return any(other.co_firstlineno == code.co_firstlineno and _essence(other) == wanted for other in _compile(text))
-
-
-def _essence(code: types.CodeType) -> list[Any]:
-    """The names, constants and operators in order. The instructions vary with how a module was compiled."""
-    essence: list[Any] = []
-    for instruction in dis.get_instructions(code):
-        value = instruction.argval
-        if isinstance(value, types.CodeType):
-            essence += _essence(value)
-        elif instruction.opcode in dis.hasjrel:
-            essence.append(instruction.opname)
-        elif instruction.opname not in ("EXTENDED_ARG", "PUSH_NULL", "NOP"):
-            detail = value if isinstance(value, frozenset) else repr(value)
-            essence.append(("LOAD_ATTR" if instruction.opname == "LOAD_METHOD" else instruction.opname, detail))
-    return essence

@@ -16,6 +16,7 @@ import numpy as np
 
 from adlab.frontend.guesses import guess_result
 from adlab.frontend.outside import PythonDescriber, array_type, element_template, is_array, number_hole
+from adlab.frontend.profile import NewType, Question
 from adlab.frontend.rebuild import can_rebuild, rebuild
 from adlab.frontend.signals import Diverged
 from adlab.frontend.templates import (
@@ -39,15 +40,8 @@ from adlab.ir.types import OBJECT, Array, List, Scalar, Type
 if TYPE_CHECKING:
     from adlab.frontend.interpreter import Interpreter
 
-_MOST_OBSERVATIONS = 20
-Profile = dict[Any, Any]
-"""What runs have shown of each place that asks: the template of a result, or the values of an integer."""
 IGNORED = Known.of(None)
 """As the expected result: whatever the call returns is dropped."""
-
-
-class NewType(Exception):
-    """A call returned something that the program was not compiled for."""
 
 
 def call_python(
@@ -75,10 +69,9 @@ def call_python(
         raise refusal
     if expect is None and cx.is_unused_call():
         expect = IGNORED
-    profile = cx.specialiser.profile
-    key = (span.source, span.line, span.column, span.end_column, template) if span else template
-    seen_before = profile.get(key)
-    result = expect or seen_before or guess_result(function, args, kwargs)
+    refusal.__traceback__ = refusal.__context__ = None  # Their frames hold the user's arrays, and the IR outlives them.
+    cx.inputs.receipt.held.append(template)
+    result = expect or _expected(cx, (span, template)) or guess_result(function, args, kwargs)
     has_objects = any(isinstance(obj, Obj) for obj in describer.objects)
 
     def run(*leaves: Any) -> Any:
@@ -92,12 +85,11 @@ def call_python(
         return _Returned(returned, sys.getrefcount(returned) <= 2)
 
     def unpack(returned: _Returned) -> list[Any]:
-        if expect is IGNORED:
+        if expect == IGNORED:
             return []
         seen = _describe_result(returned.value, returned.is_unshared)
         if expect is None and (result is None or join(result, seen) != result):
-            profile[key] = seen if seen_before is None else join(seen_before, seen)
-            raise NewType
+            raise NewType((span, template), seen, refusal)
         assert result is not None
         return _result_leaves(result, returned.value)
 
@@ -108,22 +100,25 @@ def call_python(
     return cx.build(result, iter(results))
 
 
+def _expected(cx: Interpreter, question: Question) -> Any:
+    answer = cx.inputs.receipt.answers[question] = cx.specialiser.profile.expected(question)
+    cx.specialiser.answers.append((question, answer))
+    return answer
+
+
 def observe(cx: Interpreter, value: Num, refusal: CompileError) -> int:
     """An integer that nothing known when compiling determines, taken to be what it was in the last run."""
-    span, profile = cx.b.site.span, cx.specialiser.profile
-    history: list[int] = profile.setdefault(
-        (span and span.source, span and span.line, span and span.column, observe), []
-    )
+    question = cx.b.site.span, None
+    expected: int | None = _expected(cx, question)
 
     def note(seen: int) -> list[Any]:
-        history.append(seen)
-        raise NewType if len(history) <= _MOST_OBSERVATIONS else refusal
+        raise NewType(question, seen, refusal)
 
     def stop() -> None:
-        cx.b.emit("host", [value.ir], call=HostCall("observe", int, note, refusal, True, True, is_untyped=not history))
+        call = HostCall("observe", int, note, refusal, True, True, is_untyped=expected is None)
+        cx.b.emit("host", [value.ir], call=call)
         raise Diverged
 
-    expected = history[-1] if history else None
     cx.branch(cx.ir(True) if expected is None else cx.b.op("ne", value.ir, expected), stop, lambda: None)
     assert expected is not None
     return expected
@@ -139,6 +134,7 @@ class _Returned:
 
 def raise_exception(cx: Interpreter, exception: Any) -> None:
     template = CallDescriber().describe(exception)
+    cx.inputs.receipt.held.append(template)
 
     def error(*leaves: Any) -> BaseException:
         made = rebuild(template, iter(leaves), [])

@@ -121,7 +121,9 @@ class Interpreter(Machine):
             raise CompileError(
                 f"the generator `{code.name}` calls itself", hint="collect the items in a list, or use a loop"
             )
-        self.code = self.code or (None if code.is_library else code)
+        if not code.is_library:
+            self.code = self.code or code
+            self.inputs.receipt.bodies.add(code)
         cells = dict(zip(code.free_names, closure.cells, strict=True)) | {
             name: self.heap.new_cell() for name in code.scope.cells
         }

@@ -3,17 +3,20 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Protocol
+from collections.abc import Callable, Hashable, Iterator
+from typing import TYPE_CHECKING, Any
 
-from adlab.frontend.host import Profile
+from adlab.frontend.likeness import Portraits
 from adlab.frontend.outside import Place
+from adlab.frontend.profile import Profile, Question
+from adlab.frontend.reuse import Memory, Outdated, Replay, seal
 from adlab.frontend.signals import Diverged, NeedsStatic, roots_of
-from adlab.frontend.templates import CallDescriber, Parts, Template, hole_types, join
+from adlab.frontend.specialisation import Caller, Change, Receipt, Specialisation, Use
+from adlab.frontend.templates import CallDescriber, Known, Parts, Template, hole_types, join
 from adlab.frontend.values import UNBOUND, Closure, Obj
 from adlab.ir.core import Block, Function, Value
 from adlab.ir.errors import CompileError
+from adlab.ir.work import Step, working
 from adlab.passes.dead import drop_dead
 
 if TYPE_CHECKING:
@@ -22,86 +25,136 @@ if TYPE_CHECKING:
 _DEEPEST_NESTING = 40
 _MOST_ROUNDS = 8
 
-
-class Caller(Protocol):
-    """The other side of a call: compiled code, or Python itself. Each request adds to its leaves."""
-
-    def read(self, place: Place) -> Template: ...
-
-    def pass_on(self, need: NeedsStatic, positions: list[int]) -> None:
-        """The callee needs the leaves at these positions to be static."""
-
-
-@dataclass(eq=False)
-class Specialisation:
-    """The function's parameters are the holes of `arguments`, then those of each capture.
-
-    `outcome` is the template of (result, the new value of each of `changes`), or None if the function
-    never returns. A change is to a `Place`, or to a key of the input object with that number.
-    """
-
-    function: Function
-    arguments: Template
-    captures: dict[Place, Template] = field(default_factory=dict)
-    outcome: Parts | None = None
-    changes: list[Place | tuple[int, Any]] = field(default_factory=list)
-    freezes: list[int] = field(default_factory=list)
-    qualname: str = ""
-    """Of the user's function, if it is one."""
-    finished: bool = False
-    called_unfinished: bool = False
+Run = Callable[["Interpreter", Any], Any]
 
 
 class Specialiser:
-    def __init__(self, new_interpreter: Callable[[Specialiser, Inputs], Interpreter], profile: Profile) -> None:
-        self.new_interpreter, self.profile = new_interpreter, profile
+    """Types one program. It reuses what `memory` has from earlier ones, and adds to it."""
+
+    def __init__(
+        self,
+        new_interpreter: Callable[[Specialiser, Inputs], Interpreter],
+        profile: Profile,
+        memory: Memory | None = None,
+    ) -> None:
+        self.new_interpreter, self.profile, self.memory = new_interpreter, profile, memory or Memory()
         self.known: dict[Template, list[Specialisation]] = defaultdict(list)
         self.in_order: list[Specialisation] = []
         self.compiling: list[Any] = []
+        self.portraits: Portraits = {}
+        self.answers: list[tuple[Question, Any]] = []
+        self._outdated: dict[Hashable, str] = {}
+        self._hopeless: set[Hashable] = set()
 
     def specialise(
-        self,
-        name: str,
-        arguments: Template,
-        caller: Callable[[], Caller],
-        run: Callable[[Interpreter, Any], Any],
-        identity: Any = None,
+        self, name: str, arguments: Template, caller: Callable[[], Caller], run: Run, identity: Hashable = None
     ) -> Specialisation:
-        """Compile `run(cx, arguments)`. `caller()` starts a description of the call, up to its captures."""
-        if len(self.compiling) > _DEEPEST_NESTING:
+        """Compile `run(cx, arguments)`. `caller()` starts a description of the call, up to its captures.
+
+        `identity`, or else `name`, and the arguments together must determine what `run` does."""
+        key = identity or name
+        if self.compiling.count(key) > _DEEPEST_NESTING:
             raise CompileError(
                 f"calls to `{name}` nest more than {_DEEPEST_NESTING} deep, each with arguments of a new structure",
                 hint="recurse on numbers or arrays, or use a loop",
             )
-        made = Specialisation(Function(name, Block()), arguments)
-        start = len(self.in_order)
+        return self.reuse(arguments, caller, key) or self._type(name, arguments, caller, run, key)
+
+    def reuse(self, arguments: Template, caller: Callable[[], Caller], key: Hashable) -> Specialisation | None:
+        for old in self.memory.recall(key):
+            if key in self._hopeless:
+                break
+            replay = Replay(old, caller(), self.portraits)
+            self.compiling.append(key)
+            try:
+                made = replay.run(arguments, self.profile, self._resolve_again)
+            except Outdated as outdated:
+                self._outdated.setdefault(key, outdated.reason)
+                if outdated.replay is not replay:  # Trying again at each level above would take exponential time.
+                    self._hopeless.add(key)
+                    raise
+            except (CompileError, NeedsStatic):
+                self._outdated.setdefault(key, "a function that it calls needs more from it")
+                self._hopeless.add(key)
+            else:
+                self._add(made)
+                self.answers += made.receipt.answers.items()
+                return self._remembered(made, key)
+            finally:
+                self.compiling.pop()
+        return None
+
+    def _add(self, made: Specialisation) -> None:
         self.in_order.append(made)
-        self.known[arguments].append(made)
-        self.compiling.append(identity)
+        self.known[made.arguments].append(made)
+
+    def _remembered(self, made: Specialisation, key: Hashable) -> Specialisation:
+        """Part of a recursion that is still being typed rests on a guess, and is kept only with the whole."""
+        is_settled = not any(other.called_unfinished and not other.finished for other in self.in_order)
+        if is_settled or all(part.finished for part in made.reachable()):
+            seal(made, self.portraits)
+            self.memory.remember(key, made)
+        return made
+
+    def _type(
+        self, name: str, arguments: Template, caller: Callable[[], Caller], run: Run, key: Hashable
+    ) -> Specialisation:
+        made, start = Specialisation(Function(name, Block()), arguments), len(self.in_order)
+        self._add(made)
+        self.compiling.append(key)
         try:
-            # A recursive call is first taken never to return, then to return what the last round did.
-            for _ in range(_MOST_ROUNDS):
-                assumed, made.called_unfinished = (dict(made.captures), made.outcome, list(made.changes)), False
-                self._compile(made, caller(), run)
-                if not made.called_unfinished or assumed == (made.captures, made.outcome, made.changes):
-                    made.finished = True
-                    return made
-                self._forget(start + 1)
-            raise CompileError(
-                f"`{name}` returns a new structure at each depth of its recursion", hint="collect the parts in a list"
-            )
+            with working(Step.TYPING, getattr(key, "name", "")) as task:
+                self._settle(made, caller, run)
+                if code := next((code for code in made.receipt.bodies if code.name == made.qualname), None):
+                    task.qualname = code.name
+                    task.reason = self.memory.news_of(code) or self._outdated.pop(key, "it is called in a new way")
         except BaseException:
             self._forget(start)
             raise
         finally:
             self.compiling.pop()
+        return self._remembered(made, key)
+
+    def _settle(self, made: Specialisation, caller: Callable[[], Caller], run: Run) -> None:
+        """A recursive call is first taken never to return, then to return what the last round did."""
+        start = len(self.in_order)
+        for _ in range(_MOST_ROUNDS):
+            assumed, made.called_unfinished = (dict(made.captures), made.outcome, list(made.changes)), False
+            self._compile(made, caller(), run)
+            if not made.called_unfinished or assumed == (made.captures, made.outcome, made.changes):
+                made.finished = True
+                made.receipt.is_rigid |= made.called_unfinished
+                return
+            self._forget(start)
+        raise CompileError(
+            f"`{made.function.name}` returns a new structure at each depth of its recursion",
+            hint="collect the parts in a list",
+        )
+
+    def resolve(self, call: Template, caller: Callable[[], Caller]) -> tuple[Specialisation, Any]:
+        """The specialisation for a call of a user's function, and the `caller()` that has read its captures."""
+
+        def fitting(candidates: list[Specialisation]) -> tuple[Specialisation, Caller] | None:
+            for candidate in candidates:
+                side = caller()
+                if all(side.read(place) == template for place, template in candidate.captures.items()):
+                    return candidate, side
+            return None
+
+        code = _code_of(call)
+        found = fitting(self.known[call]) or fitting([self.specialise(_ir_name(code.name), call, caller, _run, code)])
+        assert found is not None
+        return found
+
+    def _resolve_again(self, call: Template, is_recursive: bool, caller: Callable[[], Caller]) -> Specialisation | None:
+        return self.resolve(call, caller)[0] if (_code_of(call) in self.compiling) == is_recursive else None
 
     def _forget(self, start: int) -> None:
         for stale in self.in_order[start:]:
             self.known[stale.arguments].remove(stale)
         del self.in_order[start:]
 
-    def _compile(self, made: Specialisation, caller: Caller, run: Callable[[Interpreter, Any], Any]) -> None:
+    def _compile(self, made: Specialisation, caller: Caller, run: Run) -> None:
         inputs = Inputs(caller)
         cx = self.new_interpreter(self, inputs)
         arguments = inputs.receive(cx, made.arguments)
@@ -124,9 +177,11 @@ class Specialiser:
             assert isinstance(outcome, Parts)
             body.results = cx.flatten(outcome, values)
             made.outcome, made.changes = outcome, changes
-        made.captures = inputs.captures
+        finally:
+            inputs.close()
+        made.captures, made.receipt = inputs.captures, inputs.receipt
         made.freezes = [number for number, obj in enumerate(inputs.objects) if obj.frozen]
-        made.function.source, made.qualname = (cx.code.source, cx.code.name) if cx.code else (None, "")
+        made.function.source, made.function.qualname = (cx.code.source, cx.code.name) if cx.code else (None, "")
         made.function.body = drop_dead(Function("", body)).body
 
 
@@ -134,7 +189,8 @@ class Inputs:
     """A callee's view of what it is given, and of the places outside it, which are fetched on first use."""
 
     def __init__(self, caller: Caller) -> None:
-        self.caller = caller
+        self._caller: Caller | None = caller
+        self.receipt = Receipt()
         self.captures: dict[Place, Template] = {}
         self.objects: list[Obj] = []
         self.places = Obj(dict, {}, born=0)
@@ -152,21 +208,28 @@ class Inputs:
             self._received |= {(number, key): content for key, content in obj.fields.items()}
         return value
 
-    def read(self, cx: Interpreter, place: Place) -> Any:
+    def close(self) -> None:
+        """The IR may keep all this alive for long, and the outermost caller holds the user's arrays."""
+        self._caller = None
+
+    def read(self, cx: Interpreter, place: Place, for_callee: bool = False) -> Any:
+        if not for_callee:
+            self.receipt.steps[place] = None
         if place not in self.captures:
-            template = self.captures[place] = self.caller.read(place)
+            assert self._caller is not None
+            template = self.captures[place] = self._caller.read(place)
             self.places.fields[place] = self._received[place] = self.receive(cx, template, place.name)
         return self.places.fields[place]
 
-    def current(self, change: Place | tuple[int, Any]) -> Any:
+    def current(self, change: Change) -> Any:
         return (
             self.places.fields[change]
             if isinstance(change, Place)
             else self.objects[change[0]].fields.get(change[1], UNBOUND)
         )
 
-    def changes(self) -> Iterator[Place | tuple[int, Any]]:
-        every: list[Place | tuple[int, Any]] = [*self.captures]
+    def changes(self) -> Iterator[Change]:
+        every: list[Change] = [*self.captures]
         every += [(number, key) for number, obj in enumerate(self.objects) for key in obj.fields]
         return (at for at in every if self.current(at) is not self._received.get(at, UNBOUND))
 
@@ -181,7 +244,7 @@ class CompiledCaller:
         return self.sent[-1][0]
 
     def read(self, place: Place) -> Template:
-        return self.send(self.cx.read_place(place))
+        return self.send(self.cx.inputs.read(self.cx, place, for_callee=True))
 
     def pass_on(self, need: NeedsStatic, positions: list[int]) -> None:
         leaves = self.leaves()
@@ -204,22 +267,26 @@ def call_specialised(cx: Interpreter, closure: Closure, arguments: dict[str, Any
         side.send(call)
         return side
 
-    def run(inner: Interpreter, received: Any) -> Any:
-        return inner.run_function(Closure(code, received[1], (), ()), dict(zip(received[2], received[3], strict=True)))
+    asked = len(specialiser.answers)
+    try:
+        callee, side = specialiser.resolve(caller().sent[0][0], caller)
+    except CompileError:
+        cx.inputs.receipt.answers.update(specialiser.answers[asked:])  # Another answer might mend it.
+        raise
+    assigned = frozenset(change for change in cx.inputs.changes() if isinstance(change, Place))
+    cx.inputs.receipt.steps[Use(callee, general, assigned)] = None
+    return _emit_call(cx, callee, side)
 
-    def fitting(candidates: Sequence[Specialisation]) -> tuple[Specialisation, CompiledCaller] | None:
-        for candidate in candidates:
-            side = caller()
-            if all(side.read(place) == template for place, template in candidate.captures.items()):
-                return candidate, side
-        return None
 
-    template = caller().sent[0][0]
-    found = fitting(specialiser.known[template]) or fitting(
-        [specialiser.specialise(_ir_name(code.name), template, caller, run, code)]
-    )
-    assert found is not None
-    return _emit_call(cx, *found)
+def _run(cx: Interpreter, call: Any) -> Any:
+    code, cells, names, values = call
+    return cx.run_function(Closure(code, cells, (), ()), dict(zip(names, values, strict=True)))
+
+
+def _code_of(call: Template) -> Any:
+    assert isinstance(call, Parts)
+    assert isinstance(call.parts[0], Known)
+    return call.parts[0].value
 
 
 def _emit_call(cx: Interpreter, callee: Specialisation, side: CompiledCaller) -> Any:

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from enum import Enum
 from typing import Any
 
@@ -83,6 +83,8 @@ class Site:
     library_call: LibraryCall | None = None
     role: Role = Role.PRIMAL
     origin: Op | None = None
+    inlined_at: tuple[Span, ...] = ()
+    """The calls that it was inlined through, innermost first."""
 
     @property
     def is_on_arrays(self) -> bool:
@@ -106,7 +108,7 @@ class Op:
 
     def derived_site(self, role: Role | None = None) -> Site:
         """The site for an op that a pass makes from this one."""
-        return Site(self.site.span, self.site.library_call, role or self.site.role, self)
+        return Site(self.site.span, self.site.library_call, role or self.site.role, self, self.site.inlined_at)
 
     def walk(self) -> Iterator[Op]:
         yield self
@@ -156,6 +158,9 @@ class Function:
     differentiable arguments, and is compiled on demand. A `pushforward` does the same for tangents,
     from arguments to results; without one, forward mode transposes the pullback. Given which results
     are active, `objection` may name a function of the pullback's parameters that raises where it would be wrong.
+
+    After an edit, a function whose callee changed keeps its body, and `links` name the callee that each old one now
+    stands for. So ask `callee(op)`, or take `rewrite.linked` before handing it to a pass.
     """
 
     name: str
@@ -164,19 +169,77 @@ class Function:
     pullback: Callable[[], Function] | None = None
     pushforward: Callable[[], Function] | None = None
     objection: Callable[[tuple[bool, ...]], Function | None] | None = None
+    qualname: str = ""
+    """Of the user's function that it was made from, if any."""
+    links: Mapping[Function, Function] = field(default_factory=dict)
+    made: dict[Any, Any] = field(default_factory=dict, init=False)
+    """What later stages have made from it, kept for the next compile."""
+    _original: Function | None = field(default=None, init=False)
+    _calls: tuple[Block, int, list[Function]] | None = field(default=None, init=False)
+
+    @property
+    def original(self) -> Function:
+        """The function with the same body and no links."""
+        return self._original or self
+
+    def callee(self, call: Op) -> Function:
+        named: Function = call.attrs["callee"]
+        return self.links.get(named, named)
+
+    def wiring(self) -> dict[Function, Function]:
+        """For each callee that the body names, the function that it stands for."""
+        original, body = self.original, self.body
+        if original._calls is None or original._calls[:2] != (body, len(body.ops)):
+            named = dict.fromkeys(op.attrs["callee"] for op in body.walk() if op.name == "call")
+            original._calls = body, len(body.ops), list(named)
+        return {named: self.links.get(named, named) for named in original._calls[2]}
+
+    def ops_named(self, name: str) -> list[Op]:
+        """For a finished function."""
+        made = self.original.made
+        if (name, Op) not in made:
+            made[name, Op] = [op for op in self.body.walk() if op.name == name]
+        return made[name, Op]  # type: ignore[no-any-return]
 
     def callees(self) -> list[Function]:
-        return list(dict.fromkeys(op.attrs["callee"] for op in self.body.walk() if op.name == "call"))
+        return list(dict.fromkeys(self.wiring().values()))
+
+    def relinked(self, replacements: Mapping[Function, Function]) -> Function:
+        """The same code, calling other functions that take and return the same."""
+        links = {named: new for named, old in self.wiring().items() if (new := replacements.get(old, old)) is not named}
+        if links == self.links or not links:
+            return self if links else self.original
+        twin = replace(self, links=links)
+        twin._original = self.original
+        return twin
+
+    def changes_since(self, twin: Function) -> dict[Function, Function] | None:
+        """The replacements that would relink `twin` to this, if there are such."""
+        pairs = set(zip(twin.wiring().values(), self.wiring().values(), strict=True))
+        return {old: new for old, new in pairs if old is not new} if len(pairs) == len(twin.callees()) else None
 
     def reachable(self) -> list[Function]:
         """This function, then all that it calls, directly or not."""
-        found = [self]
-        for function in found:
-            found += [callee for callee in function.callees() if callee not in found]
-        return found
+        return list(dict.fromkeys([self, *self._below()]))
 
     def is_recursive(self) -> bool:
-        return any(self in callee.reachable() for callee in self.callees())
+        return self in self._below()
+
+    def recursion(self) -> list[Function]:
+        """The functions that call it and that it calls, itself first. Empty unless it is recursive."""
+        return [other for other in self.reachable() if self in other._below()] if self.is_recursive() else []
+
+    def _below(self) -> list[Function]:
+        found = self.callees()
+        seen = set(found)
+        for function in found:
+            unseen = [callee for callee in function.callees() if callee not in seen]
+            found += unseen
+            seen.update(unseen)
+        return found
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Function:
+        return self  # A finished function never changes, and its machine code cannot be copied.
 
     def __repr__(self) -> str:
         return f"<function {self.name}>"

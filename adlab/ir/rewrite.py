@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -60,3 +60,44 @@ class Rewriter:
             return [self.b.pure(op.name, args, op.result.type, **attrs)]
         blocks = [self.copy_block(block) for block in op.blocks]
         return self.b.emit(op.name, args, [result.type for result in op.results], blocks, **attrs).results
+
+
+class Redirector(Rewriter):
+    """Copies a function so that it calls the `copies` of its callees."""
+
+    def __init__(self, copies: Mapping[Function, Function], role: Role | None = None) -> None:
+        super().__init__(role=role)
+        self.copies = copies
+
+    def rewrite(self, op: Op) -> Sequence[Value]:
+        callee: Any = op.attrs.get("callee")
+        return self.copy(op, callee=self.copies[callee]) if callee in self.copies else self.copy(op)
+
+
+def linked(function: Function) -> Function:
+    """The function with its links written into its calls."""
+    if function.links and linked not in function.made:
+        function.made[linked] = replace(Redirector(function.links).run(function), links={})
+    copy: Function = function.made.get(linked, function)
+    return copy
+
+
+def linked_throughout(main: Function) -> Function:
+    """The same for all that it calls too, for code that looks into callees."""
+    return rewrite_program(main, Redirector, lambda function: bool(function.links))
+
+
+def rewrite_program(
+    main: Function,
+    rewriter: Callable[[Mapping[Function, Function]], Redirector],
+    needs_it: Callable[[Function], bool] = lambda _: True,
+) -> Function:
+    """Rewrites the functions that need it and their callers. The rest stay, and so does all that was made from them."""
+    every = main.reachable()
+    changing = set(filter(needs_it, every))
+    while callers := {f for f in every if f not in changing and not changing.isdisjoint(f.callees())}:
+        changing |= callers
+    copies = {function: replace(function, links={}) if function in changing else function for function in every}
+    for function in filter(changing.__contains__, every):
+        copies[function].body = rewriter(copies).run(linked(function)).body
+    return copies[main]

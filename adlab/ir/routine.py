@@ -78,7 +78,8 @@ class Routine:
     def _simple(self, op: Op, following: int) -> Instruction:
         args, results = self.registers(op.args), self.registers(op.results)
         if op.name == "call":
-            return lambda r: r[0].enter(op.attrs["callee"], [r[k] for k in args], following)
+            callee = self.function.callee(op)
+            return lambda r: r[0].enter(callee, [r[k] for k in args], following)
         if op.name != "host":
             return _apply(meaning(op), args, results[0] if results else self._new(), following)
 

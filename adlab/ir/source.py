@@ -12,7 +12,10 @@ CELL_LABELS: dict[str, str] = {}
 
 @dataclass(eq=False)
 class Source:
-    """The text of one top-level function or method, and where it stands."""
+    """The text of one top-level function or method, and where it stands.
+
+    IR outlives edits of comments and layout, so when its function moves, this and its spans are updated in place.
+    """
 
     name: str
     filename: str
@@ -25,7 +28,7 @@ class Source:
         return CELL_LABELS.get(self.filename, f"cell {cell[1]}" if cell else self.filename)
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(eq=False, slots=True)
 class Span:
     """A stretch of a `Source`. Lines count from 0 at its first line; columns count characters."""
 
@@ -34,6 +37,8 @@ class Span:
     column: int
     end_line: int
     end_column: int
+    node: int = 0
+    """The number of its node in the function's syntax tree, which no change of layout alters."""
 
     @property
     def file_line(self) -> int:

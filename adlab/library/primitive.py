@@ -11,7 +11,7 @@ import numpy as np
 from adlab.frontend.outside import Place
 from adlab.frontend.registry import Intrinsic
 from adlab.frontend.signals import Diverged, NeedsStatic
-from adlab.frontend.specialise import Specialisation
+from adlab.frontend.specialisation import Specialisation
 from adlab.frontend.templates import CallDescriber, Hole, Known, Parts, Template, hole_types
 from adlab.frontend.values import Arr, Dynamic, Num
 from adlab.ir.core import Function, Site
@@ -90,6 +90,7 @@ def _call(
         return tuple(parts) if isinstance(result, tuple) else parts[0]
 
     made = _specialise(cx, site, name, function, arguments, forward)
+    cx.inputs.receipt.answers |= made.receipt.answers
     types = hole_types(made.outcome) if made.outcome else []
     results = cx.b.emit("call", cx.flatten(arguments, args), types, callee=made.function).results
     if made.outcome is None:

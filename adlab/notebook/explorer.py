@@ -103,7 +103,7 @@ class Explorer:
                 {"position": k, "name": param.name, "text": str(recording.leaves[k])}
                 for k, param in params
                 if param.name and isinstance(param.type, Scalar) and param.type.kind in "fiu"
-                if not recording.program.calls_python
+                if not recording.program.traits.calls_python
             ],
         }
 

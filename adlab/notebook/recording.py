@@ -10,14 +10,16 @@ from typing import Any
 
 import numpy as np
 
-from adlab.api.compiled import CompiledFunction, CompileReport, Gradient, Version
+from adlab.api.compiled import CompiledFunction, Gradient
 from adlab.api.gradients import has_nan, zero_shadow
-from adlab.api.running import HostLog, run
-from adlab.frontend.host import NewType
+from adlab.api.report import CompileReport
+from adlab.api.running import HostLog
+from adlab.api.versions import Version
 from adlab.frontend.rebuild import rebuild
 from adlab.ir.interpreter import Machine
 from adlab.ir.memory import copy_values
 from adlab.ir.ops import HostCall
+from adlab.ir.work import Ledger
 from adlab.pipeline.program import Program
 from adlab.pipeline.typing_stage import Arguments
 
@@ -87,7 +89,7 @@ class Recording:
 
     def with_leaf(self, position: int, number: float) -> Recording:
         """The native code's run with one scalar changed."""
-        if self.program.calls_python:
+        if self.program.traits.calls_python:
             raise ValueError("this function calls back into Python, and another run would repeat its side effects")
         edited = replace(self, leaves=[number if k == position else leaf for k, leaf in enumerate(self.leaves)])
         return replace(edited, result=edited._run_natively())
@@ -96,32 +98,32 @@ class Recording:
         inputs = self.fresh_inputs()
         outputs = self.program.native(inputs, HostLog())
         if not self.program.guarded and any(map(has_nan, self.adjoints(inputs, outputs).values())):
-            self.program.guard_products()
+            self.program.finish(guarded=True)
             return self._run_natively()
         return self.result_of(inputs, outputs)
 
 
 def record(compiled: CompiledFunction, args: tuple[Any, ...], kwargs: dict[str, Any], on_copies: bool) -> Recording:
     """Call `compiled` once. With `on_copies`, whatever it does to its arguments is done to copies."""
-    call, log = compiled._call(args, kwargs), HostLog()
-    generators: dict[int, Any] = {}
-    while True:
-        version, arguments = compiled._prepare(call)
-        report, at_entry = compiled.last_compile, copy_values(arguments.leaves)
-        try:
-            outcome = run(version.program, _detached(arguments, generators) if on_copies else arguments, log)
-            break
-        except NewType:
-            compiled._versions = [other for other in compiled._versions if other is not version]
-            log.rewind()
+    call, generators = compiled._call(args, kwargs), dict[int, Any]()
+    at_entry: list[Any] = []
+    objects: list[Any] = []
+
+    def adapt(arguments: Arguments) -> Arguments:
+        at_entry[:], objects[:] = copy_values(arguments.leaves), arguments.objects
+        return _detached(arguments, generators) if on_copies else arguments
+
+    evaluation = compiled._evaluate(call, adapt)
+    version, outcome = evaluation.version, evaluation.outcome
     value = outcome.result if version.program.gradient is None else outcome.result[0]
     result = Result(value, version.layout.build(outcome.adjoints), outcome.tape_bytes)
-    return Recording(version, call.wrt, at_entry, log, report, result, arguments.objects)
+    return Recording(version, call.wrt, at_entry, evaluation.log, compiled.last_compile, result, objects)
 
 
 def compile_only(gradient: Gradient, args: tuple[Any, ...]) -> Recording:
-    call = gradient._call(args, {})
-    version, arguments = gradient._prepare(call)
+    call, ledger = gradient._call(args, {}), Ledger()
+    version, arguments = gradient._versions.prepare(call, ledger, with_stages=True)
+    gradient.last_compile = CompileReport.of(version.program.traits.call_graph, ledger)
     return Recording(version, call.wrt, copy_values(arguments.leaves), HostLog(), gradient.last_compile, None)
 
 

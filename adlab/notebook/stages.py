@@ -227,7 +227,7 @@ class _StageMaker:
         self, kind: str, function: Function, remark: Callable[[Section, Item], Remark], types: bool = False
     ) -> None:
         root = self.section(function, None, types)
-        self._add(kind, root, lambda _, call: self.section(call.attrs["callee"], None, types), remark)
+        self._add(kind, root, lambda caller, call: self.section(caller.function.callee(call), None, types), remark)
 
     def add_round(self, round_: Round) -> None:
         if isinstance(round_, ForwardRound):
@@ -242,15 +242,15 @@ class _StageMaker:
         def enter_primal(caller: Section, call: Op) -> Section:
             calls = caller.derivative.tape.forward.calls.items() if caller.derivative else ()
             return section(
-                call.attrs["callee"], next((c.derivative for op, c in calls if op.site.origin is call), None)
+                caller.function.callee(call), next((c.derivative for op, c in calls if op.site.origin is call), None)
             )
 
-        def enter_forward(_: Section, call: Op) -> Section:
-            derivative = by_part.get(call.attrs["callee"])
-            return section(derivative.tape.forward.function if derivative else call.attrs["callee"], derivative)
+        def enter_forward(caller: Section, call: Op) -> Section:
+            derivative = by_part.get(caller.function.callee(call))
+            return section(derivative.tape.forward.function if derivative else caller.function.callee(call), derivative)
 
-        def enter_part(_: Section, call: Op) -> Section:
-            return section(call.attrs["callee"], by_part.get(call.attrs["callee"]))
+        def enter_part(caller: Section, call: Op) -> Section:
+            return section(caller.function.callee(call), by_part.get(caller.function.callee(call)))
 
         if "tape" not in self.stages:
             self._add("activity", section(main.primal, main), enter_primal, remarks.on_activity)

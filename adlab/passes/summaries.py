@@ -7,6 +7,7 @@ from typing import Generic, TypeVar
 from weakref import WeakKeyDictionary
 
 from adlab.ir.core import Function
+from adlab.ir.rewrite import linked
 
 T = TypeVar("T")
 
@@ -25,15 +26,17 @@ class Summaries(Generic[T]):
     def __getitem__(self, function: Function) -> T:
         if function not in self._known:
             if function.is_recursive():
-                self._settle([other for other in function.reachable() if function in other.reachable()])
+                self._settle(function.recursion())
+            elif function.links and all(self[old] == self[new] for old, new in function.links.items()):
+                self._known[function] = self[function.original]
             else:
-                self._known[function] = self._compute(function)
+                self._known[function] = self._compute(linked(function))
         return self._known[function]
 
     def _settle(self, cycle: list[Function]) -> None:
         self._known.update(dict.fromkeys(cycle, self._nothing))
         try:
-            while (fresh := {f: self._compute(f) for f in cycle}) != {f: self._known[f] for f in cycle}:
+            while (fresh := {f: self._compute(linked(f)) for f in cycle}) != {f: self._known[f] for f in cycle}:
                 self._known.update(fresh)
         except BaseException:  # An interrupt must not leave a provisional summary behind.
             for function in cycle:

@@ -6,12 +6,12 @@ import contextlib
 import copy
 
 from adlab.ad.refusals import Refusals
-from adlab.frontend.host import Profile
 from adlab.frontend.labels import leaf_labels, parameter_name
+from adlab.frontend.profile import Profile
 from adlab.frontend.survey import Surveyor
 from adlab.frontend.templates import Parts, hole_types
 from adlab.ir.errors import CompileError
-from adlab.pipeline.optimise import before_ad
+from adlab.pipeline.primal import before_ad
 from adlab.pipeline.program import is_real
 from adlab.pipeline.typing_stage import Call, Returns, type_call
 
@@ -25,7 +25,7 @@ def with_other_problems(error: CompileError, call: Call, returns: Returns, profi
 
 
 def _survey(call: Call, returns: Returns, profile: Profile) -> Refusals:
-    made = type_call(call, Returns.ANYTHING, profile, Surveyor).specialisation  # type: ignore[call-arg, unused-ignore]
+    made = type_call(call, Returns.ANYTHING, profile, Surveyor).specialisation
     assert isinstance(made.arguments, Parts)
     labels = [
         label

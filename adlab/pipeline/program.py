@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 from adlab.ad.gradient import GradientProgram, gradient_program
 from adlab.ad.prepare import has_derivatives
 from adlab.backend.native import NativeProgram
-from adlab.ir.core import Function
 from adlab.ir.types import Array, List, Scalar, Type
+from adlab.ir.work import Ledger
 from adlab.passes.alias import EFFECTS
-from adlab.pipeline.optimise import after_ad, before_ad
+from adlab.pipeline.machine_code import compile_program
+from adlab.pipeline.primal import primal_of
+from adlab.pipeline.session import compiling
 from adlab.pipeline.threads import with_threads
 from adlab.pipeline.typing_stage import TypedCall
 
@@ -21,42 +25,71 @@ def is_real(type_: Type) -> bool:
     )
 
 
-class Program:
+class NeedsStages(Exception):
+    """A program from the disk cache has no IR, and must be compiled after all."""
+
+
+@dataclass(frozen=True)
+class Traits:
+    """What the caller of a program's machine code must know."""
+
+    name: str
+    call_graph: dict[str, list[str]]
+    """The user's functions, each with those that it calls."""
+    written: list[int]
+    """The parameters whose arrays it may write to."""
+    calls_python: bool
+    is_gradient: bool
+    shadowed: list[int]
+    scalars: list[int]
+    """As in `GradientProgram`."""
+
+
+@dataclass(eq=False)
+class Executable:
+    """All that it takes to run a program."""
+
+    call: TypedCall
+    traits: Traits
+    native: NativeProgram
+    guarded: bool
+    """Zero times infinity must be zero, but testing every product is slow. Leaving the tests out can
+    only turn a result into NaN, so a program that can be run twice starts without them."""
+    is_draft: bool = False
+    """It will most likely stop to learn a type and be thrown away, so it is not worth optimising yet."""
+
+    def finish(self, guarded: bool, ledger: Ledger | None = None) -> None:
+        """Make the machine code again, optimised, and with or without the tests."""
+        raise NeedsStages
+
+
+class Program(Executable):
     """`typed` is the front end's function, `primal` is that made ready for AD, and `gradient` is AD's output."""
 
     def __init__(self, call: TypedCall, wrt: Sequence[int] | None) -> None:
         """`wrt` are the positions of the IR parameters to differentiate by; None compiles the primal alone."""
-        self.call = call
         self.typed = call.specialisation.function
-        self.primal = before_ad(self.typed)
+        self.primal = primal_of(self.typed)
         self.gradient: GradientProgram | None = None
         if wrt is not None:
             self.gradient = gradient_program(self.primal, wrt, None if call.specialisation.outcome is None else 0)
         self.main = self.primal if self.gradient is None else self.gradient.function
-        self.written = sorted({position for position, kind in EFFECTS[self.primal].writes if kind is Array})
-        """The parameters whose arrays it may write to."""
-        ops = (op for function in self.main.reachable() for op in function.body.walk())
-        hosts = [op.attrs["call"] for op in ops if op.name == "host"]  # The reverse pass has some, in user rules.
-        self.calls_python = any(not call.pure or call.writes_arrays for call in hosts)
+        written = sorted({position for position, kind in EFFECTS[self.primal].writes if kind is Array})
+        # The reverse pass has some too, in user rules.
+        hosts = [op.attrs["call"] for function in self.main.reachable() for op in function.ops_named("host")]
+        calls_python = any(not call.pure or call.writes_arrays for call in hosts)
         takes_lists = any(isinstance(param.type, List) for param in self.primal.body.params)
-        # Zero times infinity must be zero, but testing every product is slow. Leaving the tests out can
-        # only turn a result into NaN, so a program that can be run twice starts without them.
-        self.guarded = wrt is not None and bool(self.written or self.calls_python or takes_lists)
-        self.guarded |= has_derivatives(self.primal)  # There a NaN may never come out, and yet steer a branch.
-        self.is_draft = any(call.is_untyped for call in hosts)
-        """It will most likely stop to learn a type and be thrown away, so it is not worth optimising yet."""
-        self.native = self._compile()
+        guarded = wrt is not None and bool(written or calls_python or takes_lists)
+        guarded |= has_derivatives(self.primal)  # There a NaN may never come out, and yet steer a branch.
+        is_draft = any(call.is_untyped for call in hosts)
+        adjoints = (self.gradient.shadowed, self.gradient.scalars) if self.gradient else ([], [])
+        traits = Traits(self.typed.name, call.call_graph(), written, calls_python, wrt is not None, *adjoints)
+        super().__init__(call, traits, self._machine_code(guarded, is_draft), guarded, is_draft)
 
-    def _compile(self) -> NativeProgram:
-        def native(function: Function) -> NativeProgram:
-            return NativeProgram(function, after_ad(function, self.guarded, self.is_draft), self.guarded, self.is_draft)
-
+    def _machine_code(self, guarded: bool, is_draft: bool) -> NativeProgram:
+        native = functools.partial(compile_program, guarded=guarded, is_draft=is_draft)
         return native(with_threads(self.main, native))
 
-    def guard_products(self) -> None:
-        self.guarded = True
-        self.native = self._compile()
-
-    def optimise(self) -> None:
-        self.is_draft = False
-        self.native = self._compile()
+    def finish(self, guarded: bool, ledger: Ledger | None = None) -> None:
+        with compiling(ledger):
+            self.native, self.guarded, self.is_draft = self._machine_code(guarded, False), guarded, False

@@ -3,29 +3,32 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from adlab.ad.prepare import Redirector, rewrite_program
 from adlab.backend import threads
 from adlab.backend.native import NativeProgram
 from adlab.ir.core import Function, Op, Value
 from adlab.ir.errors import CompileError
 from adlab.ir.ops import HostCall
+from adlab.ir.rewrite import Redirector, rewrite_program
 from adlab.ir.types import OBJECT, Array, Type
 from adlab.passes.alias import EFFECTS
 from adlab.passes.parallel import Phase
 
 
 def with_threads(main: Function, compile_program: Callable[[Function], NativeProgram]) -> Function:
-    if not any("threads" in op.attrs for function in main.reachable() for op in function.body.walk()):
-        return main
+    def starts_threads(function: Function) -> bool:
+        return any("threads" in op.attrs for op in function.ops_named("call"))
+
     compile_once = functools.cache(compile_program)
-    return rewrite_program(main, lambda copies: _Threader(copies, compile_once))
+    return rewrite_program(main, lambda copies: _Threader(copies, compile_once), starts_threads)
 
 
 class _Threader(Redirector):
-    def __init__(self, copies: dict[Function, Function], compile_program: Callable[[Function], NativeProgram]) -> None:
+    def __init__(
+        self, copies: Mapping[Function, Function], compile_program: Callable[[Function], NativeProgram]
+    ) -> None:
         super().__init__(copies)
         self.compile_program = compile_program
 

@@ -2,17 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+import functools
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from enum import Enum
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import adlab.library  # noqa: F401
-from adlab.frontend.host import Profile, name_of
+from adlab.frontend.advice import fail_as_objective
+from adlab.frontend.host import name_of
 from adlab.frontend.interpreter import Interpreter
 from adlab.frontend.outside import Place, PythonDescriber
+from adlab.frontend.profile import Profile
+from adlab.frontend.reuse import Memory
 from adlab.frontend.signals import LESSONS, Lessons, NeedsStatic, Restart
-from adlab.frontend.specialise import Specialisation, Specialiser
+from adlab.frontend.specialisation import Specialisation
+from adlab.frontend.specialise import Specialiser
 from adlab.frontend.templates import Known, Parts, Template
 from adlab.frontend.values import Arr, Either, Num, Opaque, number_type, python_type
 from adlab.ir.errors import CompileError
@@ -55,10 +61,8 @@ class Arguments(PythonDescriber):
 
 
 class TypedCall:
-    def __init__(
-        self, specialisation: Specialisation, pins: frozenset[int], functions: Sequence[Specialisation]
-    ) -> None:
-        self.specialisation, self.pins, self.functions = specialisation, pins, functions
+    def __init__(self, specialisation: Specialisation, pins: frozenset[int]) -> None:
+        self.specialisation, self.pins = specialisation, pins
         self._guards: list[tuple[Place, Template, Any]] = [
             # A function or a module needs no describing: it is enough that it is the same one.
             (
@@ -78,25 +82,55 @@ class TypedCall:
                 return None
         return arguments
 
+    def call_graph(self) -> dict[str, list[str]]:
+        """The user's functions, each with those that it calls, directly or through a transform or the library."""
+
+        def named_callees(made: Specialisation) -> Iterator[str]:
+            for callee in made.callees():
+                yield from [callee.qualname] if callee.qualname else named_callees(callee)
+
+        graph: dict[str, dict[str, None]] = {}
+        for made in self.specialisation.reachable():
+            if made.qualname:
+                graph.setdefault(made.qualname, {}).update(dict.fromkeys(named_callees(made)))
+        return {name: list(callees) for name, callees in graph.items()}
+
 
 _NEVER = object()
+_memory = Memory()
+_last_needs: WeakKeyDictionary[Specialisation, tuple[frozenset[int], Lessons]] = WeakKeyDictionary()
+"""What each program turned out to need, so that it can be reused without finding that out again."""
 
 
-def type_call(call: Call, returns: Returns, profile: Profile) -> TypedCall:
+def type_call(
+    call: Call, returns: Returns, profile: Profile, interpreter: type[Interpreter] = Interpreter
+) -> TypedCall:
+    """What another kind of `interpreter` makes is kept apart from real programs."""
+
     def run(cx: Interpreter, received: Any) -> Any:
         *args, keywords, function = received
         result = cx.call(function, *(args[call.order.index(k)] for k in range(len(args))), **dict(keywords))
         return result if returns is Returns.ANYTHING else _as_objective(cx, result, returns)
 
-    pins: frozenset[int] = frozenset()
-    specialiser = Specialiser(Interpreter, profile)
+    def typed(made: Specialisation, pins: frozenset[int]) -> TypedCall:
+        memory.keep(made)
+        _last_needs[made] = pins, LESSONS.get()
+        return TypedCall(made, pins)
+
+    memory, key = _memory if interpreter is Interpreter else Memory(), _key(call, returns)
+    pins, lessons = next((_last_needs[made] for made in memory.recall(key) if made in _last_needs), ((), Lessons()))
+    if pins or lessons != Lessons():
+        LESSONS.set(Lessons(dict(lessons.wider), lessons.keeps_objects, {*lessons.observed}))
+        caller = functools.partial(Arguments, call, pins)
+        if made := Specialiser(interpreter, profile, memory).reuse(caller().template, caller, key):
+            return typed(made, frozenset(pins))
+
+    pins, specialiser = frozenset(), Specialiser(interpreter, profile, memory)
     LESSONS.set(Lessons())
     while True:
         try:
-            template = Arguments(call, pins).template
-            name = name_of(call.function).rpartition("<locals>.")[2].strip("<>")
-            made = specialiser.specialise(name, template, lambda pins=pins: Arguments(call, pins), run)  # type: ignore[misc]
-            return TypedCall(made, pins, specialiser.in_order)
+            caller = functools.partial(Arguments, call, pins)
+            return typed(specialiser.specialise(key[0], caller().template, caller, run, key), pins)
         except Restart:
             continue
         except NeedsStatic as need:
@@ -105,6 +139,15 @@ def type_call(call: Call, returns: Returns, profile: Profile) -> TypedCall:
                     raise need.error from None
                 LESSONS.get().observed.add(need.error.at)
             pins |= need.pins
+
+
+def is_familiar(call: Call, returns: Returns) -> bool:
+    """Whether this process has typed a program like it, and so may have most of its IR."""
+    return bool(_memory.recall(_key(call, returns)))
+
+
+def _key(call: Call, returns: Returns) -> tuple[str, Returns, tuple[int, ...]]:
+    return name_of(call.function).rpartition("<locals>.")[2].strip("<>"), returns, tuple(call.order)
 
 
 def _as_objective(cx: Interpreter, result: Any, returns: Returns) -> Any:
@@ -126,10 +169,5 @@ def _as_objective(cx: Interpreter, result: Any, returns: Returns) -> Any:
         raise refusal
     kind = number_type(result)
     if kind is None or kind[0].kind == "c":
-        advice = {
-            Arr: "sum it or pick one element",
-            tuple: "pass has_aux=True if the first item is the one to differentiate",
-        }
-        hint = "take `.real` or `abs`" if kind else advice.get(type(result), "does every path end in a `return`?")
-        cx.fail(TypeError(f"the function must return {returns.value}, not `{python_type(result).__name__}`: {hint}"))
+        fail_as_objective(cx, result, returns.value)
     return Num(cx.ir(result, kind[0] if kind[0].is_inexact else F64), kind[1]), None

@@ -5,6 +5,7 @@ and on any exception. Reverse mode, forward mode and finite differences must agr
 """
 
 import copy
+import dataclasses
 import functools
 import importlib.util
 from dataclasses import dataclass
@@ -18,6 +19,7 @@ from adlab.ad.products import push_forward
 from adlab.api.running import HostLog, run
 from adlab.ir.core import Site
 from adlab.ir.interpreter import Machine
+from adlab.ir.work import Ledger
 from adlab.pipeline.optimise import checked
 
 WRT = (0, 1, 2, 3, 4)
@@ -74,7 +76,7 @@ def interpreted(gradient, direction):
     """The function's typed IR on the interpreter. With a `direction`, its forward-mode IR, giving (value, tangent)."""
 
     def call(*args):
-        version, arguments = gradient._prepare(gradient._call(args, {}))
+        version, arguments = gradient._versions.prepare(gradient._call(args, {}), Ledger(), with_stages=True)
         program, tangents = copy.copy(version.program), []
         function = program.typed
         if direction:
@@ -89,7 +91,8 @@ def interpreted(gradient, direction):
             tangents.extend(machine.results[len(program.typed.body.results) :])
             return machine.results[: len(program.typed.body.results)]
 
-        program.gradient, program.native, program.is_draft = None, in_place_of_native, False
+        program.traits = dataclasses.replace(program.traits, is_gradient=False)
+        program.native, program.is_draft = in_place_of_native, False
         value, _ = run(program, arguments, HostLog()).result
         return (value, *tangents)
 

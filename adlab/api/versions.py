@@ -1,0 +1,124 @@
+"""The programs of one compiled function: find the one that fits a call, or else load or compile one, and run it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from adlab.api.gradients import GradientLayout, require_differentiable
+from adlab.api.report import CompileReport
+from adlab.api.running import HostLog, Outcome, run
+from adlab.api.shortcut import Shortcut, make_shortcut, no_shortcut
+from adlab.backend.native import NativeProgram
+from adlab.frontend.profile import NewType, Profile
+from adlab.ir.errors import CompileError
+from adlab.ir.work import Ledger
+from adlab.pipeline.diagnosis import with_other_problems
+from adlab.pipeline.program import Executable, NeedsStages, Program
+from adlab.pipeline.session import compiling
+from adlab.pipeline.stored import load_program, store_program
+from adlab.pipeline.typing_stage import Arguments, Call, Returns, TypedCall, is_familiar, type_call
+
+_MOST_PROGRAMS = 64
+
+
+@dataclass(eq=False)
+class Version:
+    """The program for one structure of arguments and globals."""
+
+    executable: Executable
+    layout: GradientLayout
+    stored: NativeProgram | None = None
+    """The machine code that the disk cache has."""
+    _used: NativeProgram | None = None
+    _shortcut: Shortcut | None = None
+
+    @property
+    def program(self) -> Program:
+        """With its stages, if they were asked for."""
+        assert isinstance(self.executable, Program)
+        return self.executable
+
+    @cached_property
+    def all_reused(self) -> CompileReport:
+        return CompileReport.of(self.executable.traits.call_graph, Ledger())
+
+    def shortcut_after_use(self, call: Call, argnums: Sequence[int]) -> Shortcut:
+        """A shortcut takes a few milliseconds to make, so a program gets one only once it is used again."""
+        if self._used is not self.executable.native:
+            self._used, self._shortcut = self.executable.native, None
+        elif self._shortcut is None:
+            with compiling():
+                self._shortcut = make_shortcut(self.executable, self.layout, call, argnums)
+        return self._shortcut or no_shortcut
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    version: Version
+    outcome: Outcome
+    log: HostLog
+
+
+class Versions:
+    def __init__(self, returns: Returns) -> None:
+        self.returns = returns
+        self._known: list[Version] = []
+        self._profile = Profile()
+
+    def evaluate(
+        self,
+        call: Call,
+        report: Callable[[CompileReport], None],
+        adapt: Callable[[Arguments], Arguments] | None = None,
+    ) -> Evaluation:
+        """`adapt` is for the explorer: it sees the arguments before each run, and the program has all its stages."""
+        log, ledger, with_stages = HostLog(), Ledger(), adapt is not None
+        while True:
+            version, arguments = self.prepare(call, ledger, with_stages)
+            program = version.executable
+            try:
+                outcome = run(program, adapt(arguments) if adapt else arguments, log, ledger)
+                if version.stored is not program.native:
+                    with compiling(ledger):
+                        version.stored = program.native
+                        store_program(call, self.returns, program)
+                return Evaluation(version, outcome, log)
+            except (NewType, NeedsStages) as signal:
+                self._known = [other for other in self._known if other is not version]
+                log.rewind()
+                if isinstance(signal, NewType):
+                    self._profile.learn(signal)
+                with_stages = True
+            finally:
+                report(CompileReport.of(program.traits.call_graph, ledger) if ledger.seconds else version.all_reused)
+
+    def prepare(self, call: Call, ledger: Ledger, with_stages: bool) -> tuple[Version, Arguments]:
+        for version in self._known:
+            is_enough = not with_stages or isinstance(version.executable, Program)
+            if is_enough and (arguments := version.executable.call.match(call)) is not None:
+                return version, arguments
+        for position, template in zip(call.wrt, Arguments(call, ()).template.parts, strict=False):
+            require_differentiable(template, call.args[position], position, call.function)
+        with compiling(ledger):
+            loaded = None if with_stages or is_familiar(call, self.returns) else load_program(call, self.returns)
+            version = Version(loaded, _layout(call, loaded.call), loaded.native) if loaded else self._compile(call)
+        self._known = [version, *self._known[: _MOST_PROGRAMS - 1]]
+        arguments = version.executable.call.match(call)
+        assert arguments is not None
+        return version, arguments
+
+    def _compile(self, call: Call) -> Version:
+        try:
+            typed = type_call(call, self.returns, self._profile)
+            layout = _layout(call, typed)
+            return Version(Program(typed, None if self.returns is Returns.ANYTHING else layout.positions), layout)
+        except CompileError as error:
+            if not self._profile.drop_hints():
+                raise with_other_problems(error, call, self.returns, self._profile) from None
+        return self._compile(call)
+
+
+def _layout(call: Call, typed: TypedCall) -> GradientLayout:
+    return GradientLayout(Arguments(call, typed.pins).template.parts[: len(call.wrt)])

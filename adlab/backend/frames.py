@@ -1,0 +1,38 @@
+"""Traceback entries for compiled code, which has no Python frames of its own."""
+
+from __future__ import annotations
+
+import ast
+import itertools
+import types
+from collections.abc import Iterable
+
+from adlab.ir.source import Span
+
+
+def add_frames(error: BaseException, spans: Iterable[Span]) -> None:
+    """Put the user's lines, given from the innermost outwards, around the error's traceback."""
+    for span, _ in itertools.groupby(spans):
+        entry = _entry_at(span)
+        error.__traceback__ = types.TracebackType(error.__traceback__, entry.tb_frame, entry.tb_lasti, span.file_line)
+
+
+def _entry_at(span: Span) -> types.TracebackType:
+    """Runs a `raise` that claims to stand just there, so that Python draws its carets under the span."""
+    source = span.source
+    statement = ast.Raise(
+        ast.Name("stop", ast.Load()),
+        lineno=span.file_line,
+        end_lineno=span.file_line + span.end_line - span.line,
+        col_offset=len(source.lines[span.line][: span.column].encode()),
+        end_col_offset=len(source.lines[span.end_line][: span.end_column].encode()),
+    )
+    code = compile(ast.fix_missing_locations(ast.Module([statement], [])), source.filename, "exec")
+    code = code.replace(co_name=source.name.rpartition(".")[2], co_qualname=source.name)
+    try:
+        exec(code, {"stop": StopIteration})
+    except StopIteration as stop:
+        assert stop.__traceback__ is not None
+        entry = stop.__traceback__.tb_next
+    assert entry is not None
+    return entry

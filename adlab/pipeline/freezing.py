@@ -1,0 +1,106 @@
+"""Pickles of templates and call sites that leave the user's objects out, to be filled in by whoever thaws them."""
+
+from __future__ import annotations
+
+import io
+import pickle
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache
+from types import CodeType
+from typing import Any
+
+import cloudpickle
+
+from adlab.frontend.code import Code
+from adlab.frontend.likeness import Portrait, has_portrait
+from adlab.frontend.outside import Place
+from adlab.frontend.registry import Intrinsic
+from adlab.frontend.templates import Known
+from adlab.frontend.values import Marker
+from adlab.ir.core import Function, Op, Value
+from adlab.ir.ops import HostCall
+from adlab.ir.source import Span
+
+
+@dataclass(frozen=True)
+class Frozen:
+    data: bytes
+    things: list[Any]
+    """The objects that were left out, which are those that have a portrait."""
+
+
+def freeze(value: Any) -> Frozen:
+    """Raises if the value holds what no other process could have."""
+    file = io.BytesIO()
+    pickler = _Freezer(file)
+    pickler.dump(value)
+    return Frozen(file.getvalue(), pickler.things)
+
+
+def thaw(frozen: Frozen) -> Any:
+    class Thawer(pickle.Unpickler):
+        def find_class(self, module: str, name: str) -> Any:
+            is_gap = (module, name) == (__name__, _gap.__name__)
+            return frozen.things.__getitem__ if is_gap else super().find_class(module, name)
+
+    return Thawer(io.BytesIO(frozen.data)).load()
+
+
+@dataclass(frozen=True)
+class _LeftOut:
+    """Marks a namespace or a code object as the user's. Those of the library's closures are stored."""
+
+    thing: Any
+
+
+def _marked(things: Sequence[Any]) -> tuple[Any, ...]:
+    return tuple(_LeftOut(t) if type(t) in (dict, CodeType) else _marked(t) if type(t) is tuple else t for t in things)
+
+
+def _gap(number: int) -> Any:
+    raise pickle.UnpicklingError("only `thaw` can fill this in")
+
+
+def _own(module: str, name: str) -> Any:
+    return getattr(sys.modules[module], name)
+
+
+@cache
+def _singletons() -> dict[int, tuple[str, str]]:
+    """adlab's own objects that are told apart by identity."""
+    modules = {name: vars(module) for name, module in list(sys.modules.items()) if name.startswith("adlab.")}
+    return {
+        id(value): (module, name)
+        for module, namespace in modules.items()
+        for name, value in namespace.items()
+        if type(value) in (Marker, HostCall, Intrinsic)
+    }
+
+
+class _Freezer(cloudpickle.Pickler):  # type: ignore[misc]
+    """The library's errors are closures, which only cloudpickle can store."""
+
+    def __init__(self, file: io.BytesIO) -> None:
+        super().__init__(file)
+        self.things: list[Any] = []
+
+    def reducer_override(self, value: Any) -> Any:
+        cls = type(value)
+        if cls is Span and (code := Code.with_source(value.source)) is not None:
+            return Code.span_number, (code, value.node)
+        if cls is Known and value.value is not None:  # Its key may be an address.
+            return Known.of, _marked([value.value])
+        if cls is Place:
+            return Place.of, _marked((value.owner, value.name))
+        if cls is Portrait:
+            return Portrait, (value.facts, _marked(value.parts))
+        if cls in (Marker, HostCall, Intrinsic) and id(value) in _singletons():
+            return _own, _singletons()[id(value)]
+        if cls in (Op, Value, Function, Marker, Intrinsic):
+            raise pickle.PicklingError(f"{value} belongs to this process")
+        if cls is _LeftOut or has_portrait(value):
+            self.things.append(value.thing if cls is _LeftOut else value)
+            return _gap, (len(self.things) - 1,)
+        return super().reducer_override(value)

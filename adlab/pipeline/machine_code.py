@@ -1,0 +1,70 @@
+"""The last stage, function by function. A unit is made again only if its function, or one inlined into it, changed."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+from dataclasses import dataclass
+
+from adlab.backend.native import NativeProgram
+from adlab.backend.units import Entry, Unit
+from adlab.ir.core import Function
+from adlab.ir.work import Step, working
+from adlab.passes.inline import inlined_callees
+from adlab.pipeline.optimise import after_ad
+
+_UNITS_KEPT = 4
+
+
+def compile_program(main: Function, guarded: bool, is_draft: bool = False) -> NativeProgram:
+    params, results = (tuple(value.type for value in values) for values in (main.body.params, main.body.results))
+    return NativeProgram(_Linker(guarded, is_draft).entry(main, is_cold=False), params, results)
+
+
+@dataclass(frozen=True)
+class _Made:
+    """Each callee is a position among those that the functions call now, or a helper that a pass brought in.
+    With it goes whether the call is cold."""
+
+    unit: Unit
+    callees: list[tuple[int | Function, bool]]
+
+
+class _Linker:
+    def __init__(self, guarded: bool, is_draft: bool) -> None:
+        self.guarded, self.is_draft = guarded, is_draft
+        self._entries: dict[Function, Entry] = {}
+
+    def entry(self, function: Function, is_cold: bool) -> Entry:
+        if function not in self._entries:
+            members = function.recursion() or [function]
+            positions = {member: k for k, member in enumerate(members)}
+            key = (self.guarded, self.is_draft, is_cold, *(self._shape(member, positions) for member in members))
+            kept: dict[Hashable, _Made] = function.original.made.setdefault(Unit, {})
+            with working(Step.MACHINE_CODE, function.qualname):
+                made = kept.pop(key, None) or self._make(members, positions, is_cold)
+                called = list(positions)
+                helpers = [callee for callee, _ in made.callees if isinstance(callee, Function)]
+                if all(positions.keys().isdisjoint(helper.reachable()) for helper in helpers):
+                    kept[key] = made
+                if len(kept) > _UNITS_KEPT:
+                    del kept[next(iter(kept))]
+                linked = made.unit.linked_to(
+                    [self.entry(called[at] if isinstance(at, int) else at, cold) for at, cold in made.callees]
+                )
+            self._entries |= {f: Entry(linked, symbol) for f, symbol in zip(members, made.unit.defines, strict=True)}
+        return self._entries[function]
+
+    def _shape(self, function: Function, positions: dict[Function, int]) -> Hashable:
+        """What the machine code depends on: the bodies that go into it, and which of its calls go to the same place."""
+        inlined = () if self.is_draft else inlined_callees(function)
+        return function.original, *(
+            self._shape(callee, positions) if callee in inlined else positions.setdefault(callee, len(positions))
+            for callee in function.wiring().values()
+        )
+
+    def _make(self, members: list[Function], positions: dict[Function, int], is_cold: bool) -> _Made:
+        bodies = {member: after_ad(member, self.guarded, self.is_draft) for member in members}
+        calls = (op for final in bodies.values() for op in final.body.walk() if op.name == "call")
+        callees = {op.attrs["callee"]: bool(op.attrs.get("cold")) for op in calls if op.attrs["callee"] not in bodies}
+        unit = Unit.compile(bodies, list(callees), self.guarded, self.is_draft, is_cold)
+        return _Made(unit, [(positions.get(callee, callee), cold) for callee, cold in callees.items()])

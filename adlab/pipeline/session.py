@@ -1,0 +1,85 @@
+"""What surrounds any run of the compiler: the lock, the progress line, and the report of a fault of adlab's own."""
+
+from __future__ import annotations
+
+import gc
+import sys
+import threading
+import time
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from adlab.ir.core import Op, Site
+from adlab.ir.errors import CompileError
+from adlab.ir.source import Span
+from adlab.ir.work import LEDGER, Ledger
+from adlab.pipeline.progress import showing_progress
+
+_COMPILER_FRAMES = 5000
+_STAGES = {
+    "adlab.frontend": "typed",
+    "adlab.library": "typed",
+    "adlab.ad.activity": "activity",
+    "adlab.ad.tape": "tape",
+    "adlab.ad.shadows": "augmented",
+    "adlab.ad.forward": "tangent",
+    "adlab.ad": "reverse",
+    "adlab.backend": "llvm",
+    "adlab.pipeline.machine_code": "llvm",
+    "adlab.pipeline.primal": "typed",
+}
+_lock = threading.RLock()  # Neither the compiler's memory nor LLVM's JIT is made for two threads.
+
+
+@contextmanager
+def compiling(ledger: Ledger | None = None) -> Iterator[None]:
+    """The compiler recurses deeply, and makes many small objects but frees few, so collecting only costs time."""
+    ledger = ledger or Ledger()
+    with _lock, showing_progress(ledger):
+        collecting, limit, start = gc.isenabled(), sys.getrecursionlimit(), time.perf_counter()
+        token = LEDGER.set(ledger)
+        gc.disable()
+        sys.setrecursionlimit(max(limit, _COMPILER_FRAMES))
+        try:
+            yield
+        except RecursionError:
+            raise CompileError("this code nests too deeply to compile", hint="split it into functions") from None
+        except (CompileError, MemoryError):
+            raise
+        except Exception as fault:
+            raise _own_fault(fault) from fault
+        finally:
+            sys.setrecursionlimit(limit)
+            LEDGER.reset(token)
+            ledger.seconds += time.perf_counter() - start
+            if collecting:
+                gc.enable()
+
+
+def _own_fault(fault: Exception) -> CompileError:
+    """The stage and the user's line are read off the frames that the fault came through, so no pass need note them."""
+    stage, at, where = "typed", None, ""
+    for frame, line in traceback.walk_tb(fault.__traceback__):
+        module = str(frame.f_globals.get("__name__"))
+        stage = next((name for prefix, name in _STAGES.items() if module.startswith(prefix)), stage)
+        if module.startswith("adlab."):
+            at, where = next(filter(None, map(_span_of, frame.f_locals.values())), at), f"{module}, line {line}"
+    detail = str(fault).strip().partition("\n")[0][:120]
+    return CompileError(
+        f"adlab has a fault of its own in the `{stage}` stage; your code is not to blame",
+        at=at,
+        notes=[f"{type(fault).__name__} in {where}: {detail}"],
+        hint="please report it. Until it is fixed, try writing this line in another way",
+    )
+
+
+def _span_of(local: object) -> Span | None:
+    """Of an op, of the op that a builder's owner is at, or of the start of a function."""
+    if not type(local).__module__.startswith("adlab."):
+        return None
+    site = local.site if isinstance(local, Op) else getattr(getattr(local, "b", None), "site", None)
+    if isinstance(site, Site):
+        return site.span
+    ops = getattr(getattr(local, "body", None), "ops", ())
+    return next(filter(None, (op.site.span for op in ops)), None)
