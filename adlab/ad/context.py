@@ -77,3 +77,5 @@ class Forward:
     """For a matrix product or a call with a pullback: its operands and results, or copies of them."""
     unreloadable: dict[Op, str] = field(default_factory=dict)
     """The loads whose element may have changed by the time of the reverse pass, and why."""
+    lasting: dict[Value, Op] = field(default_factory=dict)
+    """The numbers that are stored in an array, and will still be there in the reverse pass."""

@@ -219,6 +219,9 @@ class _Replayer(_TapeUser):
                 )
             self.role = Role.RECOMPUTE
             for op in primal.ops:
+                for value in filter(self.layout.reloaded.__contains__, op.results):
+                    store = self.layout.reloaded[value]
+                    self.visit(replace(store, name="load", args=store.args[:-1], results=(value,), attrs={}))
                 if op in self.layout.recomputed:
                     self.visit(op)
             self.role = None
@@ -230,5 +233,16 @@ class _Replayer(_TapeUser):
     def rewrite(self, op: Op) -> Sequence[Value]:
         if op.site.role is Role.SHADOW:
             self.b.site = op.derived_site()
+        if op.name == "for":
+            return self.copy(self._handing_back(op))[: len(op.results)]
         # The forward pass has made every check already.
         return self.copy(op, checked=False) if "checked" in op.attrs else self.copy(op)
+
+    def _handing_back(self, loop: Op) -> Op:
+        """Each reverse trip passes on what its primal trip was given, which is what the one before yielded."""
+        (body,) = loop.blocks
+        for yielded, (param, last) in self.layout.handed_back.items():
+            if body.mirrors is not None and param in body.mirrors.params:
+                body = replace(body, params=[*body.params, yielded], results=[*body.results, param])
+                loop = replace(loop, args=(*loop.args, last), results=(*loop.results, last), blocks=(body,))
+        return loop

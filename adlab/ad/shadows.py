@@ -127,6 +127,8 @@ class _Shadower(Rewriter):
             self.forward.kept[self.b.block.ops[-1]] = kept
         if name == "load" and (reason := self._why_changed(op.args[0], op)):
             self.forward.unreloadable[self.b.block.ops[-1]] = reason
+        if name == "store" and op.attrs["first"] and not self._why_changed(op.args[0], op):
+            self.forward.lasting[self.value(op.args[-1])] = self.b.block.ops[-1]
         self.b.site = op.derived_site(Role.SHADOW)
         subject = (
             op.results[0] if name in ("alloc", "new_list", "new_tape", "view") else op.args[0] if op.args else None

@@ -3,13 +3,16 @@
 The choice is a minimum cut through the primal's data flow, between the values that cannot be made
 again and the values that the reverse code needs. Storing costs bytes, recomputing a transcendental
 function costs a little more than storing it, and both count once for each time the block runs.
+
+What the first cut stores can make other values free, so a second cut follows. A trip's result is the
+next trip's stored parameter, and a number that went into an array can be loaded from there.
 """
 
 from __future__ import annotations
 
 import math
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from dataclasses import dataclass, field
 
 from adlab.ad.context import Forward
@@ -45,6 +48,10 @@ class TapeLayout:
     forward: Forward
     slots: list[Slot] = field(default_factory=list)
     recomputed: set[Op] = field(default_factory=set)
+    handed_back: dict[Value, tuple[Value, Value]] = field(default_factory=dict)
+    """What a trip yields, with the loop's parameter and result that it becomes."""
+    reloaded: dict[Value, Op] = field(default_factory=dict)
+    """Numbers to load from where these stores put them."""
 
 
 def lay_out_tape(forward: Forward, reverse: Block, given: Sequence[int] | None = None) -> TapeLayout:
@@ -59,6 +66,9 @@ class _Planner:
         params = forward.function.body.params
         self.free: set[Value] = set(params if given is None else (params[k] for k in given))
         self._locate(forward.function.body, ())
+        self.handed_back: dict[Value, tuple[Value, Value]] = {}
+        self.reloaded: dict[Value, Op] = {}
+        self.upstream: set[Value] = set()
         self.escaping = _escaping_buffers(forward.function.body)
         self.readers: dict[Value, list[Op]] = defaultdict(list)
         for op in reverse.walk():
@@ -79,21 +89,62 @@ class _Planner:
         return value in self.home and value not in self.free and not isinstance(value, Const)
 
     def layout(self) -> TapeLayout:
+        layout = self._cut()
+        stored = {slot.value: slot for slot in layout.slots}
+        for slot in layout.slots:
+            self._find_yield(slot)
+        for slot in layout.slots:
+            self._find_store(slot, stored)
+        return self._cut() if self.handed_back or self.reloaded else layout
+
+    def _find_yield(self, slot: Slot) -> None:
+        if slot.value.op is not None or not slot.loops:
+            return
+        position = slot.block.params.index(slot.value) - 1
+        yielded = slot.block.results[position]
+        is_made_here = yielded.op is not None and yielded in self.upstream and self.home[yielded][0] is slot.block
+        if is_made_here and yielded.type == slot.value.type:
+            self.handed_back[yielded] = slot.value, slot.loops[-1].results[position]
+            self.readers[slot.value] = slot.needed_by
+
+    def _find_store(self, slot: Slot, stored: Container[Value]) -> None:
+        store = self.forward.lasting.get(slot.value)
+        if store is None or slot.value.op is None or slot.value in self.handed_back or store not in slot.block.ops:
+            return
+        array, index = store.args[0], store.args[1:-1]
+        block, loops = self.home[array]
+        is_at_hand = not loops or array in stored or array in self.handed_back
+        if is_at_hand and block is not slot.block and not any(map(self._costs_something, index)):
+            self.reloaded[slot.value] = store
+            if self._costs_something(array):
+                self.readers[array] += slot.needed_by
+
+    def _cut(self) -> TapeLayout:
         near_sink = self._network().sink_side()
         layout = TapeLayout(self.forward)
-        made_again = {v for v in self.home if (v, "made") in near_sink}
+        made_again = {v for v in self.home if (v, "made") in near_sink and not self._is_given(v)}
         layout.recomputed = {value.op for value in made_again if value.op is not None}
         needed_by = self._trace_needs(layout.recomputed)
+        for value in self.home:  # Inner loops first, since one's result may be what an outer one yields.
+            if value in self.handed_back and value in needed_by:
+                needed_by.setdefault(self.handed_back[value][1], needed_by[value])
+        layout.reloaded = {value: store for value, store in self.reloaded.items() if value in needed_by}
+        layout.handed_back = {value: ends for value, ends in self.handed_back.items() if value in needed_by}
         for value, (block, loops) in self.home.items():
-            if value in needed_by and value.op not in layout.recomputed:
+            if value in needed_by and value.op not in layout.recomputed and not self._is_given(value):
                 layout.slots.append(Slot(value, block, loops, self._why_stored(value), needed_by[value]))
         return layout
+
+    def _is_given(self, value: Value) -> bool:
+        return value in self.handed_back or value in self.reloaded
 
     def _network(self) -> Network:
         network = Network()
         work = list(self.readers)
-        seen = set(work)
+        seen = self.upstream = set(work)
         for value in work:
+            if self._is_given(value):
+                continue
             runs = _TRIPS ** min(len(self.home[value][1]), _DEEPEST)
             if value in self.readers:
                 network.connect((value, "had"), SINK, math.inf)

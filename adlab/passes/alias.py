@@ -80,17 +80,24 @@ class Aliases:
 
     def overwriter(self, value: Value, kind: type, reader: Op) -> Op | None:
         """An op that may change what `value` points to at some time after `reader` has run."""
-        return next((write.op for write in self.writes_to(value, kind) if self._follows(write, reader)), None)
+        return next((write.op for write in self.writes_to(value, kind) if self._follows(write, value, reader)), None)
 
-    def _follows(self, write: Write, reader: Op) -> bool:
+    def _follows(self, write: Write, value: Value, reader: Op) -> bool:
+        if write.op.attrs.get("first"):
+            return False
         loops = [loop for loop in self.loops[write.op] if loop in self.loops[reader]]
         birth = base_of(write.target).op
         if birth is not None and self._is_fresh(birth, write.target):
             # The write only ever reaches the newest buffer from there, never an earlier trip's.
-            if self.position[birth] > self.position[reader]:
+            if self.position[birth] > self.position[reader] or self._predates(base_of(value), birth):
                 return False
             loops = [loop for loop in loops if loop not in self.loops[birth]]
         return bool(loops) or self.position[write.op] > self.position[reader]
+
+    def _predates(self, value: Value, birth: Op) -> bool:
+        if value in self._loop_of:
+            return self.position[self._loop_of[value]] < self.position[birth]
+        return value.op is not None and self.end[value.op] <= self.position[birth]
 
     def _is_fresh(self, birth: Op, target: Value) -> bool:
         return isinstance(target.type, Array) and all(
