@@ -200,7 +200,15 @@ class MemoryLowering:
 
     def pop(self, op: Op, args: list[Parts]) -> Parts:
         type_ = op.result.type
-        return self.out.read(self._move_top(op, args[0][0], -size_in_bytes(type_)), machine_types(type_), self.items)
+        parts = self.out.read(self._move_top(op, args[0][0], -size_in_bytes(type_)), machine_types(type_), self.items)
+        # A long loop's arrays have left the cache by now. Asked for together, they all arrive in the time of one.
+        for pointer in (*parts[:2], self._past(parts[0], ARRAY_HEADER - 1)) if isinstance(type_, Array) else ():
+            self.out.call("void", "llvm.prefetch.p0", [("ptr", pointer), ("i32", "0"), ("i32", "3"), ("i32", "1")])
+        return parts
+
+    def _past(self, pointer: str, distance: int) -> str:
+        """As `offset`, for a pointer that may be null."""
+        return self.out.let(f"getelementptr i8, ptr {pointer}, i64 {distance}")
 
     def lapack(self, op: Op, args: list[Parts]) -> None:
         """Fortran takes everything by address."""

@@ -184,7 +184,7 @@ def _lane_counts(machine: str) -> list[int]:
     """Four floats fill only half of an AVX register, but that is the width of a loop that has doubles too."""
     if "avx2" not in host_features():
         return [2] if machine == "double" else [2, 4]
-    return [4, 8]
+    return [4, 8, 16] if machine == "float" and "avx512f" in host_features() else [4, 8]
 
 
 @cache
