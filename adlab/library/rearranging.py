@@ -9,7 +9,7 @@ import numpy as np
 from adlab.frontend.registry import implements, intrinsic, method
 from adlab.frontend.values import Arr, Num, number
 from adlab.ir.core import Value
-from adlab.library.core import Cx, as_extents, build_array, normal_axes, normal_axis, select, tabulate
+from adlab.library.core import Cx, as_extents, build_array, normal_axes, normal_axis, tabulate
 from adlab.library.joining import array_and_axis
 from adlab.library.matrices import require_extents
 from adlab.library.shapes import ARRAYS
@@ -44,11 +44,11 @@ def _roll(a: Any, shift: Any, axis: Any = None) -> Any:
     for k, step in zip(_stretched(axes, count), _stretched(shifts, count), strict=True):
         totals = replaced(totals, k, (totals[k] + step) % max(a.shape[k], 1))
 
-    def source(k: Any, i: Any) -> Any:
-        back = np.int64(i) - totals[k]
-        return select(back < 0, back + a.shape[k], back) if k in axes else i
-
-    return remapped(a, a.shape, source)
+    for k in tuple(range(a.ndim)):
+        if k in axes:  # Two slices vectorise, where a subscript that wraps around would not.
+            before, cut = (slice(None),) * k, a.shape[k] - totals[k]
+            a = np.concatenate((a[(*before, slice(cut, None))], a[(*before, slice(cut))]), k)
+    return a if axes else a.copy()
 
 
 @implements(np.tile)

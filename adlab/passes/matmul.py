@@ -13,6 +13,7 @@ from adlab.ir.types import BOOL, F32, INT, Array, Scalar, scalar_type
 
 _MOST_INLINE_TERMS = 256
 _FEWEST_BLAS_TERMS = 100  # Below this, BLAS spends longer on its arguments than on the product.
+_LONGEST_OWN_ROW = 128
 _CHAR, _BLAS_INT = scalar_type("u1"), scalar_type("i4")
 
 
@@ -156,10 +157,32 @@ def _blas_product(element: Scalar) -> Function:
             step(c, 0),
         )
 
+    def outer_product() -> None:
+        """BLAS makes a call for each row, which costs more than a short row does."""
+        like = Array(element, (), (0, 1), 1)
+
+        def by_loops() -> None:
+            total, row = (b.view(x, 0, b.shape(x), [b.strides(x)[0], 1], like) for x in (c, right))
+
+            def add_row(i: Value, _: list[Value]) -> Sequence[Value]:
+                x = b.load(left, [i, 0])
+                return b.nest(
+                    [columns], lambda j, _: b.accumulate(total, [i, *j], b.op("mul", x, b.load(row, [0, *j])))
+                )
+
+            b.loop(rows, add_row)
+
+        _either(
+            b,
+            b.op("and", b.op("le", columns, _LONGEST_OWN_ROW), b.op("eq", step(right, 1), 1)),
+            by_loops,
+            lambda: blas("ger", columns, rows, one, right, step(right, 1), left, step(left, 0), c, step(c, 0)),
+        )
+
     cases: list[tuple[Value, Callable[[], None]]] = [
         (rows, lambda: row_times(left, right, c)),
         (columns, lambda: row_times(_flip(b, right), _flip(b, left), _flip(b, c))),
-        (inner, lambda: blas("ger", columns, rows, one, right, step(right, 1), left, step(left, 0), c, step(c, 0))),
+        (inner, outer_product),
     ]
 
     def choose(k: int) -> None:
