@@ -27,7 +27,7 @@ spells out the rest of their arithmetic.
     new_list(), new_tape(), length(list), push(stack, x), pop(stack)
     tape_bytes(tape)                the bytes on the tape and in the buffers that are still held
 
-    if(c) {then} {else}
+    if(c) {then} {else}             `likely`: a loop's fast version may take c for granted
     for(start, stop, *inits) {i, *carried}
         Runs over range(start, stop, `step`), backwards if `reverse`. The block yields the next
         carried values. With `breaks` it then yields whether to go on, and the op has one more

@@ -94,6 +94,9 @@ class _FastLoop(Rewriter):
         end = builder.op("add", start, builder.op("mul", builder.op("sub", self.trips, 1), step))
         self.first, self.last = (end, start) if loop.attrs["reverse"] else (start, end)
         self.direction = -step if loop.attrs["reverse"] else step
+        self.likely = [op for op in self.body.walk() if op.attrs.get("likely") and self.facts.is_invariant(op.args[0])]
+        for op in self.likely:
+            self._require(self._hoisted(op.args[0]))
         self._plan_subscripts()
         self._plan_memory()
 
@@ -118,7 +121,8 @@ class _FastLoop(Rewriter):
         accesses = [op for op in self.body.walk() if op.name in ("load", "store", "accumulate", "matmul", "lapack")]
         if any(op.name in ("matmul", "lapack") for op in accesses):
             return
-        accesses = [op for op in accesses if isinstance(op.args[0].type, Array)]
+        skipped = {inner for op in self.likely for inner in op.blocks[1].walk()}
+        accesses = [op for op in accesses if isinstance(op.args[0].type, Array) and op not in skipped]
         groups: dict[Hashable, list[tuple[Op, int]]] = defaultdict(list)
         for op in accesses:
             index = self._subscripts(op)
@@ -249,6 +253,8 @@ class _FastLoop(Rewriter):
             if self.facts.is_invariant(op.result):
                 return [self._hoisted(op.result)]
             return [self._evaluate(self.replaced[op], self.value(self.facts.counter))]
+        if op in self.likely:
+            return self.splice(op.blocks[0])
         if op in self.fixed_loads:
             return self.values(op.results)
         if op in self.windows:
