@@ -9,11 +9,13 @@ from collections.abc import Callable
 from adlab.ir.core import Function
 from adlab.ir.rewrite import linked
 from adlab.ir.verify import verify
+from adlab.passes.fills import delay_fills
 from adlab.passes.fuse import fuse
 from adlab.passes.hoist import hoist
 from adlab.passes.inline import inline
 from adlab.passes.loops import speed_up_loops
 from adlab.passes.matmul import expand_matmuls
+from adlab.passes.narrow import specialise_narrow_loops
 from adlab.passes.parallel import outline_parallel_loops
 from adlab.passes.simplify import simplify
 
@@ -41,4 +43,4 @@ def after_ad(function: Function, guarded: bool, is_draft: bool = False) -> Funct
     expand = functools.partial(expand_matmuls, guarded=guarded)
     if is_draft:
         return _through(checked(function), linked, expand)
-    return _through(checked(function), inline, expand, speed_up_loops)
+    return _through(checked(function), inline, delay_fills, expand, specialise_narrow_loops, speed_up_loops)
