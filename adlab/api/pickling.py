@@ -12,9 +12,12 @@ import types
 from collections.abc import Callable
 from typing import Any
 
+import cloudpickle
+
 from adlab.api.compiled import CompiledFunction, Gradient, Jit, grad, jit, value_and_grad
 from adlab.api.shortcut import no_shortcut
 from adlab.api.transforms import Derived
+from adlab.api.travelling import send_sources
 
 Recipe = tuple[Callable[..., Any], tuple[Any, ...]]
 
@@ -35,8 +38,6 @@ def _cook(blank: CompiledFunction, recipe: Recipe) -> None:
 
 
 def _reduce(compiled: CompiledFunction) -> tuple[Any, ...]:
-    import cloudpickle  # Most sessions never pickle.
-
     filenames: set[str] = set()
 
     class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
@@ -69,3 +70,4 @@ def _load(payload: bytes) -> CompiledFunction:
 
 for _kind in (Jit, Gradient, Derived):
     copyreg.pickle(_kind, _reduce)
+send_sources()

@@ -4,6 +4,7 @@ import linecache
 import pickle
 from concurrent.futures import ThreadPoolExecutor
 
+import cloudpickle
 import joblib
 import numpy as np
 import pytest
@@ -26,6 +27,21 @@ def likelihood(theta, shard):
 @adlab.jit
 def power(x, n):
     return x * power(x, n - 1) if n else 1.0
+
+class Model:
+    def __init__(self, theta):
+        self.theta = theta
+
+    def loss(self, shard):
+        return likelihood(self.theta, shard)
+
+PASSWORD = "not for workers"
+
+def task(shard):
+    return adlab.grad(lambda theta: likelihood(theta, shard))(np.array([0.3, -0.2]))
+
+def of_model(model, shard):
+    return model.loss(shard)
 """
 THETA, SHARDS = np.array([0.3, -0.2]), list(np.random.default_rng(0).normal(size=(6, 50)))
 
@@ -49,6 +65,8 @@ def test_a_gradient_from_a_cell_sums_over_shards_on_dask(notebook):
     options = {"n_workers": 2, "threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
     with LocalCluster(processes=True, **options) as cluster, Client(cluster) as client:
         total = sum(client.gather([client.submit(gradient, THETA, shard) for shard in SHARDS]))
+        made_there = client.submit(notebook["task"], data).result()
+    assert_allclose(made_there, total)
     assert_allclose(total, gradient(THETA, data))
     assert_allclose(total, closed_form(data))
 
@@ -57,6 +75,23 @@ def test_a_hessian_from_a_cell_runs_on_joblib(notebook):
     hessian = adlab.hessian(notebook["likelihood"])
     parts = joblib.Parallel(n_jobs=2)(joblib.delayed(hessian)(THETA, shard) for shard in SHARDS[:2])
     assert sum(parts)[0, 0] == pytest.approx(100 * np.exp(-2 * THETA[1]))
+
+
+def test_functions_and_classes_that_are_sent_as_arguments_keep_their_source(notebook):
+    calls = [
+        joblib.delayed(adlab.jvp)(notebook["likelihood"], (THETA, SHARDS[0]), (np.array([1.0, 0.0]), None)),
+        joblib.delayed(adlab.grad(notebook["of_model"]))(notebook["Model"](THETA), SHARDS[0]),
+    ]
+    (_, slope), by_model = joblib.Parallel(n_jobs=2)(calls)
+    assert slope == pytest.approx(closed_form(SHARDS[0])[0])
+    assert_allclose(by_model.theta, closed_form(SHARDS[0]))
+
+
+def test_a_plain_function_takes_only_its_own_source_and_needs_no_adlab(notebook):
+    sent = cloudpickle.dumps(notebook["Model"])
+    assert b"def loss" in sent
+    assert b"not for workers" not in sent
+    assert b"adlab" not in sent
 
 
 def test_plain_pickle_keeps_options_names_and_recursion(notebook):
