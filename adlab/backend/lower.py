@@ -7,18 +7,18 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 
 from adlab.backend.emitter import Emitter, Module, Parts, constant, machine_types
-from adlab.backend.memory import TOUCHES_ONLY_CONTEXT, MemoryLowering
+from adlab.backend.memory import MemoryLowering
 from adlab.backend.ownership import releases, stack_buffers
+from adlab.backend.polling import Polling, is_short
 from adlab.backend.runtime import DEEPEST_OFFSET
 from adlab.backend.scalars import lower_scalar
-from adlab.ir.core import Block, Const, Function, Op, Value, base_of, literal
+from adlab.ir.core import Block, Const, Function, Op, Value, base_of
 from adlab.ir.ops import PURE
 from adlab.ir.types import Array, Tape, Type, is_reference, size_in_bytes
 from adlab.passes.loops import is_innermost
 
 ENTRY, MAIN = "adlab_entry", "adlab_main"
 _STACK_BUDGET = 2**21  # Bytes of native stack that recursion may use.
-_TRIPS_BETWEEN_POLLS = 2**18
 _NO_UNROLLING = '!"llvm.loop.unroll.disable"'
 
 
@@ -70,6 +70,7 @@ class _FunctionLowering:
         self.out, self.symbols, self.recursive, self.body = Emitter(module), symbols, recursive, body
         self.on_stack = stack_buffers(body)
         self.memory = MemoryLowering(self.out, self.on_stack)
+        self.polling = Polling(self.out)
         self.parts: dict[Value, Parts] = {}
         self.use_counts = Counter(value for op in body.ops for value in op.uses())
         self.sums: set[Op] = set()
@@ -78,6 +79,7 @@ class _FunctionLowering:
         types = _flat_types(self.body.params)
         params = [self.out.fresh() for _ in types]
         self._define(self.body.params, params)
+        self.polling.at_entry(self.body)
         self.out.write("%results", _flat_types(self.body.results), self._block(self.body, []))
         self.out.do("ret i32 1")
         # `adlab.passes.inline` has chosen already, and alias tags need not agree across a call.
@@ -127,6 +129,7 @@ class _FunctionLowering:
         else:
             results = getattr(self.memory, op.name)(op, args)
         self._define(op.results, results or [])
+        self.polling.after_op(op, args)
 
     def _check(self, op: Op) -> Parts:
         self.out.require(self._operand(op.args[0])[0], op, "check", _flat_types(op.args[1:]), self._flat(op.args[1:]))
@@ -144,7 +147,6 @@ class _FunctionLowering:
             depth = out.let("add i64 %depth, 1")
             shallow = out.let(f"icmp slt i64 {depth}, {out.read(out.offset('%ctx', DEEPEST_OFFSET), ['i64'])[0]}")
             out.require(out.let(f"and i1 {shallow}, {out.let(f'icmp ugt ptr {slots}, %floor')}"), op, "recursion")
-            self._burn_fuel("16", poll=True)
         args = _typed(_flat_types(op.args), self._flat(op.args))
         symbol = self.symbols[op.attrs["callee"]]
         status = out.let(f"call i32 @{symbol}(ptr %ctx, ptr {slots}, i64 {depth}, ptr %floor{args})")
@@ -188,14 +190,9 @@ class _FunctionLowering:
         go_on = out.let(f"icmp slt i64 {following}, {trips}")
         if op.attrs["breaks"]:
             go_on = out.let(f"and i1 {go_on}, {yielded.pop()}")
-        is_short = (
-            isinstance(op.args[0], Const)
-            and isinstance(op.args[1], Const)
-            and abs(literal(op.args[1]) - literal(op.args[0])) <= 64
-        )
-        self._stay_interruptible(op, following, is_short)
+        self.polling.after_trip(op, following)
         leaving = ([following, *yielded], out.label)
-        hints = out.module.loop_hints(*_loop_hints(op, is_short))
+        hints = out.module.loop_hints(*_loop_hints(op))
         out.do(f"br i1 {go_on}, label %{head}, label %{done}{hints}")
         phis = zip((trip, *state), _phis(types, [entering, leaving]), strict=True)
         out.lines[phi_line:phi_line] = [f"  {name} = {phi}" for name, phi in phis]
@@ -204,8 +201,7 @@ class _FunctionLowering:
         made, *results = [out.let(phi) for phi in _phis(types, [entering, leaving])]
         if tape is not None:
             self.memory.let_go_of_top(self.parts[tape][0])
-        if is_innermost(op) and not is_short:
-            self._burn_fuel(made, poll=False)
+        self.polling.after_loop(op, made)
         return [*results, self._counter(start, made, step)] if op.attrs["breaks"] else results
 
     def _trip_count(self, start: str, stop: str, step: int) -> str:
@@ -233,54 +229,17 @@ class _FunctionLowering:
             ):
                 self.sums.add(op)
 
-    def _stay_interruptible(self, loop: Op, trips_made: str, is_short: bool) -> None:
-        """Ctrl-C must get through, but a poll in a loop over an array would stop it from vectorising."""
-        if not is_innermost(loop):
-            if not is_short:
-                self._burn_fuel("16", poll=True)
-            return
-        counter = loop.blocks[0].params[0]
-        walks_array = any(op.name in ("load", "store", "accumulate") and _steps_with(op, counter) for op in loop.walk())
-        if not (is_short or walks_array):
-            phase = self.out.let(f"and i64 {trips_made}, {_TRIPS_BETWEEN_POLLS - 1}")
-            with self.out.unless(self.out.let(f"icmp ne i64 {phase}, 0")):
-                self._poll()
 
-    def _burn_fuel(self, amount: str, poll: bool) -> None:
-        fuel = self.out.let(f"sub i64 {self.out.read('%ctx', ['i64'], self.memory.header)[0]}, {amount}")
-        self.out.write("%ctx", ["i64"], [fuel], self.memory.header)
-        if poll:
-            with self.out.unless(self.out.let(f"icmp sgt i64 {fuel}, 0")):
-                self._poll()
-
-    def _poll(self) -> None:
-        self.out.propagate(self.out.call("i32", "adlab_poll", [("ptr", "%ctx")], f"cold {TOUCHES_ONLY_CONTEXT}"))
-
-
-def _loop_hints(loop: Op, is_short: bool) -> list[str]:
+def _loop_hints(loop: Op) -> list[str]:
     """LLVM's defaults make several copies of each loop, which cost compile time and slow short rows down."""
     if loop.attrs.get("cold") or not is_innermost(loop):
         return [
             '!"llvm.loop.vectorize.enable", i1 false',
             '!"llvm.loop.unroll.runtime.disable"',
-            *([] if is_short else [_NO_UNROLLING]),
+            *([] if is_short(loop) else [_NO_UNROLLING]),
         ]
     carries = len(loop.args) > 2  # A running total needs two vectors in flight to hide its latency.
     return [f'!"llvm.loop.interleave.count", i32 {1 + carries}', '!"llvm.loop.unroll.runtime.disable"']
-
-
-def _steps_with(op: Op, counter: Value) -> bool:
-    """Whether a subscript moves along with the counter, so that the array's size bounds the trips."""
-    return any(
-        arg is counter
-        or (
-            arg.op is not None
-            and arg.op.name in ("add", "sub", "mul", "index", "spread")
-            and _steps_with(arg.op, counter)
-        )
-        for arg in op.args
-        if arg.type == counter.type
-    )
 
 
 def _phis(types: Sequence[str], arrivals: Sequence[tuple[Parts, str]]) -> list[str]:

@@ -14,7 +14,7 @@ from adlab.backend.emitter import CallSite
 from adlab.backend.frames import add_frames
 from adlab.backend.jit import compile_module
 from adlab.backend.lower import ENTRY, MAIN, lower_entry
-from adlab.backend.runtime import MOST_POOLED_BYTES, Context, support_code
+from adlab.backend.runtime import MOST_POOLED_BYTES, Context, memory_limit, support_code
 from adlab.backend.slots import Marshaller, layout
 from adlab.backend.units import SITE_BITS, Entry
 from adlab.ir.ops import HostCall
@@ -86,11 +86,12 @@ class NativeProgram:
                 failed.append(site)
                 raise
 
-        context.callback, context.deepest = id(callback), sys.getrecursionlimit()
+        context.callback, context.deepest, context.limit = id(callback), sys.getrecursionlimit(), memory_limit()
         buffer, failed = self._result_buffer(), list[CallSite]()
         try:
             self._entry(context.address, marshaller.pack(args, self.param_types, self._params), buffer)
         except BaseException as error:
+            marshaller.objects.clear()  # A notebook keeps the last traceback, which must not keep threads' tapes.
             failed += map(self._site, context.trail[: context.failed_calls])
             add_frames(error, (span for site in failed for span in site.spans))
             raise
@@ -141,7 +142,7 @@ def _call_host(site: CallSite, slots: int, marshaller: Marshaller, host: HostRun
 def _error(site: CallSite, slots: int, marshaller: Marshaller) -> BaseException:
     event = site.event
     if event == "memory":
-        return marshaller.context.out_of_memory()
+        return marshaller.context.out_of_memory(next(iter(site.spans), None))
     if event == "overflow":
         return OverflowError("the result does not fit in the 64 bits that adlab gives a Python integer")
     if event == "recursion":

@@ -5,6 +5,7 @@ So each has its own pool and tape, and sees the caller's arrays as borrowed memo
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import os
 import threading
@@ -95,11 +96,12 @@ class Shares:
         futures: list[Future[list[Any]]] = []
         try:
             futures.extend(_pool(os.getpid()).submit(run_share, k) for k in range(1, len(self.copies)))
-            sums = [run_share(0)]
-        finally:
-            _outlast(futures)
-        # In the order of the trips, so that the result, or the error, is the same on every run.
-        sums += [future.result() for future in futures]
+            # In the order of the trips, so that the result, or the error, is the same on every run.
+            sums = [run_share(0), *map(_result, futures)]
+        except BaseException:
+            _cancel(futures, self.team.contexts)
+            del self.team  # A notebook keeps the last traceback, which must not keep the tapes.
+            raise
         return [sum(terms) for terms in zip(*sums, strict=True)]
 
 
@@ -124,16 +126,21 @@ def replay(program: NativeProgram, shares: Shares, *args: Any) -> list[Any]:
     return sums
 
 
-def _outlast(futures: Sequence[Future[Any]]) -> None:
-    """The threads use memory that the caller frees if it fails, so even Ctrl-C must wait for them."""
-    interrupt = None
+def _result(future: Future[list[Any]]) -> list[Any]:
+    while not future.done():
+        wait([future], timeout=0.1)  # Not every interrupt wakes a wait.
+    return future.result()
+
+
+def _cancel(futures: Sequence[Future[Any]], contexts: Sequence[Context]) -> None:
+    """The threads use memory that the caller frees if it fails, so even a second Ctrl-C must wait for them."""
     while not all(future.done() for future in futures):
-        try:
+        with contextlib.suppress(KeyboardInterrupt):
+            for context in contexts:
+                context.is_cancelled = True
             wait(futures)
-        except KeyboardInterrupt as error:
-            interrupt = error
-    if interrupt is not None:
-        raise interrupt
+    for context in contexts:
+        context.is_cancelled = False
 
 
 def _is_entangled(args: Sequence[Any], written: Sequence[int]) -> bool:
