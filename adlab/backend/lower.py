@@ -19,6 +19,7 @@ from adlab.passes.loops import is_innermost
 
 ENTRY, MAIN = "adlab_entry", "adlab_main"
 _STACK_BUDGET = 2**21  # Bytes of native stack that recursion may use.
+_LONGEST_OPTIMISED_BLOCK, _LARGEST_OPTIMISED_FUNCTION = 3000, 30_000
 _NO_UNROLLING = '!"llvm.loop.unroll.disable"'
 
 
@@ -37,6 +38,13 @@ def lower_unit(
         for f, final in bodies.items()
     ]
     return module.text(texts), module, symbols
+
+
+def _is_huge(body: Block) -> bool:
+    """LLVM's optimisers take time quadratic in the length of a block, and cannot be interrupted."""
+    blocks = [body, *(block for op in body.walk() for block in op.blocks)]
+    sizes = [len(block.params) + len(block.ops) for block in blocks]
+    return max(sizes) > _LONGEST_OPTIMISED_BLOCK or sum(sizes) > _LARGEST_OPTIMISED_FUNCTION
 
 
 def _flat_types(values: Sequence[Value]) -> list[str]:
@@ -62,7 +70,8 @@ def lower_entry(params: Sequence[Type]) -> str:
     status = out.let(f"call i32 @{MAIN}(ptr %ctx, ptr %results, i64 0, ptr {floor}{args})")
     out.call("void", "adlab_enter_python", [("ptr", "%ctx")])
     out.do(f"ret i32 {status}")
-    return module.text([out.function(f"define i32 @{ENTRY}(ptr %ctx, ptr %args, ptr %results) nounwind")])
+    traits = "noinline nounwind optnone" if len(types) > _LONGEST_OPTIMISED_BLOCK else "nounwind"
+    return module.text([out.function(f"define i32 @{ENTRY}(ptr %ctx, ptr %args, ptr %results) {traits}")])
 
 
 class _FunctionLowering:
@@ -84,7 +93,7 @@ class _FunctionLowering:
         self.out.do("ret i32 1")
         # `adlab.passes.inline` has chosen already, and alias tags need not agree across a call.
         fixed = "ptr noalias %ctx, ptr %results, i64 %depth, ptr %floor"
-        traits = "noinline nounwind optnone" if is_cold else "noinline nounwind"
+        traits = "noinline nounwind optnone" if is_cold or _is_huge(self.body) else "noinline nounwind"
         return self.out.function(f"define i32 @{symbol}({fixed}{_typed(types, params)}) {traits}")
 
     def _operand(self, value: Value) -> Parts:

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 from adlab.frontend.heap import Location
 from adlab.frontend.host import call_python
+from adlab.frontend.limits import MOST_UNROLLED, Unrolling
 from adlab.frontend.machine import FALSE, TRUE, list_items
 from adlab.frontend.signals import NeedsStatic, Unroll
 from adlab.frontend.templates import Hole
@@ -38,7 +39,6 @@ if TYPE_CHECKING:
     from adlab.frontend.interpreter import Interpreter
 
 Body = Callable[[Any], Value]
-MOST_UNROLLED = 1000
 _SHORT = 16  # A loop this short unrolls rather than make a list growable.
 _EAGER = 4  # In library code and comprehensions, which mostly loop over axes, one this short always does.
 
@@ -96,16 +96,13 @@ class _LiveItems:
 
 
 def _unrolled(cx: Interpreter, items: Any, body: Body) -> None:
-    going, position = cx.heap.new_cell(True), 0
+    going, position, unrolling = cx.heap.new_cell(True), 0, Unrolling()
 
     def trip() -> None:
         cx.heap.write(going, CONTENT, number(body(items[position])))
 
     while position < len(items) and going.fields[CONTENT] is not False:
-        if position == MOST_UNROLLED:
-            raise CompileError(
-                f"this loop would unroll to more than {MOST_UNROLLED} copies", hint="keep the items in one array"
-            )
+        unrolling.before_trip(position, len(items))
         cx.branch(cx.ir(going.fields[CONTENT]), trip, lambda: None)
         position += 1
 

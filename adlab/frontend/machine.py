@@ -10,6 +10,7 @@ from typing import Any, NoReturn
 
 from adlab.frontend.flatten import Flattener
 from adlab.frontend.heap import Heap, Location, Mark, read
+from adlab.frontend.limits import CountingBuilder
 from adlab.frontend.signals import LESSONS, Diverged, NeedsStatic, Unroll, roots_of
 from adlab.frontend.templates import (
     Describer,
@@ -23,7 +24,6 @@ from adlab.frontend.templates import (
     loosen,
 )
 from adlab.frontend.values import ITEMS, Dynamic, Either, Growable, Items, Marker, Obj, ir_values, number_type
-from adlab.ir.builder import Builder
 from adlab.ir.core import Block, Const, Value, literal
 from adlab.ir.errors import CompileError
 from adlab.ir.types import BOOL, INT, Scalar
@@ -44,7 +44,7 @@ class _Outcome:
 
 class Machine(Flattener):
     def __init__(self) -> None:
-        super().__init__(Builder(Block(), share_floats=False), Heap())
+        super().__init__(CountingBuilder(), Heap())
         self.unrollable: list[Value] = []
         """The counters of the enclosing loops that have a static length."""
         self.upper_bounds: dict[Value, Value] = {}

@@ -6,6 +6,8 @@ import ast
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 
+from adlab.frontend.limits import require_modest_source
+
 FunctionNode = ast.FunctionDef | ast.Lambda
 Comprehension = ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp
 FIRST_ITERABLE = "<iterable>"
@@ -75,6 +77,7 @@ def as_generator_function(node: Comprehension) -> ast.FunctionDef:
 
 class Scope:
     def __init__(self, node: FunctionNode) -> None:
+        require_modest_source(node)
         self.node = node
         self.body: list[ast.stmt] = (
             node.body if isinstance(node.body, list) else [ast.copy_location(ast.Return(node.body), node.body)]
@@ -109,6 +112,7 @@ class Liveness:
     def __init__(self, body: list[ast.stmt]) -> None:
         self.after: dict[ast.stmt, frozenset[str]] = {}
         self.at_head: dict[ast.stmt, frozenset[str]] = {}
+        self._read_first: dict[ast.stmt, frozenset[str]] = {}
         self._block(body, frozenset({"<exit>", "<result>"}), frozenset())
 
     def _block(self, statements: list[ast.stmt], live: frozenset[str], jump: frozenset[str]) -> frozenset[str]:
@@ -128,7 +132,9 @@ class Liveness:
                 | self._block(node.orelse, live, jump)
                 | _reads(node.test if isinstance(node, ast.While) else node.target)
             )
-            head |= self._block(node.body, head, head) - target
+            if node not in self._read_first:  # Once only, or each level of nesting would double the work.
+                self._read_first[node] = self._block(node.body, frozenset(), frozenset())
+            head |= self._read_first[node] - target
             self._block(node.body, head, head)
             self.at_head[node] = head
             return head | _reads(node.iter) if isinstance(node, ast.For) else head
