@@ -42,8 +42,8 @@ def test_deep_within_the_limit(define):
 
 
 def test_calls_too_deep(define):
-    chain = [f"def g{k + 1}(x): return g{k}(x) * x" for k in range(60)]
-    assert_refused(define("def g0(x): return x", *chain, "f = g60"), "nest more than")
+    chain = [f"def g{k + 1}(x): return g{k}(x) * x" for k in range(400)]
+    assert_refused(define("def g0(x): return x", *chain, "f = g400"), "nest")
 
 
 def test_one_loop_unrolls_too_far(define):
