@@ -19,6 +19,7 @@
 declare ptr @malloc(i64)
 declare ptr @realloc(ptr, i64)
 declare void @free(ptr)
+declare void @llvm.prefetch.p0(ptr, i32, i32, i32)
 declare i64 @llvm.ctlz.i64(i64, i1)
 declare i64 @llvm.umax.i64(i64, i64)
 declare i64 @llvm.umin.i64(i64, i64)
@@ -144,6 +145,9 @@ reuse:
   %next.at = getelementptr %Block, ptr %head, i32 0, i32 2
   %next = load ptr, ptr %next.at
   store ptr %next, ptr %head.at
+  ; Gradients shuffle the free lists, so the processor cannot guess which block comes next.
+  %next_link.at = getelementptr %Block, ptr %next, i32 0, i32 2
+  call void @llvm.prefetch.p0(ptr %next_link.at, i32 1, i32 3, i32 1)
   br label %done
 fresh:
   %quarters = add i64 %quarter, 1
