@@ -33,9 +33,8 @@ def verdict_of(seed, folder):
 
 
 def work(pipe):
-    os.environ["ADLAB_VERIFY"] = "1"
+    os.environ.update(ADLAB_VERIFY="1", ADLAB_CACHE_LIMIT="0")
     with tempfile.TemporaryDirectory() as folder:
-        os.environ["ADLAB_CACHE_DIR"] = folder
         while True:
             try:
                 seed = pipe.recv()
