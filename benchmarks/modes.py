@@ -1,4 +1,4 @@
-"""What checkpointing, Hessian-vector products and threads cost. Run it as `python benchmarks/modes.py [part ...]`.
+"""What checkpoints, Hessian-vector products, vjp and threads cost. Run it as `python benchmarks/modes.py [part ...]`.
 
 Each time is the least of several calls, after one that compiles. The things compared are called in turn.
 """
@@ -7,6 +7,7 @@ import os
 import subprocess
 import sys
 import time
+from functools import partial
 
 import numpy as np
 
@@ -95,6 +96,34 @@ def products():
         print(f"  {f.__name__:12}{first * 1e3:8.3f} ms {second * 1e3:8.3f} ms   {second / first:.2f}x")
 
 
+def track(forces):
+    """Twelve observations of a driven pendulum."""
+    angle = speed = 0.0
+    seen = np.empty(12)
+    for t in range(120_000):
+        speed += 1e-4 * (forces[t % len(forces)] - np.sin(angle))
+        angle += 1e-4 * speed
+        seen[t // 10_000] = angle
+    return seen
+
+
+def split():
+    normal = np.random.default_rng(0).normal
+    print("the two halves of vjp against the gradient")
+    for f, x, *rest in [
+        (rosenbrock, normal(size=100_000)),
+        (network, normal(size=(100, 100)) / 10, normal(size=(200, 100))),
+        (pendulum, normal(size=2)),
+    ]:
+        gradient, (_, pullback) = adlab.grad(f, tuple(range(1 + len(rest)))), adlab.vjp(f, x, *rest)
+        calls = partial(gradient, x, *rest), partial(adlab.vjp, f, x, *rest), partial(pullback, 1.0)
+        print(f"  {f.__name__:12}" + "".join(f"{t * 1e3:8.3f} ms" for t in least_times(*calls, repeats=30)))
+    forces = normal(size=1000)
+    calls = partial(adlab.grad(lambda x: track(x)[-1]), forces), partial(adlab.jacobian(track), forces)
+    one, rows = least_times(*calls, repeats=10)
+    print(f"  a Jacobian of 12 rows takes {rows * 1e3:.1f} ms, and one row by grad {one * 1e3:.1f} ms")
+
+
 def ensemble(k, starts, loop):
     total = 0.0
     for i in loop(len(starts)):
@@ -126,7 +155,7 @@ def threads():
 
 
 if __name__ == "__main__":
-    for part in sys.argv[1:] or ("checkpoints", "products", "threads"):
+    for part in sys.argv[1:] or ("checkpoints", "products", "split", "threads"):
         globals()[part]()
         if part != "under_a_limit":
             print(f"  (load average {os.getloadavg()[0]:.1f} on {os.cpu_count()} cores)")

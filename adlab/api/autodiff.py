@@ -7,8 +7,8 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from adlab.ad import buffers
-from adlab.ad.products import pull_back, push_forward
-from adlab.ad.replay import bookmark, resuming
+from adlab.ad.products import ends_of, pull_back, push_forward
+from adlab.ad.split import split
 from adlab.api.compiled import jit
 from adlab.api.staging import StagedCall, constant_result, whole_result
 from adlab.api.structure import FloatDescriber, Structure
@@ -175,20 +175,16 @@ class _Call:
 
     def reverse(self) -> tuple[Any, Any]:
         staged, b, returned = self.staged, self.cx.b, self.staged.outputs()
-        product = staged.transformed(pull_back, staged.wrt, [*self.written, *returned], staged.site)
-        one = [core.Const(product.body.params[-1].type, 1) for _ in returned]
+        problem = staged.wrt, [*self.written, *returned], staged.site
+        one = [core.Const(ends_of(staged.function)[k].type, 1) for k in returned]
         seeds = [[*(shadows[k] for k in self.written), *one] for shadows in self.shadows]
-        changed = buffers.written_params(staged.function)
-        copies = [
-            [buffers.duplicate(b, leaf) if k in changed else leaf for k, leaf in enumerate(staged.leaves)]
-            for _ in seeds[1:]
-        ]
-        bookmarks = bookmark(b, staged.function) if copies else []
-        value, aux, first = staged.run(product, seeds[0])
-        adjoints = [first]
-        for args, later in zip(copies, seeds[1:], strict=True):
-            with resuming(b, bookmarks):
-                adjoints.append(buffers.call(b, product, [*args, *later])[len(staged.function.body.results) :])
+        if self.width == 1:
+            value, aux, *adjoints = staged.run(staged.transformed(pull_back, *problem), seeds[0])
+        else:
+            halves = staged.transformed(split, *problem, self.width)
+            value, aux, state = staged.run(halves.forward)
+            batches = [seeds[k : k + halves.width] for k in range(0, self.width, halves.width)]
+            adjoints = [found for batch in batches for found in halves.pull(b, state, batch)]
         gradients = [self._deliver(d, dict(zip(staged.wrt, found, strict=True))) for d, found in enumerate(adjoints)]
         by_argument = (
             self._per_direction([found[k] for found in gradients]) if isinstance(arg, Active) else None

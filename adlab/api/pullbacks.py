@@ -16,16 +16,14 @@ from adlab.backend.kept import Kept
 from adlab.frontend import registry
 from adlab.frontend.registry import implements, storing_intrinsic
 from adlab.frontend.templates import Hole, Parts, Template
-from adlab.frontend.values import Opaque, Partial
+from adlab.frontend.values import Opaque, Partial, Record
 from adlab.ir.core import Function, Site, Value
 from adlab.ir.errors import CompileError
 from adlab.ir.ops import HostCall
 from adlab.ir.types import OBJECT, TAPE, List, Type
 from adlab.library.core import Cx
 
-_NOT_DIFFERENTIATED = CompileError(
-    "a pullback that was made in Python cannot be used in compiled code", hint="call `adlab.vjp` in that code"
-)
+_NOT_DIFFERENTIATED = CompileError("a tape is kept for Python only after AD")
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,15 +69,22 @@ def _reverse(cx: Cx, plan: _Plan, state: Callable[[], list[Value]], zero: Any, c
     return tuple(cx.build(template, adjoints) for template in plan.gradients)
 
 
+@dataclass(frozen=True)
+class _State(Record):
+    """As a record it cannot be handed to Python, whose copies would part views from what they are views of."""
+
+    values: tuple[Any, ...]
+
+
 @storing_intrinsic
 def _vjp(cx: Cx, function: Any, /, *primals: Any) -> Any:
     value, plan, state, zero = _forward(cx, function, primals)
-    return value, Partial(_pull, (plan, cx.build(plan.template, iter(state)), zero), ())
+    return value, Partial(_pull, (plan, _State(cx.build(plan.template, iter(state))), zero), ())
 
 
 @storing_intrinsic
-def _pull(cx: Cx, plan: _Plan, state: Any, zero: Any, cotangent: Any) -> Any:
-    return _reverse(cx, plan, lambda: cx.flatten(plan.template, state), zero, cotangent)
+def _pull(cx: Cx, plan: _Plan, state: _State, zero: Any, cotangent: Any) -> Any:
+    return _reverse(cx, plan, lambda: cx.flatten(plan.template, state.values), zero, cotangent)
 
 
 def _is_pythons(type_: Type) -> bool:
@@ -94,7 +99,7 @@ def _boxed(cx: Cx, box: Value, values: Sequence[Value]) -> Value:
 
 @storing_intrinsic
 def _vjp_for_python(cx: Cx, function: Any, /, *primals: Any) -> Any:
-    """The state is not converted for Python: that would be slow, and part views from what they are views of."""
+    """The state stays in native memory, on a tape that Python holds."""
     value, plan, state, zero = _forward(cx, function, primals)
     native, objects = ([v for v in state if _is_pythons(v.type) is wanted] for wanted in (False, True))
     box = _boxed(cx, cx.b.emit("new_tape", [], [TAPE]).result, native)
@@ -120,12 +125,20 @@ def _pull_for_python(cx: Cx, plan: _Plan, kept: Opaque, zero: Any, cotangent: An
 _compiled_vjp, _compiled_pull = jit(_vjp_for_python), jit(_pull_for_python)
 
 
-def _pullback(plan: _Plan, kept: Kept, zero: Any, cotangent: Any) -> tuple[Any, ...]:
-    with kept:
-        if kept.was_dropped and plan.halves.restores:
-            raise RuntimeError("an earlier call of this pullback stopped inside recomputed code: call `vjp` again")
-        gradients: tuple[Any, ...] = _compiled_pull(plan, kept, zero, cotangent)
-    return gradients
+class Pullback(Callable):  # type: ignore[misc, type-arg]
+    """Compiled code does not look into a class with a foreign base, and so calls this in Python."""
+
+    def __init__(self, plan: _Plan, kept: Kept, zero: Any) -> None:
+        self._plan, self._kept, self._zero = plan, kept, zero
+
+    def __call__(self, cotangent: Any) -> Any:
+        with self._kept as kept:
+            if kept.was_dropped and self._plan.halves.restores:
+                raise RuntimeError("an earlier call of this pullback stopped inside recomputed code: call `vjp` again")
+            return _compiled_pull(self._plan, kept, self._zero, cotangent)
+
+    def __repr__(self) -> str:
+        return f"<adlab pullback of {self._plan.forward.name.removesuffix('_vjp')}>"
 
 
 def vjp(function: Callable[..., Any], /, *primals: Any) -> tuple[Any, Callable[[Any], tuple[Any, ...]]]:
@@ -135,7 +148,7 @@ def vjp(function: Callable[..., Any], /, *primals: Any) -> tuple[Any, Callable[[
     been overwritten since.
     """
     value, *held = _compiled_vjp(function, *primals)
-    return value, functools.partial(_pullback, *held)
+    return value, Pullback(*held)
 
 
 implements(vjp)(_vjp)

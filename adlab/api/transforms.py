@@ -29,7 +29,7 @@ from adlab.ir.core import Const
 from adlab.ir.errors import CompileError
 from adlab.ir.types import List
 from adlab.library.core import Cx, static
-from adlab.pipeline.typing_stage import Returns, _as_objective
+from adlab.pipeline.typing_stage import Call, Returns, _as_objective
 
 
 def _positions(cx: Cx, argnums: Any, count: int) -> tuple[list[int], bool]:
@@ -176,6 +176,13 @@ class Derived(Jit):
         super().__init__(at, Returns.ANYTHING)
         functools.update_wrapper(self, function, updated=())
         self.recipe = maker, (function, *options)
+
+    def _call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Call:
+        with suppress(TypeError, ValueError):  # The compiled call says what is wrong.
+            if kwargs:  # `argnums` counts positions.
+                bound = inspect.signature(self).bind(*args, **kwargs)
+                args, kwargs = bound.args, bound.kwargs
+        return super()._call(args, kwargs)
 
 
 _compiled_jvp = jit(_jvp)

@@ -66,7 +66,7 @@ def _free(types: Sequence[Type], tape: TapeHandle) -> None:
             position += size_in_bytes(type_)
         context.release(tape.block)
         is_small = context.pooled_bytes + context.spare_bytes <= MOST_POOLED_BYTES
-        if context.live_bytes == 0 and is_small and not idle_contexts:
+        if context.live_bytes == 0 and is_small and len(idle_contexts) < 2:  # One for `vjp`, one for its pullback.
             idle_contexts.append(context)
             return
     context.free_all()

@@ -12,6 +12,7 @@ import numpy as np
 
 from adlab.api.autodiff import autodiff
 from adlab.api.compiled import Argnums, CompiledFunction, grad, jit
+from adlab.api.pullbacks import vjp
 from adlab.api.transforms import jvp
 from adlab.api.zeros import SilentZero, silent_zeros
 from adlab.notebook.cells import running_shell
@@ -102,6 +103,8 @@ def explain(function: Callable[..., Any], /, *args: Any, argnums: Argnums | None
     A function that adlab made, such as `hessian(f)` or `jit(f)`, is explained as it is, and so are `jvp` and
     `autodiff`. Give `argnums`, which is otherwise 0, to explain the gradient of such a function.
     """
+    if function is vjp:
+        raise TypeError("explain both passes together: `explain(jit(lambda x, w: vjp(f, x)[1](w)), x, w)`")
     compiled: CompiledFunction
     if argnums is None and isinstance(function, CompiledFunction):
         compiled = function

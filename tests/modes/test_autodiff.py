@@ -105,3 +105,10 @@ def test_rebinding_a_field_of_a_duplicated_argument_is_refused():
 
     with pytest.raises(adlab.CompileError, match="write into an array"):
         autodiff(Reverse, f, Duplicated({"u": X}, {"u": V.copy()}))
+
+
+def test_a_reverse_batch_with_an_active_argument():
+    shadows = (make_zero(X), V.copy())
+    (by_k, _, _) = autodiff(Reverse, weighted, Active(2.0), BatchDuplicated(X, shadows), Const(3))
+    assert_allclose(by_k, [np.sum(X**3)] * 2)
+    assert_allclose(shadows, [6 * X**2, V + 6 * X**2])

@@ -117,7 +117,7 @@ def test_a_pullback_runs_no_forward_code(monkeypatch):
 def test_the_tape_is_freed_with_the_pullback():
     _, pullback = adlab.vjp(history, X)
     pullback(V)
-    kept = pullback.args[1]
+    kept = pullback._kept
     context, gone = kept._tape.context, weakref.ref(kept)
     assert context.live_bytes > 0
     idle_contexts.clear()
@@ -154,6 +154,15 @@ def test_long_lists_may_change_before_the_pullback():
     for scale in (1.0, 2.0):
         assert_allclose(pullback(scale)[0], np.multiply(by_numbers, scale))
         assert_allclose(pullback(scale)[1], np.multiply(by_arrays, scale))
+
+
+def test_a_pullback_does_not_cross_between_python_and_differentiated_code():
+    _, pullback = adlab.vjp(swapped, X)
+    assert_allclose(adlab.jit(lambda w: pullback(w)[0])(V), pullback(V)[0])
+    with pytest.raises(adlab.CompileError, match=r"pullback\(w\)"):
+        adlab.grad(lambda w: pullback(w)[0].sum())(V)
+    with pytest.raises(adlab.CompileError, match="handed back to Python"):
+        adlab.jit(lambda x: adlab.vjp(swapped, x))(X)
 
 
 def by_hand(x):
