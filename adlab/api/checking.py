@@ -28,7 +28,7 @@ from adlab.api.versions import Version
 from adlab.api.zeros import SilentZero, describe_zeros, silent_zeros
 from adlab.frontend.labels import leaf_labels, parameter_name
 from adlab.frontend.outside import is_foreign
-from adlab.ir.errors import CompileError
+from adlab.ir.errors import CompileError, show_hint
 from adlab.ir.types import F32
 from adlab.ir.work import Ledger
 
@@ -78,7 +78,7 @@ class CheckReport:
         ]
         lines += [f"  {where}: at a kink or a jump; the gradient is right just beside it" for where in self.kinks[:5]]
         lines += [f"  the innermost function that disagrees is `{self.culprit}`"] if self.culprit else []
-        lines += [f"  hint: {self.advice}"] if self.advice else []
+        lines += show_hint(self.advice)
         return "\n".join([*lines, *([describe_zeros(self.zeros)] if self.zeros else [])])
 
 

@@ -17,7 +17,7 @@ from adlab.frontend.labels import leaf_labels, parameter_name
 from adlab.frontend.outside import is_foreign
 from adlab.frontend.templates import Parts
 from adlab.ir.core import Op
-from adlab.ir.errors import CompileError, show_place
+from adlab.ir.errors import CompileError, show_hint, show_place
 from adlab.ir.ops import SCALAR_OPS
 from adlab.ir.rewrite import linked_throughout
 from adlab.ir.source import Span
@@ -53,7 +53,8 @@ class SilentZero:
         why = f"depends on {them} only through {ways}" if ways else f"does not depend on {them}"
         lines = [f"the gradient by {_listed(names)} is zero: the result {why}"]
         lines += [line for reason in reasons for line in show_place(reason.at, reason.callers)]
-        return "\n".join([*lines, *dict.fromkeys(f"  hint: {reason.hint}" for reason in reasons if reason.hint)])
+        lines += [line for hint in dict.fromkeys(reason.hint for reason in reasons) for line in show_hint(hint)]
+        return "\n".join(lines)
 
 
 def _listed(words: Sequence[str]) -> str:

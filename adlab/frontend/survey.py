@@ -25,7 +25,7 @@ from adlab.frontend.signals import LESSONS, Diverged, NeedsStatic, Restart
 from adlab.frontend.statements import execute, run_block
 from adlab.frontend.templates import CallDescriber, Hole, Template, inner_templates
 from adlab.frontend.values import CONTENT, UNBOUND, Bound, Either, Obj, Opaque, ir_values
-from adlab.ir.core import Block, Value
+from adlab.ir.core import Block, Op, Value
 from adlab.ir.errors import Blame, CompileError
 from adlab.ir.ops import HostCall
 from adlab.ir.types import BOOL, OBJECT, Type
@@ -113,12 +113,17 @@ class Surveyor(Interpreter):
             with self.b.inside(block, keep_shared=True):
                 result = action()
         except Diverged:
-            hosts = [op.attrs["call"] for op in block.walk() if op.name == "host"]
-            refusal = next((host.refusal for host in reversed(hosts) if host.is_untyped), None)
-            if refusal is None and not is_unsure:
+            untyped = [op for op in block.walk() if op.name == "host" and op.attrs["call"].is_untyped]
+            if untyped and untyped[-1] is block.ops[-1]:
+                # Only what the call into Python itself is given can make it need a derivative.
+                last = block.ops.pop()
+                self.b.block.ops += _blamed(block, blame)
+                given = tuple(Opaque(arg, object) for arg in last.args)
+                operands = operands, self._unknown(given, last.attrs["call"].refusal, blame)
+            elif not (untyped or is_unsure):
                 self.b.block.ops += block.ops
                 raise
-            blame = Blame.NONE if refusal is None else blame
+            refusal, blame = None, Blame.NONE
         except CompileError as error:
             if self.in_library and not is_unsure:
                 raise  # The whole of the library's function may yet be left to Python.
@@ -128,11 +133,7 @@ class Surveyor(Interpreter):
                 raise
             refusal, blame = None, Blame.NONE
         else:
-            for op in block.walk():
-                if op.name == "host" and "blame" not in op.attrs:
-                    # That Python might write to an array is no reason to blame whoever reads it next.
-                    op.attrs |= {"blame": blame, "call": replace(op.attrs["call"], writes_arrays=False)}
-            self.b.block.ops += block.ops
+            self.b.block.ops += _blamed(block, blame)
             return result
         self.heap.undo(mark)
         return self._unknown(operands, refusal, blame)
@@ -164,6 +165,14 @@ class Surveyor(Interpreter):
             frame.cells[name].fields[CONTENT] if name in frame.cells else frame.variables.fields.get(name)
             for name in names
         )
+
+
+def _blamed(block: Block, blame: Blame) -> list[Op]:
+    for op in block.walk():
+        if op.name == "host" and "blame" not in op.attrs:
+            # That Python might write to an array is no reason to blame whoever reads it next.
+            op.attrs |= {"blame": blame, "call": replace(op.attrs["call"], writes_arrays=False)}
+    return block.ops
 
 
 def _is_in_library(function: Any) -> bool:

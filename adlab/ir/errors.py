@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import itertools
+import textwrap
 from collections.abc import Sequence
 from enum import Enum, auto
 
@@ -11,7 +12,7 @@ from adlab.ir.source import Span
 
 _MOST_PROBLEMS = 6
 _MOST_CALLERS = 6
-_WIDEST_EXCERPT = 120
+_WIDEST_EXCERPT, _WIDEST_HINT = 120, 100
 
 
 class Blame(Enum):
@@ -62,8 +63,8 @@ class CompileError(Exception):
         return longer
 
     def _lines(self) -> list[str]:
-        hint = [f"  hint: {self.hint}"] if self.hint else []
-        return [self.problem, *show_place(self.at, self.callers), *(f"  note: {note}" for note in self.notes), *hint]
+        notes = (f"  note: {note}" for note in self.notes)
+        return [self.problem, *show_place(self.at, self.callers), *notes, *show_hint(self.hint)]
 
     def __str__(self) -> str:
         if not self.others:
@@ -90,6 +91,13 @@ def show_place(at: Span | None, callers: Sequence[Span] = ()) -> list[str]:
     if len(calls) > _MOST_CALLERS:
         calls[_MOST_CALLERS - 3 : -2] = [f"  ... through {len(calls) - _MOST_CALLERS + 1} more calls ..."]
     return [f"  {at}, in {at.source.name}", *(f"    {line}" for line in _clipped(*at.excerpt())), *calls]
+
+
+def show_hint(hint: str) -> list[str]:
+    """Wrapped here, because a notebook would break the line in the middle of a word."""
+    return textwrap.wrap(
+        hint, _WIDEST_HINT, initial_indent="  hint: ", subsequent_indent=" " * 8, break_on_hyphens=False
+    )
 
 
 def _clipped(line: str, carets: str) -> tuple[str, str]:
