@@ -20,9 +20,9 @@ from numpy.typing import NDArray
 
 from adlab.api.compiled import Argnums, Gradient, grad
 from adlab.api.differences import Slope, slope_at_zero
+from adlab.api.pullbacks import vjp
 from adlab.api.rules import CustomRule
 from adlab.api.staging import short_name
-from adlab.api.transforms import vjp
 from adlab.api.trees import map_leaves, ravel_pytree
 from adlab.api.versions import Version
 from adlab.api.zeros import SilentZero, describe_zeros, silent_zeros
@@ -82,7 +82,7 @@ class CheckReport:
         return "\n".join([*lines, *([describe_zeros(self.zeros)] if self.zeros else [])])
 
 
-def _copy(tree: Any) -> Any:
+def copied(tree: Any) -> Any:
     """A random generator is copied too, so that every evaluation sees the same draws."""
 
     def copy_leaf(leaf: Any) -> Any:
@@ -101,7 +101,7 @@ class _Experiment:
         self, function: Any, args: Sequence[Any], kwargs: dict[str, Any], positions: Sequence[int], eps: float
     ) -> None:
         self.function, self.args, self.kwargs, self.positions = function, args, kwargs, positions
-        self.point, self.unravel = ravel_pytree(tuple(_copy(args[k]) for k in positions))
+        self.point, self.unravel = ravel_pytree(tuple(copied(args[k]) for k in positions))
         self.point = self.point.astype(float)
         self.rng = np.random.default_rng(0)
         results, self.unravel_result = ravel_pytree(self._run(self.point))
@@ -111,10 +111,10 @@ class _Experiment:
 
     def arguments(self, point: NDArray[Any]) -> list[Any]:
         varied = dict(zip(self.positions, self.unravel(point), strict=True))
-        return list(_copy(tuple(varied.get(k, arg) for k, arg in enumerate(self.args))))
+        return list(copied(tuple(varied.get(k, arg) for k, arg in enumerate(self.args))))
 
     def _run(self, point: NDArray[Any]) -> Any:
-        result = self.function(*self.arguments(point), **_copy(self.kwargs))
+        result = self.function(*self.arguments(point), **copied(self.kwargs))
         return float(result) if isinstance(result, int | np.integer) else result
 
     def value(self, point: NDArray[Any]) -> float:
@@ -225,7 +225,7 @@ def _inner_calls(run: Callable[[], object]) -> list[Call]:
 def _call_in(frame: types.FrameType) -> Call | None:
     code, names = frame.f_code, frame.f_locals
     if code is CustomRule.__call__.__code__:
-        return names["self"], _copy(names["args"]), _copy(names["kwargs"])
+        return names["self"], copied(names["args"]), copied(names["kwargs"])
     if str(frame.f_globals.get("__name__")).startswith("adlab.") or code.co_flags & inspect.CO_GENERATOR:
         return None
     cells = tuple(types.CellType(*([names[name]] if name in names else [])) for name in code.co_freevars)
@@ -235,7 +235,7 @@ def _call_in(frame: types.FrameType) -> Call | None:
     spec = inspect.getargs(code)
     args = (*(names[name] for name in spec.args[: code.co_argcount]), *names.get(spec.varargs or "", ()))
     kwargs = {name: names[name] for name in spec.args[code.co_argcount :]} | names.get(spec.varkw or "", {})
-    return function, _copy(args), _copy(kwargs)
+    return function, copied(args), copied(kwargs)
 
 
 def _real_positions(function: Any, args: Sequence[Any]) -> tuple[int, ...]:
@@ -245,7 +245,7 @@ def _real_positions(function: Any, args: Sequence[Any]) -> tuple[int, ...]:
 
 def _compiled(gradient: Gradient, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Version:
     """A mistake in the call is reported as `grad` reports it."""
-    gradient(*_copy(args), **_copy(kwargs))
+    gradient(*copied(args), **copied(kwargs))
     return gradient._versions.prepare(gradient._call(args, kwargs), Ledger(), with_stages=True)[0]
 
 
@@ -303,10 +303,10 @@ def check(function: Callable[..., Any], /, *args: Any, argnums: Argnums = 0, **k
                 "gives NaN" if math.isnan(values[0]) else "gives a new value at each call: pass it a seeded generator"
             )
             return CheckReport(name, (Comparison("the value", math.nan, math.nan, "undecided"),), None, f"it {problem}")
-        comparisons = tuple(experiment.compare(lambda at: gradient(*experiment.arguments(at), **_copy(kwargs))))
+        comparisons = tuple(experiment.compare(lambda at: gradient(*experiment.arguments(at), **copied(kwargs))))
         if all(comparison.verdict not in _WRONG for comparison in comparisons):
             return CheckReport(name, comparisons)
-        copies = _copy(args), _copy(kwargs)
+        copies = copied(args), copied(kwargs)
         calls = _inner_calls(lambda: function(*copies[0], **copies[1]))
         worst = next((call for call in calls if _disagrees(*call, experiment.eps)), (function, args, kwargs))
         culprit = worst[0]

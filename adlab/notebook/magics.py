@@ -14,7 +14,7 @@ from IPython.core.error import UsageError
 from IPython.core.magic import Magics, line_cell_magic, line_magic, magics_class, needs_local_scope, no_var_expand
 from IPython.display import display
 
-from adlab.api.checking import check
+from adlab.api.checking import check, copied
 from adlab.api.compiled import Gradient, grad
 from adlab.api.zeros import describe_zeros, silent_zeros
 from adlab.notebook.cells import only_user_frames, parse_cell, span_in_cell
@@ -138,8 +138,7 @@ class GradMagics(Magics):
     ) -> None:
         gradient = self._bind(function, written, options)
         _require_arguments(function, written, args, kwargs)
-        if options.check:  # First, because the call may change its arguments.
-            print(check(function, *args, argnums=_argnums(function, options.wrt), **kwargs))
+        at_entry = copied((args, kwargs)) if options.check else None  # The call may change its arguments.
         try:
             if options.quiet:
                 gradient(*args, **kwargs)
@@ -149,6 +148,8 @@ class GradMagics(Magics):
             if str(error).startswith("cannot differentiate by") and not options.wrt and len(args) + len(kwargs) > 1:
                 error.args = (f"{error}; or choose another parameter with `--wrt`",)
             raise
+        if at_entry is not None:  # Last, or the cell would report as reused what the check had just compiled.
+            print(check(function, *at_entry[0], argnums=_argnums(function, options.wrt), **at_entry[1]))
 
     def _bind(self, function: Any, written: str, options: Options) -> Gradient:
         name = options.name or f"grad_{written}"

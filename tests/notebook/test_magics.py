@@ -76,6 +76,12 @@ def test_a_silent_zero_is_explained_unless_quiet(run_cell):
     assert not run_cell(f"%%grad --quiet\n{body}").printed
 
 
+def test_check_uses_the_arguments_as_they_were_and_leaves_the_report_true(run_cell):
+    ran = run_cell("%%grad --check\ndef spoils(x):\n    x -= 2\n    return np.log(x[0] + 1.5)\nspoils(np.ones(1))")
+    report, verdict = ran.printed.splitlines()
+    assert "compiled spoils" in report and "agrees with" in verdict
+
+
 UNSUPPORTED = "def bad(x):\n    y = x + 1\n    return float(str(y))\n"
 
 
