@@ -13,7 +13,7 @@ import venv
 from pathlib import Path
 
 import pytest
-from notebook.lab import _address, chromium, open_stage
+from lab import chromium, open_stage, server_address
 from playwright.sync_api import expect
 
 ROOT = Path(__file__).parents[2]
@@ -26,7 +26,7 @@ def built_wheel(folder):
 
 
 def git_url(_):
-    return f"git+{ROOT.as_uri()}"
+    return ROOT.as_uri().replace("file://", "git+file://localhost", 1)  # Older pips insist on a host.
 
 
 def new_environment(folder):
@@ -53,7 +53,7 @@ def tutorial(folder, variables):
     with open(folder / "server.log", "w") as log:
         server = subprocess.Popen(command, cwd=folder, env=variables, stdout=log, stderr=log)
     try:
-        yield f"{_address(server, folder)}lab/tree/01-why-reverse-mode.ipynb?token={token}"
+        yield f"{server_address(server, folder)}lab/tree/01-why-reverse-mode.ipynb?token={token}"
     finally:
         server.terminate()
         server.wait(30)
@@ -83,4 +83,4 @@ def test_the_first_notebook_runs_and_its_explorer_draws(source, tmp_path):
         explorer = page.locator(".adlab[data-stage='reverse']")
         expect(explorer).to_contain_text("energy_reverse", timeout=60_000)
         open_stage(page.locator(".adlab"), "activity")  # This asks the kernel for a new graph.
-        expect(page.locator(".adlab svg .node").filter(has_text="active").first).to_be_visible(timeout=60_000)
+        expect(page.locator(".adlab .xp-node").filter(has_text="active").first).to_be_visible(timeout=60_000)

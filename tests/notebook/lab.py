@@ -62,13 +62,13 @@ def jupyterlab(folder):
     with open(folder / "server.log", "w") as log:
         server = subprocess.Popen(command, cwd=folder, env=environment, stdout=log, stderr=log)
     try:
-        yield _address(server, folder), token
+        yield server_address(server, folder), token
     finally:
         server.terminate()
         server.wait(30)
 
 
-def _address(server, folder):
+def server_address(server, folder):
     for _ in range(1200):
         for path in (folder / "jupyter_runtime_dir").glob("jpserver-*.json"):
             with contextlib.suppress(ValueError):  # Half written.
