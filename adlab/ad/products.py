@@ -6,7 +6,9 @@ and then the results, because what a buffer holds on return is an output too.
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 
 from adlab.ad.activity import Activity
 from adlab.ad.buffers import (
@@ -27,10 +29,14 @@ from adlab.ad.forward import Linearizer, Mask
 from adlab.ad.prepare import for_forward, for_reverse
 from adlab.ad.rounds import ROUNDS, ForwardRound, ReverseRound
 from adlab.ir.builder import Builder
-from adlab.ir.core import Block, Function, Role, Site, Value
+from adlab.ir.core import Block, Const, Function, Op, Role, Site, Value
 from adlab.ir.errors import CompileError
+from adlab.ir.rewrite import Rewriter
 from adlab.ir.types import BOOL, INT, TAPE, Array, List, is_reference
 from adlab.passes.alias import EFFECTS, Aliases
+from adlab.passes.dead import drop_dead
+
+_WRAPPERS = 3  # The calls from a product's own body down to the reverse function of the gradient in it.
 
 
 def ends_of(function: Function) -> list[Value]:
@@ -69,6 +75,31 @@ def push_forward(primal: Function, wrt: Sequence[int], outputs: Sequence[int], s
     product = Function(f"{primal.name}_jvp", b.block, primal.source)
     ROUNDS[product] = ForwardRound(linear, linearizer.is_added)
     return product
+
+
+def tangents_only(primal: Function, wrt: Sequence[int], outputs: Sequence[int], site: Site) -> Function:
+    """`push_forward`, with nothing in place of the outputs themselves. Over a gradient, this saves adding that up."""
+    product, count = push_forward(primal, wrt, outputs, site), len(primal.body.params)
+    results = [Const(r.type, None) if count + k in outputs else r for k, r in enumerate(product.body.results)]
+    slim = replace(product, body=replace(product.body, results=results))
+    for _ in range(_WRAPPERS):
+        slim = _Unwrapper(slim).run(slim)
+    slim = drop_dead(slim)
+    ROUNDS[slim] = ROUNDS[product]
+    return slim
+
+
+class _Unwrapper(Rewriter):
+    """Inlines the plain calls that are the only ones to their callees, so that dead results show."""
+
+    def __init__(self, function: Function) -> None:
+        super().__init__()
+        calls = Counter(op.attrs["callee"] for f in function.reachable() for op in f.body.walk() if op.name == "call")
+        plain = (op for op in function.body.ops if op.attrs.keys() == {"callee"})
+        self.inlined = {op for op in plain if calls[op.attrs["callee"]] == 1 and op.attrs["callee"].pullback is None}
+
+    def rewrite(self, op: Op) -> Sequence[Value]:
+        return self.splice(op.attrs["callee"].body, self.values(op.args)) if op in self.inlined else self.copy(op)
 
 
 def _first_shadow(b: Builder, arg: Value, tangent: Value | None, may_borrow: bool) -> Value:

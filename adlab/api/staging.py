@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any, TypeVar
 from weakref import WeakKeyDictionary
 
@@ -40,14 +41,22 @@ def whole_result(cx: Cx, function: Any, args: Sequence[Any], kwargs: dict[str, A
 
 def _settled(cx: Cx, result: Any) -> Any:
     """A derivative needs one structure. If the run decides it, as for a squeezed array, compile for this run's."""
-    if isinstance(result, Either):
-        refusal = CompileError(
-            "the result's structure keeps changing from call to call",
-            at=cx.b.site.span,
-            hint="give it the same structure, dtype and rank on every path",
-        )
-        return _settled(cx, result.variants[observe(cx, Num(result.tag, True), refusal)])
-    return result
+    if not isinstance(result, Either):
+        return result
+    # What was observed is kept by place, so the place must be the user's, and not the one `jvp` that all calls share.
+    site, maker = cx.b.site, result.tag.op
+    ops = [] if maker is None else [*(maker.attrs["callee"].body.walk() if maker.name == "call" else ()), maker]
+    span = next((op.site.span for op in reversed(ops) if op.site.span), site.span)
+    refusal = CompileError(
+        "the result's structure keeps changing from call to call",
+        at=span,
+        hint="give it the same structure, dtype and rank on every path",
+    )
+    cx.b.site = replace(site, span=span)
+    tag, cx.b.site = observe(cx, Num(result.tag, True), refusal), site
+    if tag >= len(result.variants):  # It was observed for other types of argument.
+        raise refusal
+    return result.variants[tag]
 
 
 def constant_result(cx: Cx, function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> tuple[Any, Any]:

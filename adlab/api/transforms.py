@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from adlab.ad.jacobian import jacobian as jacobian_program
-from adlab.ad.products import pull_back, push_forward
+from adlab.ad.products import pull_back, push_forward, tangents_only
 from adlab.api.compiled import Argnums, Gradient, Jit, grad, jit, value_and_grad
 from adlab.api.pullbacks import vjp as vjp
 from adlab.api.staging import Body, StagedCall, short_name, whole_result
@@ -133,7 +133,7 @@ def _hvp_at(cx: Cx, function: Any, x: Any, v: Any, /, *rest: Any, **kwargs: Any)
     gradient = Partial(_gradient_at, (function, 0, False, False), ())
     staged = _stage(cx, gradient, (x, *rest), kwargs, [0], whole_result)
     seeds = staged.inputs[0].match(v, "the vector")
-    _, _, results = staged.run(staged.transformed(push_forward, staged.wrt, staged.outputs(), staged.site), seeds)
+    _, _, results = staged.run(staged.transformed(tangents_only, staged.wrt, staged.outputs(), staged.site), seeds)
     return staged.inputs[0].build(iter(results))
 
 

@@ -102,3 +102,22 @@ def test_recomputing_and_reverse_over_reverse_agree_with_the_other_routes(name):
     if case.expect is None:
         pulled = adlab.vjp(gradient, *run.fresh(case, 0))[1](tuple(tangents[k] for k in case.wrt))
         np.testing.assert_allclose(flat(case, [pulled[k] for k in case.wrt], direction), second, rtol=1e-4, atol=1e-9)
+
+
+@pytest.mark.parametrize("name", CHOSEN if os.environ.get("ADLAB_ALL_CASES") else CHOSEN[::5])
+def test_a_tape_can_be_read_again_and_in_batches(name):
+    case = CASES[name]
+    direction, function = direction_for(case), case.function
+    expected = flat(case, adlab.grad(function, case.wrt)(*run.fresh(case, 0)), direction)
+    close = {"rtol": 1e-4, "atol": 1e-5 * np.abs(expected[np.isfinite(expected)]).max(initial=0)}
+
+    def multiples(*args):
+        value = function(*args) * 1.0
+        return value, 2 * value
+
+    _, pullback = adlab.vjp(multiples, *run.fresh(case, 0))
+    for cotangent, factor in (((1.0, 0.0), 1), ((1.0, 1.0), 3)):
+        pulled = pullback(cotangent)
+        np.testing.assert_allclose(flat(case, [pulled[k] for k in case.wrt], direction), factor * expected, **close)
+    for factor, row in enumerate(adlab.jacobian(multiples, case.wrt)(*run.fresh(case, 0)), 1):
+        np.testing.assert_allclose(flat(case, row, direction), factor * expected, **close)
