@@ -3,35 +3,35 @@
 from __future__ import annotations
 
 import ast
+import bisect
 import dis
-import linecache
+import inspect
 import types
 import warnings
 from collections import defaultdict
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import lru_cache
 from typing import Any
+from weakref import WeakKeyDictionary
 
 from adlab.frontend.scopes import FunctionNode
+from adlab.frontend.texts import parse, possible_texts
 from adlab.ir.errors import CompileError
 
-
-@lru_cache(maxsize=256)
-def _parse(text: str) -> ast.Module:
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # Python has warned already.
-        return ast.parse(text)
+_moved: WeakKeyDictionary[types.CodeType, types.CodeType] = WeakKeyDictionary()
+"""For code whose positions are not those of its text: the same code with the text's positions."""
 
 
 @lru_cache(maxsize=256)
-def _compile(text: str) -> dict[int, list[types.CodeType]]:
-    """The functions in the text, by their first line."""
+def _compile(text: str, filename: str) -> dict[str, list[types.CodeType]]:
+    """The functions in the text, by name."""
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        module = compile(text, "", "exec", flags=ast.PyCF_ALLOW_TOP_LEVEL_AWAIT, dont_inherit=True)
+        module = compile(text, filename, "exec", flags=ast.PyCF_ALLOW_TOP_LEVEL_AWAIT, dont_inherit=True)
     found = defaultdict(list)
     for code in _nested(module):
-        found[code.co_firstlineno].append(code)
+        found[code.co_name].append(code)
     return found
 
 
@@ -43,20 +43,18 @@ def _nested(code: types.CodeType) -> Iterator[types.CodeType]:
 
 
 def find(code: types.CodeType, namespace: dict[str, Any], verify: bool) -> tuple[FunctionNode, list[str]]:
-    found_text = False
-    for refresh in (False, True):  # The cached text may be older than a module that was reloaded.
-        if refresh:
-            linecache.checkcache(code.co_filename)
-        lines = linecache.getlines(code.co_filename, namespace)
-        found_text |= bool(lines)
+    # An import hook such as pytest's may have rewritten the code, and then there is nothing to compare with.
+    verify = verify and not any(name.startswith("@") for inner in (code, *_nested(code)) for name in inner.co_names)
+    for lines in possible_texts(code, namespace):
         text = "".join(lines)
-        try:
-            candidates = [node for node in _functions_at(_parse(text), code.co_firstlineno) if _matches(code, node)]
-            if candidates and (not verify or _is_current(code, text)):
-                return _owner(code, candidates), lines
-        except SyntaxError:
-            continue
-    if found_text:
+        with suppress(SyntaxError):
+            if (twin := _twin_in(text, code) if verify else code) is None:
+                continue
+            if candidates := [node for node in _functions_at(parse(text), twin.co_firstlineno) if _matches(twin, node)]:
+                if twin is not code:
+                    _moved[code] = twin
+                return _owner(twin, candidates), lines
+    if not code.co_filename.startswith("<"):
         problem = f"the source of `{code.co_qualname}` in {code.co_filename} is not what Python is running"
         raise CompileError(problem, hint="if the file has been edited, reload its module or restart the kernel")
     raise CompileError(f"`{code.co_qualname}` has no Python source", hint="define it in a notebook cell or a .py file")
@@ -83,7 +81,7 @@ def earlier_twins(node: ast.Lambda, lines: list[str]) -> int:
 
 @lru_cache(maxsize=256)
 def _lambdas(text: str) -> list[ast.Lambda]:
-    return [node for node in ast.walk(_parse(text)) if isinstance(node, ast.Lambda)]
+    return [node for node in ast.walk(parse(text)) if isinstance(node, ast.Lambda)]
 
 
 def _matches(code: types.CodeType, node: ast.AST) -> bool:
@@ -110,28 +108,33 @@ def _owner(code: types.CodeType, candidates: list[FunctionNode]) -> FunctionNode
 
 
 def inner_compiled(outer: types.CodeType | None, node: FunctionNode) -> types.CodeType | None:
-    first = first_line(node)
+    first, outer = first_line(node), outer and _moved.get(outer, outer)
     found = [code for code in _nested(outer) if code.co_firstlineno == first and _matches(code, node)] if outer else []
     return found[0] if found else None
 
 
-def _is_current(code: types.CodeType, text: str) -> bool:
-    if any(name.startswith("@") for inner in (code, *_nested(code)) for name in inner.co_names):
-        return True  # An import hook such as pytest's rewrote it, so there is nothing to compare with.
-    others = _compile(text).get(code.co_firstlineno, [])
-    return code in others or any(_essence(other) == _essence(code) for other in others)
+def _twin_in(text: str, code: types.CodeType) -> types.CodeType | None:
+    """The function of the text that does what `code` does, wherever it now stands. If unmoved, `code` itself."""
+    others, positions = _compile(text, code.co_filename).get(code.co_name, []), list(code.co_positions())
+    if any(other == code and list(other.co_positions()) == positions for other in others):
+        return code
+    essence = _essence(code)
+    nearest_first = sorted(others, key=lambda other: abs(other.co_firstlineno - code.co_firstlineno))
+    return next((other for other in nearest_first if _essence(other) == essence), None)
 
 
 def _essence(code: types.CodeType) -> list[Any]:
-    """The names, constants and operators in order. The instructions vary with how a module was compiled."""
-    essence: list[Any] = []
-    for instruction in dis.get_instructions(code):
+    """The signature, names, constants, operators and jumps. The instructions vary with how a module was compiled."""
+    kept = [i for i in dis.get_instructions(code) if i.opname not in ("EXTENDED_ARG", "PUSH_NULL", "NOP")]
+    offsets, starred = [i.offset for i in kept], code.co_flags & (inspect.CO_VARARGS | inspect.CO_VARKEYWORDS)
+    essence: list[Any] = [code.co_varnames, code.co_posonlyargcount, code.co_argcount, code.co_kwonlyargcount, starred]
+    for instruction in kept:
         value = instruction.argval
         if isinstance(value, types.CodeType):
-            essence += _essence(value)
+            essence.append(_essence(value))
         elif instruction.opcode in dis.hasjrel:
-            essence.append(instruction.opname)
-        elif instruction.opname not in ("EXTENDED_ARG", "PUSH_NULL", "NOP"):
+            essence.append((instruction.opname, bisect.bisect_left(offsets, value)))
+        else:
             detail = value if isinstance(value, frozenset) else repr(value)
             essence.append(("LOAD_ATTR" if instruction.opname == "LOAD_METHOD" else instruction.opname, detail))
     return essence
