@@ -204,7 +204,7 @@ class _Poly1d(PolynomialObject):
         if coefficients.ndim > 1:
             raise ValueError("Polynomial must be 1d only.")
         # Leading zeros are hidden rather than dropped, so that a value still has a derivative by them.
-        self._all = coefficients
+        self._all = coefficients if len(coefficients) else np.zeros(1, coefficients.dtype)
 
     @property
     def coeffs(self) -> Any:

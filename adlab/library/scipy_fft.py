@@ -31,6 +31,24 @@ for _name, _transform in fft.TRANSFORMS.items():
     implements(getattr(scipy.fft, _name))(
         _one_axis(_transform) if _name.endswith("t") else _many_axes(_transform, (-2, -1) if "2" in _name else None)
     )
+
+
+def _inverse_real(default: Any) -> Any:
+    def function(
+        x: Any, s: Any = None, axes: Any = default, norm: Any = None, overwrite_x: Any = False, workers: Any = None
+    ) -> Any:
+        """Where NumPy refuses a last axis of one element, SciPy keeps it."""
+        x = np.asarray(x)
+        if s is None:
+            *others, last = (axis for _, axis in fft.lengths_and_axes(x.ndim, None, axes))
+            s, axes = (*(x.shape[axis] for axis in others), max(2 * x.shape[last] - 2, 1)), (*others, last)
+        return np.fft.irfftn(x, s, axes, norm)
+
+    return function
+
+
+implements(scipy.fft.irfft2)(_inverse_real((-2, -1)))
+implements(scipy.fft.irfftn)(_inverse_real(None))
 implements(scipy.fft.fftfreq)(fft.fftfreq)
 implements(scipy.fft.rfftfreq)(fft.rfftfreq)
 implements(scipy.fft.fftshift)(lambda x, axes=None: np.fft.fftshift(x, axes))

@@ -61,6 +61,8 @@ def _shape_for(mode: Any, a: Any, v: Any, broadcasts: bool = False) -> Any:
 def _fftconvolve(in1: Any, in2: Any, mode: Any = "full", axes: Any = None) -> Any:
     if axes is not None:
         raise CompileError("adlab's `fftconvolve` does not support `axes`", hint="loop over the other axes")
+    if np.ndim(in1) == np.ndim(in2) == 1 and (len(in1) == 0 or len(in2) == 0):
+        return np.zeros(0, np.result_type(np.asarray(in1).dtype, np.asarray(in2).dtype, 1.0))
     a, v = _operands(in1, in2)
     shape, every = _full_shape(a, v), tuple(range(a.ndim))
     forward, inverse = (np.fft.fftn, np.fft.ifftn) if a.dtype.kind == "c" else (np.fft.rfftn, np.fft.irfftn)
