@@ -184,15 +184,19 @@ class _Cursor:
 
 
 def _over_python_iterator(cx: Interpreter, iterable: Opaque, body: Body, assigned: Sequence[Location]) -> None:
-    cursor = call_python(cx, _Cursor, [iterable], {}, expect=Hole(OBJECT, cls=_Cursor))
+    refusal = CompileError(
+        f"adlab cannot differentiate through the items of this `{iterable.cls.__name__}`",
+        hint="convert it to a plain array or a list first",
+    )
+    cursor = call_python(cx, _Cursor, [iterable], {}, refusal, expect=Hole(OBJECT, cls=_Cursor))
     site = cx.b.site
 
     def take() -> Any:
         cx.b.site = site
-        return number(body(call_python(cx, _Cursor.current, [cursor], {})))
+        return number(body(call_python(cx, _Cursor.current, [cursor], {}, refusal)))
 
     def trip(_: Value) -> Value:
-        more = call_python(cx, _Cursor.advance, [cursor], {}, expect=Hole(BOOL, weak=True))
+        more = call_python(cx, _Cursor.advance, [cursor], {}, refusal, expect=Hole(BOOL, weak=True))
         return cx.ir(cx.branch(more.ir, take, lambda: False))
 
     repeat(cx, trip, assigned)

@@ -82,7 +82,9 @@ def as_scalar(cx: Cx, value: Any) -> Any:
 
 def require_writable(cx: Cx, array: Arr) -> None:
     if not array.ir.array.writable:
-        cx.fail(ValueError("assignment destination is read-only"))
+        error = ValueError("assignment destination is read-only")
+        error.add_note("to adlab, so is an array that is byte-swapped or unaligned, or that Python returned and keeps")
+        cx.fail(error)
 
 
 def build_array(

@@ -127,6 +127,9 @@ def _leaves(template: Template, depth: int = 0) -> set[tuple[Scalar, int]]:
     raise CompileError("adlab supports only arrays of numbers", hint="keep other things in a list")
 
 
+_CONVERSIONS = ("array", "asarray", "ascontiguousarray", "asfortranarray")
+
+
 class _Reader(Describer):
     """Looks through every list without making a copy of any."""
 
@@ -135,10 +138,11 @@ class _Reader(Describer):
 
 
 @intrinsic
-def _from_nested(cx: Cx, data: Any, dtype: Any) -> Any:
+def _from_nested(cx: Cx, data: Any, dtype: Any, subok: Any = False) -> Any:
     if (custom := cx.special_method(data, "__array__")) is not None:
         return cx.call(np.array, cx.call(custom), dtype)
     if isinstance(data, Opaque):
+        _refuse_subclass(cx, data.cls, subok)
         array = call_python(cx, np.array, [data, dtype], {})
         if isinstance(array, Opaque):
             raise CompileError(f"this `{data.cls.__name__}` does not hold plain numbers", hint="convert it to floats")
@@ -150,6 +154,15 @@ def _from_nested(cx: Cx, data: Any, dtype: Any) -> Any:
     result = cx.call(allocate, cx.call(_nested_shape, data, leaves.pop()[1]), element.dtype)
     _write(cx, result, (), data)
     return result
+
+
+def _refuse_subclass(cx: Cx, cls: type, subok: Any) -> None:
+    """A masked array or a matrix becomes a plain array only where the user's own call asks for that."""
+    called = cx.b.site.library_call
+    is_asked_for = called is not None and called.name in _CONVERSIONS and subok is False
+    if issubclass(cls, np.ndarray) and cls not in (np.ndarray, np.memmap) and not is_asked_for:
+        hint = "convert it to a plain array first, with `np.asarray` or `.filled()`"
+        raise CompileError(f"adlab cannot differentiate through a `{cls.__name__}`", hint=hint)
 
 
 def _nested_shape(data: Any, rank: Any) -> Any:
@@ -204,7 +217,7 @@ def _array(
     object: Any, dtype: Any = None, *, copy: Any = True, order: Any = "K", subok: Any = False, ndmin: Any = 0
 ) -> Any:
     is_plain = _is_compiled(object)
-    a = object if is_plain else _from_nested(object, dtype)
+    a = object if is_plain else _from_nested(object, dtype, subok)
     dtype = a.dtype if dtype is None else np.dtype(dtype)
     fits = order is None or order in "KA" or (a.flags.c_contiguous if order == "C" else a.flags.f_contiguous)
     if (copy and is_plain) or dtype != a.dtype or not fits:
