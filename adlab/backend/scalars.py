@@ -35,7 +35,7 @@ def lower_scalar(out: Emitter, op: Op, args: list[Parts], is_sum: bool) -> Parts
     if name == "cast":
         return [_cast(out, flat[0], type_, op.result.scalar)]
     if has_vector_form(name) and op.site.is_on_arrays:
-        return [call_vector_form(out, name, machine, flat[0])]
+        return [call_vector_form(out, name, machine, flat)]
     if type_.is_inexact:
         flags = LOOSE if op.site.role is Role.ADJOINT else "reassoc " if is_sum else ""
         return [_float(out, name, machine, list(parts), flags) for parts in zip(*args, strict=True)]

@@ -1,4 +1,4 @@
-"""`exp`, `log`, `log1p`, `tanh`, `sin` and `cos` for whole-array code, in forms that vectorise.
+"""The common elementary functions for whole-array code, in forms that vectorise.
 
 Each is written once, without branches, and compiled for one lane and for several. All forms do the
 same arithmetic, so a value recomputed by a scalar loop equals the one that a vector loop made.
@@ -7,106 +7,28 @@ same arithmetic, so a value recomputed by a scalar loop equals the one that a ve
 from __future__ import annotations
 
 import math
-import struct
 from collections.abc import Callable, Sequence
 from fractions import Fraction
 from functools import cache
 
-import numpy as np
-
 from adlab.backend.emitter import Emitter, Module
 from adlab.backend.jit import MachineCode, compile_module, host_features
+from adlab.backend.lanes import Lanes
 
 _LN2 = Fraction("0.693147180559945309417232121458176568075500134360255254120680")
+_LN10 = Fraction("2.30258509299404568401799145468436420760110148862877297603333")
 _HALF_PI = Fraction("1.570796326794896619231321691639751442098584699687552910487472")
 _PURE = "willreturn memory(none)"
 
 
-class _Lanes:
-    """Arithmetic on `count` floats at once. Operands are LLVM names, or Python numbers for every lane."""
-
-    def __init__(self, out: Emitter, machine: str, count: int) -> None:
-        self.out, self.machine, self.count, self.is_double = out, machine, count, machine == "double"
-        self.info = np.finfo(np.float64 if self.is_double else np.float32)
-        self.fraction_bits, self.bias, self.word = self.info.nmant, self.info.maxexp - 1, f"i{self.info.bits}"
-        self.floats, self.words, self.flags = (
-            t if count == 1 else f"<{count} x {t}>" for t in (machine, self.word, "i1")
-        )
-        self.suffix = f"{f'v{count}' if count > 1 else ''}f{self.info.bits}"
-        self.rounder = 1.5 * 2.0**self.fraction_bits
-        """Adding this rounds to a whole number, and leaves that number in the low bits."""
-
-    def _splat(self, type_: str, text: str) -> str:
-        return text if self.count == 1 else f"splat ({type_} {text})"
-
-    def _float(self, x: str | float) -> str:
-        return (
-            x
-            if isinstance(x, str)
-            else self._splat(self.machine, f"0x{struct.pack('>d', self.info.dtype.type(x)).hex()}")
-        )
-
-    def do(self, instruction: str, x: str | float, y: str | float) -> str:
-        return self.out.let(f"{instruction} {self.floats} {self._float(x)}, {self._float(y)}")
-
-    def bits(self, instruction: str, x: str, y: str | int) -> str:
-        return self.out.let(
-            f"{instruction} {self.words} {x}, {y if isinstance(y, str) else self._splat(self.word, str(y))}"
-        )
-
-    def to_bits(self, x: str) -> str:
-        return self.out.let(f"bitcast {self.floats} {x} to {self.words}")
-
-    def from_bits(self, x: str) -> str:
-        return self.out.let(f"bitcast {self.words} {x} to {self.floats}")
-
-    def pattern(self, x: float) -> int:
-        return int(self.info.dtype.type(x).view(f"i{self.info.bits // 8}"))
-
-    def intrinsic(self, name: str, *args: str | float) -> str:
-        return self.out.call(self.floats, f"llvm.{name}.{self.suffix}", [(self.floats, self._float(x)) for x in args])
-
-    def fma(self, x: str | float, y: str | float, z: str | float) -> str:
-        return self.intrinsic("fma", x, y, z)
-
-    def select(self, test: str, then: str | float, otherwise: str | float) -> str:
-        return self.out.let(
-            f"select {self.flags} {test}, {self.floats} {self._float(then)}, {self.floats} {self._float(otherwise)}"
-        )
-
-    def limit(self, x: str, comparison: str, bound: float) -> str:
-        """The bound where x is past it. NaN stays."""
-        return self.select(self.do(f"fcmp {comparison}", x, bound), bound, x)
-
-    def polynomial(self, x: str, coefficients: Sequence[float]) -> str:
-        """By Estrin's scheme, whose short chains of dependent operations keep the processor busy."""
-        terms: list[str | float] = list(coefficients)
-        while len(terms) > 1:
-            pairs = [self.fma(high, x, low) for low, high in zip(terms[::2], terms[1::2], strict=False)]
-            terms, x = [*pairs, *terms[2 * len(pairs) :]], self.do("fmul", x, x)
-        return self._float(terms[0])
-
-    def reduce(self, x: str, period: Fraction, pieces: int) -> tuple[str, str]:
-        """x = k * period + r. Returns k plus the rounder, and r."""
-        shifted = self.fma(x, float(1 / period), self.rounder)
-        k = self.do("fsub", shifted, self.rounder)
-        for _ in range(pieces):
-            piece = float(self.info.dtype.type(float(period)))
-            x, period = self.fma(k, -piece, x), period - Fraction(piece)
-        return shifted, x
-
-    def two_to(self, shifted: str) -> str:
-        return self.from_bits(self.bits("shl", self.bits("add", self.to_bits(shifted), self.bias), self.fraction_bits))
-
-
-def _near_exp(v: _Lanes, x: str) -> tuple[str, str]:
+def _near_exp(v: Lanes, x: str) -> tuple[str, str]:
     """exp(x) = 2**k * (1 + rest). Returns k plus the rounder, and the rest."""
     shifted, r = v.reduce(x, _LN2, 2)
     series = v.polynomial(r, [1 / math.factorial(n) for n in range(2, 14 if v.is_double else 8)])
     return shifted, v.fma(v.do("fmul", r, r), series, r)
 
 
-def _exp(v: _Lanes, x: str) -> str:
+def _exp(v: Lanes, x: str) -> str:
     reach = 760.0 if v.is_double else 110.0
     shifted, rest = _near_exp(v, v.limit(v.limit(x, "ogt", reach), "olt", -reach))
     # 2**k goes on in two halves, since it may overflow or be subnormal where the result is not.
@@ -116,7 +38,7 @@ def _exp(v: _Lanes, x: str) -> str:
     return v.do("fmul", v.fma(rest, first, first), second)
 
 
-def _tanh(v: _Lanes, x: str) -> str:
+def _tanh(v: Lanes, x: str) -> str:
     size = v.limit(v.intrinsic("fabs", x), "ogt", 20.0)
     shifted, rest = _near_exp(v, v.do("fadd", size, size))
     power = v.two_to(shifted)
@@ -124,34 +46,157 @@ def _tanh(v: _Lanes, x: str) -> str:
     return v.intrinsic("copysign", v.do("fdiv", grown, v.do("fadd", grown, 2.0)), x)
 
 
-def _log(v: _Lanes, x: str) -> str:
+def _quarter_exp(v: Lanes, x: str) -> tuple[str, str]:
+    """exp(x) / 4, which overflows after the hyperbolic functions do, and exp(x) - 1."""
+    reach = math.log(v.info.max) + 1
+    shifted, rest = _near_exp(v, v.limit(v.limit(x, "ogt", reach), "olt", -40.0))
+    power = v.two_to(v.do("fsub", shifted, 2.0))
+    grown = v.do("fmul", v.fma(power, rest, v.do("fsub", power, 0.25)), 4.0)
+    return v.fma(power, rest, power), v.select(v.do("fcmp oeq", shifted, v.rounder), rest, grown)
+
+
+def _expm1(v: Lanes, x: str) -> str:
+    return v.intrinsic("copysign", _quarter_exp(v, x)[1], x)
+
+
+def _cosh(v: Lanes, x: str) -> str:
+    quarter, _ = _quarter_exp(v, v.intrinsic("fabs", x))
+    return v.fma(quarter, 2.0, v.do("fdiv", 0.125, quarter))
+
+
+def _sinh(v: Lanes, x: str) -> str:
+    size = v.intrinsic("fabs", x)
+    quarter, grown = _quarter_exp(v, size)
+    twice = v.do("fadd", grown, v.do("fdiv", grown, v.do("fadd", grown, 1.0)))
+    result = v.select(v.do("fcmp ogt", size, 20.0), v.do("fadd", quarter, quarter), v.do("fmul", twice, 0.5))
+    return v.intrinsic("copysign", result, x)
+
+
+def _split(v: Lanes, x: str) -> tuple[str, str]:
+    """A normal x = 2**k * (1 + f), with 1 + f between sqrt(1/2) and sqrt(2). Returns k and f."""
+    lowest, whole = v.pattern(math.sqrt(0.5)), 2.0**v.fraction_bits
+    moved = v.bits("add", v.to_bits(x), v.pattern(1.0) - lowest)
+    exponent = v.from_bits(v.bits("or", v.bits("lshr", moved, v.fraction_bits), v.pattern(whole)))
+    near_one = v.from_bits(v.bits("add", v.bits("and", moved, 2**v.fraction_bits - 1), lowest))
+    return v.do("fsub", exponent, whole + v.bias), v.do("fsub", near_one, 1.0)
+
+
+def _log(v: Lanes, x: str) -> str:
     is_tiny = v.do("fcmp olt", x, float(v.info.smallest_normal))
     normal = v.select(is_tiny, v.do("fmul", x, 2.0**60), x)
-    # x = 2**k * (1 + f), with 1 + f between sqrt(1/2) and sqrt(2).
-    lowest, whole = v.pattern(math.sqrt(0.5)), 2.0**v.fraction_bits
-    moved = v.bits("add", v.to_bits(normal), v.pattern(1.0) - lowest)
-    exponent = v.from_bits(v.bits("or", v.bits("lshr", moved, v.fraction_bits), v.pattern(whole)))
-    k = v.do("fsub", exponent, v.select(is_tiny, whole + v.bias + 60, whole + v.bias))
-    f = v.do("fsub", v.from_bits(v.bits("add", v.bits("and", moved, 2**v.fraction_bits - 1), lowest)), 1.0)
+    k, f = _split(v, normal)
+    k = v.do("fsub", k, v.select(is_tiny, 60.0, 0.0))
     # log(1 + f) = 2 atanh(s) = f - s * (f - tail), which keeps the leading term exact.
     s = v.do("fdiv", f, v.do("fadd", f, 2.0))
     z = v.do("fmul", s, s)
     series = v.polynomial(z, [2 / (2 * n + 1) for n in range(1, 11 if v.is_double else 5)])
     near_one = v.fma(s, v.fma(z, series, v.do("fmul", f, -1.0)), f)
-    high = float(v.info.dtype.type(float(_LN2)))
-    result = v.fma(k, high, v.fma(k, float(_LN2 - Fraction(high)), near_one))
+    high, low = v.pieces(_LN2)
+    result = v.fma(k, high, v.fma(k, low, near_one))
     result = v.select(v.do("fcmp olt", x, math.inf), result, x)
     return v.select(v.do("fcmp ole", x, 0.0), v.select(v.do("fcmp oeq", x, 0.0), -math.inf, math.nan), result)
 
 
-def _log1p(v: _Lanes, x: str) -> str:
+def _log1p(v: Lanes, x: str) -> str:
     total = v.do("fadd", x, 1.0)
     lost = v.do("fdiv", v.do("fsub", x, v.do("fsub", total, 1.0)), total)
     result = v.do("fadd", _log(v, total), v.select(v.do("fcmp uno", lost, 0.0), 0.0, lost))
     return v.select(v.do("fcmp oeq", x, 0.0), x, result)
 
 
-def _circular(v: _Lanes, x: str, name: str) -> str:
+def _long_log(v: Lanes, x: str) -> tuple[str, str]:
+    """The logarithm of a normal x, as a sum of two floats."""
+    k, f = _split(v, x)
+    below, below_lost = v.sum(2.0, f)
+    inverse = v.do("fdiv", 1.0, below)
+    s = v.do("fmul", f, inverse)
+    s_lost = v.do("fmul", v.fma(v.negated(s), below_lost, v.fma(v.negated(s), below, f)), inverse)
+    # log(1 + f) = 2 s + 2 s**3 / 3 + ..., of which the first two terms need the extra digits.
+    z, z_lost = v.product(s, s)
+    cube, cube_lost = v.product(z, s)
+    two_thirds, thirds_lost = v.pieces(Fraction(2, 3))
+    second, lost = v.product(cube, two_thirds)
+    lost = v.fma(v.fma(z_lost, s, cube_lost), two_thirds, v.fma(cube, thirds_lost, lost))
+    lost = v.fma(v.fma(z, 2.0, 2.0), s_lost, lost)
+    series = v.polynomial(z, [2 / (2 * n + 1) for n in range(2, 13 if v.is_double else 7)])
+    lost = v.fma(v.do("fmul", cube, z), series, lost)
+    high, low = v.pieces(_LN2)
+    whole, whole_lost = v.product(k, high)
+    near_one, near_lost = v.sum(v.do("fadd", s, s), second)
+    total, total_lost = v.sum(whole, near_one)
+    lost = v.do("fadd", v.do("fadd", lost, near_lost), v.do("fadd", total_lost, v.fma(k, low, whole_lost)))
+    return v.sum(total, lost)
+
+
+def _is_abnormal(v: Lanes, x: str) -> str:
+    return v.either(v.do("fcmp ult", x, float(v.info.smallest_normal)), v.do("fcmp oeq", x, math.inf))
+
+
+def _log_to_base(v: Lanes, x: str, name: str, log_of_base: Fraction) -> str:
+    """Exact at the powers of the base."""
+    (logarithm, lost), (high, low) = _long_log(v, x), v.pieces(1 / log_of_base)
+    result = v.fma(logarithm, high, v.fma(logarithm, low, v.do("fmul", lost, high)))
+    return v.except_where(_is_abnormal(v, x), result, name, x)
+
+
+def _pow(v: Lanes, x: str, y: str) -> str:
+    """Near enough to the true power that one which a float can hold, such as 10**3, comes out exactly."""
+    logarithm, log_lost = _long_log(v, x)
+    exponent, lost = v.product(y, logarithm)
+    high, low = v.pieces(_LN2)
+    shifted = v.fma(exponent, float(1 / _LN2), v.rounder)
+    k = v.do("fsub", shifted, v.rounder)
+    r, lost = v.fma(k, -high, exponent), v.fma(k, -low, v.fma(y, log_lost, lost))
+    series = v.polynomial(r, [1 / math.factorial(n) for n in range(2, 15 if v.is_double else 9)])
+    first, first_lost = v.sum(1.0, r)
+    rest = v.fma(v.do("fmul", r, r), series, first_lost)
+    near_one = v.do("fadd", first, v.fma(v.do("fadd", first, rest), lost, rest))
+    is_extreme = v.do("fcmp ugt", v.intrinsic("fabs", exponent), -math.log(v.info.smallest_normal) - 1)
+    result = v.do("fmul", near_one, v.two_to(shifted))
+    return v.except_where(v.either(is_extreme, _is_abnormal(v, x)), result, "pow", x, y)
+
+
+def _angle(v: Lanes, rise: str, run: str | float) -> str:
+    """The arctangent of a ratio that is not negative, measured from the nearest of 0, 45 and 90 degrees."""
+    is_low = v.do("fcmp ole", rise, v.do("fmul", run, math.sqrt(2) - 1))
+    is_high = v.do("fcmp ogt", rise, v.do("fmul", run, math.sqrt(2) + 1))
+
+    def choose(low: str | float, middle: str | float, high: str | float) -> str:
+        return v.select(is_low, low, v.select(is_high, high, middle))
+
+    t = v.do("fdiv", choose(rise, v.do("fsub", rise, run), v.negated(run)), choose(run, v.do("fadd", rise, run), rise))
+    z, eighths, (high, low) = v.do("fmul", t, t), choose(0.0, 1.0, 2.0), v.pieces(_HALF_PI / 2)
+    series = v.polynomial(z, [(-1) ** n / (2 * n + 1) for n in range(1, 21 if v.is_double else 9)])
+    return v.fma(eighths, high, v.do("fadd", t, v.fma(v.do("fmul", t, z), series, v.do("fmul", eighths, low))))
+
+
+def _atan(v: Lanes, x: str) -> str:
+    return v.intrinsic("copysign", _angle(v, v.intrinsic("fabs", x), 1.0), x)
+
+
+def _other_side(v: Lanes, x: str) -> str:
+    """sqrt(1 - x**2)."""
+    return v.intrinsic("sqrt", v.fma(v.negated(x), x, 1.0))
+
+
+def _asin(v: Lanes, x: str) -> str:
+    return v.intrinsic("copysign", _angle(v, v.intrinsic("fabs", x), _other_side(v, x)), x)
+
+
+def _acos(v: Lanes, x: str) -> str:
+    angle = _angle(v, _other_side(v, x), v.intrinsic("fabs", x))
+    return v.select(v.do("fcmp olt", x, 0.0), v.do("fsub", math.pi, angle), angle)
+
+
+def _atan2(v: Lanes, y: str, x: str) -> str:
+    rise, run = v.intrinsic("fabs", y), v.intrinsic("fabs", x)
+    angle, size = _angle(v, rise, run), v.do("fadd", rise, run)
+    result = v.intrinsic("copysign", v.select(v.do("fcmp olt", x, 0.0), v.do("fsub", math.pi, angle), angle), y)
+    is_odd = v.either(v.do("fcmp ult", size, float(v.info.smallest_normal)), v.do("fcmp ogt", size, v.info.max / 4))
+    return v.except_where(is_odd, result, "atan2", y, x)
+
+
+def _circular(v: Lanes, x: str, name: str) -> str:
     shifted, r = v.reduce(x, _HALF_PI, 3)
     z, terms = v.do("fmul", r, r), range(1, 9 if v.is_double else 6)
     sine = v.fma(v.do("fmul", r, z), v.polynomial(z, [(-1) ** n / math.factorial(2 * n + 1) for n in terms]), r)
@@ -162,17 +207,31 @@ def _circular(v: _Lanes, x: str, name: str) -> str:
     result = v.select(v.do("fcmp oeq", x, 0.0), x, result) if name == "sin" else result
     # Three pieces of pi are too few for a huge angle, which the C library takes instead.
     is_huge = v.do("fcmp ogt", v.intrinsic("fabs", x), 2.0**28 if v.is_double else 2.0**14)
-    any_huge = (
-        is_huge if v.count == 1 else v.out.call("i1", f"llvm.vector.reduce.or.v{v.count}i1", [(v.flags, is_huge)])
-    )
-    with v.out.unless(v.out.let(f"xor i1 {any_huge}, true")):
-        v.out.do(f"ret {v.floats} {v.select(is_huge, v.intrinsic(name, x), result)}")
-        v.out.begin(v.out.fresh("unused"))
-    return result
+    return v.except_where(is_huge, result, name, x)
 
 
-_FUNCTIONS: dict[str, Callable[[_Lanes, str], str]] = {"exp": _exp, "tanh": _tanh, "log": _log, "log1p": _log1p}
-_FUNCTIONS |= {"sin": lambda v, x: _circular(v, x, "sin"), "cos": lambda v, x: _circular(v, x, "cos")}
+_FUNCTIONS: dict[str, Callable[..., str]] = {
+    "exp": _exp,
+    "expm1": _expm1,
+    "log": _log,
+    "log1p": _log1p,
+    "log2": lambda v, x: _log_to_base(v, x, "log2", _LN2),
+    "log10": lambda v, x: _log_to_base(v, x, "log10", _LN10),
+    "pow": _pow,
+    "sinh": _sinh,
+    "cosh": _cosh,
+    "tanh": _tanh,
+    "sin": lambda v, x: _circular(v, x, "sin"),
+    "cos": lambda v, x: _circular(v, x, "cos"),
+    "asin": _asin,
+    "acos": _acos,
+    "atan": _atan,
+    "atan2": _atan2,
+}
+
+
+def _parameters(name: str) -> list[str]:
+    return ["%x", "%y"] if name in ("pow", "atan2") else ["%x"]
 
 
 def has_vector_form(name: str) -> bool:
@@ -191,22 +250,28 @@ def _lane_counts(machine: str) -> list[int]:
 def compiled(name: str, machine: str) -> MachineCode:
     module, texts, symbols = Module(guarded=False), [], []
     for count in (1, *_lane_counts(machine)):
-        v = _Lanes(Emitter(module), machine, count)
-        v.out.do(f"ret {v.floats} {_FUNCTIONS[name](v, '%x')}")
+        v = Lanes(Emitter(module), machine, count)
+        v.out.do(f"ret {v.floats} {_FUNCTIONS[name](v, *_parameters(name))}")
         symbols.append(f"adlab_{name}_{v.suffix}")
-        texts.append(v.out.function(f"define {v.floats} @{symbols[-1]}({v.floats} %x) nounwind", "unreachable"))
+        params = ", ".join(f"{v.floats} {x}" for x in _parameters(name))
+        texts.append(v.out.function(f"define {v.floats} @{symbols[-1]}({params}) nounwind", "unreachable"))
     return compile_module(module.text(texts), symbols, {}, optimise=False)
 
 
-def call_vector_form(out: Emitter, name: str, machine: str, x: str) -> str:
+def call_vector_form(out: Emitter, name: str, machine: str, args: Sequence[str]) -> str:
     """A call to the scalar form, marked so that LLVM's vectoriser can swap in the others."""
-    module, scalar, variants = out.module, f"adlab_{name}_{_Lanes(out, machine, 1).suffix}", []
+    module, scalar, variants = out.module, f"adlab_{name}_{Lanes(out, machine, 1).suffix}", []
     module.vector_forms[name, machine] = None
     for count in _lane_counts(machine):
-        v = _Lanes(out, machine, count)
+        v = Lanes(out, machine, count)
         symbol = f"adlab_{name}_{v.suffix}"
-        module.declarations[f"declare {v.floats} @{symbol}({v.floats}) nounwind {_PURE}"] = None
+        _declare(module, symbol, v.floats, len(args))
         module.kept[symbol] = None
-        variants.append(f"_ZGV_LLVM_N{count}v_{scalar}({symbol})")
-    module.declarations[f"declare {machine} @{scalar}({machine}) nounwind speculatable {_PURE}"] = None
-    return out.let(f'call {machine} @{scalar}({machine} {x}) "vector-function-abi-variant"="{",".join(variants)}"')
+        variants.append(f"_ZGV_LLVM_N{count}{'v' * len(args)}_{scalar}({symbol})")
+    _declare(module, scalar, machine, len(args), "speculatable ")
+    operands = ", ".join(f"{machine} {x}" for x in args)
+    return out.let(f'call {machine} @{scalar}({operands}) "vector-function-abi-variant"="{",".join(variants)}"')
+
+
+def _declare(module: Module, symbol: str, type_: str, count: int, traits: str = "") -> None:
+    module.declarations[f"declare {type_} @{symbol}({', '.join([type_] * count)}) nounwind {traits}{_PURE}"] = None

@@ -26,9 +26,9 @@ def samples(dtype):
 
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
-@pytest.mark.parametrize("function", [np.exp, np.log, np.log1p, np.tanh, np.sin, np.cos])
-def test_within_three_ulp_everywhere(function, dtype):
-    x = samples(dtype)
+@pytest.mark.parametrize("name", "exp expm1 log log1p log2 log10 sinh cosh tanh sin cos arcsin arccos arctan".split())
+def test_within_three_ulp_everywhere(name, dtype):
+    x, function = samples(dtype), getattr(np, name)
     compiled = adlab.jit(lambda x: function(x))
     got, exact = compiled(x), function(x.astype(np.longdouble))
     rounded = exact.astype(dtype)
@@ -41,3 +41,31 @@ def test_within_three_ulp_everywhere(function, dtype):
     )
     # One element at a time takes the scalar form, which must give the same bits.
     np.testing.assert_array_equal([compiled(x[k : k + 1])[0] for k in range(0, len(x), 997)], got[::997])
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("function", [np.power, np.arctan2])
+def test_functions_of_two_numbers(function, dtype):
+    rng, info = np.random.default_rng(1), np.finfo(dtype)
+    edges = np.array([0, 1, 2, 3, 0.5, np.inf, np.nan, info.max, info.tiny, info.smallest_subnormal], dtype)
+    corners = [side.ravel() for side in np.meshgrid(*[np.concatenate([edges, -edges])] * 2)]
+    bases = rng.uniform(0.5, 2, 50_000)
+    widest = rng.uniform(-1.1, 1.1, len(bases)) * np.log(info.max) / np.log(bases)
+    x = np.concatenate([samples(dtype), corners[0], bases], dtype=dtype)
+    y = np.concatenate([rng.permutation(samples(dtype)), corners[1], widest], dtype=dtype)
+    got, exact = adlab.jit(lambda x, y: function(x, y))(x, y), function(x.astype(np.longdouble), y)
+    rounded = exact.astype(dtype)
+    ordinary = np.abs(rounded) < info.max
+    np.testing.assert_array_equal(got[~ordinary], rounded[~ordinary])
+    assert np.array_equal(np.signbit(got[ordinary]), np.signbit(rounded[ordinary]))
+    assert np.max(np.abs(got - exact)[ordinary] / np.spacing(np.abs(rounded[ordinary]))) <= 3
+
+
+def test_whole_powers_and_their_logarithms_are_exact():
+    bases, powers = np.arange(1.0, 400)[:, None], np.arange(7.0)
+    whole = np.arange(1, 400)[:, None] ** np.arange(7)
+    np.testing.assert_array_equal(adlab.jit(lambda x, y: x**y)(bases, powers), whole)
+    tens = np.array([float(f"1e{k}") for k in range(-300, 300)])
+    np.testing.assert_array_equal(adlab.jit(lambda x: np.log10(x))(tens), np.arange(-300, 300))
+    np.testing.assert_array_equal(adlab.jit(lambda x: np.log2(x))(2.0 ** np.arange(-999, 999)), np.arange(-999, 999))
