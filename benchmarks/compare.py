@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Time value and gradient together, adlab beside its peers.
 
-    compare.py [--engines adlab,hand,jax,torch] [--scale S] [--cores N] [--json FILE] [GLOB ...]
+    compare.py [--engines adlab,hand,jax,torch] [--scale S] [--cores N] [--json FILE] [--report] [GLOB ...]
 
 Every pairing runs in a new process with an empty compile cache, pinned to the same cores.
 The time is the best of several batches; engines must agree on the value and the gradient.
@@ -28,9 +28,12 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import report
 import workloads
+from report import Table
 
 PACKAGES = {"adlab": "adlab", "hand": "numba", "jax": "jax", "torch": "torch"}
+ALL_CORES = sorted(os.sched_getaffinity(0))
 BATCHES, BATCH_SECONDS = 12, 0.04
 
 
@@ -80,7 +83,7 @@ def require_agreement(name: str, results: dict[str, np.ndarray]) -> None:
             sys.exit(f"{name}: {engine} and {reference} disagree")
 
 
-def summarise(table: dict[str, dict[str, dict[str, float]]]) -> None:
+def summarise(table: Table) -> None:
     for family in workloads.FAMILIES:
         rows = [row for name, row in table.items() if name.startswith(family) and "adlab" in row]
         for peers in (("hand",), ("jax", "torch")):
@@ -97,6 +100,26 @@ def summarise(table: dict[str, dict[str, dict[str, float]]]) -> None:
                 )
 
 
+def run(globs: list[str], engines: list[str], scale: float, cores: int) -> Table:
+    os.sched_setaffinity(0, ALL_CORES[:cores])
+    for variable in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"):
+        os.environ[variable] = str(cores)
+    print(f"{f'scale {scale:g}, cores {cores}':22}", *(f"{engine + ' us (first s, MB)':>28}" for engine in engines))
+    table = {}
+    for family, names in workloads.FAMILIES.items():
+        for name in names:
+            if not any(fnmatch.fnmatch(f"{family}.{name}", glob) for glob in globs):
+                continue
+            row = {engine: m for engine in engines if (m := measure_afresh(engine, name, scale))}
+            if row:
+                require_agreement(name, {engine: m.pop("result") for engine, m in row.items()})
+            cells = {e: f"{m['seconds'] * 1e6:.1f} ({m['first']:.2f}, {m['megabytes']:.0f})" for e, m in row.items()}
+            print(f"{family + '.' + name:22}", *(f"{cells.get(engine, '-'):>28}" for engine in engines), flush=True)
+            table[f"{family}.{name}"] = row
+    summarise(table)
+    return table
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("globs", nargs="*", default=["*"], help="workload names, such as 'loops.*'")
@@ -104,28 +127,21 @@ def main() -> None:
     parser.add_argument("--scale", type=float, default=1)
     parser.add_argument("--cores", type=int, default=1)
     parser.add_argument("--json", type=Path)
+    parser.add_argument("--report", action="store_true", help="also two cores and ten times the work, as Markdown")
     options = parser.parse_args()
-    os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[: options.cores])
-    for variable in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"):
-        os.environ[variable] = str(options.cores)
-    for variable in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):
-        os.environ.pop(variable, None)  # Let OpenBLAS pick the kernels for this processor.
+    # OpenBLAS picks the kernels for this processor, and adlab gets the same limit on threads as its peers.
+    for variable in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE", "ADLAB_NUM_THREADS"):
+        os.environ.pop(variable, None)
     engines = [engine for engine in options.engines.split(",") if importlib.util.find_spec(PACKAGES[engine])]
-    print(f"{'':22}", *(f"{engine + ' us (first s, MB)':>28}" for engine in engines))
-    table = {}
-    for family, names in workloads.FAMILIES.items():
-        for name in names:
-            if not any(fnmatch.fnmatch(f"{family}.{name}", glob) for glob in options.globs):
-                continue
-            row = {engine: m for engine in engines if (m := measure_afresh(engine, name, options.scale))}
-            if row:
-                require_agreement(name, {engine: m.pop("result") for engine, m in row.items()})
-            cells = {e: f"{m['seconds'] * 1e6:.1f} ({m['first']:.2f}, {m['megabytes']:.0f})" for e, m in row.items()}
-            print(f"{family + '.' + name:22}", *(f"{cells.get(engine, '-'):>28}" for engine in engines), flush=True)
-            table[f"{family}.{name}"] = row
-    summarise(table)
+    if options.report and not {"adlab", "jax"} <= set(engines):
+        parser.error("--report needs adlab and JAX")
+    table = run(options.globs, engines, options.scale, options.cores)
     if options.json:
         options.json.write_text(json.dumps(table, indent=1))
+    if options.report:
+        two_cores = run([name for name in table if name.startswith("arrays")], engines, options.scale, 2)
+        larger = run([name for name in table if not name.startswith("tiny")], ["adlab", "jax"], 10 * options.scale, 1)
+        print(f"\n{report.markdown(table, two_cores, larger)}")
 
 
 if __name__ == "__main__":
