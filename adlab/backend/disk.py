@@ -14,6 +14,8 @@ from pathlib import Path
 import llvmlite
 import llvmlite.binding as llvm
 
+from adlab.backend.cores import may_share
+
 _DEFAULT_LIMIT = 2**28
 _CHECKSUM_BYTES = 32
 _OWN_FILE = re.compile(r"[0-9a-f]{64}|partial-.*")
@@ -35,7 +37,7 @@ def _platform() -> str:
         for name in sorted(name for name in names if name.endswith((".py", ".ll"))):
             with open(os.path.join(folder, name), "rb") as file:
                 source.update(file.read())
-    processor = llvm.get_process_triple(), llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten()
+    processor = llvm.get_process_triple(), llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten(), may_share()
     return repr((source.hexdigest(), llvmlite.__version__, llvm.llvm_version_info, sys.version, processor))
 
 

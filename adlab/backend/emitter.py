@@ -69,12 +69,14 @@ class Module:
     vector_forms: dict[tuple[str, str], None] = field(default_factory=dict)
     kept: dict[str, None] = field(default_factory=dict)
     """Declarations that nothing calls until loops are vectorised."""
+    kernels: list[str] = field(default_factory=list)
+    """The bodies of shared loops."""
     _nodes: dict[str, str] = field(default_factory=dict)
 
     def text(self, functions: Sequence[str]) -> str:
         kept = f"[{len(self.kept)} x ptr] [{', '.join(f'ptr @{symbol}' for symbol in self.kept)}]"
         used = [f'@llvm.compiler.used = appending global {kept}, section "llvm.metadata"'] if self.kept else []
-        return "\n".join([*functions, *self.declarations, *used, *self.metadata])
+        return "\n".join([*functions, *self.kernels, *self.declarations, *used, *self.metadata])
 
     def node(self, contents: str) -> str:
         if contents not in self._nodes:

@@ -6,6 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
+from adlab.backend import crew
 from adlab.backend.emitter import Emitter, Module, Parts, constant, machine_types
 from adlab.backend.memory import MemoryLowering
 from adlab.backend.ownership import releases, stack_buffers
@@ -75,11 +76,13 @@ def lower_entry(params: Sequence[Type]) -> str:
 
 
 class _FunctionLowering:
-    def __init__(self, module: Module, symbols: Mapping[Function, str], recursive: bool, body: Block) -> None:
+    def __init__(
+        self, module: Module, symbols: Mapping[Function, str], recursive: bool, body: Block, poll: str = "adlab_poll"
+    ) -> None:
         self.out, self.symbols, self.recursive, self.body = Emitter(module), symbols, recursive, body
         self.on_stack = stack_buffers(body)
         self.memory = MemoryLowering(self.out, self.on_stack)
-        self.polling = Polling(self.out)
+        self.polling = Polling(self.out, poll)
         self.parts: dict[Value, Parts] = {}
         self.use_counts = Counter(value for op in body.ops for value in op.uses())
         self.sums: set[Op] = set()
@@ -174,7 +177,38 @@ class _FunctionLowering:
         out.begin(join)
         return [out.let(phi) for phi in _phis(_flat_types(op.results), arrivals)]
 
+    def _shared(self, op: Op) -> Parts:
+        """The body becomes a function of its own. It borrows its arrays, so that no two threads count references."""
+        out, (body,) = self.out, op.blocks
+        kernel = _FunctionLowering(out.module, self.symbols, False, body, crew.POLL)
+        captures = {
+            value: ["null", *self.parts[value][1:]] if isinstance(value.type, Array) else self.parts[value]
+            for value in op.captures()
+        }
+        passed = {
+            part: type_
+            for value, parts in captures.items()
+            for part, type_ in zip(parts, machine_types(value.type), strict=True)
+            if part.startswith("%")
+        }
+        types = list(passed.values())
+        received = dict(zip(passed, kernel.out.read("%captures", types), strict=True))
+        kernel.parts = {value: [received.get(part, part) for part in parts] for value, parts in captures.items()}
+        kernel._define(body.params, ["%piece"])
+        kernel._block(body, [])
+        kernel.out.do("ret i32 1")
+        symbol = f"@kernel{len(out.module.kernels)}"
+        header = f"define internal i32 {symbol}(ptr noalias %ctx, ptr noalias %captures, i64 %piece) nounwind"
+        out.module.kernels.append(kernel.out.function(header))
+        slots = out.stack(8 * len(types))
+        out.write(slots, types, list(passed))
+        args = [("ptr", "%ctx"), ("ptr", symbol), ("ptr", slots), ("i64", self._operand(op.args[1])[0])]
+        out.propagate(out.call("i32", crew.SHARE, args))
+        return []
+
     def _for(self, op: Op) -> Parts:
+        if op.attrs.get("shared"):
+            return self._shared(op)
         out, (body,), step = self.out, op.blocks, op.attrs["step"]
         (start,), (stop,), carried = *map(self._operand, op.args[:2]), body.params[1:]
         trips = self._trip_count(start, stop, step)

@@ -192,6 +192,21 @@ class MemoryLowering:
         self.out.write(place, ["ptr"], [new], self.header)
         return old if distance > 0 else new
 
+    def advance(self, op: Op, args: list[Parts]) -> None:
+        (block,), (distance,) = args
+        self._reserve(op, block, self.out.call("i64", "llvm.smax.i64", [("i64", distance), ("i64", "0")]))
+        top = self._past(self._field(block, TOP_OFFSET), distance)
+        self.out.write(self.out.offset(block, TOP_OFFSET), ["ptr"], [top], self.header)
+
+    def cursor(self, op: Op, args: list[Parts]) -> Parts:
+        """It never has to grow, since `advance` has made room."""
+        (block,), (distance,) = args
+        own, top = self.out.stack(END_OFFSET + 8), self._past(self._field(block, TOP_OFFSET), distance)
+        self.out.write(
+            self.out.offset(own, TOP_OFFSET), ["ptr", "ptr"], [top, self._field(block, END_OFFSET)], self.header
+        )
+        return [own]
+
     def push(self, op: Op, args: list[Parts]) -> None:
         type_ = op.args[1].type
         self.out.write(self._move_top(op, args[0][0], size_in_bytes(type_)), machine_types(type_), args[1], self.items)
@@ -206,7 +221,7 @@ class MemoryLowering:
             self.out.call("void", "llvm.prefetch.p0", [("ptr", pointer), ("i32", "0"), ("i32", "3"), ("i32", "1")])
         return parts
 
-    def _past(self, pointer: str, distance: int) -> str:
+    def _past(self, pointer: str, distance: str | int) -> str:
         """As `offset`, for a pointer that may be null."""
         return self.out.let(f"getelementptr i8, ptr {pointer}, i64 {distance}")
 

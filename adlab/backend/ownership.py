@@ -25,6 +25,8 @@ def stack_buffers(body: Block) -> set[Value]:
         shape: list[Any] = [literal(n) for n in op.args] if op.name == "alloc" else [None]
         if None not in shape and math.prod(shape) * op.result.array.element.size <= _LARGEST_ON_STACK:
             small.add(op.result)
+        if op.name == "cursor":
+            small.add(op.result)
         looked_at = (
             op.args[:1] if op.name == "store" else op.args if op.name in _LOOKS_ONLY or op.attrs.get("borrows") else ()
         )

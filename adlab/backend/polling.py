@@ -32,7 +32,8 @@ def _span(loop: Op) -> int:
 class Polling:
     """The lowering of one function tells it where it is."""
 
-    def __init__(self, out: Emitter) -> None:
+    def __init__(self, out: Emitter, symbol: str) -> None:
+        self._symbol = symbol
         self._out, self._tag = out, out.module.memory_kind("header")
         self._costs: dict[Block, int] = {}
 
@@ -102,7 +103,7 @@ class Polling:
                 self._poll()
 
     def _poll(self) -> None:
-        self._out.propagate(self._out.call("i32", "adlab_poll", [("ptr", "%ctx")], f"cold {TOUCHES_ONLY_CONTEXT}"))
+        self._out.propagate(self._out.call("i32", self._symbol, [("ptr", "%ctx")], f"cold {TOUCHES_ONLY_CONTEXT}"))
 
 
 def _walks_array(loop: Op) -> bool:

@@ -18,18 +18,12 @@ import numpy as np
 from numpy.lib.stride_tricks import as_strided
 from numpy.typing import NDArray
 
+from adlab.backend.cores import thread_count
 from adlab.backend.native import NativeProgram, idle_contexts, run_host
 from adlab.backend.runtime import MOST_POOLED_BYTES, Context
 
 _MOST_THREADS = 256
 _state = threading.local()
-
-
-def thread_count() -> int:
-    """`ADLAB_NUM_THREADS`, or else the cores that this process may use."""
-    if setting := os.environ.get("ADLAB_NUM_THREADS"):
-        return max(1, int(setting))
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 @functools.cache

@@ -26,12 +26,15 @@ spells out the rest of their arithmetic.
 
     new_list(), new_tape(), length(list), push(stack, x), pop(stack)
     tape_bytes(tape)                the bytes on the tape and in the buffers that are still held
+    advance(tape, bytes)            moves the top, for pushes or pops that are made through cursors
+    cursor(tape, bytes)             the same storage, with a top of its own that far from the tape's
 
     if(c) {then} {else}             `likely`: a loop's fast version may take c for granted
     for(start, stop, *inits) {i, *carried}
         Runs over range(start, stop, `step`), backwards if `reverse`. The block yields the next
         carried values. With `breaks` it then yields whether to go on, and the op has one more
         result: the `stop` that would have given the same trips. A `while` counts to FOREVER.
+        Threads may run the trips of a `shared` one in any order; see passes/share.py.
     call(*args)                     of `callee`; `borrows`: it keeps none of its arguments
         A gradient runs a call with `checkpoint` again instead of taping it. For `schedule` and
         `threads`, see passes/outline.py and passes/parallel.py.
@@ -132,7 +135,7 @@ SCALAR_OPS: dict[str, ScalarOp] = {
 PURE = frozenset({*SCALAR_OPS, "cast", "select", "detach", "index", "spread", "view", "dim", "stride", "overlaps"})
 """Ops whose result depends on their operands alone, not on memory."""
 
-WRITES_FIRST_OPERAND = frozenset({"store", "accumulate", "matmul", "push", "pop"})
+WRITES_FIRST_OPERAND = frozenset({"store", "accumulate", "matmul", "push", "pop", "advance"})
 ALLOCATES = frozenset({"alloc", "tabulate", "new_list", "new_tape"})
 
 

@@ -63,7 +63,7 @@ class _Outliner(Rewriter):
 def _require_independence(outlined: Outlined, span: Span | None) -> None:
     function, (body,) = outlined.function, outlined.loop.blocks
     for slot, total in enumerate(body.params[1:]):
-        if not (isinstance(total.type, Scalar) and total.type.kind != "b" and _only_adds(body, slot)):
+        if not only_gathers(body, slot, "add"):
             raise CompileError(
                 f"a `prange` loop can carry only sums from trip to trip, and `{total.name}` is not one",
                 at=span,
@@ -86,9 +86,12 @@ def _require_independence(outlined: Outlined, span: Span | None) -> None:
             _require_own_parts(outlined, param)
 
 
-def _only_adds(body: Block, slot: int) -> bool:
-    """Whether the value carried in that slot has terms added to it, and is put to no other use."""
-    running = {body.params[1 + slot]}
+def only_gathers(body: Block, slot: int, name: str) -> bool:
+    """Whether the number carried in that slot is combined with terms by the op `name`, and put to no other use."""
+    running, type_ = {body.params[1 + slot]}, body.params[1 + slot].type
+    if not isinstance(type_, Scalar) or type_.kind == "b":
+        return False
+    steps = [(name, [0]), (name, [1]), ("select", [1, 2]), *[("sub", [0])] * (name == "add")]
 
     def follow(block: Block) -> bool:
         for op in block.ops:
@@ -106,7 +109,7 @@ def _only_adds(body: Block, slot: int) -> bool:
                 return False
             if op.blocks:
                 running.update(op.results[k] for k in yielded[0])
-            elif (op.name, held) in (("add", [0]), ("add", [1]), ("sub", [0]), ("select", [1, 2])):
+            elif (op.name, held) in steps:
                 running.add(op.result)
             elif held:
                 return False

@@ -6,6 +6,7 @@ import functools
 import os
 from collections.abc import Callable
 
+from adlab.backend.cores import may_share
 from adlab.ir.core import Function
 from adlab.ir.rewrite import linked
 from adlab.ir.verify import verify
@@ -17,6 +18,7 @@ from adlab.passes.loops import speed_up_loops
 from adlab.passes.matmul import expand_matmuls
 from adlab.passes.narrow import specialise_narrow_loops
 from adlab.passes.parallel import outline_parallel_loops
+from adlab.passes.share import share_large_loops
 from adlab.passes.simplify import simplify
 
 
@@ -43,4 +45,5 @@ def after_ad(function: Function, guarded: bool, is_draft: bool = False) -> Funct
     expand = functools.partial(expand_matmuls, guarded=guarded)
     if is_draft:
         return _through(checked(function), linked, expand)
-    return _through(checked(function), inline, delay_fills, expand, specialise_narrow_loops, speed_up_loops)
+    share = [share_large_loops] if may_share() else []
+    return _through(checked(function), inline, delay_fills, expand, specialise_narrow_loops, *share, speed_up_loops)
