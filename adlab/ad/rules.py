@@ -79,6 +79,11 @@ def _same(g: Term) -> Term:
     return g
 
 
+def _both(x: Term, y: Term) -> Term:
+    """The product of two derivatives, which is zero if either is. A finite `x` stays, for the next order's sake."""
+    return x.where(x.apply("abs").apply("lt", math.inf).apply("or", y.apply("ne", 0)), 0).apply("scale", y)
+
+
 def _sign(x: Term) -> Term:
     return x.like(1).where(x.apply("gt", 0), x.like(-1).where(x.apply("lt", 0), x * 0))
 
@@ -164,8 +169,8 @@ RULES: dict[str, Callable[..., Sequence[Partial]]] = {
     "imag": lambda z, out: (lambda g: g.like(0).apply("complex", g),),
 }
 # A zero adjoint stays zero however the partial derivative beside it changes, so it keeps the guarded place.
-RULES["scale"] = lambda x, y, out: (_times(lambda: y), lambda g: x.apply("scale", g))
-RULES["unscale"] = lambda x, y, out: (_over(lambda: y), lambda g: -out.apply("scale", g).apply("unscale", y))
+RULES["scale"] = lambda x, y, out: (_times(lambda: y), lambda g: _both(x, g))
+RULES["unscale"] = lambda x, y, out: (_over(lambda: y), lambda g: -_both(out, g).apply("unscale", y))
 
 
 def _refused(what: str) -> Partial:
