@@ -6,12 +6,27 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from adlab.ir.core import Function, Op, Value
+from adlab.ir.source import Span
 
 if TYPE_CHECKING:
     from adlab.ad.activity import Activity
     from adlab.ad.tape import TapeLayout
 
 Takes = tuple[tuple[int, ...], tuple[int, ...]]
+
+
+@dataclass(frozen=True)
+class Overwritten:
+    """Put into words only when it is shown, since the line may move and the function not be compiled again."""
+
+    at: Span
+
+    def __str__(self) -> str:
+        return f"line {self.at.file_line} overwrites it"
+
+
+Reason = str | Overwritten
+"""Why a value must be stored. The empty string is no reason."""
 
 
 @dataclass(frozen=True)
@@ -75,7 +90,7 @@ class Forward:
     calls: dict[Op, DifferentiatedCall] = field(default_factory=dict)
     kept: dict[Op, list[Value]] = field(default_factory=dict)
     """For a matrix product or a call with a pullback: its operands and results, or copies of them."""
-    unreloadable: dict[Op, str] = field(default_factory=dict)
+    unreloadable: dict[Op, Reason] = field(default_factory=dict)
     """The loads whose element may have changed by the time of the reverse pass, and why."""
     lasting: dict[Value, Op] = field(default_factory=dict)
     """The numbers that are stored in an array, and will still be there in the reverse pass."""

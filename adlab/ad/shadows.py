@@ -12,7 +12,7 @@ from typing import Any
 
 from adlab.ad.activity import Activity
 from adlab.ad.buffers import zeros_like
-from adlab.ad.context import Derivative, DifferentiatedCall, Forward, Request
+from adlab.ad.context import Derivative, DifferentiatedCall, Forward, Overwritten, Reason, Request
 from adlab.ad.opaque import mark_host, refuse_opaque
 from adlab.ir.core import Block, Const, Function, Op, Role, Value
 from adlab.ir.errors import CompileError
@@ -241,10 +241,10 @@ class _Shadower(Rewriter):
         copy.name = f"{value.name}_before" if value.name else ""
         return copy
 
-    def _why_changed(self, container: Value, reader: Op, kind: type | None = None) -> str:
+    def _why_changed(self, container: Value, reader: Op, kind: type | None = None) -> Reason:
         writer = self.aliases.overwriter(container, kind or type(container.type), reader)
         if writer is not None:
-            return f"line {writer.site.span.file_line} overwrites it" if writer.site.span else "it is overwritten"
+            return Overwritten(writer.site.span) if writer.site.span else "it is overwritten"
         return "" if self.changed_by_caller.isdisjoint(self.aliases.roots[container]) else "the caller overwrites it"
 
 

@@ -15,7 +15,7 @@ from collections import defaultdict
 from collections.abc import Container, Sequence
 from dataclasses import dataclass, field
 
-from adlab.ad.context import Forward
+from adlab.ad.context import Forward, Reason
 from adlab.ad.mincut import SINK, SOURCE, Network
 from adlab.ir.core import Block, Const, Op, Role, Value, base_of
 from adlab.ir.ops import PURE, SCALAR_OPS
@@ -33,7 +33,7 @@ class Slot:
     value: Value
     block: Block
     loops: tuple[Op, ...]
-    reason: str
+    reason: Reason
     needed_by: list[Op]
 
     @property
@@ -183,7 +183,7 @@ class _Planner:
         alloc = value.made_by("alloc")
         return alloc is not None and alloc.site.role is Role.SHADOW and value not in self.escaping
 
-    def _obstacle(self, op: Op) -> str:
+    def _obstacle(self, op: Op) -> Reason:
         """Why the reverse pass cannot run this op again, if it cannot."""
         if op.name in PURE or (op.name == "alloc" and self._is_late_shadow(op.result)):
             return ""
@@ -204,7 +204,7 @@ class _Planner:
             "pop": "it is no longer in the list",
         }.get(op.name, "the reverse pass uses its contents")
 
-    def _why_stored(self, value: Value) -> str:
+    def _why_stored(self, value: Value) -> Reason:
         if value in self.forward.function.body.params:
             return "its caller was compiled for an earlier version of this function, and does not pass it again"
         if value.op is None:
