@@ -8,7 +8,7 @@ import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
-from types import CodeType
+from types import CodeType, FunctionType
 from typing import Any
 
 import cloudpickle
@@ -100,7 +100,8 @@ class _Freezer(cloudpickle.Pickler):  # type: ignore[misc]
             return _own, _singletons()[id(value)]
         if cls in (Op, Value, Function, Marker, Intrinsic):
             raise pickle.PicklingError(f"{value} belongs to this process")
-        if cls is _LeftOut or has_portrait(value):
+        is_cloudpickles = cls is FunctionType and str(value.__module__).startswith("cloudpickle.")
+        if cls is _LeftOut or (has_portrait(value) and not is_cloudpickles):
             self.things.append(value.thing if cls is _LeftOut else value)
             return _gap, (len(self.things) - 1,)
         return super().reducer_override(value)

@@ -34,6 +34,7 @@ from adlab.pipeline.freezing import Frozen, freeze, thaw
 from adlab.pipeline.program import Executable
 from adlab.pipeline.typing_stage import Arguments, Call, Returns, TypedCall
 
+_MOST_LISTED = 6
 _frozen_sites: WeakKeyDictionary[Unit, Frozen] = WeakKeyDictionary()
 
 
@@ -62,18 +63,27 @@ def store_program(call: Call, returns: Returns, program: Executable) -> None:
     """A program that holds on to something which only this process has, such as its threads, is left out."""
     with suppress(Exception):
         if disk.is_enabled():
-            disk.store(_key(call, returns), pickle.dumps(_stored(program)))
+            stored, index = _stored(program), _index_key(call, returns)
+            key = disk.key_of(index, stored.guards.data.hex(), *stored.fingerprints)
+            disk.store(key, pickle.dumps(stored))
+            disk.store(index, " ".join(list(dict.fromkeys([key, *_listed(index)]))[:_MOST_LISTED]).encode())
 
 
 def load_program(call: Call, returns: Returns) -> Executable | None:
     with suppress(Exception):
-        if disk.is_enabled() and (stored := disk.load(_key(call, returns))) is not None:
-            return _restored(call, pickle.loads(stored))
+        for key in _listed(_index_key(call, returns)) if disk.is_enabled() else ():
+            with suppress(Exception):
+                if (stored := disk.load(key)) and (program := _restored(call, pickle.loads(stored))):
+                    return program
     return None
 
 
-def _key(call: Call, returns: Returns) -> str:
-    """Programs that differ only in what their guards read share a key, and the latest is kept."""
+def _listed(index: str) -> list[str]:
+    return (disk.load(index) or b"").decode().split()
+
+
+def _index_key(call: Call, returns: Returns) -> str:
+    """Of the list, newest first, of the programs that differ only in what their guards read."""
     template, portraits = Arguments(call, ()).template, Portraits()
     take_portraits(portraits, things_in(template))
     code = [thing.fingerprint for thing, _ in portraits.values() if isinstance(thing, Code)]
