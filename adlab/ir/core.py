@@ -223,7 +223,7 @@ class Function:
         return list(dict.fromkeys([self, *self._below()]))
 
     def is_recursive(self) -> bool:
-        return self in self._below()
+        return not self.links and self in self._below()  # A recursion is compiled again whole, and never relinked.
 
     def recursion(self) -> list[Function]:
         """The functions that call it and that it calls, itself first. Empty unless it is recursive."""

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
-from adlab.ir.core import Block, Function, Op, Value
+from adlab.ir.core import Block, Const, Function, Op, Value
 from adlab.ir.rewrite import linked
 from adlab.ir.source import Span
 from adlab.passes.dead import drop_dead
@@ -15,7 +15,10 @@ from adlab.passes.simplify import Simplifier
 LARGEST_INLINED = 150
 """In ops. Beyond this a call costs little next to the body, and each copy costs compile time."""
 MOST_TAKEN_IN = 300
-"""In ops, for one caller. An edit to an inlined function costs machine code for all of its caller."""
+"""For one caller, in ops, with `_LOOP_COST` for each loop. An edit to an inlined function costs machine code for all of
+its caller."""
+_LOOP_COST = 60
+"""A loop of unknown length takes LLVM as long as this many ops, and gains little from being inlined."""
 
 
 def inline(function: Function) -> Function:
@@ -27,54 +30,63 @@ def inlined_callees(function: Function) -> frozenset[Function]:
     return _plan(function).inlined
 
 
+@dataclass
+class _Census:
+    """A function's own ops and loops, its calls of each callee, and the callees that it calls in a loop."""
+
+    size: int = 0
+    loops: int = 0
+    calls: Counter[Function] = field(default_factory=Counter)
+    in_loops: set[Function] = field(default_factory=set)
+
+    def count(self, block: Block, is_in_loop: bool = False) -> _Census:
+        for op in block.ops:
+            if op.name == "call":
+                self.calls[op.attrs["callee"]] += 1
+                self.in_loops.update([op.attrs["callee"]] * is_in_loop)
+            self.size += op.name != "call"
+            self.loops += op.name == "for" and not isinstance(op.args[1], Const)
+            for inner in op.blocks:
+                self.count(inner, is_in_loop or op.name == "for")
+        return self
+
+
 @dataclass(frozen=True)
 class _Plan:
-    """`size` is that of the function with `inlined` in it."""
+    """`size` and `cost` are those of the function with `inlined` in it."""
 
     inlined: frozenset[Function]
     size: int
+    cost: int
 
 
 def _plan(function: Function) -> _Plan:
-    """A function that must make a call of its own is not inlined, so that an edit cannot shift the boundaries of
-    all the units above it."""
+    """All the small callees are inlined; if they are too many, those called in loops; if even those are, none."""
     if _Plan not in function.made:
-        own, calls, in_loops = _census(function.original)
-        wiring = function.wiring()
-        sizes = {named: _plan(callee).size for named, callee in wiring.items() if _is_small(callee)}
-        if sum(size * calls[named] for named, size in sizes.items()) > MOST_TAKEN_IN:
-            sizes = {named: size for named, size in sizes.items() if named in in_loops}
-        if sum(sizes.values()) > MOST_TAKEN_IN:
-            sizes = {}
-        size = own + sum(size * calls[named] for named, size in sizes.items())
-        function.made[_Plan] = _Plan(frozenset(wiring[named] for named in sizes), size)
-    plan: _Plan = function.made[_Plan]
-    return plan
+        if _Census not in function.original.made:
+            function.original.made[_Census] = _Census().count(function.body)
+        own, wiring = function.original.made[_Census], function.wiring()
+        plans = {named: _plan(callee) for named, callee in wiring.items() if _is_small(callee)}
+        if sum(plan.cost * own.calls[named] for named, plan in plans.items()) > MOST_TAKEN_IN:
+            plans = {named: plan for named, plan in plans.items() if named in own.in_loops}
+        if sum(plan.size for plan in plans.values()) > MOST_TAKEN_IN:
+            plans = {}
+        function.made[_Plan] = _Plan(
+            frozenset(map(wiring.__getitem__, plans)),
+            own.size + sum(plan.size * own.calls[named] for named, plan in plans.items()),
+            own.size + _LOOP_COST * own.loops + sum(plan.cost * own.calls[named] for named, plan in plans.items()),
+        )
+    made: _Plan = function.made[_Plan]
+    return made
 
 
 def _is_small(function: Function) -> bool:
+    """A function that must make a call of its own never is, so that an edit cannot shift the boundaries of all the
+    units above it."""
     if function.is_recursive():
         return False
     plan = _plan(function)
     return plan.size <= LARGEST_INLINED and plan.inlined.issuperset(function.callees())
-
-
-def _census(function: Function) -> tuple[int, Counter[Function], set[Function]]:
-    """Its own ops, its calls of each callee, and the callees that it calls in a loop."""
-
-    def count(block: Block, is_in_loop: bool) -> int:
-        for op in block.ops:
-            if op.name == "call":
-                calls[op.attrs["callee"]] += 1
-                in_loops.update([op.attrs["callee"]] * is_in_loop)
-        inner = (count(inner, is_in_loop or op.name == "for") for op in block.ops for inner in op.blocks)
-        return sum(inner, sum(op.name != "call" for op in block.ops))
-
-    if _census not in function.made:
-        calls: Counter[Function] = Counter()
-        in_loops: set[Function] = set()
-        function.made[_census] = count(function.body, False), calls, in_loops
-    return function.made[_census]  # type: ignore[no-any-return]
 
 
 class _Inliner(Simplifier):
