@@ -33,14 +33,14 @@ def leaf(k, is_edited=False):
     return f"def term_{k}(x):\n    return {TERMS[k % 4].format(a=1 + k / 40)}{' + EDITED' * is_edited}\n"
 
 
-def tree():
-    """A loss over six stages, each of which mixes five or six functions of a vector."""
+def tree(start="x"):
+    """A loss over six stages, each of which mixes five or six functions of a vector, or of a number."""
     groups = [range(k, 33, 6) for k in range(6)]
     stages = [
         f"def stage_{s}(x):\n    return x + 0.1 * ({' + '.join(f'term_{k}(x)' for k in group)})\n"
         for s, group in enumerate(groups)
     ]
-    steps = "".join(f"    x = stage_{s}(x)\n" for s in range(6))
+    steps = f"    x = {start}\n" + "".join(f"    x = stage_{s}(x)\n" for s in range(6))
     return [*(leaf(k, k == 17) for k in range(33)), *stages, f"def loss(x):\n{steps}    return np.sum(x * x)\n"]
 
 
@@ -56,11 +56,16 @@ def chain():
 def forces():
     """A scalar loop over time whose right-hand side adds up 38 small terms."""
     total = f"def force(x):\n    return {' + '.join(f'term_{k}(x)' for k in range(38))}\n"
-    loss = "def loss(x):\n    y = x[0]\n    for _ in range(5):\n        y = y - 0.01 * force(y)\n    return y * y\n"
+    loss = "def loss(x):\n    y = x[0]\n    for _ in range(2):\n        y = y - 0.01 * force(y)\n    return y * y\n"
     return [*(leaf(k, k == 17) for k in range(38)), total, loss]
 
 
-PROGRAMS = {"tree": (tree, "term_17"), "chain": (chain, "term_0"), "forces": (forces, "term_17")}
+PROGRAMS = {
+    "tree": (tree, "term_17"),
+    "chain": (chain, "term_0"),
+    "scalar tree": (lambda: tree("x[0]"), "term_17"),
+    "forces": (forces, "term_17"),
+}
 
 CELL = """\
 %%grad

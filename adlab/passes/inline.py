@@ -15,10 +15,10 @@ from adlab.passes.simplify import Simplifier
 LARGEST_INLINED = 150
 """In ops. Beyond this a call costs little next to the body, and each copy costs compile time."""
 MOST_TAKEN_IN = 300
-"""For one caller, in ops, with `_LOOP_COST` for each loop. An edit to an inlined function costs machine code for all of
-its caller."""
+"""For one caller, in ops, with `_LOOP_COST` for each loop of unknown length, which gains little from being inlined."""
+MOST_FUNCTIONS = 8
+"""In one unit of machine code. An edit to an inlined function costs machine code for all of its caller."""
 _LOOP_COST = 60
-"""A loop of unknown length takes LLVM as long as this many ops, and gains little from being inlined."""
 
 
 def inline(function: Function) -> Function:
@@ -53,9 +53,10 @@ class _Census:
 
 @dataclass(frozen=True)
 class _Plan:
-    """`size` and `cost` are those of the function with `inlined` in it."""
+    """`size` and `cost` are those of the function with `inlined` in it, and `contents` the user's functions in it."""
 
     inlined: frozenset[Function]
+    contents: frozenset[str]
     size: int
     cost: int
 
@@ -67,17 +68,23 @@ def _plan(function: Function) -> _Plan:
             function.original.made[_Census] = _Census().count(function.body)
         own, wiring = function.original.made[_Census], function.wiring()
         plans = {named: _plan(callee) for named, callee in wiring.items() if _is_small(callee)}
-        if sum(plan.cost * own.calls[named] for named, plan in plans.items()) > MOST_TAKEN_IN:
+        cost = sum(plan.cost * own.calls[named] for named, plan in plans.items())
+        if cost > MOST_TAKEN_IN or len(_contents(plans)) > MOST_FUNCTIONS:
             plans = {named: plan for named, plan in plans.items() if named in own.in_loops}
-        if sum(plan.size for plan in plans.values()) > MOST_TAKEN_IN:
+        if sum(plan.size for plan in plans.values()) > MOST_TAKEN_IN or len(_contents(plans)) > MOST_FUNCTIONS:
             plans = {}
         function.made[_Plan] = _Plan(
             frozenset(map(wiring.__getitem__, plans)),
+            _contents(plans) | ({function.qualname} - {""}),
             own.size + sum(plan.size * own.calls[named] for named, plan in plans.items()),
             own.size + _LOOP_COST * own.loops + sum(plan.cost * own.calls[named] for named, plan in plans.items()),
         )
     made: _Plan = function.made[_Plan]
     return made
+
+
+def _contents(plans: dict[Function, _Plan]) -> frozenset[str]:
+    return frozenset[str]().union(*(plan.contents for plan in plans.values()))
 
 
 def _is_small(function: Function) -> bool:
