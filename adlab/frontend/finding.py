@@ -98,13 +98,15 @@ def _matches(code: types.CodeType, node: ast.AST) -> bool:
 
 def _owner(code: types.CodeType, candidates: list[FunctionNode]) -> FunctionNode:
     """Of nested lambdas, the outer ones contain an inner one's instructions too, but have more inside."""
+    if len(candidates) == 1:
+        return candidates[0]
     inner = sum(nested.co_name == "<lambda>" for nested in _nested(code))
     exact = [n for n in candidates if sum(isinstance(m, ast.Lambda) for m in ast.walk(n)) == inner + 1]
-    if len(candidates) > 1 and len(exact) != 1:
+    if len(exact) != 1:
         raise CompileError(
             f"cannot tell apart the lambdas on line {code.co_firstlineno}", hint="put each on a line of its own"
         )
-    return exact[0] if len(candidates) > 1 else candidates[0]
+    return exact[0]
 
 
 def inner_compiled(outer: types.CodeType | None, node: FunctionNode) -> types.CodeType | None:

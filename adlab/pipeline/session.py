@@ -17,6 +17,7 @@ from adlab.ir.work import LEDGER, Ledger
 from adlab.pipeline.progress import showing_progress
 
 _COMPILER_FRAMES = 5000
+_MANY_OBJECTS = 20_000
 _STAGES = {
     "adlab.frontend": "typed",
     "adlab.library": "typed",
@@ -54,6 +55,8 @@ def compiling(ledger: Ledger | None = None) -> Iterator[None]:
             LEDGER.reset(token)
             ledger.seconds += time.perf_counter() - start
             if collecting:
+                if gc.get_count()[0] > _MANY_OBJECTS:
+                    gc.collect(1)  # Left alone, Python would look through them twice on their way to old age.
                 gc.enable()
 
 

@@ -1,0 +1,90 @@
+"""Progress, interrupts and faults during a compile."""
+
+import io
+import sys
+import time
+
+import numpy as np
+import pytest
+from cells import Notebook
+
+import adlab
+from adlab.ad import tape
+from adlab.backend import lower
+from adlab.frontend import machine
+from adlab.pipeline import progress
+
+MODEL = """
+def inner(x):
+    for _ in range(len(x)):
+        x = np.sin(x)
+    return x
+
+def loss(x):
+    return np.sum(inner(x))
+"""
+X, SLOPE = np.array([0.5]), np.cos(0.5)
+STAGES = [
+    (machine.Machine, "loop", "typed"),
+    (tape._Planner, "_trace_needs", "tape"),
+    (lower._FunctionLowering, "_for", "llvm"),
+]
+
+
+def raising(error):
+    def method(*args, **kwargs):
+        raise error
+
+    return method
+
+
+@pytest.mark.parametrize(("owner", "method", "stage"), STAGES)
+def test_a_fault_of_adlabs_names_the_stage_and_the_line(owner, method, stage, monkeypatch):
+    notebook = Notebook(MODEL)
+    gradient = adlab.grad(notebook.loss)
+    with monkeypatch.context() as patch:
+        patch.setattr(owner, method, raising(KeyError("lost")))
+        with pytest.raises(adlab.CompileError) as caught:
+            gradient(X)
+    message = str(caught.value)
+    assert f"a fault of its own in the `{stage}` stage" in message
+    assert "for _ in range(len(x)):" in message
+    assert isinstance(caught.value.__cause__, KeyError)
+    assert gradient(X) == pytest.approx(SLOPE)
+
+
+@pytest.mark.parametrize(("owner", "method", "stage"), STAGES)
+def test_an_interrupted_compile_leaves_nothing_half_made(owner, method, stage, monkeypatch):
+    notebook = Notebook(MODEL)
+    gradient = adlab.grad(notebook.loss)
+    with monkeypatch.context() as patch:
+        patch.setattr(owner, method, raising(KeyboardInterrupt))
+        with pytest.raises(KeyboardInterrupt):
+            gradient(X)
+    assert gradient(X) == pytest.approx(SLOPE)
+
+
+class Terminal(io.StringIO):
+    def isatty(self):
+        return True
+
+
+def test_only_a_slow_compile_shows_progress(monkeypatch):
+    terminal, loop = Terminal(), machine.Machine.loop
+
+    def slow_loop(*args, **kwargs):
+        deadline = time.monotonic() + 30
+        while not terminal.getvalue() and time.monotonic() < deadline:
+            time.sleep(0.01)
+        return loop(*args, **kwargs)
+
+    monkeypatch.setattr(sys, "stderr", terminal)
+    monkeypatch.setattr(progress, "QUIET_SECONDS", 1000)
+    adlab.grad(Notebook(MODEL).loss)(X)
+    assert terminal.getvalue() == ""
+    monkeypatch.setattr(progress, "QUIET_SECONDS", 0.2)
+    monkeypatch.setattr(machine.Machine, "loop", slow_loop)
+    adlab.grad(Notebook(MODEL).loss)(X)
+    _, first, *_, last = terminal.getvalue().split("\r\x1b[K")
+    assert first.startswith("adlab is compiling: typing ")
+    assert last == ""
