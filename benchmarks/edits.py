@@ -3,7 +3,7 @@
 python benchmarks/edits.py [--repeats N] [--cpu-time] [PROGRAM ...]
 
 Each program has 40 functions in one module. An edit rewrites the file and reloads it, and the time is that of the next
-call. JAX gets the same text, with `jax.numpy` for NumPy and a new `jax.jit`, because the old one would not see the edit.
+call. JAX gets the same text, with `jax.numpy` for NumPy and a new `jax.jit`, since the old one would miss the edit.
 Every figure is the median over new processes. Imports are not timed.
 """
 

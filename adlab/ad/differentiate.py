@@ -46,11 +46,13 @@ class Differentiator:
         self._new: list[_Earlier] = []
 
     def derive(self, primal: Function, request: Request) -> Derivative:
+        reasons = []
+        for earlier in list(primal.earlier(request)) if self._is_incremental else ():
+            if (primal, request) not in self.derivatives:
+                reasons.append(self._reuse(earlier, primal))
         if (primal, request) not in self.derivatives:
-            earlier = primal.original.made.get(request) if self._is_incremental else None
-            if reason := self._reuse(earlier, primal) if earlier else "it is differentiated in a new way":
-                with working(Step.DIFFERENTIATING, primal.qualname, reason):
-                    self._make(primal, request)
+            with working(Step.DIFFERENTIATING, primal.qualname, next(iter(reasons), "it is differentiated anew")):
+                self._make(primal, request)
         return self.derivatives[primal, request]
 
     def _make(self, primal: Function, request: Request) -> None:
@@ -67,7 +69,7 @@ class Differentiator:
         self._new += [made] * self._is_incremental
         while self._new and not self._unfinished:  # An error must not leave half of a recursion behind.
             made = self._new.pop()
-            made.primal.original.made[made.derivative.request] = made
+            made.primal.earlier(made.derivative.request).appendleft(made)
 
     def _reuse(self, earlier: _Earlier, primal: Function) -> str:
         """Gives the reason why it cannot be reused, if there is one."""

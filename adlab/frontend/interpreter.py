@@ -101,6 +101,9 @@ class Interpreter(Machine):
         except CompileError as error:
             error.at = error.at or self.b.site.span
             raise
+        except Exception as fault:
+            vars(fault)["at"] = vars(fault).get("at") or self.b.site.span  # In case the fault is adlab's own.
+            raise
         finally:
             self.b.site = site
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import deque
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from enum import Enum
@@ -181,6 +182,10 @@ class Function:
     def original(self) -> Function:
         """The function with the same body and no links."""
         return self._original or self
+
+    def earlier(self, key: Any) -> deque[Any]:
+        """The last few things of one kind that were made from this body, under any links, so that undoing is cheap."""
+        return self.original.made.setdefault(key, deque(maxlen=4))  # type: ignore[no-any-return]
 
     def callee(self, call: Op) -> Function:
         named: Function = call.attrs["callee"]

@@ -12,8 +12,6 @@ from adlab.ir.work import Step, working
 from adlab.passes.inline import inlined_callees
 from adlab.pipeline.optimise import after_ad
 
-_UNITS_KEPT = 4
-
 
 def compile_program(main: Function, guarded: bool, is_draft: bool = False) -> NativeProgram:
     params, results = (tuple(value.type for value in values) for values in (main.body.params, main.body.results))
@@ -39,15 +37,14 @@ class _Linker:
             members = function.recursion() or [function]
             positions = {member: k for k, member in enumerate(members)}
             key = (self.guarded, self.is_draft, is_cold, *(self._shape(member, positions) for member in members))
-            kept: dict[Hashable, _Made] = function.original.made.setdefault(Unit, {})
             with working(Step.MACHINE_CODE, function.qualname):
-                made = kept.pop(key, None) or self._make(members, positions, is_cold)
+                made = next((made for other, made in function.earlier(Unit) if other == key), None)
+                if made is None:
+                    made = self._make(members, positions, is_cold)
+                    helpers = [callee for callee, _ in made.callees if isinstance(callee, Function)]
+                    if all(positions.keys().isdisjoint(helper.reachable()) for helper in helpers):
+                        function.earlier(Unit).appendleft((key, made))
                 called = list(positions)
-                helpers = [callee for callee, _ in made.callees if isinstance(callee, Function)]
-                if all(positions.keys().isdisjoint(helper.reachable()) for helper in helpers):
-                    kept[key] = made
-                if len(kept) > _UNITS_KEPT:
-                    del kept[next(iter(kept))]
                 linked = made.unit.linked_to(
                     [self.entry(called[at] if isinstance(at, int) else at, cold) for at, cold in made.callees]
                 )

@@ -11,7 +11,7 @@ from adlab.ir.work import Step, working
 from adlab.passes.alias import EFFECTS
 from adlab.pipeline.optimise import optimise_before_ad
 
-_PRIMAL, _LAST_MADE = "primal", "last primal made"
+_PRIMAL, _OPTIMISED = "primal", "optimised"
 
 
 def before_ad(typed: Function) -> Function:
@@ -24,7 +24,8 @@ def primal_of(typed: Function) -> Function:
     if _PRIMAL not in typed.made:
         members = typed.recursion() or [typed]
         primals = {callee: primal_of(callee) for f in members for callee in f.callees() if callee not in members}
-        if typed.is_recursive() or (reused := _relinked(typed, primals)) is None:
+        candidates = () if typed.is_recursive() else typed.earlier(_OPTIMISED)
+        if (reused := next(filter(None, (_relinked(typed, *pair) for pair in candidates)), None)) is None:
             _optimise(members, primals)
         else:
             typed.made[_PRIMAL] = reused
@@ -32,20 +33,17 @@ def primal_of(typed: Function) -> Function:
     return primal
 
 
-def _relinked(typed: Function, primals: dict[Function, Function]) -> Function | None:
-    if _LAST_MADE not in typed.original.made:
-        return None
-    earlier, primal = typed.original.made[_LAST_MADE]
+def _relinked(typed: Function, earlier: Function, primal: Function) -> Function | None:
+    """`primal` was made from `earlier`, which has the same body as `typed`."""
     changes = typed.changes_since(earlier)
     if changes is None:
         return None
-    links = {primal_of(old): primals[new] for old, new in changes.items()}
+    links = {primal_of(old): primal_of(new) for old, new in changes.items()}
     # A loop that was outlined into a function of its own would go on calling the old callee.
     outlined = set(primal.callees()).difference(map(primal_of, earlier.callees()))
     if any(function.callees() for function in outlined) or any(EFFECTS[a] != EFFECTS[b] for a, b in links.items()):
         return None
-    relinked: Function = primal.relinked(links)
-    return relinked
+    return primal.relinked(links)
 
 
 def _optimise(members: list[Function], primals: dict[Function, Function]) -> None:
@@ -61,4 +59,5 @@ def _optimise(members: list[Function], primals: dict[Function, Function]) -> Non
         for copy in copies.values():
             copy.body = optimise_before_ad(copy).body
     for typed, copy in copies.items():
-        typed.made[_PRIMAL], typed.original.made[_LAST_MADE] = copy, (typed, copy)
+        typed.made[_PRIMAL] = copy
+        typed.earlier(_OPTIMISED).appendleft((typed, copy))

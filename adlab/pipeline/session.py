@@ -71,7 +71,7 @@ def _own_fault(fault: Exception) -> CompileError:
     detail = str(fault).strip().partition("\n")[0][:120]
     return CompileError(
         f"adlab has a fault of its own in the `{stage}` stage; your code is not to blame",
-        at=at,
+        at=vars(fault).get("at") or at,
         notes=[f"{type(fault).__name__} in {where}: {detail}"],
         hint="please report it. Until it is fixed, try writing this line in another way",
     )
