@@ -18,6 +18,8 @@ from adlab.ir.types import BOOL, Array, List, Scalar, scalar_type
 
 WIDTH = 4
 """The directions in one pass. More would share more of the primal, but compile more slowly."""
+FEW_COLUMNS = 2 * WIDTH
+"""So few that rows never cost less."""
 
 
 class Vector:
@@ -63,23 +65,26 @@ def element_of(value: Value) -> Scalar:
     return value.type.element if isinstance(value.type, Array) else value.scalar
 
 
-def jacobian(primal: Function, wrt: Sequence[int], outputs: Sequence[int], site: Site, is_square: bool) -> Function:
+def jacobian(
+    primal: Function, wrt: Sequence[int], outputs: Sequence[int], site: Site, prefers_columns: bool
+) -> Function:
     """parameters -> (results, a block for each output and each of `wrt`, of their two shapes joined).
 
-    It goes by columns or by rows, whichever cost less at run time. `outputs` are all results.
+    It goes by columns or by rows, whichever cost less at run time, unless the caller knows that it
+    `prefers_columns`. `outputs` are all results.
     """
-    maker, params, results = _Jacobian(primal, wrt, outputs, site), primal.body.params, primal.body.results
+    params, results = primal.body.params, primal.body.results
     takes_numbers = all(isinstance(params[k].type, Scalar) for k in wrt)
     returns_numbers = all(isinstance(results[k - len(params)].type, Scalar) for k in outputs)
     across = min(WIDTH, len(wrt)) if takes_numbers else WIDTH
     down = min(WIDTH, len(outputs)) if returns_numbers else WIDTH
-    if is_square or not outputs or (takes_numbers and len(wrt) <= max(WIDTH, len(outputs))):
-        maker.by_columns(across)
-    elif returns_numbers and len(outputs) <= WIDTH:
-        maker.by_rows(down)
-    else:
-        maker.either_way(across, down)
-    return Function(f"{primal.name}_jacobian", maker.b.block, primal.source)
+    few_rows = returns_numbers and 0 < len(outputs) <= WIDTH
+    few_columns = takes_numbers and len(wrt) <= max(WIDTH, len(outputs))
+    if few_columns or (prefers_columns and not few_rows) or not outputs:
+        with suppress(CompileError):  # A rule may have a pullback only.
+            return _Jacobian(primal, wrt, outputs, site).by_columns(across)
+    maker = _Jacobian(primal, wrt, outputs, site)
+    return maker.by_rows(down) if few_rows else maker.either_way(across, down)
 
 
 class _Jacobian:
@@ -94,20 +99,20 @@ class _Jacobian:
         self.saved, self.bookmarks = self._copies(self.args), bookmark(b, primal)
         self.outputs, self.columns = outputs, Vector(b, [self.args[k] for k in wrt])
 
-    def by_columns(self, width: int) -> None:
+    def by_columns(self, width: int) -> Function:
         product = push_forward(*self.problem, width)
         numbers = as_indices(range(width))
         tangents = self._first_run(product, self._units(numbers))
         self.blocks.set_lines(numbers, [tangents[d::width] for d in range(width)], is_row=False)
         self._fill_columns(product, width, start=width)
-        self._finish()
+        return self._finish()
 
-    def by_rows(self, width: int) -> None:
+    def by_rows(self, width: int) -> Function:
         halves = split(*self.problem, width)
         self._fill_rows(halves, self._first_run(halves.forward))
-        self._finish()
+        return self._finish()
 
-    def either_way(self, across: int, down: int) -> None:
+    def either_way(self, across: int, down: int) -> Function:
         """A plain run must first find the result's size."""
         b, halves = self.b, split(*self.problem, down)
         self._first_run(self.primal)
@@ -119,7 +124,7 @@ class _Jacobian:
             is_wide = b.op("gt", forwards, b.op("add", b.trip_count(as_index(0), self.rows.size, halves.width), 1))
             when(b, b.op("not", is_wide), lambda: self._fill_columns(product, across))
         when(b, is_wide, lambda: self._fill_rows(halves, self._rerun(halves.forward)))
-        self._finish()
+        return self._finish()
 
     def _copies(self, args: Sequence[Value]) -> list[Value]:
         return [duplicate(self.b, arg) if k in self.changed else arg for k, arg in enumerate(args)]
@@ -151,8 +156,9 @@ class _Jacobian:
 
         self.blocks.fill(batch, halves.width, 0, is_row=True)
 
-    def _finish(self) -> None:
+    def _finish(self) -> Function:
         self.b.block.results = [*self.results, *self.blocks.finished()]
+        return Function(f"{self.primal.name}_jacobian", self.b.block, self.primal.source)
 
 
 class _Blocks:

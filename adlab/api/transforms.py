@@ -10,10 +10,12 @@ import functools
 import inspect
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from adlab.ad.jacobian import FEW_COLUMNS
 from adlab.ad.jacobian import jacobian as jacobian_program
 from adlab.ad.products import pull_back, push_forward, tangents_only
 from adlab.api.compiled import Argnums, Gradient, Jit, grad, jit, value_and_grad
@@ -144,7 +146,7 @@ def _rows(cx: Cx, function: Any, args: Sequence[Any], kwargs: dict[str, Any]) ->
 
 
 @storing_intrinsic
-def _jacobian_at(cx: Cx, function: Any, argnums: Any, is_square: bool, /, *args: Any, **kwargs: Any) -> Any:
+def _jacobian_at(cx: Cx, function: Any, argnums: Any, prefers_columns: bool, /, *args: Any, **kwargs: Any) -> Any:
     positions, is_single = _positions(cx, argnums, len(args))
     staged = _stage(cx, function, args, kwargs, positions, _rows)
     outputs, ends = staged.outputs("f"), (*staged.function.body.params, *staged.function.body.results)
@@ -152,7 +154,9 @@ def _jacobian_at(cx: Cx, function: Any, argnums: Any, is_square: bool, /, *args:
         cx.fail(TypeError("a Jacobian needs real results: return the real and imaginary parts separately"))
     if any(isinstance(ends[k].type, List) for k in (*staged.wrt, *outputs)):
         raise CompileError("a Jacobian cannot follow a long or growing list", hint="make it an array with `np.asarray`")
-    value, _, blocks = staged.run(staged.transformed(jacobian_program, staged.wrt, outputs, staged.site, is_square))
+    value, _, blocks = staged.run(
+        staged.transformed(jacobian_program, staged.wrt, outputs, staged.site, prefers_columns)
+    )
     stream = map(wrap, blocks)
     return Structure(cx, value).arrange(
         lambda: _select([structure.arrange(lambda: next(stream)) for structure in staged.inputs], positions, is_single)
@@ -169,6 +173,9 @@ def _hessian_at(cx: Cx, function: Any, argnums: Any, /, *args: Any, **kwargs: An
 class Derived(Jit):
     """A compiled function that `maker(function, *options)` made, by giving an intrinsic its first arguments."""
 
+    narrow: Callable[..., Any] | None = None
+    """For a Jacobian by a small array. It has one mode instead of two, and so compiles much sooner."""
+
     def __init__(self, maker: Callable[..., Any], at: Callable[..., Any], function: Any, *options: Any) -> None:
         if not callable(function):
             raise TypeError(f"expected a function, not `{type(function).__name__}`")
@@ -182,7 +189,13 @@ class Derived(Jit):
             if kwargs:  # `argnums` counts positions.
                 bound = inspect.signature(self).bind(*args, **kwargs)
                 args, kwargs = bound.args, bound.kwargs
-        return super()._call(args, kwargs)
+        call = super()._call(args, kwargs)
+        return replace(call, function=self.narrow) if self.narrow and self._has_few_columns(args) else call
+
+    def _has_few_columns(self, args: tuple[Any, ...]) -> bool:
+        position = self.recipe[1][1]
+        varied = args[position] if isinstance(position, int) and 0 <= position < len(args) else None
+        return isinstance(varied, np.ndarray) and varied.size <= FEW_COLUMNS
 
 
 _compiled_jvp = jit(_jvp)
@@ -202,7 +215,10 @@ def jacobian(function: Callable[..., Any], argnums: Argnums = 0) -> Derived:
 
     For structures, it has the result's structure, and in place of each leaf the argument's.
     """
-    return Derived(jacobian, functools.partial(_jacobian_at, function, argnums, False), function, argnums)
+    made = Derived(jacobian, functools.partial(_jacobian_at, function, argnums, False), function, argnums)
+    made.narrow = functools.partial(_jacobian_at, function, argnums, True)
+    vars(made.narrow).update(vars(made._function))
+    return made
 
 
 def hessian(function: Callable[..., Any], argnums: Argnums = 0) -> Derived:

@@ -40,9 +40,10 @@ def finish(explorer, command):
         (adlab.hessian(chain), (X,), [*REVERSE, "tangent"]),
         (adlab.hvp(chain), (X, V), [*REVERSE, "tangent"]),
         (adlab.jacobian(chain), (X,), REVERSE),
-        (adlab.jacobian(spread), (X,), ["tangent", *REVERSE]),
+        (adlab.jacobian(spread), (X,), ["tangent"]),
+        (adlab.jacobian(spread), (np.tile(X, 3),), ["tangent", *REVERSE]),
         (adlab.jit(lambda x: adlab.vjp(spread, x)[1](V[1:])), (X,), REVERSE),
-        (adlab.jacobian(adlab.hvp(chain)), (X, V), [*REVERSE, "tangent", "tangent_2", "augmented_2", "reverse_2"]),
+        (adlab.jacobian(adlab.hvp(chain)), (X, V), [*REVERSE, "tangent", "tangent_2"]),
     ],
 )
 def test_a_transform_shows_its_rounds_and_steps_to_the_native_result(function, args, rounds, tmp_path):
