@@ -42,6 +42,10 @@ export function scrollTo(pane, element) {
   if (inner.top < outer.top || inner.bottom > outer.bottom) pane.scrollTop += inner.top - outer.top - outer.height / 3;
 }
 
+export function scrollToTop(pane, element) {
+  if (element) pane.scrollTop += element.getBoundingClientRect().top - pane.getBoundingClientRect().top;
+}
+
 /** One colour for each source line, shared by every pane. */
 export function lineColour(place) {
   return place ? `--line: hsl(${(place[0] * 47 + place[1] * 137 + 70) % 360} 62% 58%)` : null;

@@ -1,12 +1,14 @@
 // Puts the panes together. It draws plain data, and gets more through `request`, whatever carries it.
 
+import { CallsView } from "./calls.js";
+import { ChangesView } from "./changes.js";
 import { html, prose, put, scrollTo } from "./dom.js";
 import { Focus } from "./focus.js";
 import { GraphPane } from "./graph.js";
 import { ListingPane } from "./listing.js";
 import { SourcePane } from "./source.js";
 import { Stepper } from "./stepper.js";
-import { drawCompileReport, drawResult, drawTrouble } from "./summary.js";
+import { drawResult, drawTrouble } from "./summary.js";
 import { Tabs } from "./tabs.js";
 import { costsByLine, TapePane } from "./tape.js";
 
@@ -16,36 +18,44 @@ const PATIENCE = 2500;
 const WAITING = "Waiting for the kernel. If it has restarted, run the cell again.";
 
 export class Explorer {
-  #stages = new Map();
+  #answers = new Map();
+  #view = null;
+  #sought = null;
   #toggled = new Set();
   #moment = null;
   #tape = null;
   #measuring = 0;
 
   constructor(parent, opening, request, { live }) {
-    Object.assign(this, { request, live, about: opening.stages });
+    Object.assign(this, { request, live, about: opening.stages, views: opening.views, beginnings: opening.beginnings });
     this.focus = new Focus((reveal) => this.#focusChanged(reveal));
     this.stepper = new Stepper((body) => this.#ask(body), {
       onMoment: (moment) => this.#showMoment(moment),
       onEdit: (position, text) => this.#edit(position, text),
     });
-    this.tabs = new Tabs(opening.stages, (name) => this.open(name), (text, turn) => this.#search(text, turn));
+    this.tabs = new Tabs(opening.stages, opening.views, {
+      open: (name) => this.open(name, this.#view === "changes" ? "changes" : null),
+      toggle: (view) => this.open(this.wanted, view === this.#view ? null : view),
+      search: (text, turn) => this.#search(text, turn),
+    });
     this.source = new SourcePane(opening.sources, this.focus, live ? (place) => this.stepper.run("line", place) : null);
     this.listing = new ListingPane(this.focus);
     this.slots = new TapePane(this.focus);
-    this.graph = new GraphPane(this.focus, (node) => this.#toggle(node));
+    this.graph = new GraphPane(this.focus, (node) => this.#toggle(node), "Graph of the stage");
+    this.calls = new CallsView((note, hint) => this.#view === "calls" && this.#say(note ? [note] : [], hint), (name) => this.#goTo(name));
+    this.changes = new ChangesView();
     this.header = html("div", { class: "xp-header" });
     this.intro = html("div", { class: "xp-intro" });
     this.results = html("div", { class: "xp-pane xp-results", tabindex: 0 });
     this.notes = html("div", { class: "xp-notes", "aria-live": "polite" });
     this.message = html("div", { class: "xp-message", role: "status" });
-    const panes = [this.source.element, this.listing.element, this.slots.element, this.graph.element, this.results];
+    const panes = [this.source.element, this.listing.element, this.slots.element, this.graph.element, this.results, this.calls.element, this.changes.element];
     this.element = html(
       "div",
       {
         class: "adlab",
         "data-lm-suppress-shortcuts": "true", // Or JupyterLab takes the arrow keys.
-        onkeydown: ({ key }) => key === "Escape" && this.focus.select(null),
+        onkeydown: ({ key }) => key === "Escape" && (this.#view === "calls" ? this.calls : this).focus.select(null),
       },
       this.header,
       this.tabs.element,
@@ -58,14 +68,14 @@ export class Explorer {
     this.element.addEventListener("pointerenter", () => this.#fetchAll(), { once: true });
     parent.append(this.element);
     this.#showSummary(opening.summary);
-    for (const stage of opening.drawn) this.#stages.set(stage.name, stage);
+    for (const stage of opening.drawn) this.#answers.set(`stage ${stage.name}`, stage);
     this.open(opening.drawn[0].name);
   }
 
   close() {
     this.#measuring++;
     this.stepper.stop();
-    this.graph.viewport.observer.disconnect();
+    for (const graph of [this.graph, this.calls.graph]) graph.viewport.observer.disconnect();
     this.element.remove();
   }
 
@@ -83,24 +93,52 @@ export class Explorer {
     }
   }
 
-  async #fetch(name) {
-    if (!this.#stages.has(name)) this.#stages.set(name, this.#ask({ kind: "stage", name }));
-    const stage = await this.#stages.get(name);
-    if (!stage) this.#stages.delete(name);
-    return stage;
+  /** For a request whose answer never changes. */
+  async #fetch(kind, name) {
+    const key = `${kind} ${name}`;
+    if (!this.#answers.has(key)) this.#answers.set(key, this.#ask({ kind, name }));
+    const answer = await this.#answers.get(key);
+    if (!answer) this.#answers.delete(key);
+    return answer;
   }
 
   // Only once someone comes near, so that running a whole notebook draws nothing that goes unseen.
   async #fetchAll() {
-    for (const { name } of this.about) await this.#fetch(name);
+    for (const { name } of this.about) await this.#fetch("stage", name);
   }
 
-  async open(name) {
-    this.wanted = name;
-    this.tabs.choose(name);
-    const stage = await this.#fetch(name);
-    if (!stage || this.wanted !== name) return;
-    this.stage = stage;
+  /** A `view` takes the place of the stage's panes. */
+  async open(name, view = null) {
+    [this.wanted, this.#view] = [name, view];
+    this.tabs.choose(name, view);
+    const answer = await this.#fetch(view ?? "stage", view === "calls" ? undefined : name);
+    if (!answer || this.wanted !== name || this.#view !== view) return;
+    if (view) this.#showView(view, answer);
+    else this.#showStage(answer);
+  }
+
+  #showView(view, answer) {
+    Object.assign(this.element.dataset, { view, stage: this.wanted });
+    put(this.intro, this.views.find(({ name }) => name === view).summary);
+    this.#say([], "Choose another stage to see its changes. A temporary that was only renumbered does not count as one.");
+    this[view].show(answer);
+  }
+
+  async #goTo(name) {
+    this.focus.select(null);
+    this.#sought = name;
+    await this.open(["tape", "llvm"].includes(this.wanted) ? "typed" : this.wanted);
+  }
+
+  #seek(name) {
+    this.#sought = name;
+    this.source.seek(this.beginnings[name]);
+    this.listing.seek(name);
+  }
+
+  #showStage(stage) {
+    const { name } = (this.stage = stage);
+    delete this.element.dataset.view;
     this.element.dataset.stage = name;
     [this.focus.items, this.focus.hovered] = [stage.items ?? {}, null];
     put(this.intro, this.about.find((about) => about.name === name).summary);
@@ -108,6 +146,7 @@ export class Explorer {
     this.graph.show(stage.graph);
     this.#showTape();
     this.#paintMoment();
+    this.#seek(this.#sought);
     this.focus.paint(true);
     if (name === "tape") this.#measure();
   }
@@ -144,7 +183,7 @@ export class Explorer {
 
   #showSummary(summary) {
     const { call, result, compile } = summary;
-    put(this.header, drawResult(call, result), drawCompileReport(compile), drawTrouble(result, this.live && (() => this.stepper.run("nan"))));
+    put(this.header, drawResult(call, result), html("span", { class: "xp-report" }, compile), drawTrouble(result, this.live && (() => this.stepper.run("nan"))));
     put(this.results, drawResult(call, result));
     this.stepper.reset(summary);
   }
@@ -161,7 +200,7 @@ export class Explorer {
 
   async #showMoment(moment) {
     this.#moment = moment;
-    if (moment.stage !== this.stage.name) await this.open(moment.stage);
+    if (moment.stage !== this.stage.name || this.#view) await this.open(moment.stage);
     // Stepping into the user's own loops and calls opens them, unless the user has folded them.
     for (let node; (node = this.#paintMoment()); ) {
       const isTooDeep = node.path.split("/").length > DEEPEST_OPENED;
@@ -177,24 +216,32 @@ export class Explorer {
   }
 
   #focusChanged(reveal) {
-    if (!this.stage) return;
+    if (!this.stage || this.#view) return;
+    if (this.focus.selected && this.#sought) this.#seek(null);
     const target = this.focus.selected ?? this.focus.hovered;
-    const notes = this.focus.about(target).slice(0, MOST_NOTES).map(({ note }) => html("p", null, prose(note)));
+    const notes = this.focus.about(target).slice(0, MOST_NOTES).map(({ note }) => note);
     const hint = target && this.stage.items ? "Nothing in this stage comes from that." : "Point at an expression, a line or a node. Click it to follow it from stage to stage.";
-    put(this.notes, notes.length ? notes : html("p", { class: "xp-faint" }, hint));
+    this.#say(notes, hint);
     this.graph.paint();
     if (reveal) for (const pane of [this.source, this.listing, this.slots, this.graph]) pane.reveal();
   }
 
+  #say(notes, hint) {
+    put(this.notes, notes.length ? notes.map((note) => html("p", null, prose(note))) : html("p", { class: "xp-faint" }, hint));
+  }
+
   /** Goes to one of the lines that hold the text, and says which. */
   #search(text, turn) {
-    const pane = { source: this.source, tape: this.slots }[this.stage.name] ?? this.listing;
-    const rows = [...pane.element.querySelectorAll(".xp-row, .xp-plain, .xp-slot")];
+    const panes = { calls: this.calls.table, changes: this.changes.element, source: this.source.element, tape: this.slots.element };
+    const pane = panes[this.#view ?? this.stage.name] ?? this.listing.element;
+    const rows = [...pane.querySelectorAll(".xp-row, .xp-plain, .xp-slot, .xp-function")];
     const found = text ? rows.filter((row) => row.textContent.toLowerCase().includes(text.toLowerCase())) : [];
     const chosen = found[turn % found.length];
     for (const row of rows) row.classList.toggle("xp-match", found.includes(row));
-    if (chosen && !chosen.classList.contains("xp-selected")) chosen.click();
-    scrollTo(pane.element, chosen);
+    chosen?.closest("details")?.setAttribute("open", "");
+    if (chosen && this.#view === "calls") this.calls.select(chosen);
+    else if (chosen && !chosen.classList.contains("xp-selected")) chosen.click();
+    scrollTo(pane, chosen);
     return chosen ? `${(turn % found.length) + 1} of ${found.length}` : text && "no match";
   }
 }

@@ -4,19 +4,23 @@ import { button, html, icon, put, svg, walkWithArrows } from "./dom.js";
 import { drawEdge, drawNode, outline } from "./shapes.js";
 import { Viewport } from "./viewport.js";
 
-const LEGEND = { active: "active", constant: "constant, or not needed", taped: "on the tape", recomputed: "recomputed", adjoint: "derivative" };
+const LEGEND = { active: "active", constant: "constant, or not needed", taped: "on the tape", recomputed: "recomputed", adjoint: "derivative", compiled: "compiled", reused: "reused" };
+
+export function swatch(look) {
+  return svg("svg", { class: `xp-swatch xp-look-${look}`, viewBox: "-2 -2 24 16" }, outline(look, 20, 12));
+}
 
 export class GraphPane {
   #drawn = [];
   #edges = [];
   #cursor = null;
 
-  constructor(focus, toggle) {
+  constructor(focus, toggle, label) {
     this.focus = focus;
     this.toggle = toggle;
     this.content = svg("g");
     this.legend = html("div", { class: "xp-legend" });
-    const canvas = html("div", { class: "xp-canvas", tabindex: 0, role: "group", "aria-label": "Graph of the stage" }, svg("svg", null, this.content));
+    const canvas = html("div", { class: "xp-canvas", tabindex: 0, role: "group", "aria-label": label }, svg("svg", null, this.content));
     this.viewport = new Viewport(canvas, this.content);
     const tools = html(
       "div",
@@ -50,7 +54,6 @@ export class GraphPane {
     const elements = (isOpen) => this.#drawn.filter(({ node }) => node.open === isOpen).map(({ element }) => element);
     put(this.content, this.#edges.map(({ element }) => element), elements(true), elements(false));
     const looks = Object.keys(LEGEND).filter((look) => this.#drawn.some(({ node }) => !node.open && node.look === look));
-    const swatch = (look) => svg("svg", { class: `xp-swatch xp-look-${look}`, viewBox: "-2 -2 24 16" }, outline(look, 20, 12));
     put(this.legend, looks.map((look) => html("span", null, swatch(look), LEGEND[look])));
     this.viewport.reset(graph?.size ?? [1, 1]);
     const kept = this.#drawn.find(({ node }) => node.id === around);
@@ -82,8 +85,8 @@ export class GraphPane {
     return isInside ? current.node : null;
   }
 
-  reveal() {
-    const selected = this.#drawn.filter(({ handle }) => handle.classList.contains("xp-selected"));
+  reveal(mark = "xp-selected") {
+    const selected = this.#drawn.filter(({ handle }) => handle.classList.contains(mark));
     const first = selected.find(({ node }) => node.id === this.#cursor) ?? selected[0];
     if (first) this.viewport.reveal(first.node.box);
   }

@@ -1,9 +1,10 @@
 // A stage's text.
 
-import { html, lineColour, put, scrollTo, walkWithArrows } from "./dom.js";
+import { html, lineColour, put, scrollTo, scrollToTop, walkWithArrows } from "./dom.js";
 
 export class ListingPane {
   #rows = [];
+  #functions = [];
 
   constructor(focus) {
     this.focus = focus;
@@ -11,7 +12,8 @@ export class ListingPane {
     walkWithArrows(this.element, () => this.#rows.filter(({ target }) => target), ({ target }) => focus.select(target));
   }
 
-  show({ lines, plain, items }) {
+  show({ lines, plain, items, functions }) {
+    this.#functions = functions ?? [];
     const link = this.focus.linker(this);
     this.#rows = (lines ?? []).map((line) => {
       const value = html("span", { class: "xp-value" });
@@ -43,6 +45,12 @@ export class ListingPane {
     }
     this.element.classList.toggle("xp-stepping", !!moment);
     scrollTo(this.element, this.element.querySelector(".xp-current"));
+  }
+
+  /** Marks where a function begins, and scrolls there. */
+  seek(name) {
+    this.element.querySelectorAll(".xp-def").forEach((row, k) => row.classList.toggle("xp-sought", this.#functions[k] === name));
+    scrollToTop(this.element, this.element.querySelector(".xp-sought"));
   }
 
   reveal() {

@@ -14,8 +14,8 @@ function nearestGraph(graphs, opened, toggled) {
 
 export function show(saved, parent) {
   async function request({ kind, name, opened }, toggled) {
-    if (kind === "graph") return nearestGraph(saved.graphs[name], opened, toggled);
-    return kind === "stage" ? saved.stages[name] : saved.tape;
+    if (kind === "graph") return nearestGraph(saved.graph[name], opened, toggled);
+    return name ? saved[kind][name] : saved[kind];
   }
   new Explorer(parent, saved.opening, request, { live: false });
 }

@@ -10,7 +10,7 @@ export function outline(look, width, height, isPill = false) {
     const corners = [[cut, 0], [width - cut, 0], [width, cut], [width, height - cut], [width - cut, height], [cut, height], [0, height - cut], [0, cut]];
     return svg("polygon", { class: "xp-outline", points: corners.join(" ") });
   }
-  return svg("rect", { class: "xp-outline", width, height, rx: look === "taped" ? 0 : isPill ? height / 2 : height / 6 });
+  return svg("rect", { class: "xp-outline", width, height, rx: look === "taped" || look === "compiled" ? 0 : isPill ? height / 2 : height / 6 });
 }
 
 function foldButton(node, y, toggle) {

@@ -1,6 +1,6 @@
 // The user's code. Every token links to the expression or the variable that it is part of.
 
-import { html, lineColour, put, scrollTo, walkWithArrows } from "./dom.js";
+import { html, lineColour, put, scrollTo, scrollToTop, walkWithArrows } from "./dom.js";
 
 export class SourcePane {
   #rows = new Map();
@@ -52,6 +52,13 @@ export class SourcePane {
   showMoment(moment) {
     for (const [place, { row }] of this.#rows) row.classList.toggle("xp-current", place === String(moment?.place));
     scrollTo(this.element, this.element.querySelector(".xp-current"));
+  }
+
+  /** Marks the line on which a function begins, and scrolls there. */
+  seek(wanted) {
+    for (const [place, { row }] of this.#rows) row.classList.toggle("xp-sought", place === String(wanted));
+    const row = this.element.querySelector(".xp-sought");
+    scrollToTop(this.element, row?.previousElementSibling);
   }
 
   reveal() {

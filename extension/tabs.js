@@ -1,9 +1,12 @@
-// The row of stages, and the search box.
+// The row of stages, the buttons for the other views, and the search box.
 
 import { html } from "./dom.js";
 
 export class Tabs {
-  constructor(stages, open, search) {
+  constructor(stages, views, { open, toggle, search }) {
+    const viewButton = ({ name, title, summary, absent }) =>
+      html("button", { type: "button", title: absent ?? summary, disabled: !!absent, onclick: () => toggle(name) }, title);
+    this.views = new Map(views.map((view) => [view.name, viewButton(view)]));
     this.buttons = new Map(stages.map(({ name, title }) => [name, html("button", { type: "button", role: "tab", onclick: () => open(name) }, title)]));
     const tabs = [...this.buttons.values()];
     const onkeydown = (event) => {
@@ -20,10 +23,12 @@ export class Tabs {
     const find = () => (found.textContent = search(box.value.trim(), turn));
     box.addEventListener("input", () => find((turn = 0)));
     box.addEventListener("keydown", ({ key }) => key === "Enter" && find(turn++));
-    this.element = html("div", { class: "xp-tabs" }, html("div", { role: "tablist", "aria-label": "Stages", onkeydown }, tabs), found, box);
+    const list = html("div", { role: "tablist", "aria-label": "Stages", onkeydown }, tabs);
+    this.element = html("div", { class: "xp-tabs" }, list, found, html("div", { class: "xp-views" }, [...this.views.values()]), box);
   }
 
-  choose(chosen) {
+  choose(chosen, view) {
+    for (const [name, button] of this.views) button.setAttribute("aria-pressed", name === view);
     for (const [name, tab] of this.buttons) {
       tab.setAttribute("aria-selected", name === chosen);
       tab.tabIndex = name === chosen ? 0 : -1;

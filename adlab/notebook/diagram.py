@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
-from adlab.ir.core import Block, Const, Op, Role, Value, base_of
+from adlab.ir.core import Block, Const, Function, Op, Role, Value, base_of
 from adlab.ir.ops import WRITES_FIRST_OPERAND
 from adlab.ir.types import Array, List
 from adlab.notebook.abridge import code_of
@@ -207,7 +207,8 @@ class Diagram:
             read += [shadow for shadow in scope.section.result_shadows(call) if shadow in scope.writers]
         self._connect(scope.sources(read), node)
         scope.makers.update({result: [node] for op in ops for result in op.results})
-        scope.writers.update({base_of(target): [node] for op in inside for target in _written(op)})
+        function = scope.section.function
+        scope.writers.update({base_of(target): [node] for op in inside for target in _written(function, op)})
         views = [op for op in ops if op.name == "view"]
         scope.viewed.update({op.result: scope.writers.get(base_of(op.result)) for op in views})
         for op in views if any(op.name == "matmul" for op in inside) else ():
@@ -260,9 +261,9 @@ class Diagram:
         return nodes
 
 
-def _written(op: Op) -> list[Value]:
+def _written(function: Function, op: Op) -> list[Value]:
     if op.name == "call":
-        targets = [op.args[position] for position, _ in EFFECTS[op.attrs["callee"]].writes]
+        targets = [op.args[position] for position, _ in EFFECTS[function.callee(op)].writes]
     else:
         targets = list(op.args if op.name == "lapack" else op.args[:1] if op.name in WRITES_FIRST_OPERAND else ())
     return [value for value in targets if isinstance(value.type, Array | List) and not isinstance(value, Const)]

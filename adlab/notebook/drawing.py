@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import os
 import unicodedata
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -16,6 +16,9 @@ from adlab.notebook.links import Data
 
 _CHARACTER = 7.3  # Points, in a 12-point monospaced font. The front end draws in the same one.
 _ROOM_FOR_A_VALUE = 12
+_PANE = 600, 460
+Edges = Mapping[tuple[Node, Node], bool]
+"""Whether each leads back up the page."""
 _LOOKS = {
     "plain": {"color": "#8a93a3", "fillcolor": "#ffffff"},
     "constant": {"color": "#9aa3b2", "fillcolor": "#f4f5f7", "fontcolor": "#5b6472", "style": "filled,rounded,dashed"},
@@ -67,13 +70,17 @@ def _columns(text: str) -> int:
 
 
 def to_graphviz(diagram: Diagram, heading: Sequence[str] = ()) -> Graph:
-    graph = Graph(diagram.stage.name)
+    return _graph_of(diagram.stage.name, diagram.nodes, diagram.edges, heading)
+
+
+def _graph_of(name: str, nodes: list[Node], edges: Edges, heading: Sequence[str] = ()) -> Graph:
+    graph = Graph(name)
     graph.attr(fontname="Courier", fontsize="12", nodesep="0.2", ranksep="0.26", bgcolor="white", pad="0.1")
     graph.attr(label=_label(*heading), labelloc="t", nslimit="4", mclimit="0.7")
     graph.attr("node", fontname="Courier", fontsize="12", shape="box", style="filled,rounded", fixedsize="true")
     graph.attr("edge", color="#8a93a3", arrowsize="0.6")
-    _add_nodes(graph, diagram.nodes)
-    for (tail, head), is_back in diagram.edges.items():
+    _add_nodes(graph, nodes)
+    for (tail, head), is_back in edges.items():
         if is_back:  # Laid out from the top down, so that it does not turn the loop upside down.
             graph.edge(head.id, tail.id, dir="back", style="dashed")
         else:
@@ -94,17 +101,31 @@ def _add_nodes(graph: graphviz.Digraph, nodes: list[Node]) -> None:
             "width": f"{(columns * _CHARACTER + 20) / 72:.3f}",
             "height": "0.34" if node.shape == "result" else "0.52",
         }
-        graph.node(node.id, _label(node.label, node.caption), **size, **_LOOKS[node.look])
+        graph.node(node.id, _label(node.label, node.caption), **size, **_LOOKS.get(node.look, {}))
 
 
 def lay_out(diagram: Diagram) -> Data:
     """Boxes and curves for the front end to draw, in points from the top left."""
-    drawn = json.loads(_render(to_graphviz(diagram).source, "json0"), strict=False)
+    return _placed(to_graphviz(diagram), list(diagram.walk())) | {"opened": sorted(diagram.opened)}
+
+
+def lay_out_to_fit(nodes: list[Node], edges: Edges) -> Data:
+    """From the top down or from left to right, whichever has to shrink less to fit a pane."""
+    graph, layouts = _graph_of("", nodes, edges), []
+    for direction, between_ranks, within_rank in ("TB", "0.4", "0.2"), ("LR", "0.6", "0.1"):
+        graph.graph_attr.update(rankdir=direction)
+        graph.attr(ranksep=between_ranks, nodesep=within_rank)
+        layouts.append(_placed(graph, nodes))
+    return min(layouts, key=lambda layout: max(1, *(a / b for a, b in zip(layout["size"], _PANE, strict=True))))
+
+
+def _placed(graph: Graph, every_node: list[Node]) -> Data:
+    drawn = json.loads(_render(graph.source, "json0"), strict=False)
     _, _, width, height = _numbers(drawn["bb"])
     objects = {entry["name"]: entry for entry in drawn.get("objects", ())}
     names = {entry["_gvid"]: name for name, entry in objects.items()}
     nodes = []
-    for node in diagram.walk():
+    for node in every_node:
         if node.children:
             left, bottom, right, top = _numbers(objects[f"cluster_{node.id}"]["bb"])
             box = [left, height - top, right - left, top - bottom]
@@ -115,7 +136,7 @@ def lay_out(diagram: Diagram) -> Data:
         fields = {name: value for name, value in vars(node).items() if name != "children"}
         nodes.append({**fields, "open": bool(node.children), "box": [round(number, 1) for number in box]})
     edges = [_edge(edge, names, height) for edge in drawn.get("edges", ()) if "pos" in edge]
-    return {"size": [width, height], "nodes": nodes, "edges": edges, "opened": sorted(diagram.opened)}
+    return {"size": [width, height], "nodes": nodes, "edges": edges}
 
 
 def _edge(edge: Data, names: dict[int, str], height: float) -> Data:

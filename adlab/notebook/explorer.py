@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import inspect
 import time
 from collections.abc import Callable
@@ -13,8 +14,11 @@ import numpy as np
 from adlab.api.transforms import Derived
 from adlab.ir.types import Scalar
 from adlab.notebook import values
+from adlab.notebook.calls import describe_calls
+from adlab.notebook.changes import describe_changes
 from adlab.notebook.diagram import Diagram
 from adlab.notebook.drawing import lay_out
+from adlab.notebook.history import Edition, note_edition
 from adlab.notebook.links import Data, Links
 from adlab.notebook.measure import TapeMeter
 from adlab.notebook.moment import Moment
@@ -41,6 +45,19 @@ class Explorer:
             self._parameters = []
         self._job: Job[None] | None = None
         self._survey: Job[None] | None = None
+        self._edition = Edition(recording, self.links)
+        self.previous = note_edition(self.name, self._edition)
+
+    def fork(self) -> Explorer:
+        """The same stages, with a stepper of its own and its own edits to the arguments."""
+        forked = copy.copy(self)
+        forked._forget_the_run()
+        return forked
+
+    def _forget_the_run(self) -> None:
+        self._job = self._survey = None
+        for stale in ("meter", "_stepper"):
+            vars(self).pop(stale, None)
 
     def ir_stage(self, name: str) -> IRStage:
         stage = self.stages[name]
@@ -75,15 +92,35 @@ class Explorer:
         names = dict.fromkeys([self.opening_stage, *(self.stages if ops <= _OPS_IN_A_SMALL_PROGRAM else ())])
         return {
             "stages": [{"name": s.name, "title": s.title, "summary": s.summary} for s in self.stages.values()],
+            "views": self._views(),
             "sources": self.links.describe_sources(),
+            "beginnings": self.links.beginnings(),
             "summary": self.summary(),
             "drawn": list(map(self.stage, names)),
         }
+
+    def _views(self) -> list[Data]:
+        return [
+            {
+                "name": "calls",
+                "title": "Calls",
+                "summary": "Your functions: which this run compiled and why, and which it reused.",
+                "absent": None if self.recording.report else "Nothing was compiled.",
+            },
+            {
+                "name": "changes",
+                "title": "Changes",
+                "summary": f"This stage against the previous version of {self.name}.",
+                "absent": None if self.previous else f"There is no previous version of {self.name} yet.",
+            },
+        ]
 
     def answer(self, request: Data) -> Data:
         handlers: dict[str, Callable[..., Data]] = {
             "stage": self.stage,
             "graph": self.graph,
+            "calls": self.calls,
+            "changes": self.changes,
             "tape": self.tape,
             "step": self.step,
             "survey": self.survey,
@@ -98,7 +135,7 @@ class Explorer:
         return {
             "call": self.call,
             "result": recording.result and self._describe_result(recording.result),
-            "compile": report and {"compiled": report.compiled, "reused": report.reused, "seconds": report.seconds},
+            "compile": report and str(report),
             "scalars": [
                 {"position": k, "name": param.name, "text": str(recording.leaves[k])}
                 for k, param in params
@@ -117,10 +154,21 @@ class Explorer:
 
     def stage(self, name: str) -> Data:
         stage = self.stages[name]
-        return stage.describe() | {"graph": self.graph(name) if isinstance(stage, IRStage) else None}
+        if not isinstance(stage, IRStage):
+            return stage.describe() | {"graph": None}
+        functions = [section.function.qualname for section in stage.sections]
+        return stage.describe() | {"graph": self.graph(name), "functions": functions}
 
     def graph(self, name: str, opened: list[str] | None = None) -> Data:
         return lay_out(Diagram(self.ir_stage(name), opened))
+
+    def calls(self) -> Data:
+        assert self.recording.report is not None
+        return describe_calls(self.recording.report)
+
+    def changes(self, name: str) -> Data:
+        assert self.previous is not None
+        return describe_changes(name, self.previous, self._edition)
 
     def tape(self) -> Data:
         self.meter.work(_SECONDS_AT_A_TIME)
@@ -134,9 +182,7 @@ class Explorer:
         except (ValueError, OverflowError):
             raise ValueError(f"`{param.name}` takes a number of type {param.type}") from None
         self.recording = self.recording.with_leaf(position, number)
-        self._job = self._survey = None
-        for stale in ("meter", "_stepper"):
-            vars(self).pop(stale, None)
+        self._forget_the_run()
         return self.summary()
 
     def step(self, command: str, argument: Any = None, into_numpy: bool = False) -> Data:

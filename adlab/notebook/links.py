@@ -6,9 +6,11 @@ every stage: one for the source expression that it came from, and one for the va
 
 from __future__ import annotations
 
+import copy
 import keyword
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any, TypeAlias
 
 from adlab.ir.core import Function, Op, Value
@@ -31,28 +33,48 @@ def tokens(line: str) -> Iterator[tuple[int, str, str]]:
 
 
 class Links:
+    """When a function moves, its `Source` and its spans are updated in place. But an explorer goes on showing the text
+    that it opened with, so this keeps a copy of each."""
+
     def __init__(self, typed: Function) -> None:
         self._numbers: dict[Item, int] = {}
-        self._sources: dict[Source, int] = {}
-        self._spans: dict[Span, None] = {}
+        self._sources: dict[Source, tuple[int, Source]] = {}
+        self._copies: dict[Span, Span] = {}
         self._variables: set[str] = set()
-        for function in typed.reachable():
+        self._functions = typed.reachable()
+        spans: dict[Span, None] = {}
+        for function in self._functions:
             ops = list(function.body.walk())
-            self._spans.update(dict.fromkeys(op.site.span for op in ops if op.site.span))
+            spans.update(dict.fromkeys(op.site.span for op in ops if op.site.span))
             named = [(function.source, param) for param in function.body.params]
             for op in ops:
                 values = (*op.results, *(param for block in op.blocks for param in block.params))
                 named += [(op.site.span.source, value) for value in values if op.site.span]
             self._variables.update(self.variable_key(source, value.name) for source, value in named if source)
+        self._spans: dict[Source, list[Span]] = {}
+        for span in spans:
+            self._spans.setdefault(self.as_it_was(span).source, []).append(span)
+        self.sources = list(self._sources)
 
     def number(self, item: Item) -> int:
         return self._numbers.setdefault(item, len(self._numbers))
 
+    def _noted(self, source: Source) -> tuple[int, Source]:
+        if source not in self._sources:
+            self._sources[source] = len(self._sources), copy.copy(source)
+        return self._sources[source]
+
     def source_number(self, source: Source) -> int:
-        return self._sources.setdefault(source, len(self._sources))
+        return self._noted(source)[0]
+
+    def as_it_was(self, span: Span) -> Span:
+        if span not in self._copies:
+            self._copies[span] = replace(span, source=self._noted(span.source)[1])
+        return self._copies[span]
 
     def span_key(self, span: Span) -> str:
-        return f"{self.source_number(span.source)}:{span.line}:{span.column}:{span.end_line}:{span.end_column}"
+        at = self.as_it_was(span)
+        return f"{self.source_number(span.source)}:{at.line}:{at.column}:{at.end_line}:{at.end_column}"
 
     def variable_key(self, source: Source, name: str) -> str:
         return f"{self.source_number(source)}={name}"
@@ -65,33 +87,39 @@ class Links:
         return [*([self.span_key(span)] if span else []), *[key for key in variables if key in self._variables][:1]]
 
     def place(self, span: Span | None) -> list[int] | None:
-        return [self.source_number(span.source), span.line] if span else None
+        return [self.source_number(span.source), self.as_it_was(span).line] if span else None
 
-    @property
-    def sources(self) -> list[Source]:
-        for span in self._spans:
-            self.source_number(span.source)
-        return list(self._sources)
+    def beginnings(self) -> dict[str, list[int]]:
+        """The place of each of the user's functions. One that is nested in another begins at its first op."""
+        found = {}
+        for function in self._functions:
+            if function.qualname and (source := function.source):
+                spans = (op.site.span for op in function.body.walk() if op.site.span)
+                is_nested = source.name != function.qualname.replace(".<locals>", "")
+                line = min((self.as_it_was(span).line for span in spans), default=0) if is_nested else 0
+                found[function.qualname] = [self.source_number(source), line]
+        return found
 
     def describe_sources(self) -> list[Data]:
         """Each token comes with the keys that it belongs to, the innermost first."""
         return [
             {
-                "name": source.name,
-                "label": source.label,
-                "first": source.first_line,
-                "lines": [self._describe_line(source, number) for number in range(len(source.lines))],
+                "name": shown.name,
+                "label": shown.label,
+                "first": shown.first_line,
+                "lines": [self._describe_line(source, shown, number) for number in range(len(shown.lines))],
             }
-            for source in self.sources
+            for source, (_, shown) in self._sources.items()
         ]
 
-    def _describe_line(self, source: Source, number: int) -> list[Any]:
-        spans = [span for span in self._spans if span.source is source and span.line <= number <= span.end_line]
-        spans.sort(key=lambda span: (span.end_line - span.line, span.end_column - span.column))
-        line, described = source.lines[number], []
-        for column, text, kind in tokens(line):
+    def _describe_line(self, source: Source, shown: Source, number: int) -> list[Any]:
+        copies = ((self.as_it_was(span), span) for span in self._spans.get(shown, ()))
+        spans = [(at, self.span_key(span)) for at, span in copies if at.line <= number <= at.end_line]
+        spans.sort(key=lambda pair: (pair[0].end_line - pair[0].line, pair[0].end_column - pair[0].column))
+        described = []
+        for column, text, kind in tokens(shown.lines[number]):
             here = (number, column)
-            keys = [self.span_key(s) for s in spans if (s.line, s.column) <= here < (s.end_line, s.end_column)]
+            keys = [key for at, key in spans if (at.line, at.column) <= here < (at.end_line, at.end_column)]
             if kind == "name" and (variable := self.variable_key(source, text)) in self._variables:
                 keys.insert(0, variable)
             described.append([text, kind, [] if kind == "comment" or (kind == "space" and not column) else keys])

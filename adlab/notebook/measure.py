@@ -123,9 +123,9 @@ class TapeMeter:
             "bytes": size,
             "size": in_bytes(size),
             "place": links.place(span),
-            "where": f"line {span.file_line}" if span else "",
+            "where": f"line {links.as_it_was(span).file_line}" if span else "",
             "readers": readers(slot),
-            "reason": slot.reason,
+            "reason": str(slot.reason),
         }
 
     def describe(self) -> Data:

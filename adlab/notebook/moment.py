@@ -79,7 +79,7 @@ class Moment:
             "stack": [[path, links.number(op)] for path, op in ops],
             "returning": bool(levels) and levels[-1].frame.op is None and levels[-1].frame.last >= 0,
             "place": links.place(span),
-            "where": f"{span}: `{code_of(span, 44)}`" if span else "",
+            "where": f"{links.as_it_was(span)}: `{code_of(span, 44)}`" if span else "",
             "trips": [trip for level in levels[-_INNERMOST_CALLS:] for trip in level.trips()],
             "action": self._action(),
             "values": dict(itertools.chain.from_iterable(map(self._values, levels[-_INNERMOST_CALLS:]))),

@@ -38,9 +38,11 @@ def as_page(explorer: Explorer) -> str:
     saved = {
         "modules": assets.modules(),
         "opening": explorer.opening(),
-        "stages": stages,
-        "graphs": {name: _foldings(explorer, name, s["graph"]) for name, s in stages.items() if s["graph"]},
+        "stage": stages,
+        "graph": {name: _foldings(explorer, name, s["graph"]) for name, s in stages.items() if s["graph"]},
         "tape": explorer.meter.describe(),
+        "calls": explorer.recording.report and explorer.calls(),
+        "changes": explorer.previous and {name: explorer.changes(name) for name in explorer.stages},
     }
     # With no `<` in it, nothing that the user wrote can end the script element.
     data = json.dumps(saved, separators=(",", ":")).replace("<", "\\u003c")
