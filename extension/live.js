@@ -23,7 +23,7 @@ export function show(model, parent) {
   }
 
   model.on("msg:custom", receive);
-  const explorer = new Explorer(parent, model.get("opening"), request, { live: true });
+  const explorer = new Explorer(parent, JSON.parse(model.get("opening")), request, { live: true });
   return () => {
     model.off("msg:custom", receive);
     explorer.close();

@@ -22,6 +22,7 @@ export class Stepper {
     this.play = button("Play", icon(PLAY), () => (this.#playing || this.#busy ? this.stop() : this.#playOn()));
     this.slider = html("input", { type: "range", min: 0, max: 1, value: 0, "aria-label": "Position in the run" });
     this.slider.addEventListener("input", () => this.#slide());
+    this.slider.addEventListener("pointerenter", () => Number(this.slider.max) && !this.#surveys && this.#survey());
     this.slider.addEventListener("keydown", (event) => {
       const command = { ArrowLeft: "back", ArrowRight: "forward", Home: "start", End: "end" }[event.key];
       if (!command) return;

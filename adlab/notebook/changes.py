@@ -82,5 +82,5 @@ def _slots(section: Section) -> Iterator[Row]:
 def _code(stage: IRStage, section: Section) -> Iterator[Row]:
     """The comments of the activity stage are its findings. Others only quote the source."""
     for line in section.listing.lines:
-        code, comment = "    " * line.depth + line.text, stage._comment(section, line)
+        code, comment = "    " * line.depth + line.text, stage.comment(section, line)
         yield Row(f"{code}  # {comment}") if comment and stage.name == "activity" else Row(code, comment)

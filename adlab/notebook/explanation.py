@@ -16,7 +16,6 @@ from adlab.api.pullbacks import vjp
 from adlab.api.transforms import jvp
 from adlab.api.zeros import SilentZero, silent_zeros
 from adlab.notebook.cells import running_shell
-from adlab.notebook.diagram import Diagram
 from adlab.notebook.drawing import to_graphviz
 from adlab.notebook.explorer import Explorer
 from adlab.notebook.links import Data
@@ -81,7 +80,7 @@ class Explanation:
         stage = self.stages[self._explorer.opening_stage]
         rows = [" ".join(row.split()) for row in self._heading()]
         heading = [row if len(row) <= _WIDEST_HEADING else f"{row[: _WIDEST_HEADING - 1]}…" for row in rows]
-        diagram = Diagram(stage if isinstance(stage, IRStage) else self._explorer.ir_stage("typed"))
+        diagram = (stage if isinstance(stage, IRStage) else self._explorer.ir_stage("typed")).diagram
         return str(to_graphviz(diagram, heading).pipe("svg", encoding="utf-8"))
 
     def _repr_mimebundle_(self, **_: Any) -> Data:
@@ -90,8 +89,7 @@ class Explanation:
             return {}
         from adlab.notebook.widget import widget_bundle  # A terminal has no use for ipywidgets.
 
-        # Each display has a stepper of its own, and its edits to the arguments are its own.
-        explorer = Explorer(self._function, self._recording, self._explorer.opening_stage)
+        explorer = self._explorer.fork()
         # The tape's text would wait for its bytes to be measured, and LLVM's would swell the notebook.
         text = "\n".join(self._heading()) if explorer.opening_stage in ("tape", "llvm") else repr(self)
         return {**widget_bundle(shell, explorer), "image/svg+xml": self._picture(), "text/plain": text}

@@ -87,9 +87,12 @@ class Explorer:
         return [f"d_{self._parameters[k] if k < len(self._parameters) else k}" for k in self.recording.wrt]
 
     def opening(self) -> Data:
-        """Enough to draw the explorer with no request, since the kernel may be busy with the next cell."""
-        ops = sum(1 for function in self.recording.program.main.reachable() for _ in function.body.walk())
-        names = dict.fromkeys([self.opening_stage, *(self.stages if ops <= _OPS_IN_A_SMALL_PROGRAM else ())])
+        """Enough to draw the explorer with no request, since the kernel may be busy with the next cell.
+
+        After an edit the reader is waiting and the kernel will be free, so the other stages are left until asked for.
+        """
+        draws_all = self.previous is None and self._is_small()
+        names = dict.fromkeys([self.opening_stage, *(self.stages if draws_all else ())])
         return {
             "stages": [{"name": s.name, "title": s.title, "summary": s.summary} for s in self.stages.values()],
             "views": self._views(),
@@ -98,6 +101,10 @@ class Explorer:
             "summary": self.summary(),
             "drawn": list(map(self.stage, names)),
         }
+
+    def _is_small(self) -> bool:
+        functions = self.recording.program.main.reachable()
+        return sum(1 for function in functions for _ in function.body.walk()) <= _OPS_IN_A_SMALL_PROGRAM
 
     def _views(self) -> list[Data]:
         return [
@@ -154,13 +161,11 @@ class Explorer:
 
     def stage(self, name: str) -> Data:
         stage = self.stages[name]
-        if not isinstance(stage, IRStage):
-            return stage.describe() | {"graph": None}
-        functions = [section.function.qualname for section in stage.sections]
-        return stage.describe() | {"graph": self.graph(name), "functions": functions}
+        return stage.describe() | {"graph": self.graph(name) if isinstance(stage, IRStage) else None}
 
     def graph(self, name: str, opened: list[str] | None = None) -> Data:
-        return lay_out(Diagram(self.ir_stage(name), opened))
+        stage = self.ir_stage(name)
+        return lay_out(stage.diagram if opened is None else Diagram(stage, opened))
 
     def calls(self) -> Data:
         assert self.recording.report is not None

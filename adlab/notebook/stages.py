@@ -107,17 +107,22 @@ class IRStage(Stage):
             found += [callee for callee in dict.fromkeys(callees) if callee not in found]
         return found
 
+    @cached_property
+    def diagram(self) -> Diagram:
+        """As it is first shown."""
+        return Diagram(self)
+
     @property
     def graph(self) -> Graph:
-        return to_graphviz(Diagram(self))
+        return to_graphviz(self.diagram)
 
     def _listings(self) -> str:
-        return "\n\n".join(s.listing.text(lambda line, s=s: self._comment(s, line)) for s in self.sections)  # type: ignore[misc]
+        return "\n\n".join(s.listing.text(lambda line, s=s: self.comment(s, line)) for s in self.sections)  # type: ignore[misc]
 
     def _main_item(self, line: Line) -> Item | None:
         return line.ops[-1] if line.ops else line.defines[0] if len(line.defines) == 1 and line.depth else None
 
-    def _comment(self, section: Section, line: Line) -> str:
+    def comment(self, section: Section, line: Line) -> str:
         item = self._main_item(line)
         if item is None or (isinstance(item, Op) and item.blocks and self.name == "activity"):
             return ""
@@ -129,7 +134,8 @@ class IRStage(Stage):
     def describe(self) -> Data:
         items = {self.links.number(i): self._describe_item(s, i) for s in self.sections for i in s.items()}
         lines = [self._describe_line(section, line) for section in self.sections for line in section.listing.lines]
-        return {"name": self.name, "items": items, "lines": lines}
+        functions = [section.function.qualname for section in self.sections]
+        return {"name": self.name, "items": items, "lines": lines, "functions": functions}
 
     def _describe_line(self, section: Section, line: Line) -> Data:
         main = self._main_item(line)
@@ -139,7 +145,7 @@ class IRStage(Stage):
             "tokens": [[text, kind] for _, text, kind in tokens(line.text)],
             "items": [self.links.number(item) for item in dict.fromkeys(items)],
             "look": self.remark(section, _as_item(main)).look if main else "plain",
-            "comment": self._comment(section, line),
+            "comment": self.comment(section, line),
             "computes": bool(line.ops),
         }
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from collections import defaultdict
 from typing import Any
 
@@ -19,10 +20,10 @@ class ExplorerWidget(anywidget.AnyWidget):
     _esm = assets.loader()
     _css = assets.styles()
     modules = traitlets.Dict().tag(sync=True)
-    opening = traitlets.Dict().tag(sync=True)
+    opening = traitlets.Unicode().tag(sync=True)  # JSON, which ipywidgets would search for buffers if it were a dict.
 
     def __init__(self, explorer: Explorer) -> None:
-        super().__init__(modules=assets.modules(), opening=explorer.opening())
+        super().__init__(modules=assets.modules(), opening=json.dumps(explorer.opening(), separators=(",", ":")))
         self._explorer: Explorer | None = explorer
         self.on_msg(self._reply)
 

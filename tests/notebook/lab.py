@@ -120,15 +120,29 @@ class Notebook:
             code,
         )
 
-    def execute(self, position):
+    def rewrite(self, position, code):
         self.page.evaluate(
-            """async (position) => {
+            "([k, source]) => jupyterapp.shell.currentWidget.content.widgets[k].model.sharedModel.setSource(source)",
+            [position, code],
+        )
+        return self.execute(position)
+
+    def outputs(self, position):
+        """As they would be saved."""
+        return self.page.evaluate(
+            "(k) => jupyterapp.shell.currentWidget.content.widgets[k].model.outputs.toJSON()", position
+        )
+
+    def execute(self, position, wait=True):
+        self.page.evaluate(
+            """async ([position, wait]) => {
                 const notebook = jupyterapp.shell.currentWidget.content;
                 notebook.activeCellIndex = position;
                 notebook.deselectAll();
-                await jupyterapp.commands.execute("notebook:run-cell");
+                const running = jupyterapp.commands.execute("notebook:run-cell");
+                if (wait) await running;
             }""",
-            position,
+            [position, wait],
         )
         return self.page.locator(".jp-Notebook .jp-Cell").nth(position)
 
@@ -140,15 +154,23 @@ class Notebook:
 
     def explore(self, code):
         """Runs a cell, and returns its explorer once that is drawn."""
-        cell = self.run(code)
-        cell.locator(".adlab[data-stage], [data-mime-type$='stderr'], [data-mime-type$='error']").first.wait_for()
-        assert cell.locator(".adlab").count(), cell.inner_text()
-        return cell.locator(".adlab")
+        return explorer_in(self.run(code))
 
     def set_theme(self, name):
         self.page.evaluate("(theme) => jupyterapp.commands.execute('apputils:change-theme', { theme })", name)
         self.page.wait_for_selector(f"body[data-jp-theme-name='{name}']", state="attached")
         self.page.wait_for_selector("#jupyterlab-splash", state="detached")
+
+
+def explorer_in(cell):
+    cell.locator(".adlab[data-stage], [data-mime-type$='stderr'], [data-mime-type$='error']").first.wait_for()
+    assert cell.locator(".adlab").count(), cell.inner_text()
+    return cell.locator(".adlab")
+
+
+def open_view(explorer, title):
+    press(explorer, title)
+    explorer.locator(f"xpath=self::*[@data-view='{title.lower()}']").wait_for()
 
 
 def open_stage(explorer, stage):

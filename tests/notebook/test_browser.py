@@ -6,7 +6,7 @@ import re
 import xml.etree.ElementTree as ElementTree
 
 import pytest
-from lab import STAGES, Notebook, chromium, find_chromium, open_stage, press
+from lab import STAGES, Notebook, chromium, explorer_in, find_chromium, open_stage, open_view, press
 from playwright.sync_api import expect
 
 pytestmark = pytest.mark.skipif(
@@ -266,3 +266,134 @@ def test_saved_page_needs_no_kernel_and_no_network(notebook, browser, folder):
     follow_the_sine(page.locator(".adlab"))
     fold_the_loop(page.locator(".adlab"))
     assert problems == []
+
+
+DAMP = """def damp(u, k):
+    for i in range(len(u)):
+        u[i] = u[i] * u[i] * k
+    return u[0]"""
+EDITED_DAMP = DAMP.replace("u[i] * k", "np.sqrt(u[i] - 1.5) * k")
+CALLS_DAMP = """%%grad
+def middle(u):
+    return 2 * damp(u, 0.5)
+
+def energy(x):
+    u = x * 1.0
+    return middle(u) * np.sum(u)
+
+energy(np.array([2.0, 1.0, 3.0]))"""
+
+
+def edit_damp(notebook, *versions):
+    helper, main = notebook.add(""), notebook.add(CALLS_DAMP)
+    for version in (DAMP, *versions):
+        notebook.rewrite(helper, version)
+        explorer = explorer_in(notebook.execute(main))
+    return explorer
+
+
+def read_the_calls_and_the_changes(explorer):
+    open_view(explorer, "Calls")
+    expect(explorer.locator(".xp-calls .xp-node")).to_have_count(3)
+    expect(explorer.locator(".xp-calls .xp-edge")).to_have_count(2)
+    explorer.locator(".xp-function").filter(has_text="middle").hover()
+    expect(explorer.locator(".xp-calls .xp-node.xp-lit")).to_have_text("middle")
+    expect(explorer.locator(".xp-notes")).to_contain_text("middle was reused")
+    explorer.locator(".xp-calls .xp-node.xp-look-compiled").hover()
+    expect(explorer.locator(".xp-notes")).to_contain_text("damp was compiled because its code changed")
+    explorer.locator(".xp-calls .xp-node.xp-look-compiled").click()
+    expect(explorer.locator(".xp-sought:visible")).to_have_text([re.compile(r"def damp\(u")] * 2)
+
+    open_view(explorer, "Changes")
+    for stage in ("source", "reverse"):
+        open_stage(explorer, stage)
+        expect(explorer.locator(".xp-changes summary")).to_have_text([re.compile("^damp"), "2 unchanged functions"])
+        expect(explorer.locator(".xp-added").filter(has_text="sqrt").first).to_be_visible()
+    open_stage(explorer, "llvm")
+    rows = explorer.locator(".xp-changes .xp-row").count()
+    explorer.locator(".xp-unfold").first.click()
+    assert explorer.locator(".xp-changes .xp-row").count() > rows
+    press(explorer, "Changes")
+    expect(explorer.locator(".xp-listing")).to_be_visible()
+
+
+def test_an_edit_shows_in_the_calls_and_the_changes(notebook, browser, folder):
+    read_the_calls_and_the_changes(edit_damp(notebook, EDITED_DAMP))
+
+    notebook.run(f"{EDITED_DAMP.replace('1.5', '0.5')}\nadlab.explain(energy, np.ones(3)).save('edit.html')")
+    page, problems = open_saved(browser, folder / "edit.html")
+    open_view(page.locator(".adlab"), "Changes")
+    expect(page.locator(".xp-changes :is(del, ins)")).to_have_text([" 1.5", " 0.5"])
+    open_view(page.locator(".adlab"), "Calls")
+    expect(page.locator(".xp-function").first).to_contain_text("its code changed")
+    assert problems == []
+
+
+def test_calls_by_keyboard_and_search_and_no_changes_at_first(notebook):
+    explorer = notebook.explore(
+        "%%grad\ndef inner(v):\n    return v * v\ndef outer(x):\n    return inner(x)\nouter(1.0)"
+    )
+    expect(explorer.get_by_role("button", name="Changes")).to_be_disabled()
+    open_view(explorer, "Calls")
+    explorer.get_by_role("searchbox").fill("inn")
+    expect(explorer.locator(".xp-calls .xp-node.xp-selected")).to_contain_text("inner")
+    for key in ("ArrowDown", "Enter"):
+        explorer.get_by_label("Call graph").press(key)
+    expect(explorer.locator(".xp-source .xp-sought")).to_contain_text("def outer(x)")
+    open_view(explorer, "Calls")
+    press(explorer, "Step forward")
+    expect(explorer.locator(".xp-calls")).to_be_hidden()
+
+
+def test_every_pane_follows_a_helper_that_was_edited_and_then_moved(notebook):
+    moved = "import math\n\n" + EDITED_DAMP.replace("    for", "    # In place.\n    for")
+    explorer = edit_damp(notebook, EDITED_DAMP, moved)
+    expect(explorer.locator(".xp-report")).to_contain_text(re.compile("^reused 3 functions"))
+    for call in ("middle", "damp"):
+        explorer.get_by_role("button", name=re.compile(f"Open .*{call}")).click()
+    explorer.get_by_role("button", name=re.compile("Open for i")).click()
+    node(explorer, "sqrt").hover()
+    assert "".join(explorer.locator(".xp-source .xp-lit").all_text_contents()) == "np.sqrt(u[i] - 1.5)"
+    open_stage(explorer, "tape")
+    expect(explorer.locator(".xp-tape")).to_contain_text("line 6 overwrites it")
+    explorer.locator(".xp-source .xp-row").filter(has_text="np.sqrt").get_by_role("button", name="6").click()
+    expect(explorer.locator(".xp-source .xp-current")).to_contain_text("np.sqrt")
+    press(explorer, "Find where it came from")
+    for part in ("line 6: np.sqrt(u[i] - 1.5)", "trip 2 of 3", "= -0.5"):
+        expect(explorer.locator(".xp-status")).to_contain_text(part)
+
+
+def test_the_slider_spans_the_run_before_any_step(notebook):
+    explorer = notebook.explore(LOOP)
+    explorer.get_by_role("slider").hover()
+    expect(explorer.get_by_role("slider")).not_to_have_attribute("max", "1")
+    explorer.get_by_role("slider").click()
+    expect(explorer.locator(".xp-meter")).to_have_text(re.compile("tape [1-9]"))
+
+
+def test_a_slow_compile_shows_progress_and_can_be_interrupted(notebook):
+    layers = range(16)
+    step = "def layer{0}(x):\n    e = np.exp(x * 1.{0:02} - np.max(x))\n    return np.tanh(e / np.sum(e) + np.std(x))\n"
+    calls = "".join(f"    x = layer{k}(x)\n" for k in layers)
+    notebook.run("".join(map(step.format, layers)) + f"def deep(x):\n{calls}    return np.sum(x)\nx0 = np.arange(3.0)")
+    position = notebook.add("print('before')\nslope = adlab.grad(deep)(x0)")
+    later = notebook.add("print('later')")
+
+    cell = notebook.execute(position, wait=False)
+    expect(cell).to_contain_text("adlab is compiling")
+    notebook.page.evaluate("jupyterapp.commands.execute('kernelmenu:interrupt')")
+    expect(cell).to_contain_text("KeyboardInterrupt: adlab stopped compiling")
+    expect(cell).not_to_contain_text("Traceback")
+    expect(cell).not_to_contain_text("adlab is compiling")
+    assert notebook.printed("print('slope' in globals())") == "False"
+
+    notebook.execute(position, wait=False)
+    notebook.execute(later, wait=False)
+    expect(cell).to_contain_text("adlab is compiling")
+    difference = "(deep(x0 + [1e-6, 0, 0]) - deep(x0 - [1e-6, 0, 0])) / 2e-6"
+    assert notebook.printed(f"print(np.isclose(slope[0], {difference}, atol=1e-8))") == "True"
+    assert [output["text"] for output in notebook.outputs(later)] == ["later\n"]
+    assert [output.get("text") or output["data"] for output in notebook.outputs(position)] == [
+        "before\n",
+        {"text/plain": ""},
+    ]
