@@ -13,6 +13,7 @@ from adlab.ir.work import Ledger
 
 QUIET_SECONDS = 1.0
 _SECONDS_BETWEEN_UPDATES = 0.5
+_INTERRUPTED = "KeyboardInterrupt: adlab stopped compiling. The next run will reuse what it had finished."
 
 Show = Callable[[str], None]
 """Replaces the line. The empty string removes it."""
@@ -38,6 +39,9 @@ def showing_progress(ledger: Ledger) -> Iterator[None]:
     watcher.start()
     try:
         yield
+    except KeyboardInterrupt as stop:  # IPython would print a hundred lines of the compiler's frames.
+        stop._render_traceback_ = lambda: [_INTERRUPTED]  # type: ignore[attr-defined]
+        raise
     finally:
         finished.set()
         watcher.join()
