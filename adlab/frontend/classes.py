@@ -64,11 +64,9 @@ def _look_up(cx: Interpreter, value: Any, name: str, default: Any) -> Any:
     if isinstance(value, types.ModuleType):
         found = getattr(value, name, UNBOUND)
         fixed = is_foreign(value) and (is_literal(found) or callable(found)) and not isinstance(found, dict)
-        return (
-            found
-            if fixed or name not in vars(value) or cx.is_library_module(value)
-            else cx.read_place(Place.of(vars(value), name))
-        )
+        return found if fixed or cx.is_library_module(value) else _own_attribute(cx, value, name)
+    if isinstance(value, types.FunctionType) and not (name.startswith("__") or is_foreign(value) or cx.in_library):
+        return _own_attribute(cx, value, name)
     if isinstance(value, Super):
         receiver = value.receiver if isinstance(value.receiver, type) else python_type(value.receiver)
         later = receiver.__mro__[receiver.__mro__.index(value.after) + 1 :]
@@ -90,6 +88,11 @@ def _look_up(cx: Interpreter, value: Any, name: str, default: Any) -> Any:
     if isinstance(value, Obj) and dissolves(cls):
         return _instance_attribute(cx, value, name)
     return _built_in_attribute(cx, value, cls, name, default)
+
+
+def _own_attribute(cx: Interpreter, owner: types.ModuleType | types.FunctionType, name: str) -> Any:
+    held = cx.read_place(Place.of(vars(owner), name))  # If it is not there, it may yet be added.
+    return held if name in vars(owner) else getattr(owner, name, UNBOUND)
 
 
 def _built_in_attribute(cx: Interpreter, value: Any, cls: type, name: str, default: Any) -> Any:

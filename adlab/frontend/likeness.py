@@ -56,7 +56,7 @@ def portrait_of(thing: Any) -> Portrait | None:
     if not isinstance(thing, types.FunctionType):
         return Portrait(("instance", *attributes), (type(thing), *_static(attributes.values())))
     facts = ("function", thing.__name__, thing.__qualname__, bool(thing.__defaults__), bool(thing.__kwdefaults__))
-    return Portrait((*facts, *attributes), (Code.of(thing), *_static(attributes.values())))
+    return Portrait((*facts, *attributes), (Code.of(thing), vars(thing), *_static([attributes.get("__wrapped__")])))
 
 
 def has_portrait(thing: Any) -> bool:

@@ -93,6 +93,8 @@ class Replay:
         self.old, self._caller = old, caller
         self.like = Likeness(old.receipt.portraits, portraits)
         self.captures: dict[Place, Template] = {}
+        self.is_asking_for_more = False
+        """It waits for a place that is not one of its parameters, and so fails if its caller does for that reason."""
         self._links: dict[Function, Function] = {}
         self._parameters = deque(place for place, template in old.captures.items() if not is_static(template))
 
@@ -149,7 +151,9 @@ class Replay:
         old = next((known for known in self._parameters if self.like.of_places(known, place)), None)
         while old is not None and self._parameters[0] is not old:
             self.read_again(self._parameters[0])
+        self.is_asking_for_more = old is None
         template = self.captures[place] = self._caller.read(place)
+        self.is_asking_for_more = False
         if old is None:
             self.require(is_static(template), f"a function that it calls now reads `{place.name}`")
         else:

@@ -45,6 +45,7 @@ class Specialiser:
         self.answers: list[tuple[Question, Any]] = []
         self._outdated: dict[Hashable, str] = {}
         self._hopeless: set[Hashable] = set()
+        """Keys and receipts that are not checked again, as they would be for each caller above that is retyped."""
 
     def specialise(
         self, name: str, arguments: Template, caller: Callable[[], Caller], run: Run, identity: Hashable = None
@@ -62,16 +63,17 @@ class Specialiser:
 
     def reuse(self, arguments: Template, caller: Callable[[], Caller], key: Hashable) -> Specialisation | None:
         for old in self.memory.recall(key):
-            if key in self._hopeless:
-                break
+            if key in self._hopeless or old in self._hopeless:
+                continue
             replay = Replay(old, caller(), self.portraits)
             self.compiling.append(key)
             try:
                 made = replay.run(arguments, self.profile, self._resolve_again)
             except Outdated as outdated:
-                self._outdated.setdefault(key, outdated.reason)
-                if outdated.replay is not replay:  # Trying again at each level above would take exponential time.
-                    self._hopeless.add(key)
+                if outdated.replay is replay or replay.is_asking_for_more:
+                    self._outdated.setdefault(key, outdated.reason)
+                if outdated.replay is not replay:
+                    self._hopeless.update([old] * replay.is_asking_for_more)
                     raise
             except (CompileError, NeedsStatic):
                 self._outdated.setdefault(key, "a function that it calls needs more from it")

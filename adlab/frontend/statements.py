@@ -10,6 +10,7 @@ import ast
 import functools
 import importlib
 import operator
+import sys
 import warnings
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
@@ -21,6 +22,7 @@ from adlab.frontend.expressions import BINARY, evaluate, make_closure
 from adlab.frontend.host import raise_exception
 from adlab.frontend.iteration import iterate, repeat
 from adlab.frontend.machine import FALSE, TRUE
+from adlab.frontend.outside import Place, is_foreign
 from adlab.frontend.patterns import matches
 from adlab.frontend.scopes import bound_names, contains
 from adlab.frontend.values import UNBOUND, Deferred, Either, number, python_type
@@ -341,6 +343,7 @@ def _with(cx: Interpreter, items: Sequence[ast.withitem], body: Sequence[ast.stm
 
 
 def _import(cx: Interpreter, node: ast.Import | ast.ImportFrom) -> None:
+    names = [node.module or ""] if isinstance(node, ast.ImportFrom) else [alias.name for alias in node.names]
     try:
         for alias in node.names:
             if isinstance(node, ast.ImportFrom):
@@ -351,3 +354,7 @@ def _import(cx: Interpreter, node: ast.Import | ast.ImportFrom) -> None:
                 cx.store_name(alias.asname or top, module if alias.asname else importlib.import_module(top))
     except ImportError as error:
         cx.fail(error)
+    finally:
+        for name in () if cx.in_library else names:
+            if name not in sys.modules or not is_foreign(sys.modules[name]):
+                cx.read_place(Place.of(sys.modules, name))  # It may be imported afresh, or at last.

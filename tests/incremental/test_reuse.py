@@ -3,6 +3,7 @@
 import gc
 import importlib
 import sys
+import types
 import weakref
 
 import numpy as np
@@ -261,3 +262,19 @@ def test_what_is_kept_for_reuse_does_not_keep_the_data():
     del data
     gc.collect()
     assert reference() is None
+
+
+def test_attributes_of_functions_and_modules_do_not_go_stale(monkeypatch):
+    notebook = Notebook(
+        "def leaf(t):\n    return t * leaf.gain\nleaf.gain = 2.0",
+        "def loss(x):\n    import settings_module\n    return leaf(x[0]) * getattr(settings_module, 'extra', 1.0)",
+    )
+    gradient = adlab.grad(notebook.loss)
+    with pytest.raises(ImportError):
+        gradient(X)
+    for module in (types.ModuleType("settings_module"), types.ModuleType("settings_module")):
+        monkeypatch.setitem(sys.modules, "settings_module", module)
+        for owner, name in [(notebook.leaf, "gain"), (module, "extra"), (module, "extra"), (notebook.leaf, "gain")]:
+            for _ in range(3):  # The third call takes the shortcut.
+                compiled_by(gradient, notebook.loss)
+            setattr(owner, name, getattr(owner, name, 1.0) + 1)
