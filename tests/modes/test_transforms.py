@@ -86,7 +86,7 @@ def test_side_effects_happen_once(capsys):
     assert capsys.readouterr().out == "called\n" * 2
 
 
-@pytest.mark.parametrize(("rows", "columns"), [(9, 5), (2, 11)])
+@pytest.mark.parametrize(("rows", "columns"), [(9, 5), (2, 11), (5, 23)])
 def test_jacobian_by_either_mode(rows, columns):
     rng = np.random.default_rng(2)
     a, x = rng.normal(size=(rows, columns)), rng.normal(size=columns)
@@ -99,6 +99,10 @@ def layer(x, a):
 
 
 LAYER_JACOBIAN = adlab.jacobian(layer)
+
+
+def test_arguments_may_be_passed_by_name():
+    assert_allclose(LAYER_JACOBIAN(a=np.eye(5), x=X.copy()), np.diag(2 * X * np.cos(X * X)))
 
 
 def test_jacobian_of_structures_has_the_result_outside():
@@ -212,7 +216,15 @@ def test_an_unselected_branch_poisons_no_second_derivative():
     def f(x):
         return np.sum(np.where(x > 0, np.sqrt(x), x * x))
 
-    assert_allclose(adlab.hessian(f)(np.array([-1.0, 4.0])), np.diag([2, -1 / 32]))
+    x, ones, expected = np.array([-1.0, 0.0, 4.0]), np.ones(3), [2, 2, -1 / 32]
+    assert_allclose(adlab.hessian(f)(x), np.diag(expected))
+    assert_allclose(adlab.grad(lambda x: adlab.grad(f)(x).sum())(x), expected)
+    assert_allclose(adlab.grad(lambda x: adlab.jvp(f, (x,), (ones,))[1])(x), expected)
+
+
+def test_an_infinite_slope_poisons_no_other_entry_of_a_hessian():
+    hessian = adlab.hessian(lambda x: np.sum(np.sqrt(np.sin(x))))(np.array([0.0, np.pi / 2]))
+    assert_allclose(hessian[:, 1], [0, -0.5])
 
 
 def test_a_result_whose_rank_depends_on_the_run():
