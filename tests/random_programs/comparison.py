@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 from generator import N, write_program
+from steppers import write_stepper
 
 import adlab
 from adlab.ad.products import push_forward
@@ -25,6 +26,7 @@ from adlab.pipeline.optimise import checked
 WRT = (0, 1, 2, 3, 4)
 TRIPS = (N - 1, N - 1, 2, 0, N)
 """The last argument, at each point that is tried. N is out of bounds as an index, so some programs raise there."""
+STEPPER_EVERY = 5
 NATIVE_FORWARD_EVERY = 8
 """LLVM takes most of the time, so the other seeds' forward-mode code runs on the interpreter alone."""
 
@@ -36,6 +38,10 @@ class Run:
     globals: list
 
 
+def source_of(seed, for_numpy=False):
+    return write_stepper(seed) if seed % STEPPER_EVERY == 1 else write_program(seed, for_numpy)
+
+
 def load(source, path):
     path.write_text(source)
     spec = importlib.util.spec_from_file_location(path.stem, path)
@@ -44,8 +50,8 @@ def load(source, path):
     return module
 
 
-def draw(rng):
-    return [float(rng.normal()), float(rng.normal()), rng.normal(size=N), rng.normal(size=N), rng.normal(size=(N, N))]
+def draw(rng, n):
+    return [float(rng.normal()), float(rng.normal()), rng.normal(size=n), rng.normal(size=n), rng.normal(size=(n, n))]
 
 
 def observe(module, function, point, trips):
@@ -129,11 +135,11 @@ def assert_same_run(ours, plain, who):
 
 def compare(seed, folder):
     """Raises on any disagreement. Gives the number of points at which the derivatives were compared."""
-    module = load(write_program(seed), folder / f"program_{seed}.py")
-    oracle = load(write_program(seed, for_numpy=True), folder / f"oracle_{seed}.py")
+    module = load(source_of(seed), folder / f"program_{seed}.py")
+    oracle = load(source_of(seed, for_numpy=True), folder / f"oracle_{seed}.py")
     reverse, rng, compared = adlab.value_and_grad(module.loss, WRT), np.random.default_rng(seed), 0
     for trips in TRIPS:
-        point, direction = draw(rng), draw(rng)
+        point, direction = draw(rng, module.N), draw(rng, module.N)
         with np.errstate(all="ignore"):
             try:
                 plain = observe(oracle, oracle.loss, point, trips)
