@@ -5,6 +5,7 @@ import itertools
 import math
 import os
 import sys
+import threading
 import zipfile
 from pathlib import Path
 
@@ -125,9 +126,17 @@ def test_a_function_with_no_file_is_named():
 
 
 @pytest.fixture(scope="module")
-def run():
-    """Runs cells in a real kernel, and gives the last one's value."""
+def kernel():
     manager, client = start_new_kernel(env={**os.environ, "PYTHONPATH": str(Path(adlab.__file__).parents[1])})
+    yield manager, client
+    client.stop_channels()
+    manager.shutdown_kernel(now=True)
+
+
+@pytest.fixture(scope="module")
+def run(kernel):
+    """Runs cells in a real kernel, and gives the last one's value."""
+    _, client = kernel
 
     def run(*cells):
         for cell in cells:
@@ -138,9 +147,7 @@ def run():
         return float(results[0]) if results else None
 
     run("%load_ext adlab")
-    yield run
-    client.stop_channels()
-    manager.shutdown_kernel(now=True)
+    return run
 
 
 CELLS = TEXTS | {
@@ -196,3 +203,18 @@ def test_autoreload(run, path):
     assert run("g(3.0)") == 216
     assert run("adlab.grad(f)(3.0)") == 216
     run("%autoreload 0")
+
+
+def test_the_stop_button_ends_a_compiled_loop(kernel, run):
+    run(FORGET, "def spin(x):\n    while x > 0:\n        x = 1 / (1 + x)\n    return x\nf = adlab.jit(spin)\nf(-1.0)")
+    manager, client = kernel
+
+    def stop_once_running(message):
+        if message["msg_type"] == "stream":
+            threading.Timer(0.5, manager.interrupt_kernel).start()
+
+    reply = client.execute_interactive(
+        "print(flush=True); f(1.0)", output_hook=stop_once_running, stop_on_error=False, timeout=60
+    )
+    assert reply["content"]["ename"] == "KeyboardInterrupt"
+    assert run("f(-2.0)") == -2
