@@ -52,7 +52,7 @@ def no_shortcut(args: tuple[Any, ...]) -> None:
 
 def make_shortcut(program: Executable, layout: GradientLayout, call: Call, argnums: Sequence[int]) -> Shortcut:
     made, shadowed, scalars = program.call.specialisation, program.traits.shadowed, program.traits.scalars
-    if call.kwargs or program.traits.written or made.changes or made.outcome is None:
+    if call.kwargs or program.traits.written or program.traits.returns_aliases or made.changes or made.outcome is None:
         return no_shortcut
     direct = program.native.direct(watched=0 if program.guarded else len(shadowed))
     if direct is None:

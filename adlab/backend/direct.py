@@ -1,7 +1,7 @@
 """A second way into a compiled program, as a CPython builtin that reads NumPy's arrays itself.
 
-It saves the few microseconds that ctypes and `slots.py` take, for programs whose parameters are
-real numbers and contiguous arrays, and whose results are real numbers.
+It saves the tens of microseconds that ctypes and `slots.py` take, for programs whose parameters and results are
+real numbers and contiguous arrays. An array that is returned must be a new one.
 """
 
 from __future__ import annotations
@@ -16,13 +16,23 @@ from adlab.backend.emitter import Emitter, Module, Parts, machine_types
 from adlab.backend.jit import compile_module
 from adlab.backend.lower import ENTRY
 from adlab.backend.memory import MemoryLowering
-from adlab.backend.runtime import CALLBACK_OFFSET
-from adlab.ir.types import F64, INT, Array, Scalar, Type, size_in_bytes
+from adlab.backend.runtime import CALLBACK_OFFSET, support_code
+from adlab.ir.types import INT, SCALARS, Array, Scalar, Type, size_in_bytes
 
 # In NumPy's PyArrayObject, after the object header.
 _DATA, _RANK, _SHAPE, _DTYPE, _FLAGS = (object.__basicsize__ + offset for offset in (0, 8, 16, 40, 48))
 _C_CONTIGUOUS, _F_CONTIGUOUS, _ALIGNED, _WRITABLE = 0x1, 0x2, 0x100, 0x400
 _METH_FASTCALL = 0x80
+_OBJECTS: dict[str, object] = {
+    "none": None,
+    "false": False,
+    "ndarray": np.ndarray,
+    "empty": np.empty,
+    "C": "C",
+    "F": "F",
+}
+_OBJECTS |= {scalar.dtype.name: scalar.dtype for scalar in SCALARS.values()}
+_ADDRESSES = {f"object.{name}": id(obj) for name, obj in _OBJECTS.items()}
 
 
 def can_call_directly(params: Sequence[Type], results: Sequence[Type]) -> bool:
@@ -31,7 +41,7 @@ def can_call_directly(params: Sequence[Type], results: Sequence[Type]) -> bool:
             return type_.packed == type_.rank and sorted(type_.order) in (list(type_.order), list(type_.order[::-1]))
         return type_ is INT or (isinstance(type_, Scalar) and type_.kind == "f")
 
-    return all(map(is_plain, params)) and all(type_ in (F64, INT) or _is_single(type_) for type_ in results)
+    return all(map(is_plain, (*params, *results)))
 
 
 def _is_single(type_: Type) -> bool:
@@ -50,7 +60,7 @@ class DirectCall:
     def __init__(self, entry: int, params: Sequence[Type], results: Sequence[Type], watched: int) -> None:
         module = Module(guarded=False)
         text = module.text([_Wrapper(module).text(params, results, watched), *map(_nan_search, ("float", "double"))])
-        code = compile_module(text, ["adlab_direct"], {ENTRY: entry})
+        code = compile_module(text, ["adlab_direct"], {ENTRY: entry, **_ADDRESSES, **support_code().addresses})
         definition = _MethodDef(b"compiled", code.addresses["adlab_direct"], _METH_FASTCALL, None)
         # The last argument becomes its `__module__`, and so keeps alive the memory that it points to.
         make = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_void_p, ctypes.py_object, ctypes.py_object)
@@ -63,9 +73,8 @@ def _ignore_error(site: int, slots: int) -> None:
     pass
 
 
-def _address(obj: object) -> str:
-    """Only of objects that live as long as the process does."""
-    return f"inttoptr (i64 {id(obj)} to ptr)"
+def _order(type_: Array) -> str:
+    return "C" if list(type_.order) == sorted(type_.order) else "F"
 
 
 def _nan_search(machine: str) -> str:
@@ -105,29 +114,38 @@ class _Wrapper:
         status = out.call("i32", ENTRY, [("ptr", context), ("ptr", given), ("ptr", returned)])
         with out.unless(out.let(f"icmp ne i32 {status}, 0")):
             interrupted = out.call("ptr", "PyErr_Occurred", [])
-            self._give_unless(out.let(f"icmp ne ptr {interrupted}, null"), None)
+            self._give_unless(out.let(f"icmp ne ptr {interrupted}, null"), "none")
             out.do("br label %failed")
             out.begin(out.fresh("unused"))
         for parts, type_ in list(zip(values, params, strict=True))[len(params) - watched :]:
             assert isinstance(type_, Array)
-            count = "1"
-            for extent in parts[2 : 2 + type_.rank]:
-                count = out.let(f"mul i64 {count}, {extent}")
+            count = self._product("1", parts[2 : 2 + type_.rank])
             found = out.let(f"call i1 @has_nan.{machine_types(type_.element)[0]}(ptr {parts[1]}, i64 {count})")
-            self._give_unless(out.let(f"xor i1 {found}, true"), None)
-        out.do(f"ret ptr {self._box(out.read(returned, [machine_types(type_)[0] for type_ in results]), results)}")
+            self._give_unless(out.let(f"xor i1 {found}, true"), "none")
+        made = iter(out.read(returned, [part for type_ in results for part in machine_types(type_)]))
+        boxed = [self._box([next(made) for _ in machine_types(type_)], type_, context) for type_ in results]
+        out.do(f"ret ptr {self._tuple(boxed)}")
         return out.function("define ptr @adlab_direct(ptr %self, ptr %args, i64 %count) nounwind", "ret ptr null")
 
-    def _give_unless(self, condition: str, answer: bool | None) -> None:
+    def _object(self, name: str) -> str:
+        self.out.module.declarations[f"@object.{name} = external global i8"] = None
+        return f"@object.{name}"
+
+    def _product(self, first: str, others: Parts) -> str:
+        for factor in others:
+            first = self.out.let(f"mul i64 {first}, {factor}")
+        return first
+
+    def _give_unless(self, condition: str, answer: str) -> None:
         with self.out.unless(condition):
-            self.out.call("void", "Py_IncRef", [("ptr", _address(answer))])
-            self.out.do(f"ret ptr {_address(answer)}")
+            self.out.call("void", "Py_IncRef", [("ptr", self._object(answer))])
+            self.out.do(f"ret ptr {self._object(answer)}")
             self.out.begin(self.out.fresh("unused"))
 
     def _field_is(self, obj: str, offset: int, machine: str, wanted: object, mask: int = 0) -> None:
         (field,) = self.out.read(self.out.offset(obj, offset), [machine])
         field = self.out.let(f"and {machine} {field}, {mask}") if mask else field
-        self._give_unless(self.out.let(f"icmp eq {machine} {field}, {wanted}"), False)
+        self._give_unless(self.out.let(f"icmp eq {machine} {field}, {wanted}"), "false")
 
     def _unbox(self, obj: str, type_: Type) -> Parts:
         out = self.out
@@ -136,9 +154,9 @@ class _Wrapper:
         if not isinstance(type_, Array):
             number = out.call("double", "PyFloat_AsDouble", [("ptr", obj)])
             return [out.let(f"fptrunc double {number} to float") if _is_single(type_) else number]
-        layout = _ALIGNED | (_C_CONTIGUOUS if list(type_.order) == sorted(type_.order) else _F_CONTIGUOUS)
-        self._field_is(obj, object.__basicsize__ - 8, "ptr", _address(np.ndarray))
-        self._field_is(obj, _DTYPE, "ptr", _address(type_.element.dtype))
+        layout = _ALIGNED | (_C_CONTIGUOUS if _order(type_) == "C" else _F_CONTIGUOUS)
+        self._field_is(obj, object.__basicsize__ - 8, "ptr", self._object("ndarray"))
+        self._field_is(obj, _DTYPE, "ptr", self._object(type_.element.dtype.name))
         self._field_is(obj, _RANK, "i32", type_.rank)
         self._field_is(obj, _FLAGS, "i32", layout | _WRITABLE * type_.writable, layout | _WRITABLE)
         data, shape = (out.read(out.offset(obj, offset), ["ptr"])[0] for offset in (_DATA, _SHAPE))
@@ -147,14 +165,30 @@ class _Wrapper:
                 self._field_is(shape, 8 * axis, "i64", extent)
         return self.memory.with_known_layout(["null", data, *out.read(shape, ["i64"] * type_.rank)], type_)
 
-    def _box(self, numbers: Parts, types: Sequence[Type]) -> str:
+    def _box(self, parts: Parts, type_: Type, context: str) -> str:
         out = self.out
-        boxed = out.call("ptr", "PyTuple_New", [("i64", str(len(numbers)))])
-        for position, (number, type_) in enumerate(zip(numbers, types, strict=True)):
-            if type_ is INT:
-                item = out.call("ptr", "PyLong_FromLongLong", [("i64", number)])
-            else:
-                wide = out.let(f"fpext float {number} to double") if _is_single(type_) else number
-                item = out.call("ptr", "PyFloat_FromDouble", [("double", wide)])
-            out.call("i32", "PyTuple_SetItem", [("ptr", boxed), ("i64", str(position)), ("ptr", item)])
-        return boxed
+        if type_ is INT:
+            return out.call("ptr", "PyLong_FromLongLong", [("i64", parts[0])])
+        if not isinstance(type_, Array):
+            wide = out.let(f"fpext float {parts[0]} to double") if _is_single(type_) else parts[0]
+            return out.call("ptr", "PyFloat_FromDouble", [("double", wide)])
+        block, data, *extents = parts[: 2 + type_.rank]
+        options = [self._object(type_.element.dtype.name), self._object(_order(type_))]
+        for option in options:
+            out.call("void", "Py_IncRef", [("ptr", option)])
+        request = self._tuple([self._tuple([self._box([n], INT, context) for n in extents]), *options])
+        array = out.call("ptr", "PyObject_CallObject", [("ptr", self._object("empty")), ("ptr", request)])
+        out.call("void", "Py_DecRef", [("ptr", request)])
+        with out.unless(out.let(f"icmp ne ptr {array}, null"), returns=False):
+            pass
+        (target,), size = out.read(out.offset(array, _DATA), ["ptr"]), self._product(str(type_.element.size), extents)
+        out.call("ptr", "memcpy", [("ptr", target), ("ptr", data), ("i64", size)])
+        out.call("void", "adlab_release", [("ptr", context), ("ptr", block)])
+        return array
+
+    def _tuple(self, items: Parts) -> str:
+        """It takes over the references to the items."""
+        made = self.out.call("ptr", "PyTuple_New", [("i64", str(len(items)))])
+        for position, item in enumerate(items):
+            self.out.call("i32", "PyTuple_SetItem", [("ptr", made), ("i64", str(position)), ("ptr", item)])
+        return made

@@ -38,6 +38,8 @@ class Traits:
     """The user's functions, each with those that it calls."""
     written: list[int]
     """The parameters whose arrays it may write to."""
+    returns_aliases: bool
+    """Whether an array that it returns may share memory with an argument or with another result."""
     calls_python: bool
     is_gradient: bool
     shadowed: list[int]
@@ -82,8 +84,10 @@ class Program(Executable):
         guarded = wrt is not None and bool(written or calls_python or takes_lists)
         guarded |= has_derivatives(self.primal)  # There a NaN may never come out, and yet steer a branch.
         is_draft = any(call.is_untyped for call in hosts)
+        roots = [root for result in EFFECTS[self.primal].points_to[len(self.primal.body.params) :] for root in result]
+        aliases = len({root for root in roots if root < 0}) < len(roots)
         adjoints = (self.gradient.shadowed, self.gradient.scalars) if self.gradient else ([], [])
-        traits = Traits(self.typed.name, call.call_graph(), written, calls_python, wrt is not None, *adjoints)
+        traits = Traits(self.typed.name, call.call_graph(), written, aliases, calls_python, wrt is not None, *adjoints)
         super().__init__(call, traits, self._machine_code(guarded, is_draft), guarded, is_draft)
 
     def _machine_code(self, guarded: bool, is_draft: bool) -> NativeProgram:

@@ -134,3 +134,29 @@ def test_length_that_only_the_data_decides():
     gradient = adlab.grad(lambda x: math.hypot(0.0, *[v for v in x if v > 0]))
     assert gradient(np.array([3.0, -1.0, 4.0])) == pytest.approx([0.6, 0, 0.8])
     assert gradient(np.array([1.0, 2.0, 2.0])) == pytest.approx([1 / 3, 2 / 3, 2 / 3])
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: (np.sin(x), x.sum(), np.outer(x[0], x[1]) > 0),
+        lambda x: (2 * x.T, np.array(x[0, 0]), x[:0] + 1, x.astype(np.float32)),
+        lambda x: {"same": x, "view": x[0]},
+        lambda x: (y := x + 1, y),
+        lambda x: x * 2 if x[0, 0] > 0 else None,
+    ],
+)
+def test_arrays_come_back_alike_from_every_call(function):
+    """A third call, if not an earlier one, takes the fast way in."""
+    compiled, x = adlab.jit(function), np.arange(6.0).reshape(2, 3)
+    results = [(compiled(x - k), function(x - k)) for k in (-1, -2, 1, -3, 2)]
+    for got, expected in results:
+        np.testing.assert_equal(repr(got), repr(expected))
+    first, second = compiled(x), function(x)
+    if isinstance(first, dict):
+        assert first["same"] is x
+    elif isinstance(first, tuple):
+        assert (first[0] is first[1], first[0].flags.f_contiguous) == (
+            second[0] is second[1],
+            second[0].flags.f_contiguous,
+        )
