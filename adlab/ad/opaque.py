@@ -6,6 +6,7 @@ import copy
 
 from adlab.ad.activity import Activity
 from adlab.ad.refusals import Path, Why
+from adlab.ad.replay import BOOKMARK
 from adlab.ir.core import Op
 from adlab.ir.errors import CompileError
 from adlab.ir.types import is_reference
@@ -13,6 +14,8 @@ from adlab.ir.types import is_reference
 
 def refuse_opaque(op: Op, activity: Activity) -> None:
     """A new buffer that becomes active only later needs no derivative from the op, just a shadow."""
+    if op.attrs.get("call") is BOOKMARK:  # It seems active only because it was on a tape.
+        return
     varied = [arg for arg in op.args if activity.is_varied(arg)]
     if not (varied and any(map(activity.is_active, op.args if op.name == "lapack" else op.results))):
         return

@@ -19,10 +19,7 @@ BOOKMARK = HostCall(
     "bookmark",
     lambda *_: None,
     lambda bookmark: [bookmark],
-    CompileError(
-        "adlab cannot differentiate twice through recomputed code that calls Python",
-        hint="move the `print` or the random draw out of it",
-    ),
+    CompileError("a bookmark has no derivative"),
     pure=True,
 )
 """The log itself answers this call, with its present place. Given a bookmark, it then goes there."""

@@ -126,3 +126,23 @@ def test_what_cannot_be_recomputed_is_refused():
         adlab.grad(appends)(0.5, 50)
     with pytest.raises(adlab.CompileError, match="end early"):
         adlab.grad(leaves_early)(0.5, 50)
+
+
+def test_second_derivatives_through_recomputed_random_draws(capsys):
+    def walk(x, rng, loop):
+        for t in loop(range(30)):
+            x = np.sin(x) + 0.1 * x * rng.normal()
+            if t == 3:
+                print("once")
+        return np.sum(x * x)
+
+    def slope(x, rng, loop):
+        return adlab.grad(walk)(x, rng, loop) @ v
+
+    x, v, gradient = np.array([0.3, 0.7]), np.array([1.0, -2.0]), adlab.grad(walk)
+    up, down = (gradient(x + h * v, np.random.default_rng(0), lambda steps: steps) for h in (1e-6, -1e-6))
+    capsys.readouterr()
+    for product in (lambda *rest: adlab.hvp(walk)(x, v, *rest), lambda *rest: adlab.grad(slope)(x, *rest)):
+        found = product(np.random.default_rng(0), adlab.checkpointed)
+        np.testing.assert_allclose(found, (up - down) / 2e-6, rtol=1e-5)
+        assert capsys.readouterr().out == "once\n"
