@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import copy
 import ctypes
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -109,34 +110,42 @@ def _fields(slots: int, types_: tuple[Type, ...]) -> tuple[Any, ...]:
 
 
 def _call_host(site: CallSite, slots: int, marshaller: Marshaller, host: HostRunner) -> None:
-    """Python may keep what it is given, so it gets copies of pooled arrays, and its writes are copied back."""
     call: HostCall = site.attrs["call"]
-    arg_types, result_types = site.args, site.results
-    args: list[Any] = (
-        [None] * len(arg_types) if call.borrows else marshaller.unpack(_fields(slots, arg_types), arg_types)
-    )
-    exposed, position = [], slots
-    for k, type_ in enumerate(arg_types):
-        if call.borrows:
-            own = _fields(position, (type_,))
-            args[k] = (
-                marshaller.window(own[1:], type_) if isinstance(type_, Array) else marshaller.unpack(own, [type_])[0]
-            )
-        elif isinstance(type_, Array) and type_.writable and call.writes_arrays:
-            window = marshaller.window(_fields(position, (type_,))[1:], type_)
-            is_active = k in site.attrs.get("active", ())
-            args[k] = np.array(args[k]) if is_active else args[k]
-            exposed.append((window, args[k], is_active))
-        position += layout((type_,)).size
-    returned = host(call, args)
-    for window, array, is_active in exposed:
-        if array.shape != window.shape or (is_active and not np.array_equal(window, array, equal_nan=True)):
-            raise call.refusal  # A write that AD has not seen would spoil the gradient.
-        window[...] = array
+    returned = (_call_on_memory if call.borrows else _call_on_copies)(site, slots, marshaller, host)
     results = call.unpack(returned)
-    if result_types:
-        packed = marshaller.pack(results, result_types, layout(result_types), copy=True)
+    if site.results:
+        packed = marshaller.pack(results, site.results, layout(site.results), copy=True)
         ctypes.memmove(slots, packed, len(packed))
+
+
+def _each_argument(site: CallSite, slots: int) -> Iterator[tuple[Type, tuple[Any, ...]]]:
+    for type_ in site.args:
+        yield type_, _fields(slots, (type_,))
+        slots += layout((type_,)).size
+
+
+def _call_on_memory(site: CallSite, slots: int, marshaller: Marshaller, host: HostRunner) -> Any:
+    args = [
+        marshaller.window(fields[1:], type_) if isinstance(type_, Array) else marshaller.unpack(fields, [type_])[0]
+        for type_, fields in _each_argument(site, slots)
+    ]
+    return host(site.attrs["call"], args)
+
+
+def _call_on_copies(site: CallSite, slots: int, marshaller: Marshaller, host: HostRunner) -> Any:
+    """Python may keep what it is given, so it gets copies of pooled arrays, and its writes are copied back."""
+    call, active = site.attrs["call"], site.attrs.get("active", ())
+    args, windows = marshaller.unpack(_fields(slots, site.args), site.args), {}
+    for k, (type_, fields) in enumerate(_each_argument(site, slots) if call.writes_arrays else ()):
+        if isinstance(type_, Array) and type_.writable:
+            windows[k] = marshaller.window(fields[1:], type_)
+            args[k] = np.array(args[k]) if k in active else args[k]
+    returned = host(call, args)
+    for k, window in windows.items():
+        if args[k].shape != window.shape or (k in active and not np.array_equal(window, args[k], equal_nan=True)):
+            raise copy.copy(call.refusal)  # A write that AD has not seen would spoil the gradient.
+        window[...] = args[k]
+    return returned
 
 
 def _error(site: CallSite, slots: int, marshaller: Marshaller) -> BaseException:
