@@ -18,7 +18,7 @@ from adlab.ir.types import BOOL, INT, TAPE, Array, Scalar, size_in_bytes
 from adlab.passes.independence import Independence, defined_in, independence
 
 MOST_PIECES = 64
-_LEAST_WORK, _PIECE_BITS = 2**20, 17  # In units of one vectorised addition, some twenty to a nanosecond.
+_LEAST_WORK, _PIECE_BITS = 2**21, 17  # In units of one vectorised addition, some twenty to a nanosecond.
 _COSTS = {**dict.fromkeys(LIBM, 12), "div": 4, "unscale": 4, "sqrt": 4, "store": 2, "accumulate": 3, "push": 2}
 _FREE = ("spread", "dim", "stride", "view")
 _UNKNOWN_TRIPS = 8
