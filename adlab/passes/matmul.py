@@ -13,7 +13,7 @@ from adlab.ir.types import BOOL, F32, INT, Array, Scalar, scalar_type
 
 _MOST_INLINE_TERMS = 256
 _FEWEST_BLAS_TERMS = 100  # Below this, BLAS spends longer on its arguments than on the product.
-_MOST_UNROLLED_TERMS, _LONGEST_OWN_ROW = 4, 128
+_LONGEST_OWN_ROW = 128
 _CHAR, _BLAS_INT = scalar_type("u1"), scalar_type("i4")
 
 
@@ -43,7 +43,7 @@ class _Expander(Rewriter):
         return ()
 
 
-def _loops(b: Builder, c: Value, left: Value, right: Value, adjoint: int, terms: int | None = None) -> None:
+def _loops(b: Builder, c: Value, left: Value, right: Value, adjoint: int) -> None:
     def read(position: int, index: list[Value]) -> Value:
         with b.acting_as(b.site.role if adjoint in (0, position) else Role.RECOMPUTE):
             return b.load((c, left, right)[position], index)
@@ -54,7 +54,7 @@ def _loops(b: Builder, c: Value, left: Value, right: Value, adjoint: int, terms:
             product = b.op("mul", x, y) if not adjoint else b.op("scale", *((x, y) if adjoint == 1 else (y, x)))
             return [b.op("add", total[0], product)]
 
-        b.accumulate(c, at, b.loop(terms or b.dim(left, 1), term, [Const(c.array.element, 0)], "k")[0])
+        b.accumulate(c, at, b.loop(b.dim(left, 1), term, [Const(c.array.element, 0)], "k")[0])
 
     b.nest(b.shape(c), element)
 
@@ -94,15 +94,7 @@ def _general_product(element: Scalar, adjoint: int) -> Function:
     def through(callee: Function, cold: bool = False) -> None:
         b.emit("call", [c, left, right], callee=callee, borrows=True, cold=cold)
 
-    def small(terms: int = 1) -> None:
-        """A sum of a few terms is quicker unrolled."""
-        if terms > _MOST_UNROLLED_TERMS:
-            _loops(b, c, left, right, adjoint)
-        else:
-            is_exactly = b.op("eq", extents[2], terms)
-            _either(b, is_exactly, lambda: _loops(b, c, left, right, adjoint, terms), lambda: small(terms + 1))
-
-    _either(b, b.all(tests), large, small)
+    _either(b, b.all(tests), large, lambda: _loops(b, c, left, right, adjoint))
     return _finished(function)
 
 
