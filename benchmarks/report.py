@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+import timeit
 from statistics import geometric_mean
+
+import numpy as np
 
 Row = dict[str, dict[str, float]]
 Table = dict[str, Row]
 
+STREAMED = 200_000  # The size of `logsumexp`, which also has three arrays.
 HEADINGS = (
     *("Workload", "adlab, µs", "Hand", "JAX", "PyTorch", "Speed-up", "On two cores", "Gain from the second"),
     *("First call, s", "JAX's first", "Growth", "JAX's growth"),
@@ -23,6 +27,12 @@ def ratio(above: Row, below: Row, engine: str = "adlab", measure: str = "seconds
 
 def marked(gain: float) -> str:
     return f"**{gain:.2f}**" if gain < 1 else f"{gain:.2f}"
+
+
+def seconds_to_add(count: int) -> float:
+    """Nothing but trips through memory, which shows what outgrowing a cache costs on this machine."""
+    a, b, c = np.ones((3, count))
+    return min(timeit.repeat(lambda: np.add(a, b, out=c), number=5, repeat=20))
 
 
 def cells(name: str, row: Row, on_two: Row | None, larger: Row | None) -> list[str]:
@@ -53,4 +63,6 @@ def markdown(table: Table, two_cores: Table, larger: Table) -> str:
     for measure, title in (("megabytes", "Peak memory"), ("first", "First call")) if larger else ():
         growth = max(ratio(row, table[name], measure=measure) for name, row in larger.items())
         lines.append(f"- {title} with ten times the work: at most {growth:.1f}-fold.")
+    growth = seconds_to_add(10 * STREAMED) / seconds_to_add(STREAMED)
+    lines.append(f"- NumPy's `add` on {10 * STREAMED:,} floats over that on {STREAMED:,}: {growth:.1f}-fold.")
     return "\n".join(lines)
