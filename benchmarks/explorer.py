@@ -3,11 +3,13 @@
 
     explorer.py [--repeats N]
 
+Each repeat edits a number in the cell, so it compiles again, and the disk cache is off.
 Stages are clicked without the pointer, whose approach would fetch them ahead of the click.
 """
 
 import argparse
 import inspect
+import itertools
 import os
 import statistics
 import sys
@@ -28,6 +30,7 @@ CELLS = {
     "normal = np.random.default_rng(0).standard_normal\n"
     "attention(tuple(normal((3, 64, 64), 'f4') / 8), normal((8, 64, 64), 'f4'))",
 }
+FACTORS = itertools.count(2)
 
 SESSION = """async ([position, stages]) => {
     const times = {};
@@ -52,6 +55,10 @@ SESSION = """async ([position, stages]) => {
     await time("explorer appears", () => jupyterapp.commands.execute("notebook:run-cell"), () => find(".xp-node"));
     find(".adlab").scrollIntoView();
     for (const stage of stages) await time(`stage ${stage}`, tab(stage), () => find(`[data-stage=${stage}]`));
+    const view = (k) => () => find(`.xp-views button:nth-child(${k})`).click();
+    await time("calls", view(1), () => find("[data-view=calls]"));
+    if (!find(".xp-views :disabled")) await time("changes in llvm", view(2), () => find("[data-view=changes]"));
+    find(".xp-views [aria-pressed=true]").click();
     await time("tape measured", tab("tape"), () => /peak$/.test(find(".xp-tape .xp-heading")?.textContent));
     await step("first step", press("Step forward"));
     await step("run to the end", press("To the end"));
@@ -67,7 +74,8 @@ SESSION = """async ([position, stages]) => {
 
 
 def session(notebook, code):
-    times = notebook.page.evaluate(SESSION, [notebook.add(code), list(STAGES)])
+    edited = code.replace("return ", f"return {next(FACTORS)} * ")
+    times = notebook.page.evaluate(SESSION, [notebook.add(edited), list(STAGES)])
     changes = [times.pop(f"stage {stage}") for stage in STAGES]
     return {"slowest change of stage": max(changes), **times}
 
@@ -76,10 +84,12 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--repeats", type=int, default=3)
     repeats = parser.parse_args().repeats
+    os.environ["ADLAB_CACHE_LIMIT"] = "0"
     seconds = defaultdict(lambda: defaultdict(list))
     with tempfile.TemporaryDirectory() as folder, chromium() as browser, Notebook(browser, Path(folder)) as notebook:
         first = session(notebook, CELLS["small"])["explorer appears"]
         for name, code in CELLS.items():
+            notebook.explore(code)  # So that there is a previous version.
             for _ in range(repeats):
                 for action, taken in session(notebook, code).items():
                     seconds[action][name].append(taken)

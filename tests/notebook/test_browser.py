@@ -196,7 +196,7 @@ def test_keyboard_and_narrow_cell(notebook):
     expect(explorer.locator(".xp-status")).to_contain_text("Done")
 
     explorer.evaluate("element => element.style.width = '380px'")
-    source, graph = (explorer.locator(pane).bounding_box() for pane in (".xp-source", ".xp-graph"))
+    source, graph = (explorer.locator(pane).bounding_box() for pane in (".xp-source", ".xp-graph:visible"))
     assert graph["y"] >= source["y"] + source["height"] and graph["width"] > 370
     assert explorer.evaluate("element => element.scrollWidth <= element.clientWidth")
 
@@ -229,6 +229,14 @@ def assert_all_is_text(page, explorer):
     for stage in STAGES:
         open_stage(explorer, stage)
         assert not explorer.locator("script, img, i").count()
+    open_view(explorer, "Calls")
+    expect(explorer.locator(".xp-calls .xp-label")).to_have_text("損失")
+    open_view(explorer, "Changes")
+    for stage in ("source", "tape"):
+        open_stage(explorer, stage)
+        assert not explorer.locator("script, img, i").count()
+        assert stage != "source" or MARKUP in explorer.locator(".xp-changes").text_content()
+    press(explorer, "Changes")
     assert MARKUP in explorer.locator(".xp-source").text_content()
     assert {MARKUP, "<b>k</b>", "d_θ ="} <= set(explorer.locator(".xp-header .xp-key").all_text_contents())
     open_stage(explorer, "typed")
@@ -247,6 +255,7 @@ def open_saved(browser, path):
 
 
 def test_hostile_text_stays_text(notebook, browser, folder):
+    notebook.explore(HOSTILE.replace("range(2)", "range(3)"))
     assert_all_is_text(notebook.page, notebook.explore(HOSTILE))
     notebook.run(
         "e = adlab.explain(損失, 例); e.save('hostile.html'); open('hostile.svg', 'wb').write(e._picture().encode())"
