@@ -84,6 +84,8 @@ class _FastLoop(Rewriter):
         super().__init__(builder)
         self.mapping, self.loop, self.facts = mapping, loop, LoopFacts(loop)
         self.body = loop.blocks[0]
+        self.inner = {result for op in self.body.walk() for result in op.results}
+        """Their copies are out of scope after the loop, or after a branch in it."""
         self.tests: list[Value] = []
         self.replaced: dict[Op, Linear] = {}
         self.fixed_loads: list[Op] = []
@@ -196,7 +198,7 @@ class _FastLoop(Rewriter):
     def _hoisted(self, value: Value) -> Value:
         """An invariant value, computed here without its checks."""
         op = value.op
-        if value in self.mapping or op is None:
+        if op is None or value not in self.inner:
             return self.value(value)
         attrs = op.attrs | {"checked": False} if "checked" in op.attrs else op.attrs
         args, site = [self._hoisted(arg) for arg in op.args], self.b.site
