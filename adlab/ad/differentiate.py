@@ -82,6 +82,7 @@ class Differentiator:
         if primal.is_recursive():
             self.derivatives[primal, old.request] = old
         renewed: dict[Derivative, Derivative] = {}
+        halves: dict[Function, Function] = {}
         for call, request, was in earlier.calls:
             call = replace(call, attrs=call.attrs | {"callee": links.get(call.attrs["callee"], call.attrs["callee"])})
             now = self._derive_call(call, request)
@@ -89,6 +90,9 @@ class Differentiator:
                 now = self._derive_call(call, replace(request, takes=was.takes))
             if now.takes != was.takes or renewed.setdefault(was, now) is not now:
                 return f"the derivative of `{now.primal.qualname}` takes other arguments"
+            # Two derivatives of one body may have shared a half, whose calls cannot now be sent different ways.
+            if any(halves.setdefault(a, b) is not b for a, b in _halves(was, now).items()):
+                return f"its calls of `{now.primal.qualname}` now need different derivatives"
         self.derivatives.setdefault((primal, old.request), _relinked(old, links, renewed))
         return ""
 
@@ -145,11 +149,15 @@ def _differentiate(
         derivative.reverse_takes = _take_only(reverse, count, always[1])
 
 
+def _halves(was: Derivative, now: Derivative) -> dict[Function, Function]:
+    return {was.augmented: now.augmented, was.reverse: now.reverse}
+
+
 def _relinked(old: Derivative, links: dict[Function, Function], renewed: dict[Derivative, Derivative]) -> Derivative:
     if not links and all(was is now for was, now in renewed.items()):
         return old
     for was, now in renewed.items():
-        links = links | {was.augmented: now.augmented, was.reverse: now.reverse}
+        links = links | _halves(was, now)
     new, forward = copy.copy(old), old.tape.forward
     new.primal, new.augmented, new.reverse = (f.relinked(links) for f in (old.primal, old.augmented, old.reverse))
     calls = {op: replace(call, derivative=renewed[call.derivative]) for op, call in forward.calls.items()}

@@ -10,7 +10,7 @@ import dataclasses
 import enum
 import functools
 import types
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
@@ -21,6 +21,8 @@ from adlab.frontend.templates import Fresh, Grow, Hole, Known, Parts, Template, 
 
 _DESCRIPTORS = (property, staticmethod, classmethod, functools.cached_property)
 _ADDED_BY_PYTHON = frozenset({"__annotations__", "__slotnames__"})
+_UNREAD = frozenset({"__doc__", "cache_parameters"})
+_TABLES = frozenset({"__match_args__", "__dataclass_fields__", "_field_defaults", "_member_map_"})
 
 
 @dataclass(frozen=True)
@@ -52,7 +54,7 @@ def portrait_of(thing: Any) -> Portrait | None:
         return Portrait(("module",), (vars(thing),))
     if isinstance(thing, type):
         return _class_portrait(thing)
-    attributes = {name: value for name, value in vars(thing).items() if name != "__doc__"}
+    attributes = {name: value for name, value in vars(thing).items() if name not in _UNREAD}
     if not isinstance(thing, types.FunctionType):
         return Portrait(("instance", *attributes), (type(thing), *_static(attributes.values())))
     facts = ("function", thing.__name__, thing.__qualname__, bool(thing.__defaults__), bool(thing.__kwdefaults__))
@@ -79,20 +81,44 @@ def _is_users(thing: Any) -> bool:
 
 def _class_portrait(cls: type) -> Portrait:
     members = {name: member for name, member in vars(cls).items() if name not in _ADDED_BY_PYTHON}
-    is_rigid = issubclass(cls, tuple | enum.Enum)  # Their constants are folded, not read.
-    parts = [
-        member
-        for name, member in members.items()
-        if isinstance(member, property | enum.Enum)
-        or name == "__match_args__"
-        or (is_rigid and not name.startswith("__") and isinstance(member, int | float | complex | str | tuple))
-    ]
-    parts += [tuple(getattr(cls, "_field_defaults", {}).items())]
+    parts = [*_folded(cls).values(), cls.__new__.__defaults__ if hasattr(cls.__new__, "__defaults__") else None]
     for field in dataclasses.fields(cls) if dataclasses.is_dataclass(cls) else ():
         parts += [field.name, field.default, field.default_factory, field.init, field.kw_only]
     options = repr(members.get("__dataclass_params__"))
     facts = ("class", cls.__module__, cls.__qualname__, options, *members)
     return Portrait(facts, (type(cls), cls.__bases__, *_static(parts)))
+
+
+def _folded(cls: type) -> dict[str, Any]:
+    """The members that the front end takes as they are, and does not read through a `Place`."""
+    is_rigid = issubclass(cls, tuple | enum.Enum)
+
+    def is_folded(name: str, member: Any) -> bool:
+        is_constant = is_literal(member) and not isinstance(member, (types.FunctionType, *_DESCRIPTORS))
+        is_own_constant = is_rigid and is_constant and not name.startswith("__")
+        return is_own_constant or name in _TABLES or isinstance(member, property | enum.Enum)
+
+    return {name: member for name, member in vars(cls).items() if is_folded(name, member)}
+
+
+@dataclass(frozen=True)
+class Stamp:
+    """A quick test that an object has not been changed in place, as by `%autoreload`, since its portrait was taken."""
+
+    attributes: Mapping[str, Any]
+    count: int
+    folded: dict[str, Any]
+
+    def holds(self) -> bool:
+        now = self.attributes
+        return len(now) == self.count and all(now.get(name) is member for name, member in self.folded.items())
+
+
+def stamps_of(portraits: Portraits) -> list[Stamp]:
+    things = [
+        thing for thing, portrait in portraits.values() if portrait and portrait.facts[0] in ("class", "instance")
+    ]
+    return [Stamp(vars(t), len(vars(t)), _folded(t) if isinstance(t, type) else dict(vars(t))) for t in things]
 
 
 def _static(values: Iterable[Any]) -> tuple[Any, ...]:

@@ -38,9 +38,12 @@ def _relinked(typed: Function, earlier: Function, primal: Function) -> Function 
     changes = typed.changes_since(earlier)
     if changes is None:
         return None
+    olds = set(map(primal_of, earlier.callees()))
+    if len(olds) < len(earlier.callees()):  # They shared a primal, so its calls cannot be sent different ways.
+        return None
     links = {primal_of(old): primal_of(new) for old, new in changes.items()}
     # A loop that was outlined into a function of its own would go on calling the old callee.
-    outlined = set(primal.callees()).difference(map(primal_of, earlier.callees()))
+    outlined = set(primal.callees()) - olds
     if any(function.callees() for function in outlined) or any(EFFECTS[a] != EFFECTS[b] for a, b in links.items()):
         return None
     return primal.relinked(links)

@@ -125,7 +125,8 @@ def _restored(call: Call, stored: _Stored) -> Executable | None:
     ghosts = [object() for _ in stored.fingerprints]
     pins, old_arguments, old_captures, portraits = thaw(_filled(stored.guards, ghosts))
     then: Portraits = {id(ghost): (ghost, portrait) for ghost, portrait in zip(ghosts, portraits, strict=True)}
-    like, arguments, captures = Likeness(then, {}), Arguments(call, pins), dict[Place, Template]()
+    now: Portraits = {}
+    like, arguments, captures = Likeness(then, now), Arguments(call, pins), dict[Place, Template]()
     if not like.of_templates(old_arguments, arguments.template):
         return None
     for old, template in old_captures:
@@ -149,6 +150,7 @@ def _restored(call: Call, stored: _Stored) -> Executable | None:
         linked.append(unit.linked_to([Entry(linked[number], symbol) for number, symbol in part.callees]))
     outcome, changes, traits, guarded, params, results = thaw(_filled(stored.details, things))
     made = Specialisation(Function(traits.name, Block()), arguments.template, captures, outcome, changes)
+    made.receipt.portraits = now
     native = NativeProgram(Entry(linked[stored.main[0]], stored.main[1]), params, results)
     return Executable(TypedCall(made, pins), traits, native, guarded)
 

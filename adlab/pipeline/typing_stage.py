@@ -13,6 +13,7 @@ import adlab.library  # noqa: F401
 from adlab.frontend.advice import fail_as_objective
 from adlab.frontend.host import name_of
 from adlab.frontend.interpreter import Interpreter
+from adlab.frontend.likeness import stamps_of
 from adlab.frontend.outside import Place, PythonDescriber
 from adlab.frontend.profile import Profile
 from adlab.frontend.reuse import Memory
@@ -63,6 +64,7 @@ class Arguments(PythonDescriber):
 class TypedCall:
     def __init__(self, specialisation: Specialisation, pins: frozenset[int]) -> None:
         self.specialisation, self.pins = specialisation, pins
+        self.stamps = stamps_of(specialisation.receipt.portraits)
         self._guards: list[tuple[Place, Template, Any]] = [
             # A function or a module needs no describing: it is enough that it is the same one.
             (
@@ -75,7 +77,7 @@ class TypedCall:
 
     def match(self, call: Call) -> Arguments | None:
         arguments = Arguments(call, self.pins)
-        if arguments.template != self.specialisation.arguments:
+        if arguments.template != self.specialisation.arguments or not all(stamp.holds() for stamp in self.stamps):
             return None
         for place, template, same in self._guards:
             if place.read() is not same and arguments.read(place) != template:
