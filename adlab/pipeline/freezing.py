@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib
 import io
 import pickle
 import sys
@@ -15,7 +16,7 @@ import cloudpickle
 
 from adlab.frontend.code import Code
 from adlab.frontend.likeness import Portrait, has_portrait
-from adlab.frontend.outside import Place
+from adlab.frontend.outside import Place, is_foreign
 from adlab.frontend.registry import Intrinsic
 from adlab.frontend.templates import Known
 from adlab.frontend.values import Marker
@@ -64,7 +65,7 @@ def _gap(number: int) -> Any:
 
 
 def _own(module: str, name: str) -> Any:
-    return getattr(sys.modules[module], name)
+    return getattr(importlib.import_module(module), name)
 
 
 @cache
@@ -77,6 +78,15 @@ def _singletons() -> dict[int, tuple[str, str]]:
         for name, value in namespace.items()
         if type(value) in (Marker, HostCall, Intrinsic)
     }
+
+
+def _global_name(value: Any) -> str | None:
+    """Of an instance that another package keeps for the whole process, as `random` does its generator."""
+    cls = type(value)
+    if cls.__module__ == "builtins" or not is_foreign(cls):
+        return None
+    namespace = getattr(sys.modules.get(cls.__module__), "__dict__", {})
+    return next((name for name, other in list(namespace.items()) if other is value), None)
 
 
 class _Freezer(cloudpickle.Pickler):  # type: ignore[misc]
@@ -104,4 +114,6 @@ class _Freezer(cloudpickle.Pickler):  # type: ignore[misc]
         if cls is _LeftOut or (has_portrait(value) and not is_cloudpickles):
             self.things.append(value.thing if cls is _LeftOut else value)
             return _gap, (len(self.things) - 1,)
+        if (name := _global_name(value)) is not None:  # A copy would have a state of its own.
+            return _own, (cls.__module__, name)
         return super().reducer_override(value)

@@ -122,6 +122,20 @@ def test_a_loaded_program_is_compiled_after_all_for_a_nan_or_the_explorer(proces
     assert process(model, script, MORE="1") == []
 
 
+def test_a_loaded_program_draws_from_the_generators_of_its_process(process):
+    model = "import random, numpy as np\ndef noisy(x):\n    return x * np.random.rand() * random.random()"
+    script = (
+        "import adlab, json, model, os, random, numpy as np\ngradient, results = adlab.grad(model.noisy), []\n"
+        "for function in (gradient, model.noisy):\n"
+        "    random.seed(os.environ['SEED']), np.random.seed(int(os.environ['SEED']))\n"
+        "    results.append(function(1.0))\n"
+        "np.testing.assert_allclose(*results)\n"
+        "print(json.dumps(gradient.last_compile.compiled))"
+    )
+    assert process(model, script, SEED="1") == ["noisy"]
+    assert process(model, script, SEED="2") == []
+
+
 @pytest.fixture
 def cache(tmp_path, monkeypatch):
     monkeypatch.setenv("ADLAB_CACHE_DIR", str(tmp_path))
