@@ -7,10 +7,12 @@ import hashlib
 import inspect
 import itertools
 import types
+from collections import deque
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
+from weakref import WeakValueDictionary
 
 from adlab.frontend.finding import earlier_twins, find, first_line, inner_compiled
 from adlab.frontend.scopes import FunctionNode, Scope
@@ -18,6 +20,7 @@ from adlab.ir.errors import CompileError
 from adlab.ir.source import Source, Span
 
 LIBRARY = "adlab.library"
+_MOST_DEFINITIONS = 2048
 
 
 @dataclass(frozen=True)
@@ -71,14 +74,17 @@ class Code:
         """Errors will point at this very definition, until another of the same code is asked for."""
         compiled, namespace = function.__code__, function.__globals__
         key = id(compiled), id(namespace)
-        if key not in _by_identity:
+        if (known := _by_identity.get(key)) is None:
             code, definition = Code(compiled.co_qualname, namespace, compiled.co_freevars, compiled), None
             if not code.is_library:
                 with suppress(CompileError):  # It may never be called. If it is, the error comes again.
                     definition = code._definition
                     code = _by_content.setdefault((id(namespace), definition.fingerprint), code)
-            _by_identity[key] = code, definition
-        code, definition = _by_identity[key]
+                _users.append(key)
+                if len(_users) > _MOST_DEFINITIONS:
+                    _by_identity.pop(_users.popleft(), None)
+            known = _by_identity[key] = code, definition
+        code, definition = known
         if definition is not None and code.compiled is not compiled:
             code._move_to(definition)
         return code
@@ -183,8 +189,10 @@ class Code:
 
 _by_identity: dict[tuple[int, int], tuple[Code, _Definition | None]] = {}
 """Each entry keeps its code object and namespace alive, so that their ids stay theirs."""
-_by_content: dict[tuple[int, str], Code] = {}
-_by_source: dict[Source, Code] = {}
+_users: deque[tuple[int, int]] = deque()
+"""The keys that are not the library's, oldest first. One that was dropped finds its `Code` again by content."""
+_by_content: WeakValueDictionary[tuple[int, str], Code] = WeakValueDictionary()
+_by_source: WeakValueDictionary[Source, Code] = WeakValueDictionary()
 
 
 def _flatten(root: ast.AST) -> tuple[list[Any], list[Any]]:

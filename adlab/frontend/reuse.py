@@ -36,7 +36,7 @@ class Memory:
     def __init__(self) -> None:
         self._known: OrderedDict[Hashable, list[weakref.ref[Specialisation]]] = OrderedDict()
         self._recent: deque[Specialisation] = deque(maxlen=_PROGRAMS_KEPT)
-        self._latest: dict[tuple[int, str], Code] = {}
+        self._latest: dict[tuple[int, str], str] = {}
 
     def recall(self, key: Hashable) -> list[Specialisation]:
         return [made for reference in self._known.get(key, ()) if (made := reference()) is not None]
@@ -54,8 +54,8 @@ class Memory:
     def news_of(self, code: Code) -> str:
         """Why this code must be typed, if it is not what was last typed under its name."""
         key = id(code.namespace), code.name
-        before, self._latest[key] = self._latest.get(key), code
-        return NEW if before is None else "" if before is code else "its code changed"
+        before, self._latest[key] = self._latest.get(key), code.fingerprint
+        return NEW if before is None else "" if before == code.fingerprint else "its code changed"
 
 
 class Outdated(Exception):

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import concurrent.futures.thread  # noqa: F401  (A fork must take our lock before this module's.)
 import gc
+import os
 import sys
 import threading
 import time
@@ -31,6 +33,8 @@ _STAGES = {
     "adlab.pipeline.primal": "typed",
 }
 _lock = threading.RLock()  # Neither the compiler's memory nor LLVM's JIT is made for two threads.
+if hasattr(os, "register_at_fork"):  # A child would otherwise wait for ever for another thread's compile.
+    os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
 
 
 @contextmanager

@@ -5,12 +5,14 @@ import importlib
 import sys
 import types
 import weakref
+from collections import deque
 
 import numpy as np
 import pytest
 from cells import Notebook, lines_of
 
 import adlab
+from adlab.frontend import code
 
 X = np.array([0.3, -0.7, 1.1])
 MODEL = """
@@ -278,3 +280,21 @@ def test_attributes_of_functions_and_modules_do_not_go_stale(monkeypatch):
             for _ in range(3):  # The third call takes the shortcut.
                 compiled_by(gradient, notebook.loss)
             setattr(owner, name, getattr(owner, name, 1.0) + 1)
+
+
+def test_a_cached_helper_is_edited_like_any_other():
+    first = "import functools\n" + MODEL.replace(
+        "def drag", "@functools.cache\ndef gain(t):\n    return 2 * t\ndef drag"
+    )
+    first = first.replace("0.1 * v", "gain(v[0]) * v")
+    assert after(first, first.replace("2 * t", "3 * t")) == {"gain"}
+
+
+def test_old_definitions_are_let_go(monkeypatch):
+    monkeypatch.setattr(code, "_MOST_DEFINITIONS", 2)
+    monkeypatch.setattr(code, "_users", deque())
+    notebook = Notebook("def unused(t):\n    return t")
+    reference = weakref.ref(code.Code.of(notebook.unused))
+    assert after(MODEL, MODEL.replace("0.1 * v", "0.3 * v")) == {"drag"}
+    gc.collect()
+    assert reference() is None

@@ -1,7 +1,9 @@
 """Progress, interrupts and faults during a compile."""
 
 import io
+import multiprocessing
 import sys
+import threading
 import time
 
 import numpy as np
@@ -12,7 +14,7 @@ import adlab
 from adlab.ad import tape
 from adlab.backend import lower
 from adlab.frontend import machine
-from adlab.pipeline import progress
+from adlab.pipeline import progress, session
 
 MODEL = """
 def inner(x):
@@ -88,3 +90,25 @@ def test_only_a_slow_compile_shows_progress(monkeypatch):
     _, first, *_, last = terminal.getvalue().split("\r\x1b[K")
     assert first.startswith("adlab is compiling: typing ")
     assert last == ""
+
+
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_a_child_that_is_forked_during_a_compile_can_compile():
+    loss, started = Notebook(MODEL).loss, threading.Event()
+
+    def busy():
+        with session.compiling():
+            started.set()
+            time.sleep(0.3)
+
+    thread = threading.Thread(target=busy)
+    thread.start()
+    started.wait()
+    child = multiprocessing.get_context("fork").Process(
+        target=lambda: np.testing.assert_allclose(adlab.grad(loss)(X), SLOPE)
+    )
+    child.start()
+    child.join(60)
+    child.kill()
+    thread.join()
+    assert child.exitcode == 0
