@@ -74,12 +74,15 @@ class GradientLayout:
         self.templates = [self._convert(template, keep=True) for template in templates]
 
     def _convert(self, template: Template, keep: bool) -> Template:
-        if isinstance(template, Hole | Grow):
+        if isinstance(template, Grow):
+            element = self._convert(template.element, keep)
+            return replace(template, element=element) if hole_types(element) else Known.of(())
+        if isinstance(template, Hole):
             self._leaves += 1
-            if keep and is_real(hole_types(template)[0]):
+            if keep and is_real(template.type):
                 self.positions.append(self._leaves - 1)
                 return template
-            return Known.of(()) if isinstance(template, Grow) else _NONE
+            return _NONE
         if isinstance(template, Fresh):
             self._objects += 1
             if keep:

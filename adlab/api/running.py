@@ -75,8 +75,8 @@ def run(program: Executable, arguments: Arguments, log: HostLog, ledger: Ledger 
     if program.is_draft:
         program.finish(program.guarded, ledger)
     assert specialisation.outcome is not None
-    for original, leaf, element in arguments.lists:
-        original[:] = rebuild(Grow(element), iter([leaf]), [])
+    for original, columns, element in arguments.lists:
+        original[:] = rebuild(Grow(element), iter(columns), [])
     outcome.result, *values = rebuild(specialisation.outcome, iter(results), list(arguments.objects))
     for change, value in zip(specialisation.changes, values, strict=True):
         if not isinstance(change, Place):

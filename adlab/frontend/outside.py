@@ -35,6 +35,7 @@ from adlab.ir.types import OBJECT, SCALARS, Array
 
 LONGEST_FIXED_LIST = 16
 """A longer list of like numbers or arrays is looped over, and its length recompiles nothing."""
+_LONGEST_FIXED_TABLE = 64  # A short list of tuples is more often a model's layers, each with its own layout.
 
 _FOREIGN = frozenset(
     {*sys.stdlib_module_names, *"numpy scipy pandas matplotlib tqdm IPython ipywidgets".split()}
@@ -183,8 +184,8 @@ class PythonDescriber:
         self.counts: list[int] = []
         """For each leaf, its count."""
         self.objects: list[Any] = []
-        self.lists: list[tuple[list[Any], list[Any], Template]] = []
-        """Each long list, with the leaf that stands for it and its element's template."""
+        self.lists: list[tuple[list[Any], list[list[Any]], Template]] = []
+        """Each long list, with the leaves that stand for it and its element's template."""
         self._numbers: dict[int, int] = {}
         self._count = 0
 
@@ -240,10 +241,12 @@ class PythonDescriber:
         if type(obj) is not list:
             fields = fields_of(obj)
             return Fresh(type(obj), tuple(fields), tuple(map(self.describe, fields.values())))
-        if len(obj) > LONGEST_FIXED_LIST and not self._is_pinned() and (element := element_template(obj)) is not None:
-            leaf = list(map(as_native, obj)) if isinstance(obj[0], np.ndarray) else list(obj)
-            self.lists.append((obj, leaf, element))
-            return Fresh(list, (ITEMS,), (self._leaf(leaf, Grow(element)),))
+        if len(obj) > LONGEST_FIXED_LIST and not self._is_pinned() and (found := _as_columns(obj)) is not None:
+            element, columns = found
+            self.lists.append((obj, columns, element))
+            self.leaves += columns
+            self.counts += [self._count] * len(columns)
+            return Fresh(list, (ITEMS,), (Grow(element),))
         return Fresh(list, (ITEMS,), (Parts(Items, tuple(map(self.describe, obj))),))
 
 
@@ -275,6 +278,24 @@ def element_template(items: list[Any]) -> Hole | None:
     if None in holes or len({hole.type for hole in holes if hole}) != 1:
         return None
     return reduce(join, holes)  # type: ignore[arg-type]
+
+
+def _as_columns(items: list[Any]) -> tuple[Template, list[list[Any]]] | None:
+    """The template that fits every element, and a list for each of its holes. Like tuples make a table."""
+    first = items[0]
+    if not isinstance(first, tuple):
+        if (hole := element_template(items)) is None:
+            return None
+        return (hole, [list(map(as_native, items)) if isinstance(first, np.ndarray) else list(items)])
+    cls, width = type(first), len(first)
+    if len(items) <= _LONGEST_FIXED_TABLE or not (width and (cls is tuple or hasattr(cls, "_fields"))):
+        return None
+    if not all(type(item) is cls and len(item) == width for item in items):
+        return None
+    fields = [field for values in zip(*items, strict=True) if (field := _as_columns(list(values))) is not None]
+    if len(fields) < width:
+        return None
+    return Parts(cls, tuple(part for part, _ in fields)), [column for _, columns in fields for column in columns]
 
 
 def record_parts(value: Any) -> tuple[Any, ...] | None:
