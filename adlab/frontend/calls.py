@@ -149,6 +149,9 @@ def _on_foreign_arrays(cx: Interpreter, function: Any, args: Sequence[Any], kwar
         if isinstance(arg, Opaque) and hasattr(arg.cls, "__array__"):
             hint = "convert it to a plain array first, with `np.asarray`, `.to_numpy()` or `.filled()`"
             problem = f"adlab cannot differentiate through a `{arg.cls.__name__}`"
+            if arg.cls in (np.ndarray, np.memmap):
+                problem = "adlab cannot differentiate through an array of objects, text, dates, float16 or longdouble"
+                hint = "convert it first, with `.astype(float)`"
             return call_python(cx, function, args, kwargs, CompileError(problem, hint=hint))
     wrapped = next((arg for arg in args if isinstance(arg, Obj) and registry.is_stand_in(arg.cls)), None)
     if wrapped is None:

@@ -134,6 +134,14 @@ def test_a_write_reaches_a_mapped_file(tmp_path):
     assert np.load(tmp_path / "data.npy")[0] == 2 * CLEAN[1]
 
 
+@pytest.mark.parametrize(
+    ("dtype", "cause"), [(object, "object"), (np.float16, "float16"), (np.longdouble, "float|long")]
+)
+def test_an_unsupported_dtype_is_named(dtype, cause):
+    with pytest.raises(adlab.CompileError, match=cause):
+        adlab.grad(lambda x, data: np.sum(x * data))(2.0, CLEAN.astype(dtype))
+
+
 class Doubling(np.ndarray):
     """Every element counts twice."""
 
