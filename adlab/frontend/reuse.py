@@ -39,11 +39,15 @@ class Memory:
         self._latest: dict[tuple[int, str], str] = {}
 
     def recall(self, key: Hashable) -> list[Specialisation]:
-        return [made for reference in self._known.get(key, ()) if (made := reference()) is not None]
+        """One for each body. The older ones are listed too, as they may outlive it."""
+        newest: dict[Function, Specialisation] = {}
+        for reference in self._known.get(key, ()):
+            if (made := reference()) is not None:
+                newest.setdefault(made.function.original, made)
+        return list(newest.values())[:_MOST_FOR_ONE_FUNCTION]
 
     def remember(self, key: Hashable, made: Specialisation) -> None:
-        others = [other for other in self.recall(key) if other.function.original is not made.function.original]
-        self._known[key] = list(map(weakref.ref, [made, *others][:_MOST_FOR_ONE_FUNCTION]))
+        self._known[key] = [weakref.ref(made), *(other for other in self._known.get(key, ()) if other() is not None)]
         self._known.move_to_end(key)
         if len(self._known) > _MOST_FUNCTIONS:
             self._known.popitem(last=False)

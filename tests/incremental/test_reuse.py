@@ -13,6 +13,7 @@ from cells import Notebook, lines_of
 
 import adlab
 from adlab.frontend import code
+from adlab.pipeline import typing_stage
 
 X = np.array([0.3, -0.7, 1.1])
 MODEL = """
@@ -298,3 +299,14 @@ def test_old_definitions_are_let_go(monkeypatch):
     assert after(MODEL, MODEL.replace("0.1 * v", "0.3 * v")) == {"drag"}
     gc.collect()
     assert reference() is None
+
+
+def test_a_program_in_use_is_remembered_when_a_later_one_has_gone():
+    notebook = Notebook(MODEL)
+    gradient = adlab.grad(notebook.loss)
+    gradient(X)
+    adlab.grad(notebook.loss)(X)
+    typing_stage._memory._recent.clear()
+    gc.collect()
+    notebook.run("def drag(v):\n    return 0.2 * v")
+    assert compiled_by(gradient, notebook.loss) == {"drag"}
