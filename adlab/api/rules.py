@@ -136,6 +136,8 @@ def _by_position(cx: Cx, custom: CustomRule, args: Sequence[Any], kwargs: dict[s
         defaults = {name: p.default for name, p in signature.parameters.items() if p.kind is p.POSITIONAL_OR_KEYWORD}
         unset = {name: default for name, default in defaults.items() if name not in bound.arguments}
         if inspect.isfunction(custom.function) and all(map(is_literal, unset.values())):
+            if unset and inspect.isfunction(plain := inspect.unwrap(custom.function)):
+                cx.read_place(Place.of(plain, "__defaults__"))  # So that new ones are noticed.
             bound.arguments.update(unset)
         args, kwargs = bound.args, bound.kwargs
     if kwargs:

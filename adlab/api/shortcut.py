@@ -15,6 +15,7 @@ import numpy as np
 
 from adlab.api.gradients import GradientLayout
 from adlab.backend.native import idle_contexts
+from adlab.frontend.likeness import Stamp
 from adlab.frontend.outside import Place, fields_of, record_parts
 from adlab.frontend.rebuild import rebuild
 from adlab.frontend.templates import Again, Fresh, Hole, Known, Parts, Template, hole_types
@@ -65,6 +66,8 @@ def make_shortcut(program: Executable, layout: GradientLayout, call: Call, argnu
     code.guard(code.constant(call.function), made.arguments.parts[-1])
     for place, template in made.captures.items():
         code.guard_place(place, template)
+    for stamp in program.call.stamps:
+        code.guard_stamp(stamp)
     if len(code.objects) > 1:
         code.require(f"len({{{', '.join(f'id({obj})' for obj in code.objects)}}}) == {len(code.objects)}")
 
@@ -122,6 +125,12 @@ class _Writer:
             self.guard(f"{self.constant(vars(builtins))}.get({name}, {self.constant(UNBOUND)})", template)
         else:
             self.guard(f"{self.constant(place.read)}()", template)
+
+    def guard_stamp(self, stamp: Stamp) -> None:
+        now = self.constant(stamp.attributes)
+        self.require(f"len({now}) == {stamp.count}")
+        for name, member in stamp.folded.items():
+            self.require(f"{now}.get({self.constant(name)}) is {self.constant(member)}")
 
     def guard(self, expression: str, template: Template) -> None:
         if isinstance(template, Again):

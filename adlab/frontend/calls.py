@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import dis
+import enum
 import operator
 import types
 import warnings
@@ -44,6 +45,7 @@ if TYPE_CHECKING:
     from adlab.frontend.interpreter import Interpreter
 
 _NOT_FOLDED = object()
+_NOT_OPERATORS = frozenset({"__new__", "__init__", "__repr__", "__str__", "__format__", "__annotate_func__"})
 
 
 def call(cx: Interpreter, function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
@@ -84,7 +86,10 @@ def _fold(cx: Interpreter, function: Any, args: Sequence[Any], kwargs: dict[str,
     is_pure = (
         registry.is_foldable(function) or isinstance(function, np.ufunc) or registry.is_foldable((owner, "methods"))
     )
-    if not (is_pure and all(map(is_static, (*args, *kwargs.values())))):
+    values = (*args, *kwargs.values())
+    if not (is_pure and all(map(is_static, values))):
+        return _NOT_FOLDED
+    if function not in (operator.is_, operator.is_not) and any(map(_has_users_operators, values)):
         return _NOT_FOLDED
     try:
         with warnings.catch_warnings():
@@ -94,7 +99,18 @@ def _fold(cx: Interpreter, function: Any, args: Sequence[Any], kwargs: dict[str,
         cx.fail(error)
     if type(result) is list and is_literal(tuple(result)):
         return cx.heap.new_list(result)
-    return result if isinstance(result, slice) or (is_literal(result) and not isinstance(result, dict)) else _NOT_FOLDED
+    return result if isinstance(result, slice) or is_literal(result) else _NOT_FOLDED
+
+
+def _has_users_operators(value: Any) -> bool:
+    """Folding would run them unguarded, and so miss an edit to them or to what they read."""
+    if not isinstance(value, tuple | enum.Enum):
+        return False
+    members = (item for base in type(value).__mro__ if not is_foreign(base) for item in vars(base).items())
+    return any(
+        name.endswith("__") and name not in _NOT_OPERATORS and isinstance(f, types.FunctionType) and not is_foreign(f)
+        for name, f in members
+    ) or (isinstance(value, tuple) and any(map(_has_users_operators, value)))
 
 
 def call_library(

@@ -16,7 +16,7 @@ import numpy as np
 from adlab.frontend import registry
 from adlab.frontend.advice import refusal_of
 from adlab.frontend.host import IGNORED, call_python
-from adlab.frontend.outside import Place, class_attribute, dissolves, is_constant, is_foreign, is_literal
+from adlab.frontend.outside import Place, class_attribute, dissolves, is_foreign, is_literal
 from adlab.frontend.values import (
     UNBOUND,
     Bound,
@@ -63,7 +63,7 @@ def _look_up(cx: Interpreter, value: Any, name: str, default: Any) -> Any:
         return cls
     if isinstance(value, types.ModuleType):
         found = getattr(value, name, UNBOUND)
-        fixed = is_foreign(value) and (is_literal(found) or callable(found)) and not isinstance(found, dict)
+        fixed = is_foreign(value) and (is_literal(found) or callable(found))
         return found if fixed or cx.is_library_module(value) else _own_attribute(cx, value, name)
     if isinstance(value, types.FunctionType) and not (name.startswith("__") or is_foreign(value) or cx.in_library):
         return _own_attribute(cx, value, name)
@@ -73,12 +73,7 @@ def _look_up(cx: Interpreter, value: Any, name: str, default: Any) -> Any:
         owner = next((base for base in later if name in vars(base)), object)
         return _bind(cx, _class_member(cx, owner, name), value.receiver, name)
     if isinstance(value, type):
-        member = (
-            _class_member(cx, value, name) if not is_foreign(value) and not issubclass(value, enum.Enum) else UNBOUND
-        )
-        if member is UNBOUND or isinstance(member, classmethod | staticmethod):
-            return _bind(cx, member, value, name) if member is not UNBOUND else getattr(value, name, UNBOUND)
-        return member
+        return _attribute_of_class(cx, value, name)
     if isinstance(value, tuple) and name in getattr(cls, "_fields", ()):
         return value[cls._fields.index(name)]  # type: ignore[attr-defined]
     if isinstance(value, Range | slice | Partial) and name in ("start", "stop", "step", "func", "args"):
@@ -88,6 +83,17 @@ def _look_up(cx: Interpreter, value: Any, name: str, default: Any) -> Any:
     if isinstance(value, Obj) and dissolves(cls):
         return _instance_attribute(cx, value, name)
     return _built_in_attribute(cx, value, cls, name, default)
+
+
+def _attribute_of_class(cx: Interpreter, cls: type, name: str) -> Any:
+    is_method = isinstance(class_attribute(cls, name), types.FunctionType | classmethod | staticmethod)
+    if is_foreign(cls) or (issubclass(cls, enum.Enum) and not is_method):
+        return getattr(cls, name, UNBOUND)
+    if (member := _class_member(cx, cls, name)) is not UNBOUND:
+        return _bind(cx, member, cls, name) if isinstance(member, classmethod | staticmethod) else member
+    if any(name in vars(meta) for meta in type.mro(type(cls)) if not is_foreign(meta)):
+        return _bind(cx, _class_member(cx, type(cls), name), cls, name)
+    return getattr(cls, name, UNBOUND)
 
 
 def _own_attribute(cx: Interpreter, owner: types.ModuleType | types.FunctionType, name: str) -> Any:
@@ -108,15 +114,12 @@ def _built_in_attribute(cx: Interpreter, value: Any, cls: type, name: str, defau
         return _bind(cx, _class_member(cx, cls, name), value, name)
     if isinstance(original, _METHOD_TYPES) or (callable(original) and hasattr(original, "__code__")):
         return Bound(original, value)
-    if original is not UNBOUND and isinstance(value, tuple) and is_literal(original) and not isinstance(original, dict):
+    if original is not UNBOUND and isinstance(value, tuple) and is_literal(original):
         return original
-    if is_static(value):
+    getter = getattr(original, "fget", None) or getattr(original, "func", None)  # As of an `enum.property`.
+    if is_static(value) and (getter is None or is_foreign(getter)):
         found = getattr(value, name, UNBOUND)
-        if (
-            (is_constant(value) or is_literal(value))
-            and (is_literal(found) or callable(found))
-            and not isinstance(found, dict)
-        ):
+        if is_literal(value) and (is_literal(found) or callable(found)):
             return found
     elif original is UNBOUND and not isinstance(value, Opaque):
         return UNBOUND
@@ -186,7 +189,7 @@ def special_method(cx: Interpreter, value: Any, name: str) -> Any:
         isinstance(value, Obj | tuple) and _user_defines(cls, name)
     ):
         return Bound(entry[0], value)
-    if is_foreign(cls) or not isinstance(value, Obj | tuple):
+    if is_foreign(cls) or not isinstance(value, Obj | tuple | enum.Enum):
         return None
     member = _class_member(cx, cls, name)
     return _bind(cx, member, value, name) if isinstance(member, types.FunctionType | Closure) else None
@@ -234,7 +237,8 @@ def set_attribute(cx: Interpreter, target: Any, name: str, value: Any) -> None:
 def instantiate(cx: Interpreter, cls: type, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     if issubclass(cls, BaseException):
         return Deferred(cls, cls, tuple(args), tuple(kwargs.items()))
-    if issubclass(cls, tuple) and hasattr(cls, "_fields"):
+    # A subclass of a named tuple may have a `__new__` of its own, which only Python can run.
+    if issubclass(cls, tuple) and "_fields" in next(vars(base) for base in cls.__mro__ if "__new__" in vars(base)):
         return tuple.__new__(cls, _bind_fields(cx, cls, args, kwargs).values())
     if cls is types.SimpleNamespace and not args:
         return cx.heap.new(cls, dict(kwargs))

@@ -129,7 +129,7 @@ def _static(values: Iterable[Any]) -> tuple[Any, ...]:
 
 
 def _is_static_object(value: Any) -> bool:
-    return isinstance(value, types.FunctionType) or (is_literal(value) and not isinstance(value, dict))
+    return isinstance(value, types.FunctionType) or is_literal(value)
 
 
 def take_portraits(portraits: Portraits, things: Iterable[Any]) -> None:

@@ -203,10 +203,12 @@ class PythonDescriber:
 
     def read(self, place: Place) -> Template:
         value = place.read()
+        if place.name == "__kwdefaults__":
+            items = tuple(value.items())
+            return _literal(items) if is_literal(items) else self.describe(items)
         # Defaults are literals in all but name.
-        if isinstance(place.owner, types.FunctionType) and is_literal(value):
-            return Known(value, id(value)) if not isinstance(value, dict) else _literal(tuple(value.items()))
-        return self.describe(tuple(value.items()) if place.name == "__kwdefaults__" else value)
+        is_fixed = isinstance(place.owner, types.FunctionType) and is_literal(value)
+        return Known(value, id(value)) if is_fixed else self.describe(value)
 
     def pass_on(self, need: NeedsStatic, positions: list[int]) -> None:
         """Floats are never pinned: they are what gets differentiated."""
@@ -251,8 +253,8 @@ class PythonDescriber:
 
 
 def is_literal(value: Any) -> bool:
-    if isinstance(value, tuple | dict):
-        return all(map(is_literal, value.values() if isinstance(value, dict) else value))
+    if isinstance(value, tuple):
+        return all(map(is_literal, value))
     return isinstance(value, int | float | complex | np.generic) or is_constant(value)
 
 

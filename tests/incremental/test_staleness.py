@@ -8,6 +8,28 @@ import adlab
 
 X = np.array([0.3, -0.7])
 IMPORTS = "import collections, dataclasses, enum, functools\nfrom typing import NamedTuple"
+ENUM = "class Kind(enum.Enum):\n    A = 1\n"
+PAIR = "class Pair(NamedTuple):\n    a: float\n    def __mul__(self, t):\n        return GAIN * self.a * t"
+CUSTOM = """
+def make(c, default):
+    @adlab.custom_vjp
+    def f(t, k=default):
+        return c * k * t
+    f.defvjp(lambda t, k: (c * k * t, k), lambda k, g: (c * k * g, None))
+    return f
+f = make(1.5, 2.0)
+"""
+FAMILY = """
+class Base:
+    def f(self, t):
+        return 2 * t
+class Middle(Base):
+    pass
+class Child(Middle):
+    def f(self, t):
+        return super().f(t)
+"""
+LAYER = "@dataclasses.dataclass\nclass Layer:\n    gain: float = 2.0"
 
 
 def check(first, factor, *edits):
@@ -25,12 +47,45 @@ def check(first, factor, *edits):
 @pytest.mark.parametrize(
     ("cell", "factor"),
     [
+        (ENUM + "    @staticmethod\n    def f(t):\n        return 2.0 * t", "Kind.f(x[0])"),
+        (ENUM + "    @classmethod\n    def f(cls):\n        return 2.0", "Kind.f()"),
+        (ENUM + "    @enum.property\n    def w(self):\n        return 2.0", "Kind.A.w"),
+        (ENUM + "    def __float__(self):\n        return 2.0", "float(Kind.A) * (Kind.A == Kind.A)"),
+        (PAIR.replace("GAIN", "2.0"), "(Pair(1.0) * 4.0)"),
         ("class Pair(collections.namedtuple('Pair', 'a')):\n    k = np.float32(2.0)", "float(Pair(x[0]).k)"),
         ("Pair = collections.namedtuple('Pair', 'a b')\nPair.__new__.__defaults__ = (2.0,)", "Pair(x[0]).b"),
+        (
+            "class Pair(collections.namedtuple('Pair', 'a')):\n"
+            "    def __new__(cls, a):\n        return tuple.__new__(cls, [2.0 * a])",
+            "Pair(4.0).a",
+        ),
+        ("class Meta(type):\n    k = 2.0\nclass Model(metaclass=Meta):\n    pass", "Model.k"),
+        ("OPTIONS = {'k': 2.0}\ndef f(t, options=OPTIONS):\n    return options['k'] * t", "f(x[0])"),
+        (CUSTOM, "f(x[0])"),
     ],
 )
 def test_a_cell_runs_again_with_another_number(cell, factor):
     check(cell, factor, cell.replace("2.0", "3.0"))
+
+
+@pytest.mark.parametrize(
+    ("cell", "factor", "edit"),
+    [
+        (f"GAIN = 2.0\n{PAIR}", "(Pair(1.0) * 4.0)", "GAIN = 3.0"),
+        ("OPTIONS = {'k': 2.0}\ndef f(t, *, o=OPTIONS):\n    return o['k'] * t", "f(x[0])", "OPTIONS['k'] = 3.0"),
+        (FAMILY, "Child().f(x[0])", "Middle.f = lambda self, t: 3 * t"),
+        ("@adlab.jit\ndef f(t):\n    return t\nf.gain = 2.0", "f.gain", "f.gain = 3.0"),
+        (
+            LAYER,
+            "Layer().gain",
+            f"Old = Layer\n{LAYER.replace('2.0', '3.0')}\n"  # What `%autoreload` does.
+            "Old.__init__.__defaults__ = Layer.__init__.__defaults__\n"
+            "Old.__dataclass_fields__, Layer = Layer.__dataclass_fields__, Old",
+        ),
+    ],
+)
+def test_an_object_changes_in_place(cell, factor, edit):
+    check(cell, factor, edit)
 
 
 @pytest.mark.parametrize("edited", "fg")
