@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import importlib
 import io
+import marshal
 import pickle
 import sys
 from collections.abc import Sequence
@@ -102,6 +103,8 @@ class _Freezer(cloudpickle.Pickler):  # type: ignore[misc]
             return Code.span_number, (code, value.node)
         if cls is Known and value.value is not None:  # Its key may be an address.
             return Known.of, _marked([value.value])
+        if cls is CodeType:  # Or its source would go too, as it does to a worker.
+            return marshal.loads, (marshal.dumps(value),)
         if cls is Place:
             return Place.of, _marked((value.owner, value.name))
         if cls is Portrait:
