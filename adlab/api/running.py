@@ -20,6 +20,7 @@ from adlab.frontend.values import UNBOUND
 from adlab.ir.errors import CompileError
 from adlab.ir.ops import HostCall
 from adlab.ir.work import Ledger
+from adlab.pipeline.build import wants_threads
 from adlab.pipeline.program import Executable
 from adlab.pipeline.typing_stage import Arguments
 
@@ -61,6 +62,8 @@ class HostLog:
 
 def run(program: Executable, arguments: Arguments, log: HostLog, ledger: Ledger | None = None) -> Outcome:
     leaves = arguments.leaves
+    if not program.build.is_threaded and wants_threads(leaves):
+        program.rebuild(ledger, is_threaded=True)
     written = [array for position in program.traits.written for array in _arrays(leaves[position])]
     specialisation = program.call.specialisation
     if program.traits.is_gradient and specialisation.outcome is not None and (written or specialisation.changes):
@@ -72,8 +75,8 @@ def run(program: Executable, arguments: Arguments, log: HostLog, ledger: Ledger 
         for array, before in zip(written, saved, strict=False):
             array[...] = before
         raise
-    if program.is_draft:
-        program.finish(program.guarded, ledger)
+    if program.build.is_draft:
+        program.rebuild(ledger, is_draft=False)
     assert specialisation.outcome is not None
     for original, columns, element in arguments.lists:
         original[:] = rebuild(Grow(element), iter(columns), [])
@@ -97,8 +100,8 @@ def _run_native(
     shadows = [zero_shadow(leaves[position]) for position in traits.shadowed]
     *results, tape_bytes = program.native([*leaves, *shadows], log)
     scalars = results[len(results) - len(traits.scalars) :]
-    if not program.guarded and any(map(has_nan, (*shadows, *scalars))):
-        program.finish(guarded=True, ledger=ledger)
+    if not program.build.guarded and any(map(has_nan, (*shadows, *scalars))):
+        program.rebuild(ledger, guarded=True)
         return _run_native(program, leaves, log, ledger)
     return results, Outcome(
         None, dict(zip((*traits.shadowed, *traits.scalars), (*shadows, *scalars), strict=True)), tape_bytes

@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from adlab.api.gradients import GradientLayout
+from adlab.backend.cores import may_share
 from adlab.backend.native import idle_contexts
 from adlab.frontend.likeness import Stamp
 from adlab.frontend.outside import Place, fields_of, record_parts
@@ -21,6 +22,7 @@ from adlab.frontend.rebuild import rebuild
 from adlab.frontend.templates import Again, Fresh, Hole, Known, Parts, Template, hole_types
 from adlab.frontend.values import UNBOUND, Record
 from adlab.ir.types import INT, Array, Scalar
+from adlab.pipeline.build import LARGE
 from adlab.pipeline.program import Executable
 from adlab.pipeline.typing_stage import Call
 
@@ -55,7 +57,7 @@ def make_shortcut(program: Executable, layout: GradientLayout, call: Call, argnu
     made, shadowed, scalars = program.call.specialisation, program.traits.shadowed, program.traits.scalars
     if call.kwargs or program.traits.written or program.traits.returns_aliases or made.changes or made.outcome is None:
         return no_shortcut
-    direct = program.native.direct(watched=0 if program.guarded else len(shadowed))
+    direct = program.native.direct(watched=0 if program.build.guarded else len(shadowed))
     if direct is None:
         return no_shortcut
     code = _Writer({"direct": direct.function, "keep": program.native, "idle": idle_contexts})
@@ -74,6 +76,11 @@ def make_shortcut(program: Executable, layout: GradientLayout, call: Call, argnu
     count = len(hole_types(made.outcome))
     adjoints = {leaf: f"d{leaf}" for leaf in shadowed} | {leaf: f"r[{count + k}]" for k, leaf in enumerate(scalars)}
     params: Sequence[Any] = program.native.param_types
+    for leaf, type_ in zip(code.leaves, params, strict=False) if may_share() and not program.build.is_threaded else ():
+        if isinstance(type_, Array):
+            code.require(f"type({leaf}) is {code.constant(np.ndarray)} and {leaf}.size < {LARGE}")
+        elif type_ is INT:
+            code.require(f"{leaf} < {LARGE}")
     shadows = [f"d{leaf} = {code.zeros_like(code.leaves[leaf], params[leaf])}" for leaf in shadowed]
     result = code.build(made.outcome.parts[0], (f"r[{k}]" for k in range(count)), code.objects)
     by_argument = [layout.templates[call.wrt.index(position % len(call.args))] for position in argnums]
@@ -84,7 +91,7 @@ def make_shortcut(program: Executable, layout: GradientLayout, call: Call, argnu
         guards="\n    ".join(code.lines),
         shadows="\n    ".join(shadows),
         operands=", ".join([*code.leaves, *(adjoints[leaf] for leaf in shadowed)]),
-        nan_tests="" if program.guarded else "".join(f" or {adjoints[k]} != {adjoints[k]}" for k in scalars),
+        nan_tests="" if program.build.guarded else "".join(f" or {adjoints[k]} != {adjoints[k]}" for k in scalars),
         answer=f"{result}, {gradients}",
     )
     exec(source, code.namespace)

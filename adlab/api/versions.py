@@ -113,7 +113,9 @@ class Versions:
         try:
             typed = type_call(call, self.returns, self._profile)
             layout = _layout(call, typed)
-            return Version(Program(typed, None if self.returns is Returns.ANYTHING else layout.positions), layout)
+            wrt, arguments = None if self.returns is Returns.ANYTHING else layout.positions, typed.match(call)
+            assert arguments is not None
+            return Version(Program(typed, wrt, arguments.leaves), layout)
         except CompileError as error:
             if not self._profile.drop_hints():
                 raise with_other_problems(error, call, self.returns, self._profile) from None

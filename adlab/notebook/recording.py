@@ -97,8 +97,8 @@ class Recording:
     def _run_natively(self) -> Result:
         inputs = self.fresh_inputs()
         outputs = self.program.native(inputs, HostLog())
-        if not self.program.guarded and any(map(has_nan, self.adjoints(inputs, outputs).values())):
-            self.program.finish(guarded=True)
+        if not self.program.build.guarded and any(map(has_nan, self.adjoints(inputs, outputs).values())):
+            self.program.rebuild(guarded=True)
             return self._run_natively()
         return self.result_of(inputs, outputs)
 

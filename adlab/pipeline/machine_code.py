@@ -10,12 +10,13 @@ from adlab.backend.units import Entry, Unit
 from adlab.ir.core import Function
 from adlab.ir.work import Step, working
 from adlab.passes.inline import inlined_callees
+from adlab.pipeline.build import Build
 from adlab.pipeline.optimise import after_ad
 
 
-def compile_program(main: Function, guarded: bool, is_draft: bool = False) -> NativeProgram:
+def compile_program(main: Function, build: Build) -> NativeProgram:
     params, results = (tuple(value.type for value in values) for values in (main.body.params, main.body.results))
-    return NativeProgram(_Linker(guarded, is_draft).entry(main, is_cold=False), params, results)
+    return NativeProgram(_Linker(build).entry(main, is_cold=False), params, results)
 
 
 @dataclass(frozen=True)
@@ -28,15 +29,15 @@ class _Made:
 
 
 class _Linker:
-    def __init__(self, guarded: bool, is_draft: bool) -> None:
-        self.guarded, self.is_draft = guarded, is_draft
+    def __init__(self, build: Build) -> None:
+        self.build = build
         self._entries: dict[Function, Entry] = {}
 
     def entry(self, function: Function, is_cold: bool) -> Entry:
         if function not in self._entries:
             members = function.recursion() or [function]
             positions = {member: k for k, member in enumerate(members)}
-            key = (self.guarded, self.is_draft, is_cold, *(self._shape(member, positions) for member in members))
+            key = (self.build, is_cold, *(self._shape(member, positions) for member in members))
             with working(Step.MACHINE_CODE, function.qualname):
                 made = next((made for other, made in function.earlier(Unit) if other == key), None)
                 if made is None:
@@ -53,15 +54,15 @@ class _Linker:
 
     def _shape(self, function: Function, positions: dict[Function, int]) -> Hashable:
         """What the machine code depends on: the bodies that go into it, and which of its calls go to the same place."""
-        inlined = () if self.is_draft else inlined_callees(function)
+        inlined = () if self.build.is_draft else inlined_callees(function)
         return function.original, *(
             self._shape(callee, positions) if callee in inlined else positions.setdefault(callee, len(positions))
             for callee in function.wiring().values()
         )
 
     def _make(self, members: list[Function], positions: dict[Function, int], is_cold: bool) -> _Made:
-        bodies = {member: after_ad(member, self.guarded, self.is_draft) for member in members}
+        bodies = {member: after_ad(member, self.build) for member in members}
         calls = (op for final in bodies.values() for op in final.body.walk() if op.name == "call")
         callees = {op.attrs["callee"]: bool(op.attrs.get("cold")) for op in calls if op.attrs["callee"] not in bodies}
-        unit = Unit.compile(bodies, list(callees), self.guarded, self.is_draft, is_cold)
+        unit = Unit.compile(bodies, list(callees), self.build.guarded, self.build.is_draft, is_cold)
         return _Made(unit, [(positions.get(callee, callee), cold) for callee, cold in callees.items()])

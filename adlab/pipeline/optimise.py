@@ -6,7 +6,6 @@ import functools
 import os
 from collections.abc import Callable
 
-from adlab.backend.cores import may_share
 from adlab.ir.core import Function
 from adlab.ir.rewrite import linked
 from adlab.ir.verify import verify
@@ -20,6 +19,7 @@ from adlab.passes.narrow import specialise_narrow_loops
 from adlab.passes.parallel import outline_parallel_loops
 from adlab.passes.share import share_large_loops
 from adlab.passes.simplify import simplify
+from adlab.pipeline.build import Build
 
 
 def checked(function: Function) -> Function:
@@ -40,10 +40,10 @@ def optimise_before_ad(function: Function) -> Function:
     return _through(checked(function), simplify, fuse, hoist, outline_parallel_loops)
 
 
-def after_ad(function: Function, guarded: bool, is_draft: bool = False) -> Function:
+def after_ad(function: Function, build: Build) -> Function:
     """The final form. For the same reason, these know nothing at all of a callee that is not inlined."""
-    expand = functools.partial(expand_matmuls, guarded=guarded)
-    if is_draft:
+    expand = functools.partial(expand_matmuls, guarded=build.guarded)
+    if build.is_draft:
         return _through(checked(function), linked, expand)
-    share = [share_large_loops] if may_share() else []
+    share = [share_large_loops] if build.is_threaded else []
     return _through(checked(function), inline, delay_fills, expand, specialise_narrow_loops, *share, speed_up_loops)

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 from adlab.ad.gradient import GradientProgram, gradient_program
 from adlab.ad.prepare import has_derivatives
@@ -12,6 +13,7 @@ from adlab.backend.native import NativeProgram
 from adlab.ir.types import Array, List, Scalar, Type
 from adlab.ir.work import Ledger
 from adlab.passes.alias import EFFECTS
+from adlab.pipeline.build import Build, own_sizes, wants_threads
 from adlab.pipeline.machine_code import compile_program
 from adlab.pipeline.primal import primal_of
 from adlab.pipeline.session import compiling
@@ -54,22 +56,19 @@ class Executable:
     call: TypedCall
     traits: Traits
     native: NativeProgram
-    guarded: bool
-    """Zero times infinity must be zero, but testing every product is slow. Leaving the tests out can
-    only turn a result into NaN, so a program that can be run twice starts without them."""
-    is_draft: bool = False
-    """It will most likely stop to learn a type and be thrown away, so it is not worth optimising yet."""
+    build: Build
 
-    def finish(self, guarded: bool, ledger: Ledger | None = None) -> None:
-        """Make the machine code again, optimised, and with or without the tests."""
+    def rebuild(self, ledger: Ledger | None = None, **changes: bool) -> None:
+        """Make the machine code again, with these changes to `build`."""
         raise NeedsStages
 
 
 class Program(Executable):
     """`typed` is the front end's function, `primal` is that made ready for AD, and `gradient` is AD's output."""
 
-    def __init__(self, call: TypedCall, wrt: Sequence[int] | None) -> None:
-        """`wrt` are the positions of the IR parameters to differentiate by; None compiles the primal alone."""
+    def __init__(self, call: TypedCall, wrt: Sequence[int] | None, leaves: Sequence[Any]) -> None:
+        """`wrt` are the positions of the IR parameters to differentiate by; None compiles the primal alone.
+        `leaves` are those of the first call."""
         self.typed = call.specialisation.function
         self.primal = primal_of(self.typed)
         self.gradient: GradientProgram | None = None
@@ -88,12 +87,14 @@ class Program(Executable):
         aliases = len({root for root in roots if root < 0}) < len(roots)
         adjoints = (self.gradient.shadowed, self.gradient.scalars) if self.gradient else ([], [])
         traits = Traits(self.typed.name, call.call_graph(), written, aliases, calls_python, wrt is not None, *adjoints)
-        super().__init__(call, traits, self._machine_code(guarded, is_draft), guarded, is_draft)
+        build = Build(guarded, is_draft, wants_threads([*leaves, *own_sizes(self.typed)]))
+        super().__init__(call, traits, self._machine_code(build), build)
 
-    def _machine_code(self, guarded: bool, is_draft: bool) -> NativeProgram:
-        native = functools.partial(compile_program, guarded=guarded, is_draft=is_draft)
+    def _machine_code(self, build: Build) -> NativeProgram:
+        native = functools.partial(compile_program, build=build)
         return native(with_threads(self.main, native))
 
-    def finish(self, guarded: bool, ledger: Ledger | None = None) -> None:
+    def rebuild(self, ledger: Ledger | None = None, **changes: bool) -> None:
         with compiling(ledger):
-            self.native, self.guarded, self.is_draft = self._machine_code(guarded, False), guarded, False
+            build = replace(self.build, **changes)
+            self.native, self.build = self._machine_code(build), build

@@ -116,7 +116,7 @@ def _stored(program: Executable) -> _Stored:
         return numbers[entry.linked], entry.symbol
 
     guards = program.call.pins, made.arguments, list(made.captures.items()), [portrait for _, portrait in things]
-    details = made.outcome, made.changes, program.traits, program.guarded, native.param_types, native.result_types
+    details = made.outcome, made.changes, program.traits, program.build, native.param_types, native.result_types
     fingerprints = [thing.fingerprint if isinstance(thing, Code) else "" for thing, _ in things]
     return _Stored(fingerprints, numbered(freeze(guards)), numbered(freeze(details)), units, add(native.main))
 
@@ -148,11 +148,11 @@ def _restored(call: Call, stored: _Stored) -> Executable | None:
         sites = _filled(part.sites, things)
         unit = Unit(code, defines, calls, vector_forms, calls_python, thaw(sites) if calls_python else _Sites(sites))
         linked.append(unit.linked_to([Entry(linked[number], symbol) for number, symbol in part.callees]))
-    outcome, changes, traits, guarded, params, results = thaw(_filled(stored.details, things))
+    outcome, changes, traits, build, params, results = thaw(_filled(stored.details, things))
     made = Specialisation(Function(traits.name, Block()), arguments.template, captures, outcome, changes)
     made.receipt.portraits = now
     native = NativeProgram(Entry(linked[stored.main[0]], stored.main[1]), params, results)
-    return Executable(TypedCall(made, pins), traits, native, guarded)
+    return Executable(TypedCall(made, pins), traits, native, build)
 
 
 def _filled(frozen: Frozen, things: Sequence[Any]) -> Frozen:

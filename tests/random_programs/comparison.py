@@ -21,6 +21,7 @@ from adlab.api.running import HostLog, run
 from adlab.ir.core import Site
 from adlab.ir.interpreter import Machine
 from adlab.ir.work import Ledger
+from adlab.pipeline.build import Build
 from adlab.pipeline.optimise import checked
 
 WRT = (0, 1, 2, 3, 4)
@@ -98,7 +99,7 @@ def interpreted(gradient, direction):
             return machine.results[: len(program.typed.body.results)]
 
         program.traits = dataclasses.replace(program.traits, is_gradient=False)
-        program.native, program.is_draft = in_place_of_native, False
+        program.native, program.build = in_place_of_native, Build(guarded=True, is_draft=False, is_threaded=True)
         value, _ = run(program, arguments, HostLog()).result
         return (value, *tangents)
 

@@ -110,3 +110,18 @@ def test_after_an_error_an_interrupt_a_fork_or_a_rival_the_threads_still_serve(t
         assert all(np.array_equal(got, want) for got in pool.map(lambda _: gradient(r, at), range(30)))
     """
     run(tmp_path, code, ADLAB_NUM_THREADS="3")
+
+
+def test_threads_wait_for_large_data(tmp_path):
+    code = """
+    def loss(x):
+        return np.sum(np.sin(x) ** 2)
+
+    gradient, large = adlab.grad(loss), np.linspace(0, 1, 1_000_000)
+    for _ in range(3):
+        gradient(large[:10].copy())
+    before = threads()
+    assert np.allclose(gradient(large), np.sin(2 * large))
+    print(gradient.last_compile.compiled, threads() - before)
+    """
+    assert run(tmp_path, code, ADLAB_NUM_THREADS="2") == "() 1\n"
