@@ -67,18 +67,30 @@ PROGRAMS = {
     "forces": (forces, "term_17"),
 }
 
-CELL = """\
+LOOP_CELL = """\
 %%grad
 def energy(x, steps):
     v, total = 0.0, 0.0
     for i in range(steps):
-        v = v - 0.1 * math.sin(x) - {drag} * v * abs(v)
+        v = v - 0.1 * math.sin(x) - {edited} * v * abs(v)
         x = x + 0.1 * v
         if x > 1.0:
             total += 0.5 * (x - 1.0) ** 2
         total += v * v
     return total
 energy(1.2, 100)
+"""
+ARRAY_CELL = """\
+%%grad
+def fit(w, data, labels):
+    h = np.tanh(data @ w)
+    z = h - np.max(h, axis=1, keepdims=True)
+    p = np.exp(z)
+    p = p / np.sum(p, axis=1, keepdims=True)
+    misfit = -np.mean(labels * np.log(p))
+    size = np.sum(w**2)
+    return misfit + {edited} * size
+fit(np.ones((4, 3)), np.ones((20, 4)), np.ones((20, 3)))
 """
 
 
@@ -104,7 +116,7 @@ def measure(program, library, folder, clock):
     return results
 
 
-def measure_cell(clock):
+def measure_cell(cell, clock):
     """From asking a real kernel to run the edited cell until it is idle, with the explorer sent."""
     from jupyter_client.manager import run_kernel
 
@@ -116,8 +128,8 @@ def measure_cell(clock):
             assert reply["content"]["status"] == "ok", reply["content"]
             return clock() - start
 
-        run("%load_ext adlab\nimport math")
-        return [run(CELL.format(drag=0.1 + k / 100)) for k in range(11)]
+        run("%load_ext adlab\nimport math\nimport numpy as np")
+        return [run(cell.format(edited=0.1 + k / 100)) for k in range(11)]
 
 
 def in_new_process(program, library, cache, cpu_time):
@@ -142,7 +154,7 @@ def one_round(program, cpu_time):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("programs", nargs="*", default=[*PROGRAMS, "cell"])
+    parser.add_argument("programs", nargs="*", default=[*PROGRAMS, "cells"])
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--cpu-time", action="store_true", help="for a busy machine; JAX's threads add up")
     parser.add_argument("--worker", nargs=2, help=argparse.SUPPRESS)
@@ -158,11 +170,11 @@ def main():
         cold, edit, moved, warm, jax = map(statistics.median, zip(*rounds))
         cells = f"{cold:.2f} s", f"{edit:.3f} s", f"1/{cold / edit:.0f}", f"{jax:.2f} s", f"1/{jax / edit:.1f}"
         print("|", " | ".join([program, *cells, f"{moved:.3f} s", f"{warm:.3f} s", f"1/{cold / warm:.1f}"]), "|")
-    if "cell" in options.programs:
+    for name, cell in [("a scalar loop", LOOP_CELL), ("NumPy", ARRAY_CELL)] if "cells" in options.programs else ():
         with tempfile.TemporaryDirectory() as os.environ["ADLAB_CACHE_DIR"]:
-            first, *edits = measure_cell(time.perf_counter)
+            first, *edits = measure_cell(cell, time.perf_counter)
         typical = f"median {statistics.median(edits):.3f} s, slowest {max(edits):.3f} s"
-        print(f"\nA cell of ten lines: first run {first:.2f} s; ten edits, {typical}")
+        print(f"Ten lines of {name}: first run {first:.2f} s; ten edits, {typical}")
 
 
 if __name__ == "__main__":

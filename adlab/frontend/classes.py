@@ -98,7 +98,12 @@ def _attribute_of_class(cx: Interpreter, cls: type, name: str) -> Any:
 
 def _own_attribute(cx: Interpreter, owner: types.ModuleType | types.FunctionType, name: str) -> Any:
     held = cx.read_place(Place.of(vars(owner), name))  # If it is not there, it may yet be added.
-    return held if name in vars(owner) else getattr(owner, name, UNBOUND)
+    if name in vars(owner):
+        return held
+    is_computed = "__getattr__" in vars(owner) and hasattr(owner, name)
+    return (
+        cx.read_place(Place.of(owner, name)) if is_computed and not is_foreign(owner) else getattr(owner, name, UNBOUND)
+    )
 
 
 def _built_in_attribute(cx: Interpreter, value: Any, cls: type, name: str, default: Any) -> Any:

@@ -310,3 +310,14 @@ def test_a_program_in_use_is_remembered_when_a_later_one_has_gone():
     gc.collect()
     notebook.run("def drag(v):\n    return 0.2 * v")
     assert compiled_by(gradient, notebook.loss) == {"drag"}
+
+
+def test_what_a_module_computes_on_demand_does_not_go_stale():
+    notebook = Notebook(
+        "rates = [2.0]\ndef __getattr__(name):\n    if name == 'rate':\n        return rates[0]\n"
+        "    raise AttributeError(name)"
+    )
+    user = Notebook("def loss(x):\n    return x[0] * settings.rate")
+    user.module.settings, gradient = notebook.module, adlab.grad(user.loss)
+    for notebook.rates[0] in (2.0, 2.0, 3.0, 4.0):
+        compiled_by(gradient, user.loss)
