@@ -27,7 +27,7 @@ VERSIONS = {
         "def leaf(t, power=3):\n    return t**power",
         "def leaf(value, *, shift=0.5):\n    return np.tanh(value + shift) + TABLE[1]",
         "def leaf(t):\n    total = 0.0\n    for k in range(COUNT):\n        total += t / (k + 1)\n    return total",
-        "def leaf(t):\n    return t if t < 0.1 else t * leaf(t - 0.5)",
+        "def leaf(t):\n    return t if t < 0.17 else t * leaf(t - 0.5)",
         "def leaf(t, missing):\n    return t",
         "leaf = lambda t: np.cos(t)",
         "leaf = 0\ndel leaf",
