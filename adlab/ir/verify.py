@@ -16,12 +16,12 @@ class InvalidIR(Exception):
 def verify(function: Function) -> None:
     defined: set[Value] = set()
 
-    def require(condition: bool, op: Op | None, problem: str) -> None:
-        if not condition:
-            raise InvalidIR(f"{function.name}: {op.name if op else 'a block'} {problem}")
+    def invalid(op: Op | None, problem: str) -> InvalidIR:
+        return InvalidIR(f"{function.name}: {op.name if op else 'a block'} {problem}")
 
     def define(values: Sequence[Value], visible: set[Value], op: Op | None) -> None:
-        require(defined.isdisjoint(values), op, "defines a value twice")
+        if not defined.isdisjoint(values):
+            raise invalid(op, "defines a value twice")
         defined.update(values)
         visible.update(values)
 
@@ -29,15 +29,18 @@ def verify(function: Function) -> None:
         define(block.params, visible, owner)
         for op in block.ops:
             for arg in op.args:
-                require(isinstance(arg, Const) or arg in visible, op, f"reads {arg}, which is out of scope")
+                if not isinstance(arg, Const) and arg not in visible:
+                    raise invalid(op, f"reads {arg}, which is out of scope")
             for values, types in _typing_rules(op):
-                fit = len(values) == len(types) and all(map(_fits, (v.type for v in values), types))
-                require(fit, op, f"has {list(values)} where it needs {list(types)}")
+                given = [value.type for value in values]
+                if given != types and (len(given) != len(types) or not all(map(_fits, given, types))):
+                    raise invalid(op, f"has {list(values)} where it needs {list(types)}")
             for inner in op.blocks:
                 visit(inner, set(visible), op)
             define(op.results, visible, op)
         for result in block.results:
-            require(isinstance(result, Const) or result in visible, owner, f"yields {result}, which is out of scope")
+            if not isinstance(result, Const) and result not in visible:
+                raise invalid(owner, f"yields {result}, which is out of scope")
 
     visit(function.body, set(), None)
 
