@@ -49,7 +49,7 @@ export class TapePane {
       this.#targets.push(link(row, { items: [slot.item] }));
       return row;
     });
-    const peak = tape.ran ? `, ${tape.peak} ${tape.trade ? "when the forward pass ends" : "at the peak"}${tape.done ? "" : " · counted only in part so far"}` : "";
+    const peak = tape.ran ? `, ${tape.peak} at the peak${tape.done ? "" : " · counted only in part so far"}` : "";
     const scrolled = this.element.scrollTop;
     put(
       this.element,

@@ -36,10 +36,10 @@ class _Earlier:
 class Differentiator:
     """Makes the derivatives of a function and of all that it calls, each once."""
 
-    def __init__(self, is_incremental: bool = False) -> None:
-        """If `is_incremental`, a derivative from an earlier compile serves again, relinked, as long as its callees'
-        summaries are the same."""
-        self._is_incremental = is_incremental
+    def __init__(self, is_final: bool = False) -> None:
+        """If `is_final`, nothing will transform these derivatives further. Then one from an earlier compile serves
+        again, relinked, as long as its callees' summaries are the same; and checkpoints weigh the tape."""
+        self._is_final = is_final
         self.derivatives: dict[tuple[Any, ...], Derivative] = {}
         self._untaped: dict[tuple[Function, Request], Derivative] = {}
         self._unfinished = 0
@@ -47,7 +47,7 @@ class Differentiator:
 
     def derive(self, primal: Function, request: Request) -> Derivative:
         reasons = []
-        for earlier in list(primal.earlier(request)) if self._is_incremental else ():
+        for earlier in list(primal.earlier(request)) if self._is_final else ():
             if (primal, request) not in self.derivatives:
                 reasons.append(self._reuse(earlier, primal))
         if (primal, request) not in self.derivatives:
@@ -66,7 +66,7 @@ class Differentiator:
         self._unfinished += 1
         _differentiate(derivative, derive_call, keeps_inputs=primal.is_recursive())
         self._unfinished -= 1
-        self._new += [made] * self._is_incremental
+        self._new += [made] * self._is_final
         while self._new and not self._unfinished:  # An error must not leave half of a recursion behind.
             made = self._new.pop()
             made.primal.earlier(made.derivative.request).appendleft(made)
@@ -101,9 +101,10 @@ class Differentiator:
         if "checkpoint" not in call.attrs:
             derivative = self.derive(primal, request)
             return threaded(derivative) if "threads" in call.attrs and not primal.is_recursive() else derivative
-        if (key := (primal, request, "checkpoint")) not in self.derivatives:
+        if (key := (primal, request, "checkpoint", call.attrs.get("nested"))) not in self.derivatives:
             derivative = self.derivatives[key] = _unfinished(primal, request)
-            derivative.activity = Recomputation(derivative, call, self.derive, self._without_tape).inner.activity
+            recomputation = Recomputation(derivative, call, self.derive, self._without_tape, weighs=self._is_final)
+            derivative.activity = recomputation.inner.activity
             derivative.augmented.body = _Recorder(derivative.tape).run(derivative.tape.forward.function).body
         return self.derivatives[key]
 

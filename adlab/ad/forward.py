@@ -166,7 +166,7 @@ class _Tangents(Rewriter):
 
     def _memory(self, op: Op) -> None:
         creates, writes = op.name in ("alloc", "new_list"), op.name in ("store", "accumulate", "push")
-        if op.name in ("new_tape", "length", "tape_bytes") or not self._is_active(op.result if creates else op.args[0]):
+        if op.name in ("new_tape", "length") or not self._is_active(op.result if creates else op.args[0]):
             return
         made: list[Value] = []
         for k in self.directions:

@@ -21,7 +21,7 @@ from adlab.passes.alias import Aliases
 class GradientProgram:
     """`function` takes the primal's parameters, then a zeroed shadow for each position in `shadowed`.
 
-    It returns the primal's results, the adjoint of each position in `scalars`, and the tape's size.
+    It returns the primal's results, the adjoint of each position in `scalars`, and the tape's peak size.
     `derivatives` are the parts, the primal's own first.
     """
 
@@ -40,7 +40,7 @@ def gradient_program(primal: Function, wrt: Sequence[int], output: int | None) -
     activity = Activity(linked(primal), Aliases(linked(primal)), [k in wrt for k in range(len(body.params))], results)
     params = tuple(k in wrt or (is_reference(p.type) and activity.is_active(p)) for k, p in enumerate(body.params))
     request = Request(params, results, (False,) * (len(params) + len(results)), tuple(range(len(params))))
-    differentiator = Differentiator(is_incremental=True)
+    differentiator = Differentiator(is_final=True)
     derivative = differentiator.derive(primal, request)
 
     shadowed = [k for k, param in enumerate(body.params) if params[k] and is_reference(param.type)]
@@ -52,10 +52,10 @@ def gradient_program(primal: Function, wrt: Sequence[int], output: int | None) -
     inputs = [b.emit("new_tape", [], [TAPE]).result, *block.params]
     inputs[0].name = "tape"
     values = _call(b, derivative.augmented, [inputs[k] for k in derivative.augmented_takes])
-    tape_bytes = b.emit("tape_bytes", inputs[:1], [INT]).result
+    b.emit("weigh", inputs[:1])
     seeds = [] if output is None else [Const(body.results[output].type, 1)]
     adjoints = _call(b, derivative.reverse, [*(inputs[k] for k in derivative.reverse_takes), *seeds])
-    block.results = [*values, *adjoints, tape_bytes]
+    block.results = [*values, *adjoints, b.emit("tape_bytes", inputs[:1], [INT]).result]
     function = Function(f"{primal.name}_gradient", block, primal.source, qualname=primal.qualname)
     parts = dict.fromkeys([derivative, *differentiator.derivatives.values()])
     return GradientProgram(function, shadowed, scalars, list(parts))

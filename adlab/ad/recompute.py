@@ -25,8 +25,8 @@ Derive = Callable[[Function, Request], Derivative]
 class Recomputation:
     """Fills in `derivative`. `untaped` gives a function that passes shadows along but records nothing."""
 
-    def __init__(self, derivative: Derivative, call: Op, taped: Derive, untaped: Derive) -> None:
-        self.derivative, self.call = derivative, call
+    def __init__(self, derivative: Derivative, call: Op, taped: Derive, untaped: Derive, weighs: bool) -> None:
+        self.derivative, self.call, self.weighs = derivative, call, weighs
         primal, request = self.primal, self.request = derivative.primal, derivative.request
         body = primal.body
         self._refuse_lists()
@@ -112,12 +112,12 @@ class Recomputation:
         snapshots = [kept.pop(0) for _ in self.changing]
         cut = len(kept) - len(self.result_shadows)
         b.site = replace(b.site, role=Role.RECOMPUTE)
-        present = [duplicate(b, given[k]) for k in self.changing]
+        present = {} if self.call.attrs.get("nested") else {k: duplicate(b, given[k]) for k in self.changing}
         for k, snapshot in zip(self.changing, snapshots, strict=True):
             _restore(b, given[k], snapshot)
         inputs[1:] = given
         b.block.results = self._there_and_back(b, inputs, kept[:cut], kept[cut:], seeds)
-        for k, snapshot in zip(self.changing, present, strict=True):
+        for k, snapshot in present.items():
             _restore(b, given[k], snapshot)
         self.derivative.reverse.body = b.block
 
@@ -129,6 +129,8 @@ class Recomputation:
         types = [value.type for value in (*body.results, *self.result_shadows)]
         with resuming(b, marks):
             made = b.emit("call", [inputs[k] for k in inner.augmented_takes], types, callee=inner.augmented).results
+        if self.weighs:  # The tape may now be larger than it was when the forward pass ended.
+            b.emit("weigh", inputs[:1])
         with b.acting_as(Role.ADJOINT):
             for old, new in zip(arrived, made[len(body.results) :], strict=True):
                 _move_adjoint(b, old, new)

@@ -24,12 +24,15 @@ def run_scheduled(b: Builder, steps: Function, args: Sequence[Value], snapshots:
     snapshots = b.select(b.op("eq", snapshots, 0), b.cast(fourth_root, INT), b.op("min", snapshots, trips))
     options = [snapshots, b.op("max", snapshots, _SHORTEST_BLOCK)]
     types = [result.type for result in steps.body.results]
-    return b.emit("call", [*options, *args], types, callee=_schedule(steps, b)).results
+    schedule = _schedule(steps, b, _schedule(steps, b, None))
+    return b.emit("call", [*options, *args], types, callee=schedule).results
 
 
-def _schedule(steps: Function, outer: Builder) -> Function:
+def _schedule(steps: Function, outer: Builder, nested: Function | None) -> Function:
+    """Its first parts follow `nested`. With none it is that nested schedule, and runs only inside a checkpoint, which
+    will put the state back. If each level of it did so too, each would hold another copy."""
     params = [Value(INT, "snapshots"), Value(INT, "block"), *like(steps.body.params)]
-    schedule = Function(f"{steps.name}_schedule", Block(params), steps.source)
+    schedule = Function(f"{steps.name}_{'schedule' if nested else 'nested_schedule'}", Block(params), steps.source)
     b, types = Builder(schedule.body), [result.type for result in steps.body.results]
     b.site = outer.site
     snapshots, block, start, stop, *rest = params
@@ -39,7 +42,7 @@ def _schedule(steps: Function, outer: Builder) -> Function:
         middle = b.op("add", start, b.op("mul", _first_part(b, blocks, snapshots), block))
         middle.name = "middle"
         first = [snapshots, block, start, middle, *rest]
-        state = b.emit("call", first, types, callee=schedule, checkpoint=True).results
+        state = b.emit("call", first, types, callee=nested or schedule, checkpoint=True, nested=not nested).results
         for value, param in zip(state, rest, strict=False):
             value.name = param.name
         second = [b.op("sub", snapshots, 1), block, middle, stop, *state, *rest[len(state) :]]

@@ -5,7 +5,15 @@ from __future__ import annotations
 import math
 
 from adlab.backend.emitter import Emitter, Parts, machine_types
-from adlab.backend.runtime import ARRAY_ALIGNMENT, ARRAY_HEADER, BASE_OFFSET, END_OFFSET, LIVE_BYTES_OFFSET, TOP_OFFSET
+from adlab.backend.runtime import (
+    ARRAY_ALIGNMENT,
+    ARRAY_HEADER,
+    BASE_OFFSET,
+    END_OFFSET,
+    LIVE_BYTES_OFFSET,
+    PEAK_OFFSET,
+    TOP_OFFSET,
+)
 from adlab.backend.scalars import LOOSE
 from adlab.ir.core import Op, Value, literal
 from adlab.ir.types import Array, List, Tape, is_reference, size_in_bytes
@@ -156,9 +164,17 @@ class MemoryLowering:
         used = self._distance(args[0][0], TOP_OFFSET, BASE_OFFSET)
         return [self.out.let(f"udiv exact i64 {used}, {size_in_bytes(op.args[0].type.element)}")]
 
+    def weigh(self, op: Op, args: list[Parts]) -> None:
+        out, (block,) = self.out, args[0]
+        (live,) = out.read(out.offset("%ctx", LIVE_BYTES_OFFSET), ["i64"])
+        (top,) = out.read(self._held_top(op) or out.offset(block, TOP_OFFSET), ["ptr"], self.header)
+        high, low = (out.let(f"ptrtoint ptr {end} to i64") for end in (self._field(block, END_OFFSET), top))
+        size = out.let(f"sub i64 {live}, {out.let(f'sub i64 {high}, {low}')}")
+        peak = out.call("i64", "llvm.smax.i64", [("i64", size), ("i64", self.tape_bytes(op, args)[0])])
+        out.write(out.offset(block, PEAK_OFFSET), ["i64"], [peak], self.header)
+
     def tape_bytes(self, op: Op, args: list[Parts]) -> Parts:
-        (live,) = self.out.read(self.out.offset("%ctx", LIVE_BYTES_OFFSET), ["i64"])
-        return [self.out.let(f"sub i64 {live}, {self._distance(args[0][0], END_OFFSET, TOP_OFFSET)}")]
+        return self.out.read(self.out.offset(args[0][0], PEAK_OFFSET), ["i64"], self.header)
 
     def _reserve(self, op: Op, block: str, size: str) -> None:
         with self.out.unless(self.out.let(f"icmp ule i64 {size}, {self._distance(block, END_OFFSET, TOP_OFFSET)}")):
@@ -179,11 +195,12 @@ class MemoryLowering:
         )
         self.held_top = None
 
+    def _held_top(self, op: Op) -> str | None:
+        return self.held_top[1] if self.held_top is not None and self.held_top[0] is op.args[0] else None
+
     def _move_top(self, op: Op, block: str, distance: int) -> str:
         """Returns the lower of the old and the new top."""
-        if self.held_top is not None and self.held_top[0] is op.args[0]:
-            place = self.held_top[1]
-        else:
+        if (place := self._held_top(op)) is None:
             place = self.out.offset(block, TOP_OFFSET)
             if distance > 0:
                 self._reserve(op, block, str(distance))

@@ -8,9 +8,9 @@
 %Context = type { i64, i64, ptr, ptr, i64, i64, ptr, i64, ptr, i64, [256 x ptr], i64, i64, i64, [64 x i64] }
 
 ; references, size class, next free, next of all, bytes (-1 for a list). A list goes on with its
-; top, end and base, and the size of an element if elements hold references. An array's data
-; starts at the first multiple of 64 after the first five fields.
-%Block = type { i64, i64, ptr, ptr, i64, ptr, ptr, ptr, i64 }
+; top, end and base, the size of an element if elements hold references, and a tape's peak. An
+; array's data starts at the first multiple of 64 after the first five fields.
+%Block = type { i64, i64, ptr, ptr, i64, ptr, ptr, ptr, i64, i64 }
 
 @callback_format = private constant [3 x i8] c"LL\00"
 
@@ -205,6 +205,8 @@ fill:
   %end.at = getelementptr %Block, ptr %list, i32 0, i32 6
   %base.at = getelementptr %Block, ptr %list, i32 0, i32 7
   %step.at = getelementptr %Block, ptr %list, i32 0, i32 8
+  %peak.at = getelementptr %Block, ptr %list, i32 0, i32 9
+  store i64 0, ptr %peak.at
   store i64 -1, ptr %bytes.at
   store ptr %base, ptr %top.at
   store ptr %end, ptr %end.at

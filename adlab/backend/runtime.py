@@ -15,7 +15,7 @@ from adlab.backend.jit import MachineCode, compile_module
 from adlab.ir.source import Span
 
 DEEPEST_OFFSET, CALLBACK_OFFSET, LIVE_BYTES_OFFSET = 8, 24, 32
-TOP_OFFSET, END_OFFSET, BASE_OFFSET = 40, 48, 56
+TOP_OFFSET, END_OFFSET, BASE_OFFSET, PEAK_OFFSET = 40, 48, 56, 72
 ARRAY_HEADER, ARRAY_ALIGNMENT = 40, 64
 FUEL = 2**24
 """The work between two polls for Ctrl-C; see `polling.py`."""

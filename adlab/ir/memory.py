@@ -22,13 +22,16 @@ class Stack:
     Full chunks are never changed, so a copy shares them, and a long tape is cheap to checkpoint.
     """
 
-    __slots__ = ("chunks", "size", "top")
+    __slots__ = ("chunks", "peak", "size", "top")
 
     def __init__(self) -> None:
         self.chunks: list[list[Any]] = []
         self.top: list[Any] = []
-        self.size = 0
+        self.size = self.peak = 0
         """In bytes, without the buffers behind arrays."""
+
+    def weigh(self) -> None:
+        self.peak = max(self.peak, self.size)
 
     def push(self, value: Any, pusher: Any, size: int) -> None:
         if len(self.top) >= _CHUNK:
@@ -135,7 +138,7 @@ class Copier:
             return list(map(self, value))
         if isinstance(value, Stack):
             stack = Stack()
-            stack.size, stack.top = value.size, self._copy(value.top)
+            stack.size, stack.peak, stack.top = value.size, value.peak, self._copy(value.top)
             stack.chunks = list(map(self._copy, value.chunks)) if self._tapes_hold_references else value.chunks.copy()
             return stack
         buffer = value.base

@@ -25,7 +25,8 @@ spells out the rest of their arithmetic.
     overlaps(a, b)                  whether the two address ranges meet
 
     new_list(), new_tape(), length(list), push(stack, x), pop(stack)
-    tape_bytes(tape)                the bytes on the tape and in the buffers that are still held
+    weigh(tape)                     notes the bytes on the tape and in the buffers that are still held
+    tape_bytes(tape)                the most that `weigh` has noted
     advance(tape, bytes)            moves the top, for pushes or pops that are made through cursors
     cursor(tape, bytes)             the same storage, with a top of its own that far from the tape's
 
@@ -36,8 +37,8 @@ spells out the rest of their arithmetic.
         result: the `stop` that would have given the same trips. A `while` counts to FOREVER.
         Threads may run the trips of a `shared` one in any order; see passes/share.py.
     call(*args)                     of `callee`; `borrows`: it keeps none of its arguments
-        A gradient runs a call with `checkpoint` again instead of taping it. For `schedule` and
-        `threads`, see passes/outline.py and passes/parallel.py.
+        A gradient runs a call with `checkpoint` again instead of taping it. For `nested`, `schedule`
+        and `threads`, see ad/schedule.py, passes/outline.py and passes/parallel.py.
     check(ok, *args)                unless ok, raises `error(*args)`
     host(*args)                     calls back into Python; `call` is a `HostCall`, which must not
                                     write to the arrays at the positions in `active`
@@ -135,7 +136,7 @@ SCALAR_OPS: dict[str, ScalarOp] = {
 PURE = frozenset({*SCALAR_OPS, "cast", "select", "detach", "index", "spread", "view", "dim", "stride", "overlaps"})
 """Ops whose result depends on their operands alone, not on memory."""
 
-WRITES_FIRST_OPERAND = frozenset({"store", "accumulate", "matmul", "push", "pop", "advance"})
+WRITES_FIRST_OPERAND = frozenset({"store", "accumulate", "matmul", "push", "pop", "advance", "weigh"})
 ALLOCATES = frozenset({"alloc", "tabulate", "new_list", "new_tape"})
 
 

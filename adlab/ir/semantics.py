@@ -214,7 +214,8 @@ _FIXED: dict[str, Meaning] = {
     "length": len,
     "new_list": list,
     "new_tape": memory.Stack,
-    "tape_bytes": operator.attrgetter("size"),
+    "weigh": memory.Stack.weigh,
+    "tape_bytes": operator.attrgetter("peak"),
 }
 _MADE_TO_FIT: dict[str, Callable[[Op], Meaning]] = {
     "cast": _cast,

@@ -60,7 +60,7 @@ class TapeMeter:
 
     def _hook_for(self, routine: Routine, position: int) -> Hook | None:
         op = routine.ops[position]
-        if op is not None and (op.name == "tape_bytes" or self._is_reverse_of_transform(op)):
+        if op is not None and (op.name == "weigh" or self._is_reverse_of_transform(op)):
             return always
         if op is not None and op.name == "for":
             return self._count_trips(routine, op)
@@ -143,8 +143,7 @@ class TapeMeter:
             return "The tape is empty: all that the reverse pass reads is an argument, or is recomputed."
         self.work(_SECONDS_FOR_TEXT)
         described = self.describe()
-        moment = "When the forward pass ends" if self._trade else "At its peak"
-        lines = [f"{moment} the tape holds {described['peak']}."] if described["ran"] else []
+        lines = [f"At its peak the tape holds {described['peak']}."] if described["ran"] else []
         lines += filter(None, [described["trade"]])
         if not self.done:
             lines.append("The run is too long to count in full, so these counts are too low.")

@@ -116,7 +116,7 @@ class Section:
         hidden: set[Item] = set()
         for op in reversed(list(body.walk())):
             is_optional = op.name in PURE or op.name in ("length", "load")
-            if op.name in ("check", "tape_bytes") or (is_optional and wanted.isdisjoint(op.results)):
+            if op.name in ("check", "weigh", "tape_bytes") or (is_optional and wanted.isdisjoint(op.results)):
                 hidden.add(op)
             else:
                 wanted.update(data_operands(op))

@@ -68,8 +68,8 @@ class Trade:
         if not self._reruns:
             return ""
         return (
-            f"Checkpoints trade time for memory. The reverse pass runs {self._reruns:,} "
-            f"{'stretch' if self._reruns == 1 else 'stretches'} of the forward pass again, which is "
+            "Checkpoints trade time for memory. The slots are those of the forward pass. The reverse pass runs "
+            f"{self._reruns:,} {'stretch' if self._reruns == 1 else 'stretches'} of it again, which is "
             f"{self._work / self.forward_work:.1f} times its work. These tape {in_bytes(self._bytes)} more in all, "
             f"but no more than {in_bytes(self._most_bytes)} each, and each gives its tape back."
         )

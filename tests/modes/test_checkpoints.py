@@ -56,6 +56,36 @@ def test_a_checkpointed_loop_matches_a_complex_step(f):
         assert by_c @ U + by_u @ C == pytest.approx(slope, rel=1e-8)
 
 
+def test_the_peak_counts_what_is_taped_when_code_runs_again():
+    @adlab.checkpoint
+    def advance(x, steps):
+        for _ in range(steps):
+            x = x + 0.001 * np.sin(x)
+        return x
+
+    def in_blocks(x, blocks, steps):
+        for _ in range(blocks):
+            x = advance(x, steps)
+        return x
+
+    # The last block's steps, on top of the earlier blocks' snapshots.
+    assert adlab.explain(in_blocks, 1.5, 10, 100).tape_bytes == 8 * (100 + 9)
+    assert adlab.explain(in_blocks, 1.5, 10, 1).tape_bytes == 8 * 10
+
+
+@pytest.mark.parametrize("snapshots", [1, 2, 5])
+def test_the_copies_of_the_state_do_not_grow_with_the_steps(snapshots):
+    def relax(start, steps):
+        u = start.copy()
+        for _ in adlab.checkpointed(range(steps), snapshots):
+            u[0] = np.sin(u[0] + u[1])
+        return u[0]
+
+    start = np.ones(10_000)
+    # Besides the snapshots: the state, its shadow, and the final state that is put back.
+    assert adlab.explain(relax, start, 1000).tape_bytes < (snapshots + 3.1) * start.nbytes
+
+
 def test_the_tape_shrinks_and_the_explorer_says_why():
     taped = adlab.explain(fresh_arrays, C, U, lambda: range(10_000))
     recomputed = adlab.explain(fresh_arrays, C, U, lambda: adlab.checkpointed(range(10_000)))
