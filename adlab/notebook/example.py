@@ -27,7 +27,7 @@ def example_of(tree: ast.Module) -> ast.Call | ast.Name | ast.Attribute | None:
         return None
     written, defined = ast.unparse(last.func), defined_functions(tree)
     if written == "get_ipython().run_cell_magic":
-        raise UsageError("`%%grad` cannot hold another cell magic: put that one above it")
+        raise UsageError("`%%grad` can share a cell only with `%%time`, `%%prun` and `%%capture`")
     if written.startswith("get_ipython()."):
         return None
     inner = [node for arg in last.args for node in ast.walk(arg) if isinstance(node, ast.Call)]

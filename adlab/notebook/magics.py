@@ -24,6 +24,7 @@ from adlab.notebook.recording import Recording, compile_only, record
 from adlab.notebook.stages import STAGES
 
 _OPTION = re.compile(r"\s*--(?:(quiet|check)(?!\S)|(wrt|name|stage)(?:\s+|=)([^\s,-][^\s,]*(?:\s*,\s*[^\s,]+)*))")
+_MEASURING_MAGIC = re.compile(r"\s*%%(time|prun|capture)(?!\S)(.*)\n")
 _EXAMPLES = {inspect.Parameter.empty: 1.0, float: 1.0, "float": 1.0, int: 1, "int": 1}
 
 
@@ -97,6 +98,9 @@ class GradMagics(Magics):
             raise UsageError(
                 f"`%%grad` takes only options on its line: {advice or f'make `{rest}` the last line of the cell'}"
             )
+        if cell is not None and (inner := _MEASURING_MAGIC.match(cell)):  # It means the same above `%%grad` or below.
+            self.shell.run_cell_magic(inner[1], inner[2].strip(), f"%%grad {line}\n{cell[inner.end() :]}")
+            return
         if cell is None and not rest:
             raise UsageError("there is nothing to differentiate: write `%grad f(1.0)`, or `%%grad` for a whole cell")
         try:

@@ -177,6 +177,8 @@ MAGIC_CELLS = {name: f"%%grad\n{text}\nf(0.5)" for name, text in TEXTS.items()} 
     "a semicolon after %grad": f"{CLEAN}\n%grad f(0.5);",
     "other magics": f"%%grad\n%xmode Plain\nhere = %pwd\n{CLEAN}\n%time f(1.0)\nf(0.5)",
     "under %%time": f"%%time\n%%grad\n{CLEAN}\nf(0.5)",
+    "over %%time": f"%%grad\n%%time\n{CLEAN}\nf(0.5)",
+    "over %%capture and %%prun": f"%%grad --wrt x\n%%capture\n%%prun -q\n{CLEAN}\nf(0.5)",
     "%grad under %%time": f"%%time\n{CLEAN}\n%grad f(0.5)",
     "%time on the last line": f"%%grad\n{CLEAN}\n%time f(0.5)",
 }
