@@ -4,7 +4,6 @@ Each time is the least of several calls, after one that compiles. The things com
 """
 
 import os
-import subprocess
 import sys
 import time
 from functools import partial
@@ -52,14 +51,6 @@ def checkpoints():
     print(f"wave, {STEPS} steps of {POINTS} points")
     print(f"  taped         {plain / 1e6:8.2f} MB  {fast * 1e3:7.1f} ms")
     print(f"  checkpointed  {less / 1e6:8.2f} MB  {slow * 1e3:7.1f} ms   1/{plain / less:.0f}, {slow / fast:.2f}x")
-    # `tape_bytes` is read when the forward pass ends. A limit covers the recomputation too.
-    limited = os.environ | {"ADLAB_MEMORY_LIMIT": str(plain // 50)}
-    fits = subprocess.run([sys.executable, __file__, "under_a_limit"], env=limited).returncode == 0
-    print(f"  all of its memory fits in 1/50 of the plain tape: {fits}")
-
-
-def under_a_limit():
-    adlab.grad(wave)(*wave_arguments(), adlab.checkpointed)
 
 
 def rosenbrock(x):
@@ -157,5 +148,4 @@ def threads():
 if __name__ == "__main__":
     for part in sys.argv[1:] or ("checkpoints", "products", "split", "threads"):
         globals()[part]()
-        if part != "under_a_limit":
-            print(f"  (load average {os.getloadavg()[0]:.1f} on {os.cpu_count()} cores)")
+        print(f"  (load average {os.getloadavg()[0]:.1f} on {os.cpu_count()} cores)")

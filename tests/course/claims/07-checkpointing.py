@@ -5,7 +5,8 @@ def unblocked(x, steps):
 
 
 assert tape_bytes(unblocked, 1.0, 1000) == 8000
-assert tape_bytes(in_blocks, 1.0, 10, 100) == 80
+assert tape_bytes(in_blocks, 1.0, 10, 100) == 872
+assert "x 10 = 80 B" in stage("tape", in_blocks, 1.0, 10, 100)
 assert "800 B each" in stage("tape", in_blocks, 1.0, 10, 100)
 assert "= advance_augmented(" in stage("reverse", in_blocks, 1.0, 10, 100).partition("def advance_reverse")[2]
 assert len(log) == 4 * 64
