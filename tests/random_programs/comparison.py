@@ -79,6 +79,13 @@ def finite_difference(module, point, direction, trips):
     return coarse if abs(fine) < 1e4 and np.isclose(coarse, fine, rtol=1e-6, atol=1e-6) else None
 
 
+def is_chaotic(module, point, direction, trips, plain):
+    """Whether CPython's own side effects turn on rounding. The result may not read them, and still be smooth."""
+    nudged = observe(module, module.loss, [x + 1e-14 * d for x, d in zip(point, direction)], trips)
+    pairs = zip(plain.arguments + plain.globals, nudged.arguments + nudged.globals)
+    return not all(np.shape(a) == np.shape(b) and np.allclose(a, b, 1e-8, 1e-8, equal_nan=True) for a, b in pairs)
+
+
 def interpreted(gradient, direction):
     """The function's typed IR on the interpreter. With a `direction`, its forward-mode IR, giving (value, tangent)."""
 
@@ -144,6 +151,8 @@ def compare(seed, folder):
         with np.errstate(all="ignore"):
             try:
                 plain = observe(oracle, oracle.loss, point, trips)
+                if is_chaotic(oracle, point, direction, trips, plain):
+                    continue
             except (OverflowError, ValueError):
                 continue
             raises = isinstance(plain.result, IndexError)
