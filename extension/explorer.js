@@ -119,7 +119,8 @@ export class Explorer {
 
   #showView(view, answer) {
     Object.assign(this.element.dataset, { view, stage: this.wanted });
-    put(this.intro, this.views.find(({ name }) => name === view).summary);
+    const { summary } = this.views.find(({ name }) => name === view);
+    put(this.intro, summary, answer.report && html("span", { class: "xp-report" }, answer.report));
     this.#say([], "Choose another stage to see its changes. A temporary that was only renumbered does not count as one.");
     this[view].show(answer);
   }
@@ -182,8 +183,8 @@ export class Explorer {
   }
 
   #showSummary(summary) {
-    const { call, result, compile } = summary;
-    put(this.header, drawResult(call, result), html("span", { class: "xp-report" }, compile), drawTrouble(result, this.live && (() => this.stepper.run("nan"))));
+    const { call, result } = summary;
+    put(this.header, drawResult(call, result), drawTrouble(result, this.live && (() => this.stepper.run("nan"))));
     put(this.results, drawResult(call, result));
     this.stepper.reset(summary);
   }

@@ -137,12 +137,11 @@ class Explorer:
         return handlers[arguments.pop("kind")](**arguments)
 
     def summary(self) -> Data:
-        recording, report = self.recording, self.recording.report
+        recording = self.recording
         params = enumerate(recording.program.typed.body.params)
         return {
             "call": self.call,
             "result": recording.result and self._describe_result(recording.result),
-            "compile": report and str(report),
             "scalars": [
                 {"position": k, "name": param.name, "text": str(recording.leaves[k])}
                 for k, param in params
@@ -169,7 +168,7 @@ class Explorer:
 
     def calls(self) -> Data:
         assert self.recording.report is not None
-        return describe_calls(self.recording.report)
+        return describe_calls(self.recording.report) | {"report": str(self.recording.report)}
 
     def changes(self, name: str) -> Data:
         assert self.previous is not None

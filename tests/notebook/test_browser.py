@@ -357,7 +357,11 @@ def test_calls_by_keyboard_and_search_and_no_changes_at_first(notebook):
 def test_every_pane_follows_a_helper_that_was_edited_and_then_moved(notebook):
     moved = "import math\n\n" + EDITED_DAMP.replace("    for", "    # In place.\n    for")
     explorer = edit_damp(notebook, EDITED_DAMP, moved)
+    cell = notebook.page.locator(".jp-Cell").last
+    expect(cell.get_by_text("reused 3 functions")).to_have_count(1)  # The printed line.
+    open_view(explorer, "Calls")
     expect(explorer.locator(".xp-report")).to_contain_text(re.compile("^reused 3 functions"))
+    press(explorer, "Calls")
     for call in ("middle", "damp"):
         explorer.get_by_role("button", name=re.compile(f"Open .*{call}")).click()
     explorer.get_by_role("button", name=re.compile("Open for i")).click()
