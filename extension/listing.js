@@ -25,9 +25,9 @@ export class ListingPane {
           style: lineColour(items[line.items[0]]?.place),
         },
         html("span", { class: "xp-mark" }),
-        html("span", { class: "xp-code" }, "  ".repeat(line.depth), line.tokens.map(([text, kind]) => html("span", { class: `xp-${kind}` }, text))),
+        html("span", { class: "xp-code", style: `--depth: ${line.depth}` }, "  ".repeat(line.depth), line.tokens.map(([text, kind]) => html("span", { class: `xp-${kind}` }, text))),
         value,
-        line.comment && html("span", { class: "xp-remark" }, line.comment),
+        line.comment && html("span", { class: "xp-remark", title: line.comment }, line.comment),
       );
       const target = line.items.length && line.depth ? link(row, { items: line.items, keys: isMinor ? [] : undefined }) : null;
       return { row, value, target, items: line.items, computes: line.computes };

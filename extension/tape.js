@@ -44,7 +44,7 @@ export class TapePane {
         { class: "xp-slot", style: lineColour(slot.place) },
         html("span", null, html("b", null, slot.name), slot.code && ` = ${slot.code}`, html("span", { class: "xp-faint" }, `  ${slot.type}  ${slot.where}`)),
         html("span", { class: "xp-size" }, tape.ran && (tape.done || slot.count > 0) && [html("span", { class: "xp-faint" }, `× ${count(slot.count)} = `), slot.size]),
-        html("span", { class: "xp-why" }, prose(`Read by the reverse ${slot.readers.length ? `of ${slot.readers.slice(0, 2).join(", ")}` : "pass"}; ${slot.reason}.`)),
+        html("span", { class: "xp-why" }, prose(`Read by the reverse ${slot.readers.length ? `of ${slot.readers.slice(0, 2).join(" and ")}` : "pass"}; ${slot.reason}.`)),
       );
       this.#targets.push(link(row, { items: [slot.item] }));
       return row;

@@ -8,6 +8,7 @@ from functools import lru_cache
 from adlab.ir.source import Span
 
 _GAP = "…"
+_SHORTEST_LEFT_OUT = 7
 
 
 def code_of(span: Span, limit: int) -> str:
@@ -26,8 +27,19 @@ def abridge(code: str, limit: int) -> str:
         tree = ast.parse(f"({code}\n)", mode="eval").body
     except SyntaxError:  # A statement.
         return _cut(code.splitlines()[0], limit)
+    _shorten(tree, limit)
+    return _cut(ast.unparse(tree), limit)
+
+
+def _shorten(tree: ast.expr, limit: int) -> bool:
+    """Leaves out operands, the longest first, but keeps a call's name if there is room. Says whether it then fits."""
     for holder, field, position in sorted(_operands(tree), key=lambda slot: -len(ast.unparse(_at(*slot)))):
-        if len(ast.unparse(tree)) <= limit or len(ast.unparse(_at(holder, field, position))) < 7:
+        operand = _at(holder, field, position)
+        length, excess = len(ast.unparse(operand)), len(ast.unparse(tree)) - limit
+        if excess <= 0 or length < _SHORTEST_LEFT_OUT:
+            break
+        room = length - excess
+        if isinstance(operand, ast.Call) and room >= _SHORTEST_LEFT_OUT and _shorten(operand, room):
             break
         if position is None:
             setattr(holder, field, ast.Name(_GAP))
@@ -35,7 +47,7 @@ def abridge(code: str, limit: int) -> str:
             getattr(holder, field)[position] = ast.Name(_GAP)
     if len(ast.unparse(tree)) > limit and isinstance(tree, ast.Call):
         tree.args, tree.keywords = [ast.Name(_GAP)], []
-    return _cut(ast.unparse(tree), limit)
+    return len(ast.unparse(tree)) <= limit
 
 
 def _operands(tree: ast.expr) -> list[tuple[ast.AST, str, int | None]]:

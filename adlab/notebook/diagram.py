@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import re
+from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from adlab.ir.core import Block, Const, Function, Op, Role, Value, base_of
-from adlab.ir.ops import WRITES_FIRST_OPERAND
+from adlab.ir.ops import SCALAR_OPS, WRITES_FIRST_OPERAND
 from adlab.ir.types import Array, List
 from adlab.notebook.abridge import code_of
 from adlab.notebook.links import Item
@@ -19,6 +21,7 @@ if TYPE_CHECKING:
 
 _NODES_AT_FIRST = 28
 _LONGEST_LABEL = 26
+_LONGEST_IN_FULL = 32
 _STRONGEST_FIRST = ("taped", "adjoint", "active", "recomputed", "plain", "constant")
 
 
@@ -89,6 +92,7 @@ class Diagram:
         self.edges: dict[tuple[Node, Node], bool] = {}
         """Whether each edge leads back to the next trip of a loop."""
         self._sizes: dict[str, int] = {}
+        self._temporaries: dict[Node, list[str]] = {}
         root = self.stage.root
         scope, body = _Scope(root, "", self.stage.hidden(root)), root.function.body
         params = [self._parameter(scope, param, []) for param in body.params if param not in scope.hidden]
@@ -100,6 +104,21 @@ class Diagram:
         linked = {node for edge in self.edges for node in edge}
         if self.stage.name not in ("typed", "activity") or len(params) > 4:
             self.nodes = [node for node in self.nodes if node in linked or node not in params]
+        self._name_temporaries()
+
+    def _name_temporaries(self) -> None:
+        """A name that the compiler made up is shown where it is set, if another label uses it."""
+        mentioned: dict[str, set[str]] = defaultdict(set)
+        for node in self.walk():
+            mentioned[node.path].update(re.findall(r"\w+", node.label))
+        for node, names in self._temporaries.items():
+            if not mentioned[node.path].isdisjoint(names):
+                node.label = _clip(f"{', '.join(names)} = {node.label}")
+
+    def _note_temporaries(self, scope: _Scope, node: Node, op: Op) -> None:
+        names = scope.section.listing.names
+        if op.results and all(result in names for result in op.results):
+            self._temporaries[node] = [names[result] for result in op.results]
 
     def _connect(self, sources: Sequence[Node], target: Node, back: bool = False) -> None:
         self.edges.update({(source, target): back for source in sources if source is not target})
@@ -131,6 +150,8 @@ class Diagram:
             op = ops[0]
             if op in scope.hidden:
                 scope.pass_through(op)
+            elif op.site.role is Role.ADJOINT and [part.name for part in ops] == ["load", "store"]:
+                nodes += [self._op(scope, part, grouped) for part in ops]  # The rule for `a[i] = v`.
             elif grouped and op.site.library_call and (len(ops) > 1 or op.blocks):
                 nodes.append(self._library_call(scope, ops))
             else:
@@ -141,30 +162,30 @@ class Diagram:
         site = ops[-1].site
         assert site.library_call is not None
         label = code_of(site.span, _LONGEST_LABEL) if site.span else site.library_call.name
+        name = next((result.name for op in ops for result in op.results if result.name), "")
         if site.role is not Role.PRIMAL:
             label = (
                 f"{ {Role.ADJOINT: '∂', Role.SHADOW: 'shadow of', Role.TAPE: 'copy for'}.get(site.role, '') } {label}"
             )
-        elif name := next((result.name for op in ops for result in op.results if result.name), ""):
+        elif name:
             label = f"{name} = {label}"
         main = next((op for op in reversed(ops) if op.results), ops[-1])
         node = self._node(scope, main, label.strip(), "numpy", "n")
+        if site.role is Role.PRIMAL and not name and node.id not in self.opened:
+            self._note_temporaries(scope, node, main)
         if not self._stays_folded(scope, node, ops):
             node.children = [self._op(scope, op, grouped=False) for op in ops]
         return node
 
     def _op(self, scope: _Scope, op: Op, grouped: bool) -> Node:
         listing = scope.section.listing
-        names = ", ".join(filter(None, (result.name for result in op.results))) if not op.blocks else ""
-        code = listing.brief(op)
-        if op.name == "view" and op.site.span and op.site.role is Role.PRIMAL and grouped:
-            code = code_of(op.site.span, _LONGEST_LABEL)
-        elif op.name == "call" and len(code) > _LONGEST_LABEL:
-            code = f"{op.attrs['callee'].name}(…)"
-        if "slot" in op.attrs and op.results:
-            names = listing.names[op.result]
-        label = f"{names} = {code}" if names else code
+        is_named = not op.blocks and any(result.name or "slot" in op.attrs for result in op.results)
+        label = _code(scope, op, grouped)
+        if is_named:
+            label = f"{', '.join(listing.names.get(result, result.name) for result in op.results)} = {label}"
         node = self._node(scope, op, label, "region" if op.blocks else "call" if op.name == "call" else "op")
+        if not (is_named or op.blocks):
+            self._note_temporaries(scope, node, op)
         if not (op.blocks or op.name == "call"):
             self._join(scope, node, [op])
         elif not self._stays_folded(scope, node, [op]):
@@ -239,7 +260,8 @@ class Diagram:
                 identity = f"{scope.path}{self.stage.links.number(op)}{word}"
                 nodes.append(Node(identity, scope.path, word, "", "plain", [], "branch", children=children))
         for k, result in enumerate(op.results):
-            scope.makers[result] = scope.sources([block.results[k] for block in op.blocks])
+            # A choice between constants comes from the test alone.
+            scope.makers[result] = scope.sources([block.results[k] for block in op.blocks]) or scope.sources(op.args)
         return nodes[0].children if len(nodes) == 1 and nodes[0].label == "then" else nodes
 
     def _call(self, scope: _Scope, op: Op) -> list[Node]:
@@ -259,6 +281,33 @@ class Diagram:
         scope.makers.update({r: inner.sources([y]) for r, y in zip(op.results, body.results, strict=False)})
         scope.writers.update({base_of(arg): inner.writers[p] for p, arg in args.items() if p in inner.writers})
         return nodes
+
+
+def _code(scope: _Scope, op: Op, grouped: bool) -> str:
+    listing, span = scope.section.listing, op.site.span
+    if span and grouped and op.site.role is Role.PRIMAL and _reads_better_as_written(scope, op):
+        return code_of(span, _LONGEST_LABEL)
+    if not op.blocks and _spells_out_numpy(scope, op):
+        return listing.brief(op, 0)
+    if len(code := listing.brief(op, _LONGEST_IN_FULL)) <= _LONGEST_IN_FULL + 10 * bool(op.blocks):
+        return code
+    code = listing.brief(op)
+    return f"{op.attrs['callee'].name}(…)" if op.name == "call" and len(code) > _LONGEST_LABEL else code
+
+
+def _reads_better_as_written(scope: _Scope, op: Op) -> bool:
+    if op.name == "view":  # The row that a loop takes has no text of its own, only the loop's.
+        return all(loop is None or loop.site.span != op.site.span for loop in scope.section.owners.values())
+    return op.name in SCALAR_OPS and not op.result.name and _spells_out_numpy(scope, op)
+
+
+def _spells_out_numpy(scope: _Scope, op: Op) -> bool:
+    """Whether its text in the listing has the last step of a NumPy function, as `-np.mean(x)` has a division."""
+    return any(
+        any(node.shape == "numpy" for node in scope.sources([arg])) or _spells_out_numpy(scope, arg.op)
+        for arg in op.args
+        if arg.op and arg.op not in scope.hidden and arg not in scope.section.listing.names
+    )
 
 
 def _written(function: Function, op: Op) -> list[Value]:

@@ -171,6 +171,8 @@ def on_tangent(is_added: Mapping[Op, bool], section: Section, item: Item) -> Rem
     if not is_added.get(emitted):
         return Remark(note=f"`{name}` is as it was before forward mode.")
     code = code_of(item.site.span, 48) if item.site.span else title(item)
+    if emitted.site.origin and (slot := emitted.site.origin.attrs.get("slot")) and slot.value.name:
+        code = slot.value.name  # A loop's variable is pushed at the loop's header.
     rule = f" by the rule for `{emitted.site.origin.name}`" if emitted.site.origin else ""
     return Remark("adjoint", "+ tangent", f"Added: made from `{code}`{rule}.", f"tangent of {code}")
 

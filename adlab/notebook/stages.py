@@ -127,8 +127,8 @@ class IRStage(Stage):
         if item is None or (isinstance(item, Op) and item.blocks and self.name == "activity"):
             return ""
         if self.name == "reverse" and isinstance(item, Op) and item.site.role is Role.ADJOINT:
-            undone = (code_of(op.site.span, 48) for op in line.ops if op.site.span and op.site.role is Role.ADJOINT)
-            return "" if item.blocks else f"reverse of {max(undone, key=len, default='the primal')}"
+            undone = (_undone_by(op) for op in line.ops if op.site.role is Role.ADJOINT)
+            return "" if item.blocks else f"reverse of {max(undone, key=len) or 'the primal'}"
         return self.remark(section, _as_item(item)).comment
 
     def describe(self) -> Data:
@@ -139,6 +139,7 @@ class IRStage(Stage):
 
     def _describe_line(self, section: Section, line: Line) -> Data:
         main = self._main_item(line)
+        returns_several = line is section.listing.lines[-1] and len(section.function.body.results) > 1
         items = [*reversed(line.ops), *map(_as_item, line.defines)]
         return {
             "depth": line.depth,
@@ -146,7 +147,7 @@ class IRStage(Stage):
             "items": [self.links.number(item) for item in dict.fromkeys(items)],
             "look": self.remark(section, _as_item(main)).look if main else "plain",
             "comment": self.comment(section, line),
-            "computes": bool(line.ops),
+            "computes": bool(line.ops) and not returns_several,
         }
 
     def _describe_item(self, section: Section, item: Item) -> Data:
@@ -164,6 +165,15 @@ class IRStage(Stage):
             "minor": item in section.plumbing,
             "chain": [self.links.number(link) for link in remark.chain],
         }
+
+
+def _undone_by(adjoint: Op) -> str:
+    primal = adjoint
+    while primal.site.role is Role.ADJOINT and primal.site.origin:
+        primal = primal.site.origin
+    if primal.name == "for":  # Its text is the loop's range, or its test.
+        return "the loop"
+    return code_of(adjoint.site.span, 48) if adjoint.site.span else ""
 
 
 def _as_item(item: Item) -> Item:

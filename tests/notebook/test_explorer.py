@@ -46,6 +46,10 @@ def matrices():
     return tuple(np.random.default_rng(0).normal(size=(2, 3, 3)))
 
 
+def labels(function, *args, stage):
+    return [node["label"] for node in explore(function, *args)("graph", name=stage)["nodes"]]
+
+
 def notes(stage):
     return "\n".join(item["note"] for item in stage["items"].values())
 
@@ -205,3 +209,68 @@ def test_values_are_numbers_plots_heat_maps_or_trees():
     assert [tree[key]["kind"] for key in "abcd"] == ["number", "table", "plot", "tree"]
     assert -7 in tree["c"]["rows"][0] and None in tree["c"]["rows"][0] and len(tree["c"]["rows"][0]) < 500
     assert tree["d"]["children"][0][1]["kind"] == "heat"
+
+
+def test_a_temporary_is_named_where_it_is_set_if_a_label_uses_it():
+    assert {"t1 = x * float64(i)", "saved_sin = sin(t1)"} <= {*labels(f, 0.7, 5, stage="augmented")}
+    assert "np.tanh(v)" in labels(lambda v: np.sum(np.tanh(v)), np.ones(3), stage="typed")
+
+
+def test_labels_keep_what_fits_and_do_not_spell_out_numpy():
+    def rows(x):
+        total = 0.0
+        for row in x:
+            total += np.mean(row)
+        return -np.mean(np.log(np.sum(x * x + total, axis=-1)))
+
+    found = labels(rows, np.ones((2, 3)), stage="typed")
+    assert {"for t1 in range(x.shape[0])", "np.mean(np.log(np.sum(…)))", "-np.mean(np.log(…))"} <= {*found}
+    assert not [label for label in found if " / " in label]
+
+
+def test_the_column_that_a_hidden_loop_takes_is_labelled_as_a_view():
+    def first(column):
+        return column[0]
+
+    found = labels(lambda points: sum(map(first, points.T)), np.ones((2, 3)), stage="typed")
+    assert {"points_view = points.T", "view(points_view)"} <= {*found}
+
+
+def test_the_reverse_of_a_store_is_drawn_unfolded():
+    def overwrite(a):
+        a[0] = 3 * a[1]
+        return a[0] * a[2]
+
+    assert {"t2 = d_a[0]", "d_a[0] = 0.0"} <= {*labels(overwrite, np.ones(3), stage="reverse")}
+
+
+def test_the_push_of_a_while_loops_count_hangs_from_its_test():
+    def halve(x):
+        while x > 1.0:
+            x = x * x / 9
+        return x
+
+    graph = explore(halve, 5.0)("graph", name="augmented")
+    label = {node["id"]: node["label"] for node in graph["nodes"]}
+    feeding = [label[edge["ends"][0]] for edge in graph["edges"] if label[edge["ends"][1]] == "tape.push(saved_stop)"]
+    assert len(feeding) == 1 and feeding[0].endswith("x > 1.0")
+
+
+def test_a_pushed_tangent_is_named_for_its_variable():
+    text = adlab.explain(adlab.hvp(f), 0.7, 1.0, 5).stages["tangent"].text
+    assert "# tangent of y\n" in text and "tangent of range" not in text
+
+
+def test_a_return_of_several_values_is_not_marked_with_just_one_of_them():
+    lines = explore(lambda x, y: sin(x * y), 0.5, 2.0, argnums=(0, 1))("stage", name="reverse")["lines"]
+    assert [line["computes"] for line in lines[-2:]] == [True, False]
+
+
+def test_what_a_loop_hands_back_is_not_called_the_reverse_of_its_test():
+    def heron(a):
+        r = a
+        while abs(r * r - a) > 1e-12:
+            r = (r + a / r) / 2
+        return r
+
+    assert adlab.explain(heron, 2.0).stages["reverse"].text.endswith("# reverse of the loop")
