@@ -1,6 +1,6 @@
 assert d_layer.name is None
 assert layer.weights(sequences).mean(axis=0) == approx(np.eye(6)[::-1], abs=0.1)
-signature = stage("typed", surprise, layer, sequences[:2], symbols[:2, ::-1]).splitlines()[0]
+signature = stage("typed", surprise, layer, sequences, symbols[:, ::-1]).splitlines()[0]
 assert signature.count("float64[") == 3 and "name" not in signature
 
 assert norm.batches_seen == 200 and not d_norm.running_mean.any()
