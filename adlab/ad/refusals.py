@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 import itertools
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from adlab.ad.activity import Dependence, Step
@@ -88,6 +88,7 @@ class Refusals:
         def path_to(value: Value) -> Path:
             return _path(graph.node(value), varied, starts)
 
+        hosts = _HostCalls(graph, varied, useful)
         for op in function.body.walk():
             given = [k for k, arg in enumerate(op.args) if graph.node(arg) in varied]
             needed = tuple(k for k, result in enumerate(op.results) if graph.node(result) in useful)
@@ -100,27 +101,54 @@ class Refusals:
                         op.attrs["callee"], {k: path_to(op.args[k]) for k in given}, needed, writes
                     )
                     yield from (error.called_from(op.site.span) for error in inner)
+            elif op.name == "host":
+                if (culprit := hosts.culprit(op)) is not None:
+                    yield _explained(op.attrs["call"].refusal, path_to(culprit))
+                elif (given and needed) or any(isinstance(arg.type, Object) for arg in op.args):
+                    self.excused.add(op.attrs["call"].refusal.at)
             elif given and needed:
-                for position, error in self._at_op(op, given):
+                for position, error in _without_rule(op, given):
                     yield _explained(error, path_to(op.args[position]))
 
-    def _at_op(self, op: Op, given: list[int]) -> Iterator[tuple[int, CompileError]]:
-        if op.name == "host":
-            blame = op.attrs.get("blame", Blame.IF_ACTIVE)
-            # A Python object is varied only if an earlier call into Python made it so.
-            follows = any(isinstance(op.args[k].type, Object) for k in given)
-            if blame is Blame.ON_ITS_OWN or (blame is Blame.IF_ACTIVE and not follows):
-                yield given[0], op.attrs["call"].refusal
-            else:
-                self.excused.add(op.attrs["call"].refusal.at)
-        elif op.name == "call":
-            yield from _raised_by(op.attrs["callee"].pullback, given[0])
-        elif op.name in SPECIAL:
-            b = Builder(Block())
-            b.site = op.site
-            for k, partial in enumerate(partials(b, op.name, op.args, op.result)):
-                if k in given and partial is not None:
-                    yield from _raised_by(partial, k, Term(b, op.result))
+
+class _HostCalls:
+    """Judges a function's calls into Python, in order. A Python object is varied as a whole, even before the call
+    that gives it a differentiated value, so only that call is to blame."""
+
+    def __init__(self, graph: Dependence, varied: Mapping[Value, Step | None], useful: Container[Value]) -> None:
+        self._node, self._varied, self._useful = graph.node, varied, useful
+        self._downstream: set[Value] = set()
+
+    def culprit(self, op: Op) -> Value | None:
+        """The argument for which the call is refused, if it is."""
+        given = [arg for arg in op.args if self._node(arg) in self._varied]
+        objects = [arg for arg in given if isinstance(arg.type, Object)]
+        direct = [arg for arg in given if arg not in objects and self._is_direct(arg)]
+        follows = bool(objects) and not (direct and self._downstream.isdisjoint(objects))
+        if direct or not self._downstream.isdisjoint(op.args):
+            self._downstream.update(op.results)
+        outputs = (*op.results, *(objects if op.attrs["call"].writes_arrays else ()))
+        blame = op.attrs.get("blame", Blame.IF_ACTIVE)
+        is_blamed = blame is Blame.ON_ITS_OWN or (blame is Blame.IF_ACTIVE and not follows)
+        is_needed = any(self._node(output) in self._useful for output in outputs)
+        return (direct or given)[0] if given and is_blamed and is_needed else None
+
+    def _is_direct(self, value: Value) -> bool:
+        step = self._varied[self._node(value)]
+        while step is not None and step[1].name != "host":
+            step = self._varied[step[0]]
+        return step is None
+
+
+def _without_rule(op: Op, given: list[int]) -> Iterator[tuple[int, CompileError]]:
+    if op.name == "call":
+        yield from _raised_by(op.attrs["callee"].pullback, given[0])
+    elif op.name in SPECIAL:
+        b = Builder(Block())
+        b.site = op.site
+        for k, partial in enumerate(partials(b, op.name, op.args, op.result)):
+            if k in given and partial is not None:
+                yield from _raised_by(partial, k, Term(b, op.result))
 
 
 def _raised_by(action: Callable[..., object], position: int, *args: object) -> Iterator[tuple[int, CompileError]]:

@@ -120,6 +120,8 @@ def call_library(
     values = (*args, *kwargs.values())
     splits = getattr(implementation, "splits", not cx.in_library or is_numpy(original))
     if splits and (either := _first_either(values, getattr(implementation, "looks_inside", True))) is not None:
+        if registry.implementation_of(original) is None:  # A method, which `call` would hand to Python.
+            return _split_call(cx, either, args, kwargs, lambda a, k: call_library(cx, original, implementation, a, k))
         return _split_call(cx, either, args, kwargs, lambda a, k: call(cx, original, a, k))
     if any(isinstance(arg, Opaque | Obj) for arg in args) and _dispatches_on_type(original):
         result = _on_foreign_arrays(cx, original, args, kwargs)
@@ -158,7 +160,8 @@ def _dispatches_on_type(function: Any) -> bool:
 
 
 def _on_foreign_arrays(cx: Interpreter, function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
-    if not all(isinstance(arg, Opaque) or is_static(arg) for arg in args):
+    is_pythons = all(isinstance(arg, Opaque) or is_static(arg) for arg in (*args, *kwargs.values()))
+    if not is_pythons:
         wrappers = [registry.stand_in(arg.cls) if isinstance(arg, Opaque) else None for arg in args]
         args = [arg if wrapper is None else cx.call(wrapper, arg) for arg, wrapper in zip(args, wrappers, strict=True)]
     for arg in args:
@@ -169,6 +172,8 @@ def _on_foreign_arrays(cx: Interpreter, function: Any, args: Sequence[Any], kwar
                 problem = "adlab cannot differentiate through an array of objects, text, dates, float16 or longdouble"
                 hint = "convert it first, with `.astype(float)`"
             return call_python(cx, function, args, kwargs, CompileError(problem, hint=hint))
+    if is_pythons and is_numpy(function):
+        return call_python(cx, function, args, kwargs)
     wrapped = next((arg for arg in args if isinstance(arg, Obj) and registry.is_stand_in(arg.cls)), None)
     if wrapped is None:
         return NotImplemented
@@ -191,9 +196,9 @@ def _call_intrinsic(cx: Interpreter, function: registry.Intrinsic, args: Sequenc
 
 
 def _unsupported_arguments(cx: Interpreter, problem: Exception) -> CompileError:
-    name = cx.b.site.library_call.name if cx.b.site.library_call else "this function"
+    name = f"`{cx.b.site.library_call.name}`" if cx.b.site.library_call else "this function"
     return CompileError(
-        f"adlab does not support `{name}` with these arguments: {problem}", hint="leave out the unusual ones"
+        f"adlab does not support {name} with these arguments: {problem}", hint="leave out the unusual ones"
     )
 
 

@@ -47,11 +47,10 @@ def get_attribute(cx: Interpreter, value: Any, name: str, default: Any = UNBOUND
     def present(found: Any) -> Any:
         if found is not UNBOUND or default is not UNBOUND:
             return default if found is UNBOUND else found
-        owner = (
-            f"module '{value.__name__}'"
-            if isinstance(value, types.ModuleType)
-            else f"'{python_type(value).__name__}' object"
-        )
+        cls = registry.as_seen(python_type(value))
+        if cls is not python_type(value) and hasattr(cls, name):
+            raise CompileError(f"adlab does not support `{cls.__name__}.{name}`", hint="write it out with a loop")
+        owner = f"module '{value.__name__}'" if isinstance(value, types.ModuleType) else f"'{cls.__name__}' object"
         cx.fail(AttributeError(f"{owner} has no attribute '{name}'"))
 
     return cx.if_bound(_look_up(cx, value, name, default), present)
@@ -86,6 +85,8 @@ def _look_up(cx: Interpreter, value: Any, name: str, default: Any) -> Any:
 
 
 def _attribute_of_class(cx: Interpreter, cls: type, name: str) -> Any:
+    if name == "_make" and hasattr(cls, "_fields"):
+        return Bound(_make_named_tuple, cls)
     is_method = isinstance(class_attribute(cls, name), types.FunctionType | classmethod | staticmethod)
     if is_foreign(cls) or (issubclass(cls, enum.Enum) and not is_method):
         return getattr(cls, name, UNBOUND)
@@ -94,6 +95,11 @@ def _attribute_of_class(cx: Interpreter, cls: type, name: str) -> Any:
     if any(name in vars(meta) for meta in type.mro(type(cls)) if not is_foreign(meta)):
         return _bind(cx, _class_member(cx, type(cls), name), cls, name)
     return getattr(cls, name, UNBOUND)
+
+
+@registry.intrinsic
+def _make_named_tuple(cx: Interpreter, cls: Any, items: Any) -> Any:
+    return cx.call(cls, *cx.unpack(items, len(cls._fields)))
 
 
 def _own_attribute(cx: Interpreter, owner: types.ModuleType | types.FunctionType, name: str) -> Any:
@@ -108,6 +114,8 @@ def _own_attribute(cx: Interpreter, owner: types.ModuleType | types.FunctionType
 
 def _built_in_attribute(cx: Interpreter, value: Any, cls: type, name: str, default: Any) -> Any:
     original = class_attribute(cls, name)
+    if isinstance(original, types.MemberDescriptorType) and isinstance(value, tuple):  # As in `sys.float_info`.
+        return getattr(value, name)
     if (entry := _library_member(value, name)) is not None:
         implementation, is_attribute = entry
         if is_attribute:
@@ -220,6 +228,8 @@ def set_attribute(cx: Interpreter, target: Any, name: str, value: Any) -> None:
         call_python(cx, setattr, [target, name, value], {}, expect=IGNORED)
     elif cls is np.ndarray and name in ("flat", "real", "imag"):
         cx.call(operator.setitem, get_attribute(cx, target, name), ..., value)
+    elif cls is np.ndarray and name == "shape":
+        raise CompileError("adlab cannot change an array's shape in place", hint="write `a = a.reshape(...)`")
     elif isinstance(target, types.ModuleType) and not is_foreign(target):
         cx.write_place(Place.of(vars(target), name), value)
     elif not (isinstance(target, Obj) and dissolves(cls)):
@@ -249,6 +259,9 @@ def instantiate(cx: Interpreter, cls: type, args: Sequence[Any], kwargs: dict[st
         return cx.heap.new(cls, dict(kwargs))
     if not dissolves(cls) or type(cls).__call__ is not type.__call__:
         return call_python(cx, cls, args, kwargs, refusal_of(cls))
+    if inspect.isabstract(cls):
+        missing = ", ".join(sorted(cls.__abstractmethods__))  # type: ignore[attr-defined]
+        cx.fail(TypeError(f"Can't instantiate abstract class {cls.__name__} with abstract method {missing}"))
     obj = cx.heap.new(cls)
     initialise = special_method(cx, obj, "__init__")
     if initialise is not None:

@@ -9,8 +9,10 @@ from typing import TYPE_CHECKING, Any
 
 from adlab.frontend import registry
 from adlab.frontend.iteration import for_each
+from adlab.frontend.large import apply, exactly, takes_large
 from adlab.frontend.machine import list_items
 from adlab.frontend.scopes import Comprehension, FunctionNode
+from adlab.frontend.signals import LESSONS, ask_for_tables
 from adlab.frontend.values import CONTENT, Closure, Deferred, Growable, Num, Super, is_static, number, python_type
 from adlab.ir.errors import CompileError
 from adlab.ir.types import BOOL
@@ -28,10 +30,7 @@ _COMPARISONS = {
     **{ast.Eq: operator.eq, ast.NotEq: operator.ne, ast.Lt: operator.lt, ast.LtE: operator.le},
     **{ast.Gt: operator.gt, ast.GtE: operator.ge, ast.Is: operator.is_, ast.IsNot: operator.is_not},
 }
-_UNSUPPORTED = {
-    ast.SetComp: ("a set comprehension", "use a list or a tuple"),
-    ast.Yield: ("the value of `yield`", "write `yield` as a statement of its own"),
-}
+_COLLECTORS = {ast.ListComp: list, ast.SetComp: set, ast.DictComp: dict}
 
 
 def evaluate(cx: Interpreter, node: ast.expr) -> Any:
@@ -45,10 +44,10 @@ def _evaluate(cx: Interpreter, node: ast.expr) -> Any:
     match node:
         case ast.Name(name):
             return cx.load_name(name)
-        case ast.BinOp(left, op, right):
-            return cx.call(getattr(operator, f"__{BINARY[type(op)]}__"), evaluate(cx, left), evaluate(cx, right))
+        case ast.BinOp():
+            return exactly(cx, _arithmetic(cx, node))
         case ast.Call():
-            return _call(cx, node)
+            return exactly(cx, _call(cx, node))
         case ast.Attribute(value, name):
             return cx.get_attribute(evaluate(cx, value), cx.frame.code.mangle(name))
         case ast.Subscript(value, index):
@@ -68,20 +67,16 @@ def _evaluate(cx: Interpreter, node: ast.expr) -> Any:
         case ast.List(elements):
             return _list(cx, elements)
         case ast.Set(elements):
-            return frozenset(cx.static(tuple(_elements(cx, elements)), "a set's elements"))
+            return cx.call(frozenset if cx.in_library else set, tuple(_elements(cx, elements)))
         case ast.Dict(keys, values):
             return _dict(cx, keys, values)
         case ast.Slice():
             return slice(*(part and evaluate(cx, part) for part in (node.lower, node.upper, node.step)))
         case ast.Lambda():
             return make_closure(cx, node)
-        case ast.GeneratorExp() | ast.ListComp() | ast.DictComp():
+        case ast.GeneratorExp() | ast.ListComp() | ast.SetComp() | ast.DictComp():
             generator = cx.call(make_closure(cx, node), evaluate(cx, node.generators[0].iter))
-            return (
-                generator
-                if isinstance(node, ast.GeneratorExp)
-                else cx.call(list if isinstance(node, ast.ListComp) else dict, generator)
-            )
+            return cx.call(_COLLECTORS[type(node)], generator) if type(node) in _COLLECTORS else generator
         case ast.NamedExpr(target, value):
             cx.store_name(target.id, result := evaluate(cx, value))
             return result
@@ -89,8 +84,24 @@ def _evaluate(cx: Interpreter, node: ast.expr) -> Any:
             return text(_concatenate, *(evaluate(cx, part) for part in values))
         case ast.FormattedValue(value, conversion, spec):
             return text(_format, evaluate(cx, value), conversion, evaluate(cx, spec) if spec else "")
-    what, hint = _UNSUPPORTED.get(type(node), ("this kind of expression", "compute it outside the function"))
-    return cx.refuse(node, CompileError(f"adlab does not support {what}", hint=hint))
+        case ast.Yield():
+            hint = "write `yield` as a statement of its own"
+            return cx.refuse(node, CompileError("adlab does not support the value of `yield`", hint=hint))
+    hint = "compute it outside the function"
+    return cx.refuse(node, CompileError("adlab does not support this kind of expression", hint=hint))
+
+
+def operand(cx: Interpreter, node: ast.expr) -> Any:
+    """Like `evaluate`, but it may give a `Large`."""
+    if not isinstance(node, ast.BinOp | ast.Call):
+        return evaluate(cx, node)
+    with cx.at(node):
+        return _arithmetic(cx, node) if isinstance(node, ast.BinOp) else _call(cx, node)
+
+
+def _arithmetic(cx: Interpreter, node: ast.BinOp) -> Any:
+    function = getattr(operator, f"__{BINARY[type(node.op)]}__")
+    return apply(cx, function, operand(cx, node.left), operand(cx, node.right))
 
 
 def text(function: Any, *args: Any) -> Any:
@@ -139,14 +150,16 @@ def _entries(cx: Interpreter, mapping: Any) -> Sequence[tuple[Any, Any]]:
 
 
 def _dict(cx: Interpreter, keys: Sequence[ast.expr | None], values: Sequence[ast.expr]) -> Any:
-    entries: dict[Any, Any] = {}
+    entries: list[tuple[Any, Any]] = []
     for key, value in zip(keys, values, strict=True):
-        if key is None:
-            entries.update(_entries(cx, evaluate(cx, value)))
-        else:
-            name = cx.static(evaluate(cx, key), "a dict's key")
-            entries[name] = evaluate(cx, value)
-    return cx.heap.new(dict, entries)
+        entries += _entries(cx, evaluate(cx, value)) if key is None else [(evaluate(cx, key), evaluate(cx, value))]
+    if not cx.in_library and not any(python_type(key) is str for key, _ in entries):
+        if not all(is_static(key) for key, _ in entries):
+            cx.prefer_static(tuple(key for key, _ in entries))
+            ask_for_tables()
+        if LESSONS.get().has_tables:
+            return cx.call(dict, tuple(entries))
+    return cx.heap.new(dict, {cx.static(key, "a dict's key"): value for key, value in entries})
 
 
 def _call(cx: Interpreter, node: ast.Call) -> Any:
@@ -159,6 +172,8 @@ def _call(cx: Interpreter, node: ast.Call) -> Any:
         return (
             cx.call(spread, items) if isinstance(list_items(items), Growable) else cx.call(function, *cx.unpack(items))
         )
+    if takes_large(function) and not node.keywords and not any(isinstance(arg, ast.Starred) for arg in node.args):
+        return apply(cx, function, *(operand(cx, arg) for arg in node.args))
     args, kwargs = _elements(cx, node.args), {}
     for keyword in node.keywords:
         value = evaluate(cx, keyword.value)
@@ -171,12 +186,19 @@ def _call(cx: Interpreter, node: ast.Call) -> Any:
         return Super(
             *args or (cx.frame.cells["__class__"].fields[CONTENT], cx.load_name([*spec.posonlyargs, *spec.args][0].arg))
         )
-    return cx.call(function, *args, **kwargs)
+    result = cx.call(function, *args, **kwargs)
+    # The library reverses a sequence into another, which makes the fastest loop but could be read twice.
+    is_kept = function is reversed and not cx.in_library and node not in cx.frame.code.scope.used_at_once
+    return cx.call(iter, result) if is_kept else result
 
 
 def _compare(cx: Interpreter, left: Any, ops: Sequence[ast.cmpop], rest: Sequence[ast.expr]) -> Any:
-    right = evaluate(cx, rest[0])
-    if isinstance(ops[0], ast.In | ast.NotIn):
+    is_search = isinstance(ops[0], ast.In | ast.NotIn)
+    if is_search and len(ops) == 1 and isinstance(rest[0], ast.Set):
+        right: Any = tuple(_elements(cx, rest[0].elts))
+    else:
+        right = evaluate(cx, rest[0])
+    if is_search:
         found = cx.truth(cx.call(operator.contains, right, left))
         result = number(found if isinstance(ops[0], ast.In) else cx.b.op("not", found))
     else:

@@ -78,6 +78,8 @@ class Flattener:
             return [self._undefined(type_) for type_ in hole_types(template)]
         if isinstance(template, Union):
             return self._flatten_union(template, value)
+        if isinstance(value, Either):  # Its variants have joined into one, so it needs no tag.
+            return self._flatten_union(Union((template,)), value)[1:]
         if isinstance(template, Hole):
             if template == TEXT and not isinstance(value, Opaque):
                 return [self.python_string(value)]
@@ -90,9 +92,10 @@ class Flattener:
             return list(self.regrow(value, template).lists)
         if isinstance(template, Fresh):
             items = template.parts[0] if template.cls is list else None
-            if isinstance(items, Grow) and items.shared and not getattr(value.fields[ITEMS], "shared", False):
+            if not (isinstance(items, Grow) and items.shared):
+                value.frozen |= template.frozen
+            elif not getattr(value.fields[ITEMS], "shared", False):
                 self.heap.write(value, ITEMS, self.regrow(value.fields[ITEMS], items))
-            value.frozen |= template.frozen
         parts = [value.fields[key] for key in template.keys] if isinstance(template, Fresh) else parts_of(value) or ()
         return [ir for part, inner in zip(template.parts, parts, strict=True) for ir in self.flatten(part, inner)]
 

@@ -9,7 +9,7 @@ calls that were already made answered from a log.
 from __future__ import annotations
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -18,6 +18,7 @@ from adlab.frontend.guesses import guess_result
 from adlab.frontend.outside import PythonDescriber, array_type, element_template, is_array, number_hole
 from adlab.frontend.profile import NewType, Question
 from adlab.frontend.rebuild import can_rebuild, rebuild
+from adlab.frontend.registry import as_seen
 from adlab.frontend.signals import Diverged
 from adlab.frontend.templates import (
     CallDescriber,
@@ -33,6 +34,7 @@ from adlab.frontend.templates import (
     join,
 )
 from adlab.frontend.values import ITEMS, Generator, Num, Obj, Opaque, python_type
+from adlab.ir.core import Value
 from adlab.ir.errors import CompileError
 from adlab.ir.ops import HostCall
 from adlab.ir.types import OBJECT, Array, List, Scalar, Type
@@ -42,6 +44,7 @@ if TYPE_CHECKING:
 
 IGNORED = Known.of(None)
 """As the expected result: whatever the call returns is dropped."""
+_RARE = Known.of("rare")
 
 
 def call_python(
@@ -62,7 +65,7 @@ def call_python(
         hint="write it with arithmetic and the supported NumPy functions, or keep differentiated values out of it",
     )
     refusal.at = refusal.at or span
-    args = [cx.call(list, arg) if isinstance(arg, Generator) else arg for arg in args]
+    args = [cx.call(list, arg) if _is_own_iterator(arg) else arg for arg in args]
     describer, call = CallDescriber(), (function, tuple(args), tuple(kwargs.items()), tuple(also_reads))
     template = describer.describe(call)
     if not can_rebuild(template):
@@ -72,6 +75,7 @@ def call_python(
     refusal.__traceback__ = refusal.__context__ = None  # Their frames hold the user's arrays, and the IR outlives them.
     cx.inputs.receipt.held.append(template)
     result = expect or _expected(cx, (span, template)) or guess_result(function, args, kwargs)
+    signature = name, span and span.text
     has_objects = any(isinstance(obj, Obj) for obj in describer.objects)
 
     def run(*leaves: Any) -> Any:
@@ -82,9 +86,12 @@ def call_python(
         if has_objects and _state(objects) != before:
             problem = f"`{name}` runs in Python on a copy of a list, dict or object, and changed it"
             raise CompileError(problem, at=span, hint="have it return the new value instead", notes=[refusal.problem])
-        return _Returned(returned, sys.getrefcount(returned) <= 2)
+        return _Returned(returned, sys.getrefcount(returned) <= 2, signature)
 
     def unpack(returned: _Returned) -> list[Any]:
+        if returned.signature != signature:
+            problem = f"`{name}` turns out to need Python, after compiled code has run part of it"
+            raise CompileError(problem, at=span, hint="call the function again", notes=[refusal.problem])
         if expect == IGNORED:
             return []
         seen = _describe_result(returned.value, returned.is_unshared)
@@ -98,6 +105,10 @@ def call_python(
     if result is None:
         raise Diverged
     return cx.build(result, iter(results))
+
+
+def _is_own_iterator(value: Any) -> bool:
+    return isinstance(value, Generator) or (isinstance(value, Obj) and as_seen(value.cls) is Iterator)
 
 
 def _expected(cx: Interpreter, question: Question) -> Any:
@@ -114,20 +125,40 @@ def observe(cx: Interpreter, value: Num, refusal: CompileError) -> int:
     def note(seen: int) -> list[Any]:
         raise NewType(question, seen, refusal)
 
-    def stop() -> None:
-        call = HostCall("observe", int, note, refusal, True, True, is_untyped=expected is None)
-        cx.b.emit("host", [value.ir], call=call)
-        raise Diverged
-
-    cx.branch(cx.ir(True) if expected is None else cx.b.op("ne", value.ir, expected), stop, lambda: None)
+    call = HostCall("observe", int, note, refusal, True, True, is_untyped=expected is None)
+    _stop_if(cx, cx.ir(True) if expected is None else cx.b.op("ne", value.ir, expected), call, value.ir)
     assert expected is not None
     return expected
+
+
+def can_rule_out(cx: Interpreter, rare: Value) -> bool:
+    """True until a run meets the `rare` condition, which stops it to be compiled again."""
+    question = cx.b.site.span, _RARE
+    if _expected(cx, question) is not None:
+        return False
+    refusal = CompileError("adlab cannot differentiate a test")
+
+    def note(_: bool) -> list[Any]:
+        raise NewType(question, _RARE, refusal)
+
+    _stop_if(cx, rare, HostCall("observe", bool, note, refusal, True, True), rare)
+    return True
+
+
+def _stop_if(cx: Interpreter, condition: Value, call: HostCall, observed: Value) -> None:
+    def stop() -> None:
+        cx.b.emit("host", [observed], call=call)
+        raise Diverged
+
+    cx.branch(condition, stop, lambda: None)
 
 
 class _Returned:
     """An array that Python still holds comes back read-only, since a write to the copy would be lost."""
 
-    def __init__(self, value: Any, is_unshared: bool) -> None:
+    def __init__(self, value: Any, is_unshared: bool, signature: object) -> None:
+        self.signature = signature
+        """Of the call. The log answers by position, and a program that is compiled again may make other calls."""
         base = getattr(value, "base", None) if is_array(value) else None
         self.value, self.is_unshared = value, is_unshared and (base is None or sys.getrefcount(base) <= 3)
 
@@ -152,8 +183,10 @@ def name_of(function: Any) -> str:
 def _state(objects: list[Any]) -> tuple[Template, list[str]]:
     describer = PythonDescriber()
     template = describer.describe(tuple(objects))
+    copies = set(map(id, objects))  # A set or a deque among them is a leaf, which would hide what it holds.
     return template, [
-        repr(leaf) if np.isscalar(leaf) or isinstance(leaf, list) else str(id(leaf)) for leaf in describer.leaves
+        repr(leaf) if np.isscalar(leaf) or isinstance(leaf, list) or id(leaf) in copies else str(id(leaf))
+        for leaf in describer.leaves
     ]
 
 

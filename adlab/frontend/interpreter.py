@@ -18,7 +18,7 @@ from adlab.frontend.machine import FALSE, TRUE, Machine
 from adlab.frontend.outside import Place
 from adlab.frontend.signals import LESSONS, NeedsStatic
 from adlab.frontend.specialise import Inputs, Specialiser
-from adlab.frontend.statements import EXIT, ONWARD, RESULT, RETURN, execute, run_block
+from adlab.frontend.statements import EXIT, ONWARD, RESULT, RETURN, execute, run_block, unsupported
 from adlab.frontend.templates import TEXT
 from adlab.frontend.values import (
     CONTENT,
@@ -132,6 +132,8 @@ class Interpreter(Machine):
         }
         frame = Frame(code, self.heap.new(types.FrameType, {EXIT: ONWARD, RESULT: NOTHING}), cells, on_yield, depth)
         with self.in_frame(frame):
+            if not code.is_library:
+                self.look_ahead()
             for name, value in arguments.items():
                 self.store_name(name, value)
             run_block(self, code.scope.body)
@@ -139,7 +141,13 @@ class Interpreter(Machine):
         returned = self.b.op("eq", self.ir(fields[EXIT]), RETURN) if fields[RESULT] is not NOTHING else FALSE
         return self.branch(returned, lambda: fields[RESULT], lambda: None)
 
-    # `survey.py` overrides these three, to go on where this stops.
+    # `survey.py` overrides these four, to go on where this stops.
+
+    def look_ahead(self) -> None:
+        """A function that Python will have to run must be left to it before any of its calls into Python are made."""
+        if (node := self.frame.code.scope.first_try) is not None:
+            with self.at(node):
+                raise unsupported(node)
 
     def execute(self, node: ast.stmt) -> None:
         execute(self, node)

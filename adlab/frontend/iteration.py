@@ -20,10 +20,12 @@ from adlab.frontend.templates import Hole
 from adlab.frontend.values import (
     CONTENT,
     Arr,
+    Deferred,
     Either,
     Generator,
     Items,
     Num,
+    Obj,
     Opaque,
     Range,
     is_static,
@@ -51,10 +53,13 @@ def iterate(cx: Interpreter, iterable: Any, body: Body, assigned: Sequence[Locat
         _over_range(cx, iterable, body, assigned)
     elif isinstance(iterable, Generator):
         _run_generator(cx, iterable, body)
-    elif isinstance(iterable, Opaque):
+    elif isinstance(iterable, Opaque | Deferred):
         _over_python_iterator(cx, iterable, body, assigned)
     elif (start := cx.special_method(iterable, "__iter__")) is not None:
-        iterate(cx, cx.call(start), body, assigned)
+        if isinstance(iterator := cx.call(start), Obj) and cx.special_method(iterator, "__next__") is not None:
+            problem = f"adlab cannot loop over a `{iterator.cls.__name__}`, which ends by raising `StopIteration`"
+            raise CompileError(problem, hint="write `__iter__` with `yield`, in place of `__next__`")
+        iterate(cx, iterator, body, assigned)
     elif isinstance(iterable, tuple) or isinstance(items, Items):
         _unrolled(cx, iterable if isinstance(iterable, tuple) else _LiveItems(cx, iterable), body)
     elif (
@@ -183,7 +188,9 @@ class _Cursor:
         return item
 
 
-def _over_python_iterator(cx: Interpreter, iterable: Opaque, body: Body, assigned: Sequence[Location]) -> None:
+def _over_python_iterator(
+    cx: Interpreter, iterable: Opaque | Deferred, body: Body, assigned: Sequence[Location]
+) -> None:
     refusal = CompileError(
         f"adlab cannot differentiate through the items of this `{iterable.cls.__name__}`",
         hint="convert it to a plain array or a list first",

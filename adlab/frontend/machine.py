@@ -61,7 +61,7 @@ class Machine(Flattener):
             own = type_ if type_ is not None and isinstance(value, int) else kind[0]
             return self.b.cast(Const(own, value), type_ or own)
         except OverflowError as error:
-            self.fail(error)
+            self.fail(OverflowError(f"{value} does not fit in adlab's 64-bit integers") if own is INT else error)
 
     def fail(self, error: BaseException) -> NoReturn:
         """Raise `error` at run time, as Python would on getting here."""

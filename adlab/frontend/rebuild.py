@@ -9,6 +9,7 @@ from typing import Any
 
 from adlab.frontend.code import Code
 from adlab.frontend.outside import DICTS, fields_of
+from adlab.frontend.registry import as_seen
 from adlab.frontend.templates import (
     Again,
     Grow,
@@ -77,10 +78,13 @@ def rebuild(template: Template, leaves: Iterator[Any], objects: list[Any]) -> An
         return [rebuild(variant, leaves, objects) for variant in template.variants][tag]
     cls: Any = template.cls
     obj = cls() if cls in (list, *DICTS, types.CellType, types.SimpleNamespace) else object.__new__(cls)
+    number = len(objects)
     objects.append(obj)
     for key, part in zip(template.keys, template.parts, strict=True):
         set_field(obj, key, rebuild(part, leaves, objects))
-    return obj
+    if as_seen(cls) is not cls:
+        objects[number] = obj.__real__()
+    return objects[number]
 
 
 def _real(value: Any) -> Any:

@@ -21,6 +21,7 @@ _foldable: set[Any] = set()
 _waiting: dict[str, str] = {}
 _static_types: set[type] = set()
 _stand_ins: dict[type, Any] = {}
+_imitated: dict[type, type] = {}
 
 
 class Intrinsic:
@@ -51,7 +52,8 @@ def storing_intrinsic(emit: Callable[..., Any]) -> Intrinsic:
 def implements(*functions: Any) -> Callable[[F], F]:
     """Compile calls to any of `functions` as calls to the decorated one.
 
-    `(function, "*")` stands for `function(*items)` with a list of run-time length, which is passed whole.
+    `(function, "*")` stands for `function(*items)` with a list of run-time length, which is passed whole,
+    and `(function, float)` for `float(function(*integers))`.
     """
 
     def register(implementation: F) -> F:
@@ -103,6 +105,21 @@ def stand_in(cls: type) -> Any:
 
 def is_stand_in(cls: type) -> bool:
     return cls in _stand_ins.values()
+
+
+def imitates(cls: type) -> Callable[[F], F]:
+    """The decorated class plays `cls` in compiled code. Its method `__real__` makes the object that Python gets."""
+
+    def register(imitation: Any) -> Any:
+        _imitated[imitation] = cls
+        return imitation
+
+    return register
+
+
+def as_seen(cls: type) -> type:
+    """The class that the user takes an instance to have."""
+    return _imitated.get(cls, cls)
 
 
 def load_with(trigger: str, module: str) -> None:

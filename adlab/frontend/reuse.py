@@ -71,7 +71,7 @@ class Outdated(Exception):
 
 def lessons_now() -> Any:
     lessons = LESSONS.get()
-    return dict(lessons.wider), lessons.keeps_objects
+    return dict(lessons.wider), lessons.keeps_objects, lessons.has_tables
 
 
 def seal(made: Specialisation, portraits: Portraits) -> None:

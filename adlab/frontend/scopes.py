@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import builtins
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 
@@ -99,6 +100,28 @@ class Scope:
         self.unresolved: set[str] = (mentioned | needed_inside | nonlocals) - self.locals - self.globals
         if "super" in mentioned:
             self.unresolved.add("__class__")
+
+    @cached_property
+    def first_try(self) -> ast.Try | None:
+        """One that no branch and no `return` gets round."""
+
+        def search(block: list[ast.stmt]) -> Iterator[ast.stmt]:
+            for node in block:
+                yield from search(node.body) if isinstance(node, ast.For | ast.While | ast.With) else [node]
+
+        stops = (node for node in search(self.body) if isinstance(node, ast.Try) or contains([node], ast.Return))
+        return found if isinstance(found := next(stops, None), ast.Try) else None
+
+    @cached_property
+    def used_at_once(self) -> set[ast.AST]:
+        """The expressions that a loop or a builtin takes, so that nothing else can hold their value."""
+        found: set[ast.AST] = set()
+        for node in own_nodes(self.body):
+            if isinstance(node, ast.For | Comprehension):
+                found.add(node.iter if isinstance(node, ast.For) else node.generators[0].iter)
+            elif isinstance(node, ast.Call) and getattr(node.func, "id", "") in vars(builtins):
+                found.update(node.args)
+        return found
 
     @cached_property
     def liveness(self) -> Liveness:

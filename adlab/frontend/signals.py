@@ -30,6 +30,8 @@ class Lessons:
     """Loops that fill a list with objects must unroll, because the objects are changed afterwards."""
     observed: set[Span | None] = field(default_factory=set)
     """Where an integer must be static but no argument fixes it, so that it has to be watched at run time."""
+    has_tables: bool = False
+    """Some dict gains keys at run time, so each that does not start with a string for a key is made a table."""
 
 
 LESSONS: ContextVar[Lessons] = ContextVar("lessons")
@@ -54,6 +56,13 @@ class Restart(Exception):
             return CompileError(problem, hint="build a new object instead, or keep the changing numbers in an array")
         LESSONS.get().keeps_objects = True
         return Restart()
+
+
+def ask_for_tables() -> None:
+    """Returns if the program has them already, since the dict at fault then cannot be one."""
+    if not LESSONS.get().has_tables:
+        LESSONS.get().has_tables = True
+        raise Restart
 
 
 class NeedsStatic(Exception):

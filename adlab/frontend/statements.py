@@ -173,8 +173,12 @@ def execute(cx: Interpreter, node: ast.stmt) -> None:
         case ast.Pass() | ast.Global() | ast.Nonlocal():
             pass
         case _:
-            what, hint = _UNSUPPORTED.get(type(node), ("this kind of statement", "move it outside the function"))
-            cx.refuse(node, CompileError(f"adlab does not support {what}", hint=hint))
+            cx.refuse(node, unsupported(node))
+
+
+def unsupported(node: ast.stmt) -> CompileError:
+    what, hint = _UNSUPPORTED.get(type(node), ("this kind of statement", "move it outside the function"))
+    return CompileError(f"adlab does not support {what}", hint=hint)
 
 
 def assign(cx: Interpreter, target: ast.expr, value: Any) -> None:

@@ -78,6 +78,9 @@ class Surveyor(Interpreter):
     def iterable(self, value: Any) -> Any:
         return (value,) if _is_unknown(value) else value
 
+    def look_ahead(self) -> None:
+        pass
+
     def execute(self, node: ast.stmt) -> None:
         if time.thread_time() > self._deadline:
             raise GaveUp
@@ -171,7 +174,8 @@ def _blamed(block: Block, blame: Blame) -> list[Op]:
     for op in block.walk():
         if op.name == "host" and "blame" not in op.attrs:
             # That Python might write to an array is no reason to blame whoever reads it next.
-            op.attrs |= {"blame": blame, "call": replace(op.attrs["call"], writes_arrays=False)}
+            call = op.attrs["call"]
+            op.attrs |= {"blame": blame, "call": replace(call, writes_arrays=call.name in ("setitem", "setattr"))}
     return block.ops
 
 

@@ -46,6 +46,7 @@ from adlab.library import (  # noqa: F401
     searching,
     series,
     set_operations,
+    sets,
     shapes,
     signals,
     sorting,
@@ -60,6 +61,7 @@ registry.load_with("scipy.fft", "adlab.library.scipy_fft")
 registry.load_with("scipy.stats", "adlab.library.distributions")
 registry.load_with("numpy.random", "adlab.library.random_draws")
 registry.load_with("random", "adlab.library.random_draws")
+registry.load_with("scipy.sparse", "adlab.library.scipy_sparse")
 registry.load_with("scipy.signal", "adlab.library.scipy_signal")
 registry.load_with("scipy.integrate", "adlab.library.scipy_integrate")
 registry.load_with("scipy.spatial.distance", "adlab.library.scipy_distance")

@@ -15,9 +15,18 @@ import numpy as np
 from adlab.frontend.expressions import text
 from adlab.frontend.host import IGNORED, call_python
 from adlab.frontend.outside import dissolves
-from adlab.frontend.registry import Intrinsic, constants, foldable, implements, intrinsic, method, storing_intrinsic
-from adlab.frontend.values import UNBOUND, Arr, Marker, Obj, Partial, assemble, parts_of, python_type
-from adlab.library.core import Cx, is_known, static
+from adlab.frontend.registry import (
+    Intrinsic,
+    as_seen,
+    constants,
+    foldable,
+    implements,
+    intrinsic,
+    method,
+    storing_intrinsic,
+)
+from adlab.frontend.values import UNBOUND, Arr, Either, Marker, Obj, Opaque, Partial, assemble, parts_of, python_type
+from adlab.library.core import Cx, is_known
 
 foldable(str, repr, format, ord, chr, min, max, sum, sorted, any, all, frozenset, slice, issubclass, tuple, callable)
 foldable(*((cls, "methods") for cls in (str, bytes, frozenset, int, float, range)))
@@ -49,13 +58,17 @@ method(str, "join")(Intrinsic(lambda cx, separator, parts: text(str.join, separa
 @implements(type)
 @intrinsic
 def _type(cx: Cx, value: Any) -> type:
-    return python_type(value)
+    return as_seen(python_type(value))
 
 
 @implements(isinstance)
 @intrinsic
 def _isinstance(cx: Cx, value: Any, classes: Any) -> bool:
-    return issubclass(python_type(value), cx.static(classes, "the class to test for"))
+    cls, classes = python_type(value), cx.static(classes, "the class to test for")
+    try:
+        return issubclass(cls, classes) or issubclass(as_seen(cls), classes)
+    except TypeError:
+        cx.fail(TypeError("isinstance() arg 2 must be a type, a tuple of types, or a union"))
 
 
 @implements(callable)
@@ -67,11 +80,6 @@ def _callable(value: Any) -> Any:
 @intrinsic
 def _slice(cx: Cx, *bounds: Any) -> slice:
     return slice(*bounds)
-
-
-@implements(set, frozenset)
-def _set(items: Any = ()) -> Any:
-    return frozenset(static(tuple(items), "a set's elements"))
 
 
 @implements(getattr)
@@ -210,8 +218,17 @@ def _itemgetter(*keys: Any) -> Any:
 
 
 @implements(operator.attrgetter)
-def _attrgetter(name: Any) -> Any:
-    return lambda value: functools.reduce(getattr, name.split("."), value)
+def _attrgetter(*names: Any) -> Any:
+    def get(value: Any) -> Any:
+        found = tuple(functools.reduce(getattr, name.split("."), value) for name in names)
+        return found[0] if len(names) == 1 else found
+
+    return get
+
+
+@implements(operator.methodcaller)
+def _methodcaller(name: Any, /, *args: Any, **kwargs: Any) -> Any:
+    return lambda value: getattr(value, name)(*args, **kwargs)
 
 
 @implements(typing.cast)
@@ -222,6 +239,12 @@ def _cast(type_: Any, value: Any) -> Any:
 @implements(copy.copy)
 @intrinsic
 def _copy(cx: Cx, value: Any) -> Any:
+    if (custom := cx.special_method(value, "__copy__")) is not None:
+        return cx.call(custom)
+    if isinstance(value, Obj) and as_seen(value.cls) is not value.cls:
+        return cx.call(cx.get_attribute(value, "copy"))
+    if isinstance(value, Opaque):
+        return call_python(cx, copy.copy, [value], {})
     if isinstance(value, Obj) and dissolves(value.cls):
         return cx.heap.new(value.cls, dict(value.fields))
     if isinstance(value, Arr):
@@ -237,8 +260,14 @@ def _deepcopy(cx: Cx, value: Any) -> Any:
     def deep(part: Any) -> Any:
         if isinstance(part, tuple):
             return assemble(type(part), list(map(deep, part)))
+        if isinstance(part, Either):
+            return cx.split(part, deep)
+        if isinstance(part, Opaque):
+            return call_python(cx, copy.deepcopy, [part], {})
         if isinstance(part, Arr | Obj) and part not in copies:
-            if python_type(part) is list:
+            if (custom := cx.special_method(part, "__deepcopy__")) is not None:
+                copies[part] = cx.call(custom, cx.heap.new(dict))
+            elif python_type(part) is list:
                 copies[part] = cx.call(list, cx.call(map, Intrinsic(lambda _, item: deep(item)), part))
             elif isinstance(part, Obj):
                 copies[part] = cx.heap.new(part.cls)
@@ -260,11 +289,29 @@ def _replace(instance: Any, /, **changes: Any) -> Any:
     return type(instance)(**{**{name: getattr(instance, name) for name in _field_names(instance, True)}, **changes})
 
 
+@implements(dataclasses.is_dataclass)
+@intrinsic
+def _is_dataclass(cx: Cx, value: Any) -> bool:
+    return dataclasses.is_dataclass(value if isinstance(value, type) else python_type(value))
+
+
+def _plain_data(value: Any, by_name: Any) -> Any:
+    if dataclasses.is_dataclass(value):
+        parts = {name: _plain_data(getattr(value, name), by_name) for name in _field_names(value)}
+        return parts if by_name else tuple(parts.values())
+    if isinstance(value, dict):
+        return {key: _plain_data(item, by_name) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        items = (_plain_data(item, by_name) for item in value)
+        return type(value)(*items) if hasattr(value, "_fields") else type(value)(items)
+    return copy.deepcopy(value)
+
+
 @implements(dataclasses.astuple)
 def _astuple(instance: Any) -> Any:
-    return tuple(copy.deepcopy(getattr(instance, name)) for name in _field_names(instance))
+    return _plain_data(instance, False)
 
 
 @implements(dataclasses.asdict)
 def _asdict(instance: Any) -> Any:
-    return {name: copy.deepcopy(getattr(instance, name)) for name in _field_names(instance)}
+    return _plain_data(instance, True)

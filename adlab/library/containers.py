@@ -175,7 +175,8 @@ def _pop(cx: Cx, obj: Obj, index: Any = -1) -> Any:
 @method(list, "__delitem__")
 def _pop_inside(obj: Any, index: Any) -> Any:
     if isinstance(index, slice):
-        obj[index] = []
+        doomed = range(*index.indices(len(obj)))
+        obj[:] = [item for k, item in enumerate(obj) if k not in doomed]
         return None
     found = obj[index]
     for k in range(index % len(obj), len(obj) - 1):
@@ -258,10 +259,17 @@ def _repeated(sequence: Any, count: Any) -> Any:
     return [item for _ in range(count) for item in sequence]
 
 
+@method(list, "__imul__")
+def _repeat_in_place(obj: Any, count: Any) -> Any:
+    obj[:] = obj * count
+    return obj
+
+
 @method((tuple, list), "index")
-def _index(sequence: Any, value: Any) -> Any:
+def _index(sequence: Any, value: Any, start: Any = 0, stop: Any = None) -> Any:
+    start, stop, _ = slice(start, stop).indices(len(sequence))
     for k, item in enumerate(sequence):
-        if item == value:
+        if start <= k < stop and item == value:
             return k
     raise ValueError(f"{value!r} is not in the sequence")
 

@@ -31,7 +31,14 @@ else:
 
 def element_type(cx: Cx, dtype: Any) -> Scalar:
     """The IR type for anything that NumPy takes as a `dtype`."""
-    dtype = np.dtype(cx.static(dtype, "a dtype"))
+    if number_type(dtype) is not None or isinstance(dtype, Arr):
+        cx.fail(
+            TypeError("Cannot interpret a number as a data type; a shape or a list of items needs its own brackets")
+        )
+    try:
+        dtype = np.dtype(cx.static(dtype, "a dtype"))
+    except TypeError as error:
+        cx.fail(error)
     if dtype not in SCALARS:
         raise CompileError(
             f"adlab does not support the dtype {dtype}", hint="use float64, float32, an integer type, bool or complex"
@@ -179,6 +186,9 @@ def is_known(cx: Cx, value: Any) -> bool:
 @intrinsic
 def normal_axis(cx: Cx, axis: Any, rank: int) -> int:
     """Static, and in range(rank)."""
+    if isinstance(axis, Arr) and axis.rank:
+        cx.fail(TypeError("only integer scalar arrays can be converted to a scalar index"))
+    as_integer(cx, axis)
     known, rank = int(cx.static(axis, "an axis")), int(cx.static(rank, "the number of axes"))
     if not -rank <= known < rank:
         cx.fail(np.exceptions.AxisError(known, rank))
@@ -190,7 +200,7 @@ def normal_axes(cx: Cx, axes: Any, rank: int) -> tuple[int, ...]:
     """For None (all of them), one axis, or a sequence."""
     if axes is None:
         return tuple(range(rank))
-    listed = [axes] if number_type(axes) else cx.unpack(axes)
+    listed = [axes] if number_type(axes) or isinstance(axes, str) else cx.unpack(axes)
     result = tuple(cx.call(normal_axis, axis, rank) for axis in listed)
     if len(set(result)) < len(result):
         cx.fail(ValueError("duplicate value in 'axis'"))

@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import math
+from collections import abc
 from typing import Any
 
 import numpy as np
 
 from adlab.frontend.host import call_python
 from adlab.frontend.machine import list_items
-from adlab.frontend.registry import Intrinsic, implements, intrinsic, method
+from adlab.frontend.registry import Intrinsic, as_seen, implements, intrinsic, method
 from adlab.frontend.templates import Describer, Fresh, Grow, Hole, Known, Parts, Template, Union, as_hole
-from adlab.frontend.values import Arr, Growable, Items, Num, Opaque, Range, number_type, promote, python_type
+from adlab.frontend.values import Arr, Growable, Items, Num, Obj, Opaque, Range, number_type, promote, python_type
 from adlab.ir.errors import CompileError
 from adlab.ir.types import F64, INT, Array, Scalar
 from adlab.library.broadcasting import element_of
@@ -137,10 +138,18 @@ class _Reader(Describer):
         return self.describe_fields(obj)
 
 
+def _is_own_sequence(cx: Cx, data: Any) -> bool:
+    if not isinstance(data, Obj) or data.cls is list or issubclass(as_seen(data.cls), abc.Mapping):
+        return False
+    return all(cx.special_method(data, name) is not None for name in ("__len__", "__getitem__"))
+
+
 @intrinsic
 def _from_nested(cx: Cx, data: Any, dtype: Any, subok: Any = False) -> Any:
     if (custom := cx.special_method(data, "__array__")) is not None:
         return cx.call(np.array, cx.call(custom), dtype)
+    if _is_own_sequence(cx, data):
+        data = cx.call(list, data)
     if isinstance(data, Opaque):
         _refuse_subclass(cx, data.cls, subok)
         array = call_python(cx, np.array, [data, dtype], {})

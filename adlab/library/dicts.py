@@ -1,16 +1,23 @@
-"""Dicts. Their keys are static; one that is known only at run time is compared with each of them."""
+"""Dicts. A plain one has static keys, and a key known only at run time is compared with each of them.
+
+If a dict must gain such a key, the program is compiled again with `Table`s, which keep their keys as data.
+"""
 
 from __future__ import annotations
 
 import operator
-from collections import OrderedDict
+from collections import OrderedDict, abc
 from collections.abc import Callable
 from typing import Any
 
-from adlab.frontend.registry import implements, intrinsic, method, storing_intrinsic
+from adlab.frontend.outside import DICTS
+from adlab.frontend.registry import imitates, implements, intrinsic, method, storing_intrinsic
+from adlab.frontend.signals import LESSONS, NeedsStatic, ask_for_tables
 from adlab.frontend.values import UNBOUND, Deferred, Either, Obj, is_static, number_type, python_type
 from adlab.ir.errors import CompileError
 from adlab.library.core import Cx
+from adlab.library.hashing import Keys
+from adlab.library.sets import SetOperators
 
 
 def _with_key(cx: Cx, obj: Obj, key: Any, use: Callable[[Any], Any], no_match: Callable[[], Any]) -> Any:
@@ -35,29 +42,80 @@ def _with_key(cx: Cx, obj: Obj, key: Any, use: Callable[[Any], Any], no_match: C
     return among(list(filter(is_comparable, obj.fields)))
 
 
-@method(dict, "items")
+@method(dict, "_pairs")
 @intrinsic
-def _items(cx: Cx, obj: Obj) -> tuple[tuple[Any, Any], ...]:
-    if any(isinstance(value, Either) and UNBOUND in value.variants for value in obj.fields.values()):
-        raise CompileError(
-            "which keys this dict has depends on a branch or a loop", hint="give every key a value before it"
-        )
+def _pairs(cx: Cx, obj: Obj) -> tuple[tuple[Any, Any], ...]:
+    if tags := [value.tag for value in obj.fields.values() if isinstance(value, Either) and UNBOUND in value.variants]:
+        problem, span = "which keys this dict has depends on a branch or a loop", cx.b.site.span
+        error = CompileError(problem, at=span, hint="give every key a value before it")
+        if span not in LESSONS.get().observed:
+            raise NeedsStatic(tags, error)  # The length of an argument may settle it, as in `dict(zip(names, x))`.
+        ask_for_tables()
+        raise error
     return tuple((key, value) for key, value in obj.fields.items() if value is not UNBOUND)
 
 
-@method(dict, "keys", "__iter__")
+class _View:
+    def __init__(self, mapping: Any) -> None:
+        self.mapping = mapping
+
+    def __len__(self) -> Any:
+        return len(self.mapping)
+
+
+@imitates(abc.KeysView)
+class _KeysView(SetOperators, _View):
+    def __real__(self) -> Any:
+        return self.mapping.keys()
+
+    def __iter__(self) -> Any:
+        return self.mapping
+
+    def __contains__(self, key: Any) -> Any:
+        return key in self.mapping
+
+
+@imitates(abc.ValuesView)
+class _ValuesView(_View):
+    def __real__(self) -> Any:
+        return self.mapping.values()
+
+    def __iter__(self) -> Any:
+        return (value for _, value in self.mapping._pairs())
+
+
+@imitates(abc.ItemsView)
+class _ItemsView(SetOperators, _View):
+    def __real__(self) -> Any:
+        return self.mapping.items()
+
+    def __iter__(self) -> Any:
+        return self.mapping._pairs()
+
+
+@method(dict, "keys")
 def _keys(obj: Any) -> Any:
-    return tuple(key for key, _ in obj.items())
+    return _KeysView(obj)
 
 
 @method(dict, "values")
 def _values(obj: Any) -> Any:
-    return tuple(value for _, value in obj.items())
+    return _ValuesView(obj)
+
+
+@method(dict, "items")
+def _items(obj: Any) -> Any:
+    return _ItemsView(obj)
+
+
+@method(dict, "__iter__")
+def _each_key(obj: Any) -> Any:
+    return tuple(key for key, _ in obj._pairs())
 
 
 @method(dict, "__len__")
 def _size(obj: Any) -> Any:
-    return len(obj.items())
+    return len(obj._pairs())
 
 
 @intrinsic
@@ -94,6 +152,8 @@ def _has(obj: Any, key: Any) -> Any:
 @storing_intrinsic
 def _set_entry(cx: Cx, obj: Obj, key: Any, value: Any = UNBOUND) -> None:
     def new_key() -> None:
+        if python_type(key) is not str:
+            ask_for_tables()
         if not obj.fields:
             cx.need_static(key, "a dict's key")
         problem = "a dict gets a new key that is known only at run time"
@@ -116,26 +176,114 @@ def _set_default(obj: Any, key: Any, default: Any = None) -> Any:
     return obj[key]
 
 
-@method(dict, "update", "__ior__")
-def _update(obj: Any, other: Any = (), /, **more: Any) -> Any:
-    for key, value in other.items() if isinstance(other, dict) else other:
+@method(dict, "popitem")
+def _pop_item(obj: Any, last: Any = True) -> Any:
+    if not obj:
+        raise KeyError("popitem(): dictionary is empty")
+    key = list(obj)[-1 if last else 0]
+    return key, obj.pop(key)
+
+
+@method(dict, "move_to_end")
+def _move_to_end(obj: Any, key: Any, last: Any = True) -> None:
+    obj[key] = obj.pop(key)
+    for other in () if last else list(obj)[:-1]:
+        obj[other] = obj.pop(other)
+
+
+@method(dict, "clear")
+def _clear(obj: Any) -> None:
+    for key in reversed(list(obj)):
+        del obj[key]
+
+
+@method(dict, "update")
+def _update(obj: Any, other: Any = (), /, **more: Any) -> None:
+    for key, value in other.items() if isinstance(other, abc.Mapping) else other:
         obj[key] = value
-    for key, value in more.items():
+    for key, value in more._pairs():  # type: ignore[attr-defined]
         obj[key] = value
+
+
+@method(dict, "__ior__")
+def _updated(obj: Any, other: Any = (), /, **more: Any) -> Any:
+    _update(obj, other, **more)
     return obj
+
+
+@intrinsic
+def _wants_table(cx: Cx, source: Any, named: Any) -> bool:
+    """Names are for the programmer, and mostly label values that are too unlike for one list."""
+    keys = source.fields if isinstance(source, Obj) and source.cls in DICTS else ()
+    return LESSONS.get().has_tables and not named.fields and not any(isinstance(key, str) for key in keys)
 
 
 @implements(dict, OrderedDict)
 @method(dict, "copy")
 def _dict(other: Any = (), /, **more: Any) -> Any:
-    return _update({}, other, **more)
+    return _updated(Table() if _wants_table(other, more) else {}, other, **more)
 
 
 @method(dict, "__or__")
 def _union(obj: Any, other: Any) -> Any:
-    return {**obj, **other}
+    return _updated(obj.copy(), other)
+
+
+@method(dict, "__eq__")
+def _equal(obj: Any, other: Any) -> Any:
+    if not isinstance(other, dict) or len(obj) != len(other):
+        return False
+    return all(key in other and value == other[key] for key, value in obj.items())
 
 
 @implements(dict.fromkeys)
 def _from_keys(keys: Any, value: Any = None) -> Any:
     return {key: value for key in keys}  # noqa: C420
+
+
+@imitates(dict)
+class Table(Keys):
+    def __init__(self) -> None:
+        Keys.__init__(self)
+        self.held: Any = []
+
+    def __real__(self) -> Any:
+        return dict(zip(self.listed, self.held, strict=True))
+
+    def __iter__(self) -> Any:
+        return self._watched(self.listed)
+
+    def _pairs(self) -> Any:
+        return self._watched(zip(self.listed, self.held, strict=True))
+
+    def __getitem__(self, key: Any) -> Any:
+        position = self._find(key)
+        if position < 0:
+            raise KeyError(key)
+        return self.held[position]
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        position = self._find(key)
+        if position < 0:
+            self._append(key)
+            self.held.append(value)
+        else:
+            self.held[position] = value
+
+    def get(self, key: Any, default: Any = None) -> Any:
+        position = self._find(key)
+        return default if position < 0 else self.held[position]
+
+    def pop(self, key: Any, *default: Any) -> Any:
+        position = self._find(key)
+        if position >= 0:
+            self._remove_at(position)
+            return self.held.pop(position)
+        if not default:
+            raise KeyError(key)
+        return default[0]
+
+    __delitem__ = pop
+    keys, values, items, copy, clear = _keys, _values, _items, _dict, _clear
+    setdefault, update, popitem, move_to_end = _set_default, _update, _pop_item, _move_to_end
+    __or__, __ior__, __eq__ = _union, _updated, _equal

@@ -3,18 +3,22 @@
 from __future__ import annotations
 
 import itertools
+import operator
 import types
+from collections import abc
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
-from adlab.frontend.registry import foldable, implements, intrinsic, method
-from adlab.frontend.values import Range, is_static, number
+from adlab.frontend.registry import foldable, imitates, implements, intrinsic, method
+from adlab.frontend.values import CONTENT, Generator, Range, is_static, number
+from adlab.ir.errors import CompileError
 from adlab.library.core import Cx, as_integer, static
 
 foldable(range)
 _SEQUENCES = (np.ndarray, tuple, list, range, str)
+_KEYED: Any = (abc.Mapping, abc.MappingView, abc.Set)
 
 
 @implements(range)
@@ -42,8 +46,20 @@ def _range_item(steps: Any, key: Any) -> Any:
     return steps.start + (key + count if key < 0 else key) * steps.step
 
 
+@method(range, "__contains__")
+def _range_has(steps: Any, item: Any) -> Any:
+    if not isinstance(item, int | np.integer):
+        return any(item == step for step in steps)
+    offset = int(item) - steps.start
+    return offset % steps.step == 0 and 0 <= offset // steps.step < len(steps)
+
+
 @implements(reversed)
 def _reversed(sequence: Any) -> Any:
+    if _defines(sequence, "__reversed__"):
+        return sequence.__reversed__()
+    if isinstance(sequence, _KEYED):
+        sequence = list(sequence)
     if isinstance(sequence, range):
         last = sequence.stop - 1 if sequence.step == 1 else sequence.start + (len(sequence) - 1) * sequence.step
         return range(last, sequence.start - sequence.step, -sequence.step)
@@ -54,14 +70,61 @@ def _reversed(sequence: Any) -> Any:
     )
 
 
-@implements(iter)
-def _iter(iterable: Any) -> Iterator[Any]:
+@intrinsic
+def _defines(cx: Cx, value: Any, name: str) -> bool:
+    return cx.special_method(value, name) is not None
+
+
+@imitates(abc.Iterator)
+class Cursor:
+    """An iterator over a sequence. Unlike a generator, it can be left and taken up again."""
+
+    def __init__(self, sequence: Any) -> None:
+        self.sequence, self.position = sequence, 0
+
+    def __real__(self) -> Any:
+        return itertools.islice(self.sequence, self.position, None)
+
+    def has_next(self) -> Any:
+        return self.position < len(self.sequence)
+
+    def take(self) -> Any:
+        self.position += 1
+        return self.sequence[self.position - 1]
+
+    def __iter__(self) -> Iterator[Any]:
+        while self.has_next():
+            yield self.take()
+
+
+def _relay(iterable: Any) -> Iterator[Any]:
     yield from iterable
+
+
+@implements(iter)
+def _iter(iterable: Any) -> Any:
+    if isinstance(iterable, abc.Iterator):
+        return iterable
+    if isinstance(iterable, _KEYED):
+        return Cursor(list(iterable))
+    return Cursor(iterable) if isinstance(iterable, _SEQUENCES) else _relay(iterable)
+
+
+@implements(itertools.tee)
+def _tee(iterable: Any, n: Any = 2) -> Any:
+    items = _run_ahead(iterable)
+    return tuple(Cursor(items) for _ in range(static(n)))
 
 
 @implements(next)
 def _next(iterator: Any, *default: Any) -> Any:
-    for item in iterator:
+    if isinstance(iterator, Cursor) and iterator.has_next():
+        return iterator.take()
+    if _defines(iterator, "__next__") and not default:
+        return iterator.__next__()
+    if isinstance(iterator, list | dict | str):
+        raise TypeError(f"'{type(iterator).__name__}' object is not an iterator")
+    for item in () if isinstance(iterator, Cursor) else iterator:
         return item
     if not default:
         raise StopIteration
@@ -87,7 +150,39 @@ def _indexable(iterable: Any) -> Any:
 @implements(zip)
 def _zip(*iterables: Any, strict: Any = False) -> Any:
     lazy = tuple(k for k, iterable in enumerate(iterables) if isinstance(iterable, types.GeneratorType))
+    if any(isinstance(iterable, Cursor) for iterable in iterables):
+        return _zip_in_step(lazy[0] if lazy else len(iterables), iterables, strict)
     return _zip_driven_by(lazy[0], iterables, strict) if lazy else _zip_by_position(iterables, strict)
+
+
+def _zip_in_step(driver: Any, iterables: Any, strict: Any) -> Iterator[Any]:
+    """Each cursor moves just as far as in Python, since it may be given twice or be used again."""
+    if strict:
+        raise CompileError("adlab does not support `strict` when `zip` is given an iterator", hint="pass lists")
+    cursors = tuple(
+        iterable if k == driver or isinstance(iterable, Cursor) else Cursor(_run_ahead(iterable))
+        for k, iterable in enumerate(iterables)
+    )
+    before, after = cursors[:driver], cursors[driver + 1 :]
+    row = _take_each(before)
+    if row is not None:
+        for item in iterables[driver] if driver < len(iterables) else itertools.repeat(None):
+            rest = _take_each(after)
+            if rest is None:
+                break
+            yield operator.add(row, operator.add((item,), rest)) if driver < len(iterables) else row
+            row = _take_each(before)
+            if row is None:
+                break
+
+
+def _take_each(cursors: Any) -> Any:
+    if not cursors:
+        return ()
+    if not cursors[0].has_next():
+        return None
+    item, rest = cursors[0].take(), _take_each(cursors[1:])
+    return None if rest is None else operator.add((item,), rest)
 
 
 def _zip_driven_by(driver: Any, iterables: Any, strict: Any) -> Iterator[Any]:
@@ -108,7 +203,17 @@ def _zip_driven_by(driver: Any, iterables: Any, strict: Any) -> Iterator[Any]:
 
 
 def _run_ahead(iterable: Any) -> Any:
-    return list(map(_as_it_is_now, iterable)) if isinstance(iterable, types.GeneratorType) else _indexable(iterable)
+    if not isinstance(iterable, types.GeneratorType):
+        return _indexable(iterable)
+    items = list(map(_as_it_is_now, iterable))
+    _forbid_resuming(iterable)
+    return items
+
+
+@intrinsic
+def _forbid_resuming(cx: Cx, generator: Generator) -> None:
+    """Python might have left some items in it."""
+    cx.heap.write(generator.started, CONTENT, True)
 
 
 def _as_it_is_now(item: Any) -> Any:
@@ -251,6 +356,17 @@ def _dropwhile(predicate: Any, iterable: Any) -> Iterator[Any]:
             yield item
 
 
+@implements(itertools.groupby)
+def _groupby(iterable: Any, key: Any = None) -> Iterator[Any]:
+    items = list(iterable)
+    labels = items if key is None else [key(item) for item in items]
+    start = 0
+    for end in range(1, len(items) + 1):
+        if end == len(items) or labels[end] != labels[start]:
+            yield labels[start], Cursor(items[start:end])
+            start = end
+
+
 @implements(itertools.cycle)
 def _cycle(iterable: Any) -> Iterator[Any]:
     items = _indexable(iterable)
@@ -265,6 +381,8 @@ def _compress(data: Any, selectors: Any) -> Any:
 
 @implements(itertools.zip_longest)
 def _zip_longest(*iterables: Any, fillvalue: Any = None) -> Iterator[Any]:
+    if any(isinstance(iterable, Cursor) for iterable in iterables):
+        raise CompileError("adlab does not support `zip_longest` of an iterator", hint="pass lists or slices")
     sequences = tuple(map(_run_ahead, iterables))
     for k in range(max(tuple(map(len, sequences)))):
         yield tuple(sequence[k] if k < len(sequence) else fillvalue for sequence in sequences)

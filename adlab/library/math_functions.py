@@ -229,6 +229,41 @@ def _comb(n: Any, k: Any) -> Any:
     return ways
 
 
+@implements((math.perm, float), (math.factorial, float))
+def _perm_as_float(n: Any, k: Any = None) -> Any:
+    n, k = operator.index(n), operator.index(n if k is None else k)
+    if n < 0 or k < 0:
+        raise ValueError("the arguments must not be negative")
+    return _finite(math.prod(range(n - k + 1, n + 1), start=1.0) if k <= n else 0.0)
+
+
+@implements((math.comb, float))
+def _comb_as_float(n: Any, k: Any) -> Any:
+    n, k = operator.index(n), operator.index(k)
+    if n < 0 or k < 0:
+        raise ValueError("the arguments must not be negative")
+    ways = float(k <= n)
+    for i in range(min(k, n - k)):
+        ways = ways * (n - i) / (i + 1)
+    return _finite(ways)
+
+
+@implements((operator.mul, float))
+def _product_as_float(a: Any, b: Any) -> Any:
+    return _finite(float(a) * float(b)) + 0.0  # An integer has no negative zero.
+
+
+@implements((operator.pow, float))
+def _power_as_float(a: Any, b: Any) -> Any:
+    return float(a) ** float(b)
+
+
+def _finite(x: Any) -> Any:
+    if math.isinf(x):
+        raise OverflowError("int too large to convert to float")
+    return x
+
+
 @implements(math.gcd)
 def _gcd(*integers: Any) -> Any:
     common = 0

@@ -8,11 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from adlab.frontend.host import call_python
+from adlab.frontend.host import call_python, can_rule_out
 from adlab.frontend.registry import Intrinsic, attribute, foldable, implements, intrinsic, method
 from adlab.frontend.templates import Hole
 from adlab.frontend.values import PYTHON_NUMBERS, Deferred, Opaque, number, number_type, promote, python_type
+from adlab.ir.core import Const
 from adlab.ir.errors import CompileError
+from adlab.ir.fold import is_natural
 from adlab.ir.types import BOOL, F64, INT, SCALARS, Scalar
 from adlab.library import ufuncs
 from adlab.library.core import Cx, as_integer, as_scalar, is_known
@@ -59,7 +61,14 @@ def _float_power(x: Any, y: Any) -> Any:
 def _integer_power(x: Any, y: Any) -> Any:
     if is_known(x) and x == -1:
         return 1 - 2 * (y & 1)
-    return _float_power(float(x), float(y)) if y < 0 else integer_power(x, y)
+    return _float_power(float(x), float(y)) if _may_be_negative(y) and y < 0 else integer_power(x, y)
+
+
+@intrinsic
+def _may_be_negative(cx: Cx, exponent: Any) -> bool:
+    """A negative power is a float, and would make one of the `2**n` that sizes an array too."""
+    ir = cx.ir(exponent)
+    return not is_natural(ir) and (isinstance(ir, Const) or not can_rule_out(cx, cx.b.op("lt", ir, 0)))
 
 
 def _converter(cls: type, target: Scalar) -> Intrinsic:
@@ -139,6 +148,10 @@ def to_python(cx: Cx, value: Any) -> Any:
 
 @implements(round)
 def _round(x: Any, ndigits: Any = None) -> Any:
+    if not isinstance(x, NUMBERS):
+        if isinstance(x, np.ndarray) or not hasattr(x, "__round__"):
+            raise TypeError(f"type {type(x).__name__} doesn't define __round__ method")
+        return x.__round__() if ndigits is None else x.__round__(ndigits)
     if isinstance(x, int | np.integer) and ndigits is None:
         return int(x)
     if ndigits is None:
@@ -153,5 +166,17 @@ def _divmod(x: Any, y: Any) -> Any:
 
 
 @implements(pow)
-def _pow(base: Any, exp: Any) -> Any:
-    return base**exp
+def _pow(base: Any, exp: Any, mod: Any = None) -> Any:
+    if mod is None:
+        return base**exp
+    base, exp, mod = operator.index(base), operator.index(exp), operator.index(mod)
+    if exp < 0:
+        raise NotImplementedError("adlab does not support a modular inverse; compute it outside the function")
+    if mod == 0:
+        raise ValueError("pow() 3rd argument cannot be 0")
+    result = 1 % mod
+    while exp:
+        base %= mod
+        result = result * base % mod if exp & 1 else result
+        base, exp = base * base, exp >> 1
+    return result

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import array
 import operator
+from collections import deque
 from typing import Any
 
 import numpy as np
@@ -10,7 +12,7 @@ import numpy as np
 from adlab.frontend.expressions import text
 from adlab.frontend.host import IGNORED, call_python
 from adlab.frontend.machine import list_items
-from adlab.frontend.registry import Intrinsic, foldable, implements, intrinsic
+from adlab.frontend.registry import Intrinsic, as_seen, foldable, implements, intrinsic
 from adlab.frontend.templates import Hole
 from adlab.frontend.values import Arr, Deferred, Num, Obj, Opaque, Range, is_static, number, number_type, python_type
 from adlab.ir.errors import CompileError
@@ -34,7 +36,11 @@ _COMPARISONS = {
     "gt": np.greater,
     "ge": np.greater_equal,
 }
+_SYMBOLS = dict(
+    zip([*_ARITHMETIC, *_COMPARISONS], "+ - * / // % ** @ << >> & | ^ == != < <= > >=".split(), strict=True)
+)
 _UNARY = {"neg": np.negative, "pos": np.positive, "invert": np.invert, "abs": np.absolute}
+_PLAIN_SEQUENCES = (array.array, deque, list, memoryview)
 _MIRRORED = {"eq": "eq", "ne": "ne", "lt": "gt", "le": "ge", "gt": "lt", "ge": "le"}
 
 
@@ -43,12 +49,14 @@ def _is_numeric(value: Any) -> bool:
 
 
 def _is_sequence(value: Any) -> bool:
+    if isinstance(value, Opaque | Obj) and as_seen(value.cls) in _PLAIN_SEQUENCES:
+        return True
     return isinstance(value, tuple | range | Range) or list_items(value) is not None
 
 
 def _in_python(cx: Cx, function: Any, operands: tuple[Any, ...], **options: Any) -> Any:
     cls = next(python_type(x) for x in operands if isinstance(x, Opaque | Deferred))
-    hint = "convert it to a plain array first, with `np.asarray` or `.to_numpy()`"
+    hint = "convert it first, with `float`, `np.asarray` or `.to_numpy()`"
     return call_python(
         cx,
         function,
@@ -83,8 +91,11 @@ def _operate(cx: Cx, name: str, ufunc: np.ufunc, operands: tuple[Any, ...]) -> A
         return number(cx.b.op("not", cx.truth(cx.call(operator.eq, left, right))))
     if name == "eq":
         return _is(cx, left, right)
-    names = " and ".join(f"'{python_type(x).__name__}'" for x in operands)
-    cx.fail(TypeError(f"unsupported operand type(s) for {name}: {names}"))
+    names = " and ".join(f"'{as_seen(python_type(x)).__name__}'" for x in operands)
+    if (real := as_seen(python_type(left))) is not python_type(left) and hasattr(real, f"__{name}__"):
+        problem = f"adlab does not support `{_SYMBOLS.get(name, name)}` for {names}"
+        raise CompileError(problem, hint="write it out with a loop")
+    cx.fail(TypeError(f"unsupported operand type(s) for {_SYMBOLS.get(name, name)}: {names}"))
 
 
 def _register(name: str, ufunc: np.ufunc) -> None:

@@ -84,6 +84,11 @@ def _uniform(draw: Any, low: Any = 0.0, high: Any = 1.0, size: Any = None) -> An
     return _as_double(low) + (_as_double(high) - _as_double(low)) * draw(size=_size(size, low, high))
 
 
+@_draws(_NUMPY, np.random, "multivariate_normal")
+def _multivariate_normal(draw: Any, mean: Any, cov: Any, *args: Any, **options: Any) -> Any:
+    return draw(np.zeros(np.shape(mean)), cov, *args, **options) + np.asarray(mean, float)
+
+
 @Intrinsic
 def _holds_floats(cx: Cx, items: Any) -> bool:
     """Other items need no derivative, and may be strings, so Python draws those itself."""

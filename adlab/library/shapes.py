@@ -13,6 +13,7 @@ from adlab.frontend.registry import Intrinsic, attribute, implements, intrinsic,
 from adlab.frontend.values import Arr, number, number_type, promote
 from adlab.ir.builder import as_index
 from adlab.ir.core import Const, Value, literal
+from adlab.ir.errors import CompileError
 from adlab.ir.fold import is_natural
 from adlab.ir.types import BOOL, INT, Array
 from adlab.library.broadcasting import require_broadcasts_to, shape_error
@@ -109,6 +110,14 @@ class _Flags:
         self.c_contiguous = self.contiguous = _is_c_contiguous(a)
         self.f_contiguous = _is_c_contiguous(a.T)
         self.writeable = _is_writable(a)
+
+    def __getitem__(self, name: Any) -> Any:
+        return getattr(self, {"C": "c_contiguous", "F": "f_contiguous", "W": "writeable"}.get(name, name.lower()))
+
+
+@attribute(np.ndarray, "base")
+def _base(a: Any) -> Any:
+    raise CompileError("adlab does not know which array owns the data", hint="pass a flag, or copy in any case")
 
 
 @method(np.ndarray, "item")

@@ -9,13 +9,14 @@ from typing import Any, TypeVar
 import numpy as np
 
 from adlab.frontend.registry import Intrinsic, implements
-from adlab.frontend.values import Arr, number, number_type, python_type
+from adlab.frontend.values import Arr, number, number_type
 from adlab.ir.errors import CompileError
 from adlab.ir.types import BOOL, Scalar
 from adlab.library.broadcasting import as_operand, assign, elementwise
 from adlab.library.core import Cx, as_array, computed_type, element_type
 
 F = TypeVar("F")
+_WEAK = {"i": int, "f": float, "c": complex}
 _KERNELS: dict[tuple[np.ufunc, str], Any] = {}
 
 
@@ -60,10 +61,7 @@ def _loop_types(cx: Cx, ufunc: np.ufunc, operands: list[Any], dtype: Any) -> lis
     kinds = [(x.element, False) if isinstance(x, Arr) else number_type(x) or (BOOL, False) for x in operands]
     # Python numbers give way only to NumPy's own.
     some_strong = not all(weak for _, weak in kinds)
-    given = [
-        python_type(x) if weak and some_strong and t is not BOOL else t.dtype
-        for x, (t, weak) in zip(operands, kinds, strict=True)
-    ]
+    given = [_WEAK[t.kind] if weak and some_strong and t is not BOOL else t.dtype for t, weak in kinds]
     try:
         return _resolve(ufunc, tuple(given), None if dtype is None else element_type(cx, dtype).dtype)
     except TypeError as error:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -122,7 +122,7 @@ def type_call(
     memory, key = _memory if interpreter is Interpreter else Memory(), _key(call, returns)
     pins, lessons = next((_last_needs[made] for made in memory.recall(key) if made in _last_needs), ((), Lessons()))
     if pins or lessons != Lessons():
-        LESSONS.set(Lessons(dict(lessons.wider), lessons.keeps_objects, {*lessons.observed}))
+        LESSONS.set(replace(lessons, wider=dict(lessons.wider), observed={*lessons.observed}))
         caller = functools.partial(Arguments, call, pins)
         if made := Specialiser(interpreter, profile, memory).reuse(caller().template, caller, key):
             return typed(made, frozenset(pins))

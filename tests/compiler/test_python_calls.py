@@ -156,3 +156,22 @@ def test_draws_are_differentiated_by_their_parameters():
 def test_polynomial_made_outside():
     cubic = np.poly1d([1.0, 0.0, 2.0, 5.0])
     assert adlab.grad(lambda x: cubic(x))(2.0) == 14.0
+
+
+def test_a_helper_with_try_prints_once(capsys):
+    def parse(text):
+        print("parsing")
+        try:
+            return float(text)
+        except ValueError:
+            return 1.0
+
+    assert adlab.grad(lambda x: x * parse("2.5") * parse("?"))(3.0) == 2.5
+    assert capsys.readouterr().out == "parsing\n" * 2
+
+
+def test_a_multivariate_draw_has_a_slope_by_its_mean():
+    def draw(mean):
+        return np.random.default_rng(3).multivariate_normal(mean**2, [[2.0, 0.5], [0.5, 1.0]], size=4)
+
+    check(draw, np.array([0.3, -1.0]))

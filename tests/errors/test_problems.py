@@ -69,12 +69,12 @@ def test_problems_in_one_function_with_unknown_values_between_them():
         total, out, rows = 0.0, np.zeros(3), []
         for v in fit.x:
             total += math.sin(v)
-        out[0] = total if total > 0 else len({-t for t in range(3)})
+        out[0] = total if total > 0 else out.base[0]
         for i in range(3):
             rows.append(stats.iqr(out * i))
         return np.sum(np.array(rows)) + fit.fun
 
-    assert blamed(loss) == ["try:", "optimize.minimize", "{-t for t in range", "stats.iqr"]
+    assert blamed(loss) == ["try:", "optimize.minimize", "out.base", "stats.iqr"]
 
 
 def test_what_is_done_with_a_refused_result_is_not_blamed():
@@ -88,6 +88,16 @@ def test_what_is_done_with_a_refused_result_is_not_blamed():
 
     assert blamed(fitted) == ["optimize.minimize"]
     assert blamed(interpolated) == ["interpolate.interp1d"]
+
+
+def test_only_the_call_that_gives_an_object_a_differentiated_value_is_blamed():
+    curve = interpolate.interp1d([-9.0, 9.0], [0.0, 1.0])
+
+    def reads_first(theta):
+        return curve.x[0] * theta[0] + curve(theta[1])
+
+    for loss in reads_first, lambda theta: 2 * reads_first(theta):
+        assert blamed(loss) == ["curve"]
 
 
 def test_what_needs_no_derivative_is_not_blamed():
@@ -119,10 +129,10 @@ def test_a_value_that_must_be_static_hides_nothing():
     def loss(theta):
         bins = {}
         for value in theta:
-            bins[int(value)] = value
+            bins[f"{value:.0f}"] = value
         return sum(bins.values()) + root(theta[0])
 
-    assert blamed(loss) == ["bins[int", "optimize.brentq"]
+    assert blamed(loss) == ['bins[f"{value:.0f}"]', "optimize.brentq"]
 
 
 def test_the_leaf_of_a_structured_input_is_named():
