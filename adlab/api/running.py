@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -24,6 +25,8 @@ from adlab.pipeline.build import wants_threads
 from adlab.pipeline.program import Executable
 from adlab.pipeline.typing_stage import Arguments
 
+_ONLY_READ = ("getattr", "getitem", "len", "array")
+
 
 @dataclass
 class Outcome:
@@ -37,7 +40,7 @@ class HostLog:
     """The calls back into Python that one call has made. If the program must start again, they are not repeated."""
 
     def __init__(self) -> None:
-        self._entries: list[tuple[Any, list[NDArray[Any]]]] = []
+        self._entries: list[tuple[Any, list[NDArray[Any]], HostCall]] = []
         self._own, self._position = self._entries, 0
 
     def rewind(self) -> None:
@@ -51,13 +54,27 @@ class HostLog:
         if call.pure:
             return call.run(*args)
         arrays = [arg for arg in args if call.writes_arrays and isinstance(arg, np.ndarray) and arg.flags.writeable]
+        if self._position < len(self._entries) and not _is_same(call, self._entries[self._position][2]):
+            self._forget_the_rest(call)
         if self._position == len(self._entries):
-            self._entries.append((call.run(*args), [array.copy() for array in arrays]))
+            self._entries.append((call.run(*args), [array.copy() for array in arrays], call))
         else:
             for array, afterwards in zip(arrays, self._entries[self._position][1], strict=False):
                 array[...] = afterwards
         self._position += 1
         return self._entries[self._position - 1][0]
+
+    def _forget_the_rest(self, call: HostCall) -> None:
+        """A helper that was compiled as far as these calls has now been left to Python, which will make them again."""
+        if not all(made.name in _ONLY_READ for *_, made in self._entries[self._position :]):
+            error = copy.copy(call.refusal)
+            error.notes.append(f"if `{call.name}` needs no derivative, call again: Python will then run all of it")
+            raise error
+        del self._entries[self._position :]
+
+
+def _is_same(call: HostCall, other: HostCall) -> bool:
+    return call is other or (call.name, call.refusal.at) == (other.name, other.refusal.at)
 
 
 def run(program: Executable, arguments: Arguments, log: HostLog, ledger: Ledger | None = None) -> Outcome:

@@ -75,7 +75,6 @@ def call_python(
     refusal.__traceback__ = refusal.__context__ = None  # Their frames hold the user's arrays, and the IR outlives them.
     cx.inputs.receipt.held.append(template)
     result = expect or _expected(cx, (span, template)) or guess_result(function, args, kwargs)
-    signature = name, span and span.text
     has_objects = any(isinstance(obj, Obj) for obj in describer.objects)
 
     def run(*leaves: Any) -> Any:
@@ -86,12 +85,9 @@ def call_python(
         if has_objects and _state(objects) != before:
             problem = f"`{name}` runs in Python on a copy of a list, dict or object, and changed it"
             raise CompileError(problem, at=span, hint="have it return the new value instead", notes=[refusal.problem])
-        return _Returned(returned, sys.getrefcount(returned) <= 2, signature)
+        return _Returned(returned, sys.getrefcount(returned) <= 2)
 
     def unpack(returned: _Returned) -> list[Any]:
-        if returned.signature != signature:
-            problem = f"`{name}` turns out to need Python, after compiled code has run part of it"
-            raise CompileError(problem, at=span, hint="call the function again", notes=[refusal.problem])
         if expect == IGNORED:
             return []
         seen = _describe_result(returned.value, returned.is_unshared)
@@ -156,9 +152,7 @@ def _stop_if(cx: Interpreter, condition: Value, call: HostCall, observed: Value)
 class _Returned:
     """An array that Python still holds comes back read-only, since a write to the copy would be lost."""
 
-    def __init__(self, value: Any, is_unshared: bool, signature: object) -> None:
-        self.signature = signature
-        """Of the call. The log answers by position, and a program that is compiled again may make other calls."""
+    def __init__(self, value: Any, is_unshared: bool) -> None:
         base = getattr(value, "base", None) if is_array(value) else None
         self.value, self.is_unshared = value, is_unshared and (base is None or sys.getrefcount(base) <= 3)
 

@@ -175,3 +175,21 @@ def test_a_multivariate_draw_has_a_slope_by_its_mean():
         return np.random.default_rng(3).multivariate_normal(mean**2, [[2.0, 0.5], [0.5, 1.0]], size=4)
 
     check(draw, np.array([0.3, -1.0]))
+
+
+def test_a_helper_that_is_left_to_python_only_after_part_of_it_has_run(capsys):
+    frame = pd.DataFrame({"a": [1.0, 2.0]}, index=[1, 0])
+
+    def reads(scale):
+        return np.flip(scale * frame.a).to_numpy()[0]
+
+    def prints(scale):
+        print("once")
+        return np.flip(scale * frame.a).to_numpy()[0]
+
+    assert adlab.grad(lambda x, scale: x * reads(scale))(1.0, 3.0) == 6.0
+    slope = adlab.grad(lambda x, scale: x * prints(scale))
+    with pytest.raises(adlab.CompileError, match="call again"):
+        slope(1.0, 3.0)
+    assert slope(1.0, 3.0) == 6.0
+    assert capsys.readouterr().out == "once\n" * 2
