@@ -51,8 +51,8 @@ IN_THE_FUNCTION = {
     ),
     "evaluates a formula from text": ("return eval('x**2')  #!", "1.0", "write the expression out"),
     "rounds by formatting": ("return float(f'{x:.2f}')  #!", "1.0", "keep it a number"),
-    "keys a dict by data": (
-        "bins = {}\nfor v in x:\n    bins[round(v)] = v  #!\nreturn sum(bins.values())",
+    "keys a dict by text made from data": (
+        "bins = {}\nfor v in x:\n    bins[f'{v:.0f}'] = v  #!\nreturn sum(bins.values())",
         "X",
         "use a list or an array",
     ),
