@@ -82,7 +82,7 @@ WHOLE_CELLS = {
     "calls the gradient too early": (f"%%grad\n{SQUARE}grad_f(1.0)", "a call of `f` itself"),
     "writes one percent sign": (f"%grad\n{SQUARE}f(1.0)", "`%%grad` for a whole cell"),
     "puts an import above the magic": (f"import math\n%%grad\n{SQUARE}f(1.0)", "must be the first line"),
-    "puts another magic inside": (f"%%grad\n%%time\n{SQUARE}f(1.0)", "put that one above it"),
+    "puts another magic inside": (f"%%grad\n%%timeit\n{SQUARE}f(1.0)", "can share a cell only with"),
     "separates names with a space": (f"%%grad --wrt x y\n{PRODUCT}f(1.0, 2.0)", "separate names with commas"),
     "writes one dash": (f"%%grad -wrt y\n{PRODUCT}f(1.0, 2.0)", "they are --wrt a,b"),
     "gives --wrt a position": (f"%%grad --wrt 1\n{PRODUCT}f(1.0, 2.0)", "parameters are x, y"),
