@@ -17,6 +17,7 @@ from adlab.ir.core import Value
 from adlab.ir.errors import CompileError
 from adlab.ir.types import Array, List, Scalar, Type
 from adlab.library.core import Cx, as_array
+from adlab.library.hashing import Keys
 
 _NONE = Known.of(None)
 
@@ -71,6 +72,11 @@ class Structure:
                 return replace(template, element=self._element(template.element)) if wanted else Parts(Items, ())
             return template if wanted else _NONE
         if isinstance(template, Fresh):
+            if keep and issubclass(template.cls, Keys):
+                raise CompileError(
+                    "a value that is differentiated here is a set, or a dict whose keys are run-time values",
+                    hint="use a list or an array, or strings for keys",
+                )
             self._numbers |= {self._objects: len(self._numbers)} if keep else {}
             self._objects += 1
         if isinstance(template, Fresh | Parts):

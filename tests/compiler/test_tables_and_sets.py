@@ -234,6 +234,14 @@ def test_a_table_in_forward_mode():
     assert adlab.jacobian(sums)(X) == pytest.approx(np.array([1 - LABELS % 2, LABELS % 2]))
 
 
+def test_a_table_is_refused_as_the_result_of_a_transform():
+    def squares(x):
+        return {x[k] // 1: x[k] ** 2 for k in range(len(x))}
+
+    with pytest.raises(adlab.CompileError, match="strings for keys"):
+        adlab.jvp(squares, (X,), (X,))
+
+
 def test_an_argument_that_gains_keys():
     def remember(x, cache, labels):
         for value, label in zip(x, labels):
