@@ -24,6 +24,7 @@ from adlab.library import (  # noqa: F401
     histograms,
     indexing,
     iterators,
+    itertools_functions,
     joining,
     kernels,
     linalg,

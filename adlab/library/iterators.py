@@ -1,4 +1,4 @@
-"""`range`, and the builtins and `itertools` functions that make iterators."""
+"""Ranges, and the builtins that make or take iterators. Most are generators, which run inline."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ import numpy as np
 from adlab.frontend.registry import foldable, imitates, implements, intrinsic, method
 from adlab.frontend.values import CONTENT, Generator, Range, is_static, number
 from adlab.ir.errors import CompileError
-from adlab.library.core import Cx, as_integer, static
+from adlab.library.core import Cx, as_integer
 
 foldable(range)
 _SEQUENCES = (np.ndarray, tuple, list, range, str)
@@ -110,12 +110,6 @@ def _iter(iterable: Any) -> Any:
     return Cursor(iterable) if isinstance(iterable, _SEQUENCES) else _relay(iterable)
 
 
-@implements(itertools.tee)
-def _tee(iterable: Any, n: Any = 2) -> Any:
-    items = _run_ahead(iterable)
-    return tuple(Cursor(items) for _ in range(static(n)))
-
-
 @implements(next)
 def _next(iterator: Any, *default: Any) -> Any:
     if isinstance(iterator, Cursor) and iterator.has_next():
@@ -143,7 +137,7 @@ def _enumerate(iterable: Any, start: Any = 0) -> Iterator[Any]:
             start += 1
 
 
-def _indexable(iterable: Any) -> Any:
+def indexable(iterable: Any) -> Any:
     return iterable if isinstance(iterable, _SEQUENCES) else list(iterable)
 
 
@@ -160,7 +154,7 @@ def _zip_in_step(driver: Any, iterables: Any, strict: Any) -> Iterator[Any]:
     if strict:
         raise CompileError("adlab does not support `strict` when `zip` is given an iterator", hint="pass lists")
     cursors = tuple(
-        iterable if k == driver or isinstance(iterable, Cursor) else Cursor(_run_ahead(iterable))
+        iterable if k == driver or isinstance(iterable, Cursor) else Cursor(run_ahead(iterable))
         for k, iterable in enumerate(iterables)
     )
     before, after = cursors[:driver], cursors[driver + 1 :]
@@ -187,7 +181,7 @@ def _take_each(cursors: Any) -> Any:
 
 def _zip_driven_by(driver: Any, iterables: Any, strict: Any) -> Iterator[Any]:
     """One generator runs in step with the loop, and so may be endless. Any others run to their end first."""
-    others = tuple(_run_ahead(iterable) for k, iterable in enumerate(iterables) if k != driver)
+    others = tuple(run_ahead(iterable) for k, iterable in enumerate(iterables) if k != driver)
     count, position = min(tuple(map(len, others))) if others else 2**62, 0
     if count or strict:
         for item in iterables[driver]:
@@ -202,9 +196,9 @@ def _zip_driven_by(driver: Any, iterables: Any, strict: Any) -> Iterator[Any]:
         raise ValueError("zip() arguments have different lengths")
 
 
-def _run_ahead(iterable: Any) -> Any:
+def run_ahead(iterable: Any) -> Any:
     if not isinstance(iterable, types.GeneratorType):
-        return _indexable(iterable)
+        return indexable(iterable)
     items = list(map(_as_it_is_now, iterable))
     _forbid_resuming(iterable)
     return items
@@ -224,7 +218,7 @@ def _as_it_is_now(item: Any) -> Any:
 
 
 def _zip_by_position(iterables: Any, strict: Any) -> Iterator[Any]:
-    sequences = tuple(map(_indexable, iterables))
+    sequences = tuple(map(indexable, iterables))
     count = min(tuple(map(len, sequences))) if sequences else 0
     fixed = tuple(sequence for sequence in sequences if _is_aggregate(sequence))
     if fixed:
@@ -273,166 +267,3 @@ def _filter(function: Any, iterable: Any) -> Iterator[Any]:
     for item in iterable:
         if item if function is None else function(item):
             yield item
-
-
-@implements(itertools.starmap)
-def _starmap(function: Any, iterable: Any) -> Iterator[Any]:
-    for items in iterable:
-        yield function(*items)
-
-
-@implements(itertools.chain.from_iterable, (itertools.chain, "*"))
-def _flatten(iterables: Any) -> Iterator[Any]:
-    for iterable in iterables:
-        yield from iterable
-
-
-@implements(itertools.chain)
-def _chain(*iterables: Any) -> Any:
-    return _flatten(iterables)
-
-
-@implements(itertools.count)
-def _count(start: Any = 0, step: Any = 1) -> Iterator[Any]:
-    while True:
-        yield start
-        start = start + step
-
-
-@implements(itertools.repeat)
-def _repeat(item: Any, times: Any = 2**62) -> Iterator[Any]:
-    for _ in range(times):
-        yield item
-
-
-@implements(itertools.islice)
-def _islice(iterable: Any, *bounds: Any) -> Iterator[Any]:
-    key = slice(*bounds)
-    start, step = key.start or 0, key.step or 1
-    if key.stop is None or key.stop > 0:
-        for k, item in enumerate(iterable):
-            if k >= start and (k - start) % step == 0:
-                yield item
-            if key.stop is not None and k + 1 >= key.stop:
-                return
-
-
-@implements(itertools.takewhile)
-def _takewhile(predicate: Any, iterable: Any) -> Iterator[Any]:
-    for item in iterable:
-        if not predicate(item):
-            return
-        yield item
-
-
-@implements(itertools.accumulate)
-def _accumulate(iterable: Any, func: Any = None, *, initial: Any = None) -> Iterator[Any]:
-    if initial is not None:
-        yield initial
-    for item in iterable:
-        initial = item if initial is None else initial + item if func is None else func(initial, item)
-        yield initial
-
-
-@implements(itertools.pairwise)
-def _pairwise(iterable: Any) -> Iterator[Any]:
-    if isinstance(iterable, np.ndarray | range):
-        for k in range(len(iterable) - 1):
-            yield iterable[k], iterable[k + 1]
-    else:
-        earlier: Any = None
-        for item in iterable:
-            if earlier is not None:
-                yield earlier[0], item
-            earlier = (item,)
-
-
-@implements(itertools.dropwhile)
-def _dropwhile(predicate: Any, iterable: Any) -> Iterator[Any]:
-    started = False
-    for item in iterable:
-        if started or not predicate(item):
-            started = True
-            yield item
-
-
-@implements(itertools.groupby)
-def _groupby(iterable: Any, key: Any = None) -> Iterator[Any]:
-    items = list(iterable)
-    labels = items if key is None else [key(item) for item in items]
-    start = 0
-    for end in range(1, len(items) + 1):
-        if end == len(items) or labels[end] != labels[start]:
-            yield labels[start], Cursor(items[start:end])
-            start = end
-
-
-@implements(itertools.cycle)
-def _cycle(iterable: Any) -> Iterator[Any]:
-    items = _indexable(iterable)
-    while len(items):
-        yield from items
-
-
-@implements(itertools.compress)
-def _compress(data: Any, selectors: Any) -> Any:
-    return (item for item, keep in zip(data, selectors) if keep)  # noqa: B905
-
-
-@implements(itertools.zip_longest)
-def _zip_longest(*iterables: Any, fillvalue: Any = None) -> Iterator[Any]:
-    if any(isinstance(iterable, Cursor) for iterable in iterables):
-        raise CompileError("adlab does not support `zip_longest` of an iterator", hint="pass lists or slices")
-    sequences = tuple(map(_run_ahead, iterables))
-    for k in range(max(tuple(map(len, sequences)))):
-        yield tuple(sequence[k] if k < len(sequence) else fillvalue for sequence in sequences)
-
-
-def _nested(pools: Any, prefix: Any) -> Iterator[Any]:
-    if not pools:
-        yield prefix
-    else:
-        for item in pools[0]:
-            yield from _nested(pools[1:], (*prefix, item))
-
-
-@implements(itertools.product)
-def _product(*iterables: Any, repeat: Any = 1) -> Any:
-    return _nested(tuple(map(_indexable, iterables)) * repeat, ())
-
-
-@implements(np.ndindex)
-def _ndindex(*shape: Any) -> Any:
-    return _nested(tuple(map(range, shape[0] if len(shape) == 1 and isinstance(shape[0], tuple) else shape)), ())
-
-
-@implements(np.ndenumerate)
-def _ndenumerate(a: Any) -> Any:
-    return ((index, a[index]) for index in np.ndindex(a.shape))
-
-
-def _choices(pool: Any, count: Any, first: Any, gap: Any, prefix: Any) -> Iterator[Any]:
-    if count == 0:
-        yield prefix
-    else:
-        for k in range(first, len(pool)):
-            yield from _choices(pool, count - 1, k + gap, gap, (*prefix, pool[k]))
-
-
-@implements(itertools.combinations)
-def _combinations(iterable: Any, r: Any) -> Any:
-    return _choices(_indexable(iterable), static(r), 0, 1, ())
-
-
-@implements(itertools.combinations_with_replacement)
-def _combinations_with_replacement(iterable: Any, r: Any) -> Any:
-    return _choices(_indexable(iterable), static(r), 0, 0, ())
-
-
-@implements(itertools.permutations)
-def _permutations(iterable: Any, r: Any = None) -> Iterator[Any]:
-    pool = _indexable(iterable)
-    count = static(len(pool) if r is None else r)
-    for index in itertools.product(range(len(pool)), repeat=count):
-        if all(a != b for a, b in itertools.combinations(index, 2)):
-            yield tuple(pool[k] for k in index)
