@@ -51,6 +51,17 @@ def computed_type(dtype: np.dtype[Any]) -> Scalar:
     return F32 if dtype == np.float16 else scalar_type(dtype)
 
 
+@intrinsic
+def dtype_of_call(cx: Cx, function: Any, *args: Any) -> Any:
+    """The dtype that an elementwise function gives, which differs between versions of SciPy."""
+
+    def sample(arg: Any) -> Any:
+        one = np.ones(1, as_array(cx, arg).element.dtype)
+        return one.item() if (kind := number_type(arg)) and kind[1] else one
+
+    return function(*map(sample, args)).dtype
+
+
 def as_array(cx: Cx, value: Any) -> Arr:
     result = value if isinstance(value, Arr) else cx.call(np.asarray, value)
     if not isinstance(result, Arr):

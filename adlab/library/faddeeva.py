@@ -10,7 +10,7 @@ from scipy import special
 
 from adlab.frontend.registry import implements
 from adlab.library.broadcasting import map_elements
-from adlab.library.core import detach, python_array, select
+from adlab.library.core import detach, dtype_of_call, python_array, select
 from adlab.library.primitive import primitive
 
 _ROOT_2, _ROOT_PI = math.sqrt(2), math.sqrt(math.pi)
@@ -43,8 +43,7 @@ def _far_profile(u: Any, sigma: Any) -> Any:
 
 @implements(special.wofz)
 def _wofz(z: Any) -> Any:
-    z = np.asarray(z)
-    dtype, z = z.dtype if z.dtype.kind == "c" else np.dtype(complex), z.astype(complex)
+    dtype, z = dtype_of_call(special.wofz, z), np.asarray(z).astype(complex)
 
     def element(at: Any, value: Any) -> Any:
         like = value
@@ -67,9 +66,9 @@ def _profile(u: Any, sigma: Any, w: Any) -> Any:
 
 @implements(special.voigt_profile)
 def _voigt_profile(x: Any, sigma: Any, gamma: Any) -> Any:
-    dtype = np.result_type(np.asarray(x), np.asarray(sigma), np.asarray(gamma), 1.0)
-    if dtype.kind == "c":
+    if np.iscomplexobj(x) or np.iscomplexobj(sigma) or np.iscomplexobj(gamma):
         raise TypeError("voigt_profile is not supported for complex values")
+    dtype = dtype_of_call(special.voigt_profile, x, sigma, gamma)
     u, sigma = np.asarray(x, float) + 1j * np.asarray(gamma, float), np.asarray(sigma, float)
     z = map_elements(lambda at, s: select(~(abs(at) >= 2 * _FAR * abs(s)), at / (s * _ROOT_2), 0), u, sigma)
     return map_elements(lambda at, s, w: dtype.type(_profile(at, s, w)), u, sigma, _near(z))

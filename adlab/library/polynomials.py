@@ -10,6 +10,7 @@ from adlab.frontend.registry import implements, method
 from adlab.ir.errors import CompileError
 from adlab.library.broadcasting import map_elements
 from adlab.library.core import static
+from adlab.library.linalg.matrices import real_if_exact
 
 
 class PolynomialObject:
@@ -152,7 +153,8 @@ def _roots(p: Any) -> Any:
         slope = _polyval(derivative, root)
         return root - _polyval(tail, root) / slope if len(tail) and slope != 0 else root
 
-    return np.concatenate((map_elements(stepped, np.linalg.eigvals(companion)), -tail / head[-1]))
+    found = real_if_exact(np.linalg.eigvals(companion), companion)
+    return np.concatenate((map_elements(stepped, found), -tail / head[-1]))
 
 
 def fit_columns(basis: Any, y: Any, rcond: Any, w: Any) -> Any:

@@ -11,6 +11,10 @@ from adlab.frontend.registry import implements
 
 implements(integrate.trapezoid)(lambda y, x=None, dx=1.0, axis=-1: np.trapezoid(y, x, dx, axis))
 
+_SINGLES = np.arange(3, dtype=np.float32)
+_WIDENS = np.asarray(integrate.simpson(_SINGLES, x=_SINGLES)).dtype == np.float64
+"""Before version 1.18, `simpson` takes given points in double precision."""
+
 
 def _samples(y: Any, x: Any, dx: Any, axis: Any) -> Any:
     """The values and the widths between them, along the last axis."""
@@ -56,7 +60,7 @@ def _last_interval(y: Any, before: Any, width: Any) -> Any:
 @implements(integrate.simpson)
 def _simpson(y: Any, x: Any = None, *, dx: Any = 1.0, axis: Any = -1) -> Any:
     y, widths = _samples(y, x, dx, axis)
-    count, widths = y.shape[-1], widths if x is None else widths.astype(float)
+    count, widths = y.shape[-1], widths.astype(float) if _WIDENS and x is not None else widths
     if count == 2:
         return np.sum(_trapezoids(y, widths), -1)
     left, right = widths[..., :-1:2], widths[..., 1::2]

@@ -11,7 +11,7 @@ from scipy import special
 from adlab.frontend.registry import constants, implements
 from adlab.ir.errors import CompileError
 from adlab.library.broadcasting import map_elements
-from adlab.library.core import python_array, scalar_op, select, static
+from adlab.library.core import dtype_of_call, python_array, scalar_op, select, static
 from adlab.library.primitive import primitive
 
 
@@ -107,9 +107,11 @@ def _sph_harm_y(n: Any, m: Any, theta: Any, phi: Any, *, diff_n: Any = 0) -> Any
         degree, order = np.int64(degree), np.int64(order)
         size = select(abs(order) <= degree, _normalised_legendre(degree, abs(order), polar), 0)
         size = select((order < 0) & (order % 2 == 1), -size, size)
-        return size * np.exp(1j * (order * azimuth))
+        return dtype.type(size * np.exp(1j * (order * azimuth)))
 
-    return map_elements(element, n, m, _real(theta), _real(phi))
+    angles = _real(theta), _real(phi)
+    dtype = dtype_of_call(special.sph_harm_y, n, m, theta, phi)
+    return map_elements(element, n, m, *angles)
 
 
 constants(type(special.sph_harm_y))

@@ -25,7 +25,7 @@ CASES = {
     ),
     "trace": (lambda a: (np.trace(a), a.trace(1, 2, 1), np.linalg.trace(a, offset=-1), a.mT), normal(2, 3, 4)),
     "cross": (
-        lambda a, b: (np.cross(a, b), np.cross(a[0], b), np.cross(a.T, a.T**2, axis=0), np.cross(a[:, :2], b[:2])),
+        lambda a, b: (np.cross(a, b), np.cross(a[0], b), np.cross(a.T, a.T**2, axis=0), np.linalg.cross(a, b)),
         normal(4, 3),
         normal(3),
     ),
@@ -74,8 +74,9 @@ def test_writes_reach_the_operand_and_out():
     check(write, normal(3, 3), np.zeros((3, 3)))
 
 
-def test_cross_of_a_plane_vector_and_a_space_vector():
-    check(lambda a, b: (np.cross(a, b), np.linalg.cross(b, b[::-1])), normal(2), normal(3))
+@pytest.mark.skipif(np.lib.NumpyVersion(np.__version__) >= "2.5.0", reason="NumPy no longer takes plane vectors")
+def test_cross_of_plane_vectors():
+    check(lambda a, b: (np.cross(a, b), np.cross(a, b[:2])), normal(4, 2), normal(3))
 
 
 @pytest.mark.parametrize(

@@ -75,7 +75,8 @@ CASES = {
 
 @pytest.mark.parametrize("name", CASES)
 def test_matches_scipy(name):
-    sweep(*CASES[name], edges=name != "fftconvolve")
+    # SciPy's versions disagree on the shape of Simpson's rule over one point.
+    sweep(*CASES[name], edges=name not in ("fftconvolve", "simpson"))
 
 
 def test_fftconvolve_of_short_axes():

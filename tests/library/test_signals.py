@@ -20,7 +20,9 @@ def test_convolution_of_other_types():
 
 
 def test_interp_by_points_knots_and_values():
-    sweep(lambda x, xp, fp: np.interp(x, xp, fp), normal(3, 4), KNOTS, normal(4))
+    # NumPy's versions disagree on no points and no knots.
+    sweep(lambda x, xp, fp: np.interp(x, xp, fp), normal(3, 4), KNOTS, normal(4), edges=False)
+    sweep(lambda x: (np.interp(x, KNOTS, KNOTS**2), np.interp(x, KNOTS[:1], [2.0])), normal(3, 4))
 
 
 def test_interp_keywords():

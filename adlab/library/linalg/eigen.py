@@ -28,6 +28,9 @@ from adlab.library.linalg.matrices import (
 )
 from adlab.library.primitive import primitive
 
+_GIVES_REALS = bool(np.lib.NumpyVersion(np.__version__) < "2.5.0")
+"""Whether `eig` makes its results real where it can."""
+
 
 def _run_hermitian(a: Any, lower: Any, job: Any) -> Any:
     values, vectors = np.empty(len(a)), for_writing(a)
@@ -131,7 +134,7 @@ def complex_eigenpairs(a: Any) -> Any:
 def _eig(a: Any) -> Any:
     a = as_square(a)
     values, vectors = complex_eigenpairs(a)
-    if a.dtype.kind != "c" and np.all(values.imag == 0):
+    if _GIVES_REALS and a.dtype.kind != "c" and np.all(values.imag == 0):
         return EigResult(values.real, vectors.real)
     return EigResult(values, vectors)
 
@@ -139,4 +142,5 @@ def _eig(a: Any) -> Any:
 @implements(np.linalg.eigvals)
 def _eigvals(a: Any) -> Any:
     a = as_square(a)
-    return real_if_exact(complex_eigenpairs(a)[0], a)
+    values = complex_eigenpairs(a)[0]
+    return real_if_exact(values, a) if _GIVES_REALS else values
