@@ -205,12 +205,20 @@ def _prod(values: Any, *, start: Any = 1) -> Any:
     return start
 
 
-@implements(math.perm)
-def _perm(n: Any, k: Any = None) -> Any:
-    n, k = operator.index(n), operator.index(n if k is None else k)
+def _refuse_negatives(n: Any, k: Any) -> None:
     if n < 0 or k < 0:
         raise ValueError("the arguments must not be negative")
-    return math.prod(range(n - k + 1, n + 1)) if k <= n else 0
+
+
+def _falling_product(n: Any, k: Any, kind: Any) -> Any:
+    n, k = operator.index(n), operator.index(n if k is None else k)
+    _refuse_negatives(n, k)
+    return math.prod(range(n - k + 1, n + 1), start=kind(1)) if k <= n else kind(0)
+
+
+@implements(math.perm)
+def _perm(n: Any, k: Any = None) -> Any:
+    return _falling_product(n, k, int)
 
 
 @implements(math.factorial)
@@ -220,8 +228,7 @@ def _factorial(n: Any) -> Any:
 
 @implements(math.comb)
 def _comb(n: Any, k: Any) -> Any:
-    if n < 0 or k < 0:
-        raise ValueError("the arguments must not be negative")
+    _refuse_negatives(n, k)
     ways = int(k <= n)
     for i in range(min(k, n - k)):
         common = math.gcd(ways, i + 1)  # Dividing first keeps the product within 64 bits.
@@ -231,17 +238,13 @@ def _comb(n: Any, k: Any) -> Any:
 
 @implements((math.perm, float), (math.factorial, float))
 def _perm_as_float(n: Any, k: Any = None) -> Any:
-    n, k = operator.index(n), operator.index(n if k is None else k)
-    if n < 0 or k < 0:
-        raise ValueError("the arguments must not be negative")
-    return _finite(math.prod(range(n - k + 1, n + 1), start=1.0) if k <= n else 0.0)
+    return _finite(_falling_product(n, k, float))
 
 
 @implements((math.comb, float))
 def _comb_as_float(n: Any, k: Any) -> Any:
     n, k = operator.index(n), operator.index(k)
-    if n < 0 or k < 0:
-        raise ValueError("the arguments must not be negative")
+    _refuse_negatives(n, k)
     ways = float(k <= n)
     for i in range(min(k, n - k)):
         ways = ways * (n - i) / (i + 1)

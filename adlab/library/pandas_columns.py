@@ -25,10 +25,12 @@ _SKIPS_NAN: dict[str, Any] = {
     "prod": np.nanprod,
     "max": np.nanmax,
     "min": np.nanmin,
-}
-_SKIPS_NAN |= {"std": np.nanstd, "var": np.nanvar, "amax": np.nanmax, "amin": np.nanmin}
-_SKIPS_NAN |= {"argmax": np.nanargmax, "argmin": np.nanargmin}
-_SKIPS_NAN |= {
+    "amax": np.nanmax,
+    "amin": np.nanmin,
+    "argmax": np.nanargmax,
+    "argmin": np.nanargmin,
+    "std": np.nanstd,
+    "var": np.nanvar,
     "cumsum": lambda values: np.where(np.isnan(values), values, np.nancumsum(values)),
     "cumprod": lambda values: np.where(np.isnan(values), values, np.nancumprod(values)),
 }
