@@ -32,7 +32,7 @@ def verdict_of(seed, folder):
     return "agrees" if points else "rough", f"{points} points"
 
 
-def work(pipe):
+def work(pipe, verdict_of):
     os.environ.update(ADLAB_VERIFY="1", ADLAB_CACHE_LIMIT="0")
     with tempfile.TemporaryDirectory() as folder:
         while True:
@@ -47,12 +47,12 @@ def work(pipe):
             gc.freeze()  # Or each collection would go through all that the compiler's caches have kept.
 
 
-def verdicts(seeds):
+def verdicts(seeds, verdict_of):
     """(seed, verdict, detail, CPU seconds) for each."""
     waiting, context = collections.deque(seeds), multiprocessing.get_context("spawn")
     while waiting:
         ours, theirs = context.Pipe()
-        worker = context.Process(target=work, args=(theirs,), daemon=True)
+        worker = context.Process(target=work, args=(theirs, verdict_of), daemon=True)
         worker.start()
         theirs.close()
         for _ in range(min(SEEDS_PER_WORKER, len(waiting))):
@@ -74,20 +74,30 @@ def read_log(path):
     return {int(row[0]): row[1] for row in rows if len(row) == 5}
 
 
+def seed_range(text):
+    return range(*map(int, text.split(":")))
+
+
+def run_and_count(seeds, path, verdict_of, settled=None):
+    """Runs the seeds that the log lacks, and, if `settled` is given, those that it has with any other verdict."""
+    described = subprocess.run(["git", "describe", "--always", "--dirty"], cwd=sys.path[0], capture_output=True)
+    commit = described.stdout.decode().strip() or "unknown"
+    done = {seed for seed, verdict in read_log(path).items() if settled is None or verdict in settled}
+    with path.open("a", buffering=1) as log:
+        for seed, verdict, detail, seconds in verdicts((seed for seed in seeds if seed not in done), verdict_of):
+            log.write(f"{seed}\t{verdict}\t{commit}\t{seconds:.2f}\t{detail}\n")
+    counts = collections.Counter(verdict for seed, verdict in read_log(path).items() if seed in seeds)
+    print(", ".join(f"{verdict}: {count}" for verdict, count in counts.most_common()))
+    return counts
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("seeds", type=lambda text: range(*map(int, text.split(":"))), help="as FIRST:END")
+    parser.add_argument("seeds", type=seed_range, help="as FIRST:END")
     parser.add_argument("log", type=Path)
     parser.add_argument("--retry", action="store_true", help="run the seeds that failed again")
     options = parser.parse_args()
-    described = subprocess.run(["git", "describe", "--always", "--dirty"], cwd=sys.path[0], capture_output=True)
-    commit = described.stdout.decode().strip() or "unknown"
-    done = {seed for seed, verdict in read_log(options.log).items() if verdict in PASSES or not options.retry}
-    with options.log.open("a", buffering=1) as log:
-        for seed, verdict, detail, seconds in verdicts(seed for seed in options.seeds if seed not in done):
-            log.write(f"{seed}\t{verdict}\t{commit}\t{seconds:.2f}\t{detail}\n")
-    counts = collections.Counter(verdict for seed, verdict in read_log(options.log).items() if seed in options.seeds)
-    print(", ".join(f"{verdict}: {count}" for verdict, count in counts.most_common()))
+    counts = run_and_count(options.seeds, options.log, verdict_of, PASSES if options.retry else None)
     return int(not set(counts) <= set(PASSES))
 
 
