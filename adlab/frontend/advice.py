@@ -39,6 +39,8 @@ _INSTEAD = {
     **dict.fromkeys(("torch", "jax", "jaxlib", "autograd"), _PLAIN_NUMPY),
     **dict.fromkeys(("decimal", "fractions", "mpmath"), "compute with floats"),
 }
+_READ_FRAMES = ("sys._getframe", "inspect.currentframe", "inspect.stack")
+_READ_VARIABLES = ("builtins.locals", "builtins.globals", "builtins.vars", "builtins.dir")
 # For a result of each class.
 _TO_A_NUMBER = {
     np.ndarray: "sum it or pick one element, or use `adlab.jacobian` for the slope of every element",
@@ -62,10 +64,16 @@ def refusal_of(function: Any) -> CompileError:
     return CompileError(f"adlab cannot differentiate `{shown}`", hint=f"{instead}; or {_RULE}")
 
 
-def refuse_introspection(function: Any, args: Sequence[Any]) -> None:
+def refuse_introspection(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> None:
     """Called back in Python, these would see adlab's variables in place of the user's."""
-    runs_text = (function is eval or function is exec) and len(args) == 1
-    if runs_text or (not args and any(function is reader for reader in (locals, globals, vars, dir))):
+    home = str(getattr(function, "__module__", "")).partition(".")[0]
+    name = f"{home}.{getattr(function, '__name__', '')}"
+    runs_text = (
+        (name in ("builtins.eval", "builtins.exec") and all(namespace is None for namespace in args[1:2]))
+        or (name == "numpy.bmat" and len(args) == 1 and python_type(args[0]) is str)
+        or (name == "numexpr.evaluate" and len(args) == 1 and "local_dict" not in kwargs)
+    )
+    if runs_text or name in _READ_FRAMES or (not args and name in _READ_VARIABLES):
         raise CompileError(
             f"`{function.__name__}` cannot see the variables of compiled code",
             hint="write the expression out, or pass a function" if runs_text else "use the variables by name",

@@ -67,7 +67,7 @@ def call(cx: Interpreter, function: Any, args: Sequence[Any], kwargs: dict[str, 
             cx.fail(TypeError(f"'{python_type(function).__name__}' object is not callable"))
         return call(cx, method, args, kwargs)
     if not isinstance(function, Opaque):
-        refuse_introspection(function, args)
+        refuse_introspection(function, args, kwargs)
         if (folded := _fold(cx, function, args, kwargs)) is not _NOT_FOLDED:
             return folded
         if (implementation := registry.implementation_of(function)) is not None:
@@ -123,7 +123,9 @@ def call_library(
         if registry.implementation_of(original) is None:  # A method, which `call` would hand to Python.
             return _split_call(cx, either, args, kwargs, lambda a, k: call_library(cx, original, implementation, a, k))
         return _split_call(cx, either, args, kwargs, lambda a, k: call(cx, original, a, k))
-    if any(isinstance(arg, Opaque | Obj) for arg in args) and _dispatches_on_type(original):
+    if any(isinstance(value, Opaque | Obj) for value in values) and (
+        _dispatches_on_type(original) or (not cx.in_library and _is_given_labels(original, values))
+    ):
         result = _on_foreign_arrays(cx, original, args, kwargs)
         if result is not NotImplemented:
             return result
@@ -156,7 +158,14 @@ def _dispatches_on_type(function: Any) -> bool:
     """Whether an argument such as a masked array or a pandas column can change what the function means."""
     if getattr(function, "__module__", None) == "_operator":
         return not function.__name__.endswith(("item", "is_", "is_not", "contains", "truth", "not_"))
-    return isinstance(function, np.ufunc | type(np.sum))
+    return isinstance(function, np.ufunc | type(np.sum)) or getattr(function, "__objclass__", None) is np.ufunc
+
+
+def _is_given_labels(function: Any, values: Sequence[Any]) -> bool:
+    """Any function of NumPy's or SciPy's may keep a column's labels, so the stand-in must say what it means."""
+    classes = (registry.as_seen(python_type(value)) for value in values)
+    is_function = not isinstance(function, type) and registry.implementation_of(function) is not None
+    return is_function and is_numpy(function) and any(registry.stand_in(c) and hasattr(c, "__array__") for c in classes)
 
 
 def _on_foreign_arrays(cx: Interpreter, function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
@@ -175,8 +184,11 @@ def _on_foreign_arrays(cx: Interpreter, function: Any, args: Sequence[Any], kwar
     if is_pythons and is_numpy(function):
         return call_python(cx, function, args, kwargs)
     wrapped = next((arg for arg in args if isinstance(arg, Obj) and registry.is_stand_in(arg.cls)), None)
-    if wrapped is None:
+    named = (value for value in kwargs.values() if registry.stand_in(registry.as_seen(python_type(value))))
+    if wrapped is None and (wrapped := next(named, None)) is None:
         return NotImplemented
+    if isinstance(wrapped, Opaque):
+        wrapped = cx.call(registry.stand_in(wrapped.cls), wrapped)
     return cx.call(cx.special_method(wrapped, "__apply__"), function, *args, **kwargs)
 
 

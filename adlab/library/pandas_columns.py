@@ -1,62 +1,72 @@
 """Arithmetic between a pandas column and values that may need a derivative.
 
-The result is a `Column`, which keeps the meaning that pandas gives to its methods. Anything that it
-lacks is done by pandas itself, and so is refused if it needs a derivative.
+The result is a `Column`: an array, and a real series that lends it a name and labels. It has the methods that are
+written here, and answers the functions that `pandas_functions.py` lists. Anything else is done by pandas itself,
+and so is refused if it needs a derivative.
 """
 
 from __future__ import annotations
 
-import inspect
 import operator
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from adlab.frontend.host import IGNORED, call_python
-from adlab.frontend.registry import imitates, intrinsic, stands_in_for
-from adlab.frontend.values import Opaque
+from adlab.frontend.registry import imitates, stands_in_for
 from adlab.ir.errors import CompileError
-from adlab.library.core import Cx, static
+from adlab.library.core import static, strided_view, strides_of
+from adlab.library.pandas_functions import ARITHMETIC, differs_from_numpy, meaning_of, name_for_pandas, out_of_place
+from adlab.library.pandas_labels import (
+    CHANGERS,
+    can_change_a_column,
+    changed_by_pandas,
+    common_labels,
+    is_nullable,
+    left_to_pandas,
+    positions_of,
+    refuse_if_reached,
+    row_labels,
+)
 
-_SKIPS_NAN: dict[str, Any] = {
-    "sum": np.nansum,
-    "mean": np.nanmean,
-    "prod": np.nanprod,
-    "max": np.nanmax,
-    "min": np.nanmin,
-    "amax": np.nanmax,
-    "amin": np.nanmin,
-    "argmax": np.nanargmax,
-    "argmin": np.nanargmin,
-    "std": np.nanstd,
-    "var": np.nanvar,
-    "cumsum": lambda values: np.where(np.isnan(values), values, np.nancumsum(values)),
-    "cumprod": lambda values: np.where(np.isnan(values), values, np.nancumprod(values)),
-}
-_MOVES_LABELS = ("argsort", "flip", "repeat", "squeeze", "take", "transpose")
-_CHANGERS = ("update", "pop")
+_COPIES_ON_WRITE = int(pd.__version__.partition(".")[0]) >= 3
+_NUMBERS: Any = (int, float, complex, np.number, np.bool_)
+# Who else may hold a column's memory. Whether pandas writes in place depends on that.
+_AN_ARRAY, _A_COLUMN = range(2)
 
 
 @stands_in_for(pd.Series)
 @imitates(pd.Series)
 class Column:
-    def __init__(self, series: Any, values: Any = None) -> None:
-        self.labelled_like = series
-        self.values = np.asarray(series) if values is None else values
-        self.size, self.shape, self.ndim = self.values.size, self.values.shape, 1
+    def __init__(self, labels: Any, values: Any = None, nullable: Any = None, holders: Any = None) -> None:
+        """Without `values` it is a series of Python's, on its way to `__apply__`."""
+        self._labels, self._values, self._nullable = labels, values, nullable
+        self._holders = np.zeros(2, bool) if holders is None and values is not None else holders
 
     def __real__(self) -> Any:
-        return _as_series(self)
+        return pd.Series(self._values, self._labels.index, name=self._labels.name)
+
+    def _like(self, values: Any) -> Any:
+        return Column(self._labels, values, self._nullable)
+
+    def __apply__(self, function: Any, *args: Any, **kwargs: Any) -> Any:
+        return _apply(function, tuple(map(_unwrapped, args)), kwargs)
 
     def __array__(self) -> Any:
-        return self.values
+        self._holders[:] = True  # The caller gets a copy where pandas may give a view.
+        return self._values
 
     def __len__(self) -> Any:
-        return len(self.values)
+        return len(self._values)
+
+    def __bool__(self) -> Any:
+        raise ValueError("The truth value of a Series is ambiguous. Use a.empty, a.any() or a.all().")
+
+    def __contains__(self, label: Any) -> Any:
+        return label in self._labels
 
     def __iter__(self) -> Any:
-        return self.values
+        return (value.item() for value in self.values)
 
     def __getitem__(self, key: Any) -> Any:
         return _Indexer(self, None)[key]
@@ -65,47 +75,67 @@ class Column:
         _Indexer(self, None)[key] = value
 
     def __getattr__(self, name: str) -> Any:
-        """The rest is pandas' own, on a copy."""
         if name in ("loc", "iloc", "at", "iat"):
             return _Indexer(self, name)
-        found = getattr(_as_series(self), name)
-        if not _can_change_a_column(name):
+        if name in ("index", "name"):
+            return getattr(self._labels, name)
+        if name in ("size", "shape", "ndim"):
+            return getattr(self._values, name)
+        # The rest is pandas' own, on a copy.
+        self._holders[:] = True
+        found = left_to_pandas(getattr, self, name)
+        if not can_change_a_column(name):
             return found
 
         def method(*args: Any, **kwargs: Any) -> Any:
-            if name in _CHANGERS or static(kwargs.get("inplace", False), "`inplace`"):
+            if name in CHANGERS or static(kwargs.get("inplace", False), "`inplace`"):
                 raise CompileError("adlab cannot change this column in place", hint="assign the result to a variable")
             return found(*args, **kwargs)
 
         return method
 
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name == "index":
+            self._labels = self._labels.set_axis(value)
+        elif name == "name":
+            self._labels = self._labels.rename(value)
+        elif name in ("_labels", "_values", "_nullable", "_holders"):
+            object.__setattr__(self, name, value)
+        else:
+            raise CompileError("adlab cannot assign to this attribute of a column", hint="use a subscript")
+
+    def _before_a_write(self) -> None:
+        by_array, by_column = self._holders[_AN_ARRAY], self._holders[_A_COLUMN]
+        if (by_array and by_column) if _COPIES_ON_WRITE else (by_array or by_column):
+            refuse_if_reached(
+                "adlab cannot tell whether pandas would change a view of this column too", "`.copy()` it first"
+            )
+
     @property
-    def index(self) -> Any:
-        return self.labelled_like.index
-
-    @index.setter
-    def index(self, labels: Any) -> None:
-        self.labelled_like = self.labelled_like.set_axis(labels)
-
-    def __apply__(self, function: Any, *args: Any, **kwargs: Any) -> Any:
-        """An operator or a NumPy function, with this column among its arguments."""
-        for other in args:
-            if isinstance(other, Column) and other is not self:
-                _require_aligned(self.labelled_like, other.labelled_like)
-        result = _on_values(function)(*(arg.values if isinstance(arg, Column) else arg for arg in args), **kwargs)
-        return Column(self.labelled_like, result) if _keeps_labels(function) and np.ndim(result) == 1 else result
+    def values(self) -> Any:
+        self._holders[_AN_ARRAY] = True
+        return strided_view(self._values, 0, self._values.shape, strides_of(self._values), False)
 
     def to_numpy(self, dtype: Any = None, copy: Any = False) -> Any:
-        return np.array(self.values, dtype) if copy else np.asarray(self.values, dtype)
+        return np.array(self._values, dtype) if copy else np.asarray(self.values, dtype)
+
+    def tolist(self) -> Any:
+        return self._values.tolist()
 
     def copy(self) -> Any:
-        return Column(self.labelled_like, self.values.copy())
+        return self._like(self._values.copy())
+
+    def isna(self) -> Any:
+        return Column(self._labels, np.isnan(self._values))
+
+    def notna(self) -> Any:
+        return Column(self._labels, ~np.isnan(self._values))
+
+    def dropna(self) -> Any:
+        return self[~np.isnan(self._values)]
 
     def abs(self) -> Any:
         return abs(self)
-
-    def dropna(self) -> Any:
-        return self[~np.isnan(self.values)]
 
     def dot(self, other: Any) -> Any:
         return self @ other
@@ -113,44 +143,79 @@ class Column:
     def pow(self, other: Any) -> Any:
         return self**other
 
+    def round(self, decimals: Any = 0) -> Any:
+        return self.copy() if self._values.dtype.kind == "b" else self._like(np.round(self._values, decimals))
+
+    __round__ = round
+
     def clip(self, lower: Any = None, upper: Any = None) -> Any:
-        return np.clip(self, lower, upper)
+        """A missing bound is no bound, and two numbers may come in either order."""
+        if isinstance(lower, _NUMBERS) and isinstance(upper, _NUMBERS) and lower > upper:
+            lower, upper = upper, lower
+        values = self._values.copy()
+        for bound, is_past in ((lower, operator.lt), (upper, operator.gt)):
+            if bound is not None:
+                limit = _weak(_aligned_with(self, bound))
+                values = np.where(is_past(values, limit), limit, values)
+        return self._like(_checked_length(values, self))
+
+    def _scanned(self, scan: Any) -> Any:
+        values = self._values
+        return self._like(
+            np.where(np.isnan(values), values, scan(values)) if values.dtype.kind in "fc" else scan(values)
+        )
 
     def cumsum(self) -> Any:
-        return np.cumsum(self)
+        return self._scanned(np.nancumsum)
 
     def cumprod(self) -> Any:
-        return np.cumprod(self)
+        return self._scanned(np.nancumprod)
 
-    def prod(self) -> Any:
-        return np.prod(self)
-
-    def median(self) -> Any:
-        return np.nanmedian(self.values)
-
-    def quantile(self, q: Any = 0.5) -> Any:
-        return np.nanquantile(self.values, float(q))
-
-    def tolist(self) -> Any:
-        return self.values.tolist()
-
-    def std(self, ddof: Any = 1) -> Any:
-        return np.nanstd(self.values, ddof=ddof)
-
-    def var(self, ddof: Any = 1) -> Any:
-        return np.nanvar(self.values, ddof=ddof)
-
-    def sum(self) -> Any:
-        return np.sum(self)
-
-    def mean(self) -> Any:
-        return np.mean(self)
+    def _unless_empty(self, reduce: Any, *args: Any) -> Any:
+        if self._values.dtype.kind in "fc" and not len(self):
+            return self._values.dtype.type(np.nan)
+        return reduce(self._values, *args)
 
     def max(self) -> Any:
-        return np.max(self)
+        return self._unless_empty(np.nanmax)
 
     def min(self) -> Any:
-        return np.min(self)
+        return self._unless_empty(np.nanmin)
+
+    def median(self) -> Any:
+        return self._unless_empty(np.nanmedian)
+
+    def quantile(self, q: Any = 0.5) -> Any:
+        if not isinstance(q, _NUMBERS):
+            return left_to_pandas(pd.Series.quantile, self, q)
+        return self._unless_empty(np.nanquantile, q)
+
+    def sum(self) -> Any:
+        return np.nansum(self._values)
+
+    def prod(self) -> Any:
+        return np.nanprod(self._values)
+
+    def mean(self) -> Any:
+        return np.nanmean(self._values)
+
+    def std(self, *, ddof: Any = 1) -> Any:
+        return np.nanstd(self._values, ddof=ddof)
+
+    def var(self, *, ddof: Any = 1) -> Any:
+        return np.nanvar(self._values, ddof=ddof)
+
+    def argmax(self) -> Any:
+        return np.nanargmax(self._values)
+
+    def argmin(self) -> Any:
+        return np.nanargmin(self._values)
+
+    def any(self) -> Any:
+        return np.any((self._values != 0) & ~np.isnan(self._values))
+
+    def all(self) -> Any:
+        return np.all(self._values)
 
 
 @stands_in_for(pd.DataFrame)
@@ -160,97 +225,173 @@ class Frame:
     def __init__(self, frame: Any) -> None:
         self.frame = frame
 
-    def __apply__(self, function: Any, *args: Any, **kwargs: Any) -> Any:
-        if _is_product(function) and len(args) == 2 and not kwargs:
-            if function is np.dot:
-                return np.dot(*(np.asarray(arg.frame if arg is self else arg) for arg in args))
-            if args[0] is self and isinstance(args[1], np.ndarray) and args[1].ndim == 1:
-                return Column(self.frame, np.asarray(self.frame) @ args[1])
-        return _refused_for_frames(function, *(arg.frame if isinstance(arg, Frame) else arg for arg in args), **kwargs)
-
-
-@intrinsic
-def _is_product(cx: Cx, function: Any) -> bool:
-    return function in (np.dot, operator.matmul)
-
-
-@intrinsic
-def _refused_for_frames(cx: Cx, function: Any, /, *args: Any, **kwargs: Any) -> Any:
-    hint = "convert it to a plain array first, with `.to_numpy()`"
-    refusal = CompileError("adlab cannot differentiate through a `DataFrame`", hint=hint)
-    return call_python(cx, function, args, kwargs, refusal)
+    __apply__ = Column.__apply__
 
 
 class _Indexer:
-    """pandas says what a subscript means, on a column that holds its own positions."""
-
     def __init__(self, column: Any, name: Any) -> None:
         self.column, self.name = column, name
 
-    def _positions(self, key: Any) -> Any:
-        is_plain = self.name in ("iloc", "iat") and isinstance(key, int | np.integer)
-        return key if is_plain else _ask_pandas(self.column.labelled_like, self.name, key)
+    def _positions(self, key: Any, is_assigned: Any) -> Any:
+        is_plain = self.name in ("iloc", "iat") and isinstance(key, int | np.integer) and not isinstance(key, bool)
+        return key if is_plain else positions_of(self.column._labels, self.name, key, is_assigned)
 
     def __getitem__(self, key: Any) -> Any:
-        positions = self._positions(key)
+        column, positions = self.column, self._positions(key, False)
         if isinstance(positions, int | np.integer):
-            return self.column.values[positions]
-        return Column(positions, self.column.values[np.asarray(positions)])
+            return column._values[positions]
+        column._holders[_A_COLUMN] = True
+        return Column(positions, column._values[np.asarray(positions)], column._nullable, column._holders)
 
     def __setitem__(self, key: Any, value: Any) -> None:
-        if isinstance(value, pd.Series) or np.result_type(self.column.values, value) != self.column.values.dtype:
+        values = self.column._values
+        if not isinstance(value, (*_NUMBERS, np.ndarray)) or np.result_type(values, value) != values.dtype:
             raise CompileError("adlab cannot assign this to part of a column", hint="use `.to_numpy()` and `np.where`")
-        changed = self.column.values.copy()
-        changed[np.asarray(self._positions(key))] = value
-        self.column.values = changed
+        positions = self._positions(key, True)
+        self.column._before_a_write()
+        values[positions if isinstance(positions, int | np.integer) else np.asarray(positions)] = value
 
 
-def _look_up_positions(labelled_like: Any, indexer: str | None, key: Any) -> Any:
-    if callable(key):
-        raise CompileError("adlab does not support a function as a column's subscript", hint="call it first")
-    positions = pd.Series(np.arange(len(labelled_like)), labelled_like.index)
-    return (getattr(positions, indexer) if indexer else positions)[key]
+def _apply(function: Any, args: Any, kwargs: Any) -> Any:
+    """An operator or a function, with a column or a frame among its arguments."""
+    meaning, result = meaning_of(function), NotImplemented
+    if meaning == "on arrays":
+        return function(*map(_as_array, args), **{name: _as_array(value) for name, value in kwargs.items()})
+    if meaning == "ufunc method" and not kwargs and not any(isinstance(arg, pd.DataFrame) for arg in args):
+        columns = tuple(arg for arg in args if isinstance(arg, pd.Series))
+        for other in columns[1:]:
+            _aligned_with(_as_column(columns[0]), other)
+        return getattr(args[0], function.__name__)(*map(_as_array, args[1:]))
+    if meaning == "method" and args and isinstance(args[0], pd.Series):
+        result = _by_method(_as_column(args[0]), name_for_pandas(function), args[1:], kwargs)
+    elif function is np.clip and not kwargs and len(args) == 3 and isinstance(args[0], np.ndarray):
+        result = _elementwise(function, args)
+    elif meaning == "accumulate" and not kwargs and len(args) == 2 and isinstance(args[1], pd.Series):
+        result = _elementwise(args[0].accumulate, args[1:])
+    elif meaning == "polynomial" and not kwargs and len(args) == 2 and _is_vector(args[1]):
+        result = _elementwise(lambda points: function(points, args[1]), args[:1])
+    elif meaning == "elementwise" and not kwargs and len(args) == getattr(function, "nin", len(args)):
+        result = _elementwise(function, args, name_for_pandas(function))
+    elif meaning == "in place":
+        result = _in_place(function, *args)
+    elif meaning == "product" and not kwargs and len(args) == 2:
+        result = _product(*args)
+    if result is not NotImplemented:
+        return result
+    for arg in (*args, *kwargs.values()):
+        if isinstance(arg, Column):
+            arg._holders[:] = True
+    return left_to_pandas(function, *args, **kwargs)
 
 
-@intrinsic
-def _ask_pandas(cx: Cx, labelled_like: Any, indexer: str | None, key: Any) -> Any:
-    return call_python(cx, _look_up_positions, [labelled_like, indexer, key], {})
+def _by_method(column: Any, name: Any, args: Any, kwargs: Any) -> Any:
+    options = dict(kwargs)
+    if name == "clip":
+        bounds = (*args, *(options.pop(key) for key in ("a_min", "a_max")[len(args) :] if key in kwargs))
+        return column.clip(*bounds) if len(bounds) == 2 and not options else NotImplemented
+    if name == "round":
+        return column.round(*args, **kwargs) if len(args) < 2 and "out" not in kwargs else NotImplemented
+    axis = args[0] if args else options.pop("axis", None)
+    own = {"ddof": options.pop("ddof", 0)} if name in ("std", "var") else {}
+    if len(args) > 1 or options or static(axis, "an axis") not in (None, 0):
+        return NotImplemented
+    return getattr(column, name)(**own)
 
 
-@intrinsic
-def _can_change_a_column(cx: Cx, name: str) -> bool:
-    member = getattr(pd.Series, name, None)
-    return name in _CHANGERS or (inspect.isfunction(member) and "inplace" in inspect.signature(member).parameters)
-
-
-def _as_series(column: Any) -> Any:
-    return pd.Series(column.values, column.labelled_like.index)
-
-
-@intrinsic
-def _on_values(cx: Cx, function: Any) -> Any:
-    """NumPy hands its reductions to the column's own methods, which skip missing values."""
-    name = getattr(function, "__name__", "")
-    if name in _MOVES_LABELS:
-        raise CompileError(f"adlab does not support `{name}` of a pandas column", hint="use `.to_numpy()` first")
-    return _SKIPS_NAN.get(name, function)
-
-
-@intrinsic
-def _keeps_labels(cx: Cx, function: Any) -> bool:
-    elementwise = (
-        isinstance(function, np.ufunc)
-        or function in (np.clip, np.round, np.around, np.cumsum, np.cumprod)
-        or function in vars(operator).values()
+def _elementwise(function: Any, args: Any, name: Any = None) -> Any:
+    if not all(isinstance(arg, (pd.Series, np.ndarray, list, tuple, *_NUMBERS)) for arg in args):
+        return NotImplemented
+    args = tuple(
+        _as_column(arg) if isinstance(arg, pd.Series) else _weak(arg) if name in ARITHMETIC else arg for arg in args
     )
-    return elementwise and function not in (np.matmul, operator.matmul)
+    operands = tuple(arg._values if isinstance(arg, Column) else arg for arg in args)
+    kinds = tuple(np.asarray(operand).dtype.kind for operand in operands)
+    if any(np.ndim(operand) > 1 for operand in operands) or differs_from_numpy(name, kinds):
+        return NotImplemented
+    columns = tuple(arg for arg in args if isinstance(arg, Column))
+    labels, nullable = columns[0]._labels, columns[0]._nullable
+    for other in columns[1:]:
+        labels, nullable = common_labels(labels, other._labels), other._nullable if nullable is None else nullable
+
+    def labelled(values: Any) -> Any:
+        _checked_length(values, columns[0])
+        for column in columns if nullable is not None else ():
+            if np.any(np.isnan(column._values) & ~np.isnan(values)):
+                refuse_if_reached(
+                    "adlab cannot follow `pd.NA` through this", "convert the column with `.astype(float)`"
+                )
+        return Column(labels, values, nullable)
+
+    result = function(*operands)
+    return tuple(map(labelled, result)) if isinstance(result, tuple) else labelled(result)
 
 
-def _check_alignment(left: Any, right: Any) -> None:
-    if not left.index.equals(right.index):
-        raise CompileError("two pandas columns with different indexes meet", hint="align them, then use `.to_numpy()`")
+def _in_place(function: Any, left: Any, right: Any) -> Any:
+    if isinstance(left, pd.Series | pd.DataFrame) and not isinstance(left, Column):
+        return changed_by_pandas(function, left, right)
+    result = out_of_place(function)(left, right)
+    if isinstance(left, np.ndarray) and isinstance(result, Column):
+        # As in Python, the array is changed, and the variable then holds a series on the same memory.
+        function(left, _as_array(right))
+        return Column(result._labels, left, result._nullable, np.ones(2, bool))
+    if isinstance(left, Column):
+        if not isinstance(result, Column):
+            raise CompileError("adlab cannot change this column in place", hint="assign the result to a variable")
+        if not _COPIES_ON_WRITE:
+            left._before_a_write()
+        left._values, left._nullable, left._holders = result._values, result._nullable, result._holders
+        return left
+    return NotImplemented if isinstance(left, np.ndarray) else result
 
 
-@intrinsic
-def _require_aligned(cx: Cx, left: Opaque, right: Opaque) -> None:
-    call_python(cx, _check_alignment, [left, right], {}, expect=IGNORED, pure=True)
+def _product(left: Any, right: Any) -> Any:
+    if isinstance(left, pd.DataFrame):
+        return Column(row_labels(left), np.asarray(left) @ np.asarray(right)) if _is_vector(right) else NotImplemented
+    if isinstance(right, pd.DataFrame):
+        return NotImplemented
+    if isinstance(left, pd.Series):
+        left = _as_column(left)
+        return left._values @ np.asarray(_aligned_with(left, right))
+    return np.asarray(left) @ _as_column(right)._values
+
+
+def _is_vector(value: Any) -> Any:
+    return isinstance(value, np.ndarray | list | tuple) and np.ndim(value) == 1
+
+
+def _unwrapped(arg: Any) -> Any:
+    if isinstance(arg, Frame):
+        return arg.frame
+    return arg._labels if isinstance(arg, Column) and arg._values is None else arg
+
+
+def _as_column(series: Any) -> Any:
+    if isinstance(series, Column):
+        return series
+    nullable = is_nullable(series)
+    return Column(series, np.asarray(series), nullable)
+
+
+def _as_array(arg: Any) -> Any:
+    if isinstance(arg, Column):
+        return arg.values
+    return np.asarray(arg) if isinstance(arg, pd.Series | pd.DataFrame) else arg
+
+
+def _aligned_with(column: Any, other: Any) -> Any:
+    if not isinstance(other, pd.Series):
+        return other
+    other = _as_column(other)
+    common_labels(column._labels, other._labels)
+    return other._values
+
+
+def _weak(operand: Any) -> Any:
+    """pandas treats NumPy's numbers as Python's, so that they do not widen a column."""
+    return operand.item() if isinstance(operand, np.integer | np.floating) else operand
+
+
+def _checked_length(values: Any, column: Any) -> Any:
+    if values.ndim != 1 or len(values) != len(column):
+        raise ValueError("Length of values does not match length of index")
+    return values

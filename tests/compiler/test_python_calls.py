@@ -181,11 +181,11 @@ def test_a_helper_that_is_left_to_python_only_after_part_of_it_has_run(capsys):
     frame = pd.DataFrame({"a": [1.0, 2.0]}, index=[1, 0])
 
     def reads(scale):
-        return np.flip(scale * frame.a).to_numpy()[0]
+        return (scale * frame.a).max(skipna=False)
 
     def prints(scale):
         print("once")
-        return np.flip(scale * frame.a).to_numpy()[0]
+        return (scale * frame.a).max(skipna=False)
 
     assert adlab.grad(lambda x, scale: x * reads(scale))(1.0, 3.0) == 6.0
     slope = adlab.grad(lambda x, scale: x * prints(scale))

@@ -86,3 +86,27 @@ def test_the_refusal_points_at_the_call_that_takes_the_differentiated_value():
         with pytest.raises(adlab.CompileError) as refusal:
             adlab.grad(program)(X)
         assert culprit in str(refusal.value) and not refusal.value.others
+
+
+GAPPY = pd.Series([1.0, 2.0, np.nan, 4.0, 3.0], [4, 2, 0, 1, 3])
+WHOLE = pd.Series([0.5, 1.5, 2.5, -1.0, 2.0], [4, 2, 0, 1, 3])
+
+
+def to_numpy_is_a_view(x):
+    r = x * WHOLE
+    v = r.to_numpy()
+    r[4] = 9.0
+    return v[0] + r[4] * x
+
+
+@pytest.mark.parametrize(
+    "program",
+    [
+        lambda x: (x * WHOLE).clip(lower=GAPPY).sum(),
+        lambda x: x if 4 in x * WHOLE else 0.0,
+        lambda x: np.maximum.accumulate(x * WHOLE)[0],
+        to_numpy_is_a_view,
+    ],
+)
+def test_where_an_array_would_answer_otherwise(program):
+    check(program, 0.7)
