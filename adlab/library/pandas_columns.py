@@ -244,8 +244,8 @@ class _Indexer:
         return Column(positions, column._values[np.asarray(positions)], column._nullable, column._holders)
 
     def __setitem__(self, key: Any, value: Any) -> None:
-        values = self.column._values
-        if not isinstance(value, (*_NUMBERS, np.ndarray)) or np.result_type(values, value) != values.dtype:
+        values, is_numeric = self.column._values, isinstance(value, (*_NUMBERS, np.ndarray, list))
+        if not is_numeric or np.result_type(values, _weak(value)) != values.dtype:
             raise CompileError("adlab cannot assign this to part of a column", hint="use `.to_numpy()` and `np.where`")
         positions = self._positions(key, True)
         self.column._before_a_write()
@@ -388,6 +388,8 @@ def _aligned_with(column: Any, other: Any) -> Any:
 
 def _weak(operand: Any) -> Any:
     """pandas treats NumPy's numbers as Python's, so that they do not widen a column."""
+    if isinstance(operand, list | tuple):
+        return np.asarray(operand)
     return operand.item() if isinstance(operand, np.integer | np.floating) else operand
 
 
