@@ -1,0 +1,1 @@
+"""What the compiler needs of the process that it runs in: settings, signals, threads and their stacks."""

@@ -1,0 +1,41 @@
+"""Runs the compiler on a stack that is deep enough, whichever thread asks for it."""
+
+from __future__ import annotations
+
+import contextvars
+import functools
+from collections.abc import Callable
+from concurrent.futures import Future
+from typing import ParamSpec, TypeVar
+
+from adlab.support import locks, stack, workers
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+_ENOUGH_STACK = 2**22
+
+
+def on_deep_stack(function: Callable[P, T]) -> Callable[P, T]:
+    """For a stage that recurses. A caller with a small stack lends the lock to a thread with a large one, and waits."""
+
+    @functools.wraps(function)
+    def run(*args: P.args, **kwargs: P.kwargs) -> T:
+        if (addresses := stack.addresses()) is None or len(addresses) >= _ENOUGH_STACK:
+            return function(*args, **kwargs)
+        future, context = Future[T](), contextvars.copy_context()
+        work = functools.partial(context.run, function, *args, **kwargs)
+
+        def stand_in() -> None:
+            locks.borrow_compiler_lock()
+            workers.fulfil(future, work)
+
+        with locks.compiler_lock():
+            try:
+                return future.result() if workers.start(stand_in, "adlab compiler", daemon=True) else work()
+            finally:
+                workers.outwait([future])
+                for variable, value in context.items():  # A later stage reads what this one has set.
+                    variable.set(value)
+
+    return run
