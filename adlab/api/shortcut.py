@@ -25,6 +25,7 @@ from adlab.ir.types import INT, Array, Scalar
 from adlab.pipeline.build import LARGE
 from adlab.pipeline.program import Executable
 from adlab.pipeline.typing_stage import Call
+from adlab.support.deep_stack import on_deep_stack
 
 Shortcut = Callable[[tuple[Any, ...]], Any]
 """From the positional arguments to (result, gradients), or None."""
@@ -32,9 +33,11 @@ Shortcut = Callable[[tuple[Any, ...]], Any]
 _BODY = """\
 def shortcut(args):
     {guards}
-    if not idle: return None
     {shadows}
-    context = idle.pop()
+    try:
+        context = idle.pop()
+    except IndexError:
+        return None
     try:
         r = direct(context.address, {operands})
     except BaseException:
@@ -53,6 +56,7 @@ def no_shortcut(args: tuple[Any, ...]) -> None:
     return None
 
 
+@on_deep_stack
 def make_shortcut(program: Executable, layout: GradientLayout, call: Call, argnums: Sequence[int]) -> Shortcut:
     made, shadowed, scalars = program.call.specialisation, program.traits.shadowed, program.traits.scalars
     if call.kwargs or program.traits.written or program.traits.returns_aliases or made.changes or made.outcome is None:

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import os
-import warnings
 from functools import cache
+
+from adlab.support.settings import num_threads
 
 _LIBRARY_LIMITS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS")
 
@@ -12,23 +13,14 @@ _LIBRARY_LIMITS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS",
 def thread_count() -> int:
     """For `prange`: `ADLAB_NUM_THREADS`, or else the cores that this process may use."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return _own_limit() or cores
+    return num_threads() or cores
 
 
 def unasked_thread_count() -> int:
     """For loops that the user has not marked. Whoever holds other libraries to fewer threads means adlab too."""
     settings = [os.environ.get(name, "").partition(",")[0].strip() for name in _LIBRARY_LIMITS]
     limits = [int(setting) for setting in settings if setting.isdecimal() and int(setting)]
-    return _own_limit() or min([thread_count(), *limits])
-
-
-def _own_limit() -> int | None:
-    setting = os.environ.get("ADLAB_NUM_THREADS", "")
-    try:
-        return max(1, int(setting)) if setting else None
-    except ValueError:
-        warnings.warn(f"ADLAB_NUM_THREADS is ignored, since {setting!r} is not a whole number", stacklevel=1)
-        return None
+    return num_threads() or min([thread_count(), *limits])
 
 
 @cache

@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from adlab.backend import abi
 from adlab.backend.emitter import Emitter, Module, Parts, machine_types
 from adlab.backend.jit import compile_module
 from adlab.backend.lower import ENTRY
@@ -19,9 +20,6 @@ from adlab.backend.memory import MemoryLowering
 from adlab.backend.runtime import CALLBACK_OFFSET, support_code
 from adlab.ir.types import INT, SCALARS, Array, Scalar, Type, size_in_bytes
 
-# In NumPy's PyArrayObject, after the object header.
-_DATA, _RANK, _SHAPE, _DTYPE, _FLAGS = (object.__basicsize__ + offset for offset in (0, 8, 16, 40, 48))
-_C_CONTIGUOUS, _F_CONTIGUOUS, _ALIGNED, _WRITABLE = 0x1, 0x2, 0x100, 0x400
 _METH_FASTCALL = 0x80
 _OBJECTS: dict[str, object] = {
     "none": None,
@@ -154,12 +152,12 @@ class _Wrapper:
         if not isinstance(type_, Array):
             number = out.call("double", "PyFloat_AsDouble", [("ptr", obj)])
             return [out.let(f"fptrunc double {number} to float") if _is_single(type_) else number]
-        layout = _ALIGNED | (_C_CONTIGUOUS if _order(type_) == "C" else _F_CONTIGUOUS)
-        self._field_is(obj, object.__basicsize__ - 8, "ptr", self._object("ndarray"))
-        self._field_is(obj, _DTYPE, "ptr", self._object(type_.element.dtype.name))
-        self._field_is(obj, _RANK, "i32", type_.rank)
-        self._field_is(obj, _FLAGS, "i32", layout | _WRITABLE * type_.writable, layout | _WRITABLE)
-        data, shape = (out.read(out.offset(obj, offset), ["ptr"])[0] for offset in (_DATA, _SHAPE))
+        layout = abi.ALIGNED | (abi.C_CONTIGUOUS if _order(type_) == "C" else abi.F_CONTIGUOUS)
+        self._field_is(obj, abi.TYPE, "ptr", self._object("ndarray"))
+        self._field_is(obj, abi.DTYPE, "ptr", self._object(type_.element.dtype.name))
+        self._field_is(obj, abi.RANK, "i32", type_.rank)
+        self._field_is(obj, abi.FLAGS, "i32", layout | abi.WRITABLE * type_.writable, layout | abi.WRITABLE)
+        data, shape = (out.read(out.offset(obj, offset), ["ptr"])[0] for offset in (abi.DATA, abi.SHAPE))
         for axis, extent in enumerate(type_.shape):
             if extent is not None:
                 self._field_is(shape, 8 * axis, "i64", extent)
@@ -181,7 +179,8 @@ class _Wrapper:
         out.call("void", "Py_DecRef", [("ptr", request)])
         with out.unless(out.let(f"icmp ne ptr {array}, null"), returns=False):
             pass
-        (target,), size = out.read(out.offset(array, _DATA), ["ptr"]), self._product(str(type_.element.size), extents)
+        (target,) = out.read(out.offset(array, abi.DATA), ["ptr"])
+        size = self._product(str(type_.element.size), extents)
         out.call("ptr", "memcpy", [("ptr", target), ("ptr", data), ("i64", size)])
         out.call("void", "adlab_release", [("ptr", context), ("ptr", block)])
         return array

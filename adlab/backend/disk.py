@@ -7,6 +7,7 @@ import os
 import re
 import sys
 import tempfile
+import warnings
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -15,12 +16,14 @@ import llvmlite
 import llvmlite.binding as llvm
 
 from adlab.backend.cores import may_share
+from adlab.support import settings
 
 _DEFAULT_LIMIT = 2**28
 _CHECKSUM_BYTES = 32
 _OWN_FILE = re.compile(r"[0-9a-f]{64}|partial-.*")
 _unswept: dict[Path, float] = {}
 """For each folder: how much more this process may write before it must measure the folder again."""
+_tried: set[str] = set()
 
 
 def key_of(*parts: str) -> str:
@@ -76,11 +79,21 @@ def _checksum(key: str, contents: bytes) -> bytes:
     return hashlib.sha256(key.encode() + contents).digest()
 
 
-def _limit() -> float:
-    try:
-        return float(os.environ.get("ADLAB_CACHE_LIMIT", ""))
-    except ValueError:
-        return _DEFAULT_LIMIT
+def _limit() -> int:
+    limit = settings.cache_limit()
+    return _DEFAULT_LIMIT if limit is None else limit
+
+
+def warn_if_unusable() -> None:
+    """Of a folder that the user named. It is no error, since a program is as right without the cache."""
+    if (named := settings.cache_dir()) and is_enabled() and named not in _tried:
+        _tried.add(named)
+        try:
+            problem = "others may open adlab's folder in it" if _folder(create=True) is None else None
+        except OSError as error:
+            problem = error.strerror
+        if problem:
+            warnings.warn(f"ADLAB_CACHE_DIR={named} cannot be used, so no code is kept: {problem}", stacklevel=1)
 
 
 def _folder(create: bool = False) -> Path | None:
@@ -89,7 +102,7 @@ def _folder(create: bool = False) -> Path | None:
         return None
     user = os.getuid() if hasattr(os, "getuid") else None
     caches = os.environ.get("XDG_CACHE_HOME") or os.environ.get("LOCALAPPDATA") or "~/.cache"
-    root = Path(os.path.expanduser(os.environ.get("ADLAB_CACHE_DIR") or os.path.join(caches, "adlab")))
+    root = Path(os.path.expanduser(settings.cache_dir() or os.path.join(caches, "adlab")))
     folder = root / f"compiled-{user}"
     if create and not folder.exists():
         root.mkdir(mode=0o700, parents=True, exist_ok=True)

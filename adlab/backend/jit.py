@@ -3,31 +3,37 @@
 from __future__ import annotations
 
 import ctypes
+import functools
 import importlib
 import importlib.machinery
 import importlib.util
 import itertools
 import marshal
-import operator
 import os
 import re
 import sys
 import zlib
-from collections.abc import Callable, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Mapping, Sequence
+from concurrent.futures import Future
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
 import llvmlite.binding as llvm
 
-from adlab.backend import disk
+from adlab.backend import abi, disk
+from adlab.support import interrupts, workers
+from adlab.support.locks import hold_across_fork
 
 _QUICK_TEXT = 30_000
 """In characters. LLVM is done with less than this before anybody would interrupt it."""
 _MOST_REMEMBERED = 2048
 _recent: dict[str, ObjectCode] = {}
 _library_numbers = itertools.count()
+_LIBRARIES_OF_AN_ENGINE = 64
+"""An engine frees a library's code, but keeps its tables, of about 20 kB, until the engine itself goes."""
+
+hold_across_fork(llvm.ffi.lib._lock._lock)  # LLVM goes on after Ctrl-C, and any thread may free machine code.
 
 
 @dataclass(frozen=True)
@@ -71,9 +77,10 @@ def host_features() -> frozenset[str]:
     return frozenset(name for name, present in llvm.get_host_cpu_features().items() if present)
 
 
-@cache
-def _engine() -> Any:
-    return llvm.create_lljit_compiler(_target(), suppress_errors=True)
+@functools.lru_cache(maxsize=1)
+def _engine(generation: int) -> Any:
+    """JITLink puts a library's sections side by side. The older linker may put them over 2 GB apart, and abort."""
+    return llvm.create_lljit_compiler(_target(), use_jit_link=os.name != "nt", suppress_errors=True)
 
 
 def compile_module(text: str, exports: Sequence[str], imports: Mapping[str, int], optimise: bool = True) -> MachineCode:
@@ -84,8 +91,9 @@ def to_object_code(text: str, optimise: bool) -> ObjectCode:
     key = disk.key_of("object", str(optimise), text)
     code = cached_object_code(key)
     if code is None:
-        code = (_interruptibly if len(text) > _QUICK_TEXT else operator.call)(_run_llvm, key, text, optimise)
+        code = (_run_interruptibly if len(text) > _QUICK_TEXT else _run_llvm)(key, text, optimise)
         disk.store(key, marshal.dumps((code.image, code.imports, code.compressed_llvm)))
+    interrupts.stop_if_interrupted()
     return _remembered(code)
 
 
@@ -102,38 +110,52 @@ def _remembered(code: ObjectCode) -> ObjectCode:
     return code
 
 
-def _interruptibly(run: Callable[..., ObjectCode], *args: Any) -> ObjectCode:
+def _run_interruptibly(key: str, text: str, optimise: bool) -> ObjectCode:
     """LLVM cannot be stopped, but the wait for it can."""
-    pool = ThreadPoolExecutor(1, "adlab LLVM")
-    try:
-        return pool.submit(run, *args).result()
-    finally:
-        pool.shutdown(wait=False)
+    future, run = Future[ObjectCode](), functools.partial(_run_llvm, key, text, optimise)
+    has_started = workers.start(lambda: workers.fulfil(future, run), "adlab LLVM", daemon=False)
+    return workers.result_of(future) if has_started else run()
 
 
 def _run_llvm(key: str, text: str, optimise: bool) -> ObjectCode:
     target = _target()
-    module = llvm.parse_assembly(text)
-    module.triple, module.data_layout = target.triple, str(target.target_data)
-    module.verify()
-    if optimise:
-        tuning = llvm.create_pipeline_tuning_options(speed_level=2)
-        tuning.loop_vectorization = tuning.slp_vectorization = True
-        passes = llvm.create_pass_builder(target, tuning)
-        passes.getModulePassManager().run(module, passes)
     imports = map("".join, re.findall(r"^declare [^@]*@([\w.]+)\(|^@([\w.]+) = external", text, re.MULTILINE))
-    optimised = zlib.compress(str(module).encode(), 1)
-    return ObjectCode(key, target.emit_object(module), list(imports), optimised)
+    # A context that modules shared would keep all their constants for ever.
+    with llvm.create_context() as context, llvm.parse_assembly(text, context) as module:
+        module.triple, module.data_layout = target.triple, str(target.target_data)
+        module.verify()
+        if optimise:
+            _optimise(module)
+        optimised = zlib.compress(str(module).encode(), 1)
+        return ObjectCode(key, target.emit_object(module), list(imports), optimised)
+
+
+def _optimise(module: Any) -> None:
+    tuning = llvm.create_pipeline_tuning_options(speed_level=2)
+    tuning.loop_vectorization = tuning.slp_vectorization = True
+    passes = llvm.create_pass_builder(_target(), tuning)
+    manager = passes.getModulePassManager()
+    # llvmlite's own `close` reaches an empty method of another base class, and so frees nothing.
+    manager._dispose = functools.partial(llvm.ffi.lib.LLVMPY_DisposeNewModulePassManger, manager._ptr)
+    with manager:
+        manager.run(module, passes)
 
 
 def link(code: ObjectCode, exports: Sequence[str], imports: Mapping[str, int]) -> MachineCode:
-    linker = llvm.JITLibraryBuilder().add_object_img(code.image).add_current_process()
-    for name in code.imports:
-        if (address := imports.get(name) or _foreign_address(name)) is not None:
-            linker.import_symbol(name, address)
+    addresses = ((name, imports.get(name) or _foreign_address(name)) for name in code.imports)
+    return _link(code.image, tuple(exports), tuple((name, at) for name, at in addresses if at is not None))
+
+
+@functools.lru_cache(maxsize=64)
+def _link(image: bytes, exports: tuple[str, ...], imports: tuple[tuple[str, int], ...]) -> MachineCode:
+    """Remembered, since each fresh `grad` of the same function asks for the same entry point."""
+    linker = llvm.JITLibraryBuilder().add_object_img(image).add_current_process()
+    for name, address in imports:
+        linker.import_symbol(name, address)
     for name in exports:
         linker.export_symbol(name)
-    library = linker.link(_engine(), f"adlab{next(_library_numbers)}")
+    number = next(_library_numbers)
+    library = linker.link(_engine(number // _LIBRARIES_OF_AN_ENGINE), f"adlab{number}")
     return MachineCode({name: library[name] for name in exports}, library)
 
 
@@ -141,13 +163,21 @@ def _foreign_address(symbol: str) -> int | None:
     """Code names what it imports, and so holds no addresses. None leaves the symbol to the C library."""
     family, _, name = symbol.partition(".")
     if family == "lapack":
-        tables = (_cython_module(f"cython_{part}").__pyx_capi__ for part in ("blas", "lapack"))
-        return _capsule_pointer(next(table[name] for table in tables if name in table))
+        return _capsule_pointer(_routines("blas").get(name) or _routines("lapack")[name])
     if family in ("special_loop", "special_data"):
         return _ufunc_loop(name)[family == "special_data"]
     if symbol.startswith("Py"):
         return ctypes.cast(getattr(ctypes.pythonapi, symbol), ctypes.c_void_p).value
     return None
+
+
+@cache
+def _routines(library: str) -> dict[str, object]:
+    """SciPy's capsules for BLAS or for LAPACK."""
+    capsules: dict[str, object] = _cython_module(f"cython_{library}").__pyx_capi__
+    check = abi.check_blas if library == "blas" else abi.check_lapack
+    check(lambda name: _capsule_pointer(capsules[name]))
+    return capsules
 
 
 @cache
@@ -172,12 +202,6 @@ def _capsule_pointer(capsule: object) -> int:
     return int(pointer_of(capsule, name_of(capsule)))
 
 
-class _UFuncFields(ctypes.Structure):
-    """NumPy's PyUFuncObject, after the object header."""
-
-    _fields_ = (("counts", ctypes.c_int * 4), ("loops", ctypes.POINTER(ctypes.c_size_t)), ("data", ctypes.c_size_t))
-
-
 def _ufunc_loop(name: str) -> tuple[int, int]:
     """The float64 inner loop of a `scipy.special` ufunc, and where its extra argument is kept.
 
@@ -185,6 +209,4 @@ def _ufunc_loop(name: str) -> tuple[int, int]:
     """
     ufuncs = importlib.import_module("scipy.special._ufuncs")
     ufunc = getattr(ufuncs, name, None) or getattr(ufuncs, f"_{name}")
-    position = ufunc.types.index("d" * ufunc.nin + "->d")
-    fields = _UFuncFields.from_address(id(ufunc) + object.__basicsize__)
-    return fields.loops[position], fields.data + position * ctypes.sizeof(ctypes.c_void_p)
+    return abi.ufunc_loop(ufunc, "d" * ufunc.nin + "->d")

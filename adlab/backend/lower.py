@@ -19,7 +19,6 @@ from adlab.ir.types import Array, Tape, Type, is_reference, size_in_bytes
 from adlab.passes.loops import is_innermost
 
 ENTRY, MAIN = "adlab_entry", "adlab_main"
-_STACK_BUDGET = 2**21  # Bytes of native stack that recursion may use.
 _LONGEST_OPTIMISED_BLOCK, _LARGEST_OPTIMISED_FUNCTION = 3000, 30_000
 _NO_UNROLLING = '!"llvm.loop.unroll.disable"'
 
@@ -66,7 +65,9 @@ def lower_entry(params: Sequence[Type]) -> str:
     out, types = Emitter(module), [part for type_ in params for part in machine_types(type_)]
     module.declarations[f"declare i32 @{MAIN}({', '.join(['ptr', 'ptr', 'i64', 'ptr', *types])})"] = None
     args = _typed(types, out.read("%args", types))
-    floor = out.let(f"getelementptr i8, ptr {out.stack(1)}, i64 -{_STACK_BUDGET}")
+    floor = out.call("ptr", "adlab_stack_floor", [("ptr", out.stack(1))])
+    with out.unless(out.let(f"icmp ne ptr {floor}, null"), returns=False):
+        pass
     out.call("void", "adlab_leave_python", [("ptr", "%ctx")])
     status = out.let(f"call i32 @{MAIN}(ptr %ctx, ptr %results, i64 0, ptr {floor}{args})")
     out.call("void", "adlab_enter_python", [("ptr", "%ctx")])

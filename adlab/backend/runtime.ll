@@ -14,7 +14,13 @@
 
 @callback_format = private constant [3 x i8] c"LL\00"
 
+@address_format = private constant [2 x i8] c"K\00"
+@too_deep = private constant [33 x i8] c"maximum recursion depth exceeded\00"
+
 @PyExc_KeyboardInterrupt = external global ptr
+@PyExc_RecursionError = external global ptr
+@floor_key = external global i8
+@floor_below = external global i8
 
 declare ptr @malloc(i64)
 declare ptr @realloc(ptr, i64)
@@ -29,6 +35,10 @@ declare i32 @PyErr_CheckSignals()
 declare ptr @PyObject_CallFunction(ptr, ptr, ...)
 declare void @Py_DecRef(ptr)
 declare void @PyErr_SetNone(ptr)
+declare void @PyErr_SetString(ptr, ptr)
+declare ptr @PyLong_AsVoidPtr(ptr)
+declare ptr @PyThread_tss_get(ptr)
+declare i32 @PyThread_tss_set(ptr, ptr)
 
 define internal i1 @charge(ptr %ctx, i64 %bytes) {
   %live.at = getelementptr %Context, ptr %ctx, i32 0, i32 4
@@ -365,6 +375,36 @@ one:
   br label %test
 done:
   ret void
+}
+
+; How far down this thread's stack a recursion may go. Python is asked once for each thread. Returns null, with an
+; exception set, if `here` is that far down already, as when compiled code and Python call each other.
+define ptr @adlab_stack_floor(ptr %here) {
+entry:
+  %known = call ptr @PyThread_tss_get(ptr @floor_key)
+  %is_new = icmp eq ptr %known, null
+  br i1 %is_new, label %ask, label %compare
+ask:
+  %answer = call ptr (ptr, ptr, ...) @PyObject_CallFunction(ptr @floor_below, ptr @address_format, ptr %here)
+  %raised = icmp eq ptr %answer, null
+  br i1 %raised, label %failed, label %keep
+keep:
+  %found = call ptr @PyLong_AsVoidPtr(ptr %answer)
+  call void @Py_DecRef(ptr %answer)
+  %status = call i32 @PyThread_tss_set(ptr @floor_key, ptr %found)
+  br label %compare
+compare:
+  %floor = phi ptr [ %known, %entry ], [ %found, %keep ]
+  %has_room = icmp ugt ptr %here, %floor
+  br i1 %has_room, label %done, label %refuse
+done:
+  ret ptr %floor
+refuse:
+  %class = load ptr, ptr @PyExc_RecursionError
+  call void @PyErr_SetString(ptr %class, ptr @too_deep)
+  br label %failed
+failed:
+  ret ptr null
 }
 
 ; Compiled code runs without the GIL.

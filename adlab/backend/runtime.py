@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ctypes
-import math
 import os
 from ctypes import c_int32, c_int64, c_size_t
 from functools import cache
@@ -11,8 +10,10 @@ from importlib import resources
 from pathlib import Path
 from typing import Any
 
+from adlab.backend import abi
 from adlab.backend.jit import MachineCode, compile_module
 from adlab.ir.source import Span
+from adlab.support import settings, stack
 
 DEEPEST_OFFSET, CALLBACK_OFFSET, LIVE_BYTES_OFFSET = 8, 24, 32
 TOP_OFFSET, END_OFFSET, BASE_OFFSET, PEAK_OFFSET = 40, 48, 56, 72
@@ -33,9 +34,16 @@ _SIGNATURES: dict[str, tuple[Any, ...]] = {
 
 @cache
 def support_code() -> MachineCode:
+    """All other code is linked to this, so none runs before the checks here."""
+    abi.check_objects()
+    _default_limit()  # It reads files, whose errors could not be told from a signal handler's outside a compile.
     text = resources.files(__package__).joinpath("runtime.ll").read_text(encoding="utf-8")
-    names = [*_SIGNATURES, "leave_python", "enter_python", "host", "poll", "unwind"]
-    return compile_module(text, [f"adlab_{name}" for name in names], {}, optimise=False)
+    names = [*_SIGNATURES, "leave_python", "enter_python", "host", "poll", "unwind", "stack_floor"]
+    key = ctypes.PYFUNCTYPE(c_size_t)(("PyThread_tss_alloc", ctypes.pythonapi))()
+    if not key or ctypes.PYFUNCTYPE(c_int32, c_size_t)(("PyThread_tss_create", ctypes.pythonapi))(key):
+        raise MemoryError("the system has no thread-local storage left")
+    imports = {"floor_key": key, "floor_below": id(stack.floor_below)}
+    return compile_module(text, [f"adlab_{name}" for name in names], imports, optimise=False)
 
 
 @cache
@@ -45,20 +53,12 @@ def _support(name: str) -> Any:
 
 def memory_limit() -> int:
     """In bytes: `ADLAB_MEMORY_LIMIT`, or else three quarters of the memory that this process may have."""
-    return _limit_from(os.environ.get("ADLAB_MEMORY_LIMIT", ""))
+    return settings.memory_limit() or _default_limit()
 
 
 @cache
-def _limit_from(setting: str) -> int:
-    if not setting:
-        return available_memory() * 3 // 4
-    try:
-        limit = float(setting)
-    except ValueError:
-        limit = math.nan
-    if not limit > 0:
-        raise ValueError(f"ADLAB_MEMORY_LIMIT must be a number of bytes, such as 2e9, not {setting!r}")
-    return int(min(limit, 2**46))
+def _default_limit() -> int:
+    return available_memory() * 3 // 4
 
 
 def available_memory(root: Path = Path("/")) -> int:

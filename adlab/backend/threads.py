@@ -5,13 +5,13 @@ So each has its own pool and tape, and sees the caller's arrays as borrowed memo
 
 from __future__ import annotations
 
-import contextlib
 import functools
 import os
 import threading
 import weakref
-from collections.abc import Sequence
-from concurrent.futures import Future, ThreadPoolExecutor, wait
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future
+from queue import SimpleQueue
 from typing import Any
 
 import numpy as np
@@ -21,15 +21,38 @@ from numpy.typing import NDArray
 from adlab.backend.cores import thread_count
 from adlab.backend.native import NativeProgram, idle_contexts, run_host
 from adlab.backend.runtime import MOST_POOLED_BYTES, Context
+from adlab.support import workers
 
-_MOST_THREADS = 256
+_Inbox = SimpleQueue[tuple[Future[Any], Callable[[], Any]]]
 _state = threading.local()
+_idle_threads: list[_Inbox] = []
+if hasattr(os, "register_at_fork"):  # Threads do not survive a fork.
+    os.register_at_fork(after_in_child=_idle_threads.clear)
 
 
-@functools.cache
-def _pool(process: int) -> ThreadPoolExecutor:
-    """One for each process, since threads do not survive a fork. It starts them as they are needed."""
-    return ThreadPoolExecutor(_MOST_THREADS, "adlab")
+def _hand_over(future: Future[Any], work: Callable[[], Any]) -> bool:
+    """To an idle thread or a new one. False if the system gives none."""
+    try:
+        inbox = _idle_threads.pop()
+    except IndexError:
+        inbox = _Inbox()
+        if not workers.start(functools.partial(_serve, inbox), "adlab", daemon=True):
+            return False
+
+    def work_and_return() -> Any:
+        try:
+            return work()
+        finally:
+            _idle_threads.append(inbox)  # Before the caller hears of it, or its next loop would start another.
+
+    inbox.put((future, work_and_return))
+    return True
+
+
+def _serve(inbox: _Inbox) -> None:
+    while True:
+        if not workers.fulfil(*inbox.get()):
+            _idle_threads.append(inbox)
 
 
 class _Team:
@@ -87,13 +110,13 @@ class Shares:
                 vars(_state).clear()
                 vars(_state).update(outer)
 
-        futures: list[Future[list[Any]]] = []
+        futures = {k: Future[list[Any]]() for k in range(1, len(self.copies))}
         try:
-            futures.extend(_pool(os.getpid()).submit(run_share, k) for k in range(1, len(self.copies)))
+            handed = {k for k, future in futures.items() if _hand_over(future, functools.partial(run_share, k))}
             # In the order of the trips, so that the result, or the error, is the same on every run.
-            sums = [run_share(0), *map(_result, futures)]
+            sums = [workers.result_of(futures[k]) if k in handed else run_share(k) for k in range(len(self.copies))]
         except BaseException:
-            _cancel(futures, self.team.contexts)
+            _cancel(list(futures.values()), self.team.contexts)
             del self.team  # A notebook keeps the last traceback, which must not keep the tapes.
             raise
         return [sum(terms) for terms in zip(*sums, strict=True)]
@@ -120,21 +143,17 @@ def replay(program: NativeProgram, shares: Shares, *args: Any) -> list[Any]:
     return sums
 
 
-def _result(future: Future[list[Any]]) -> list[Any]:
-    while not future.done():
-        wait([future], timeout=0.1)  # Not every interrupt wakes a wait.
-    return future.result()
-
-
 def _cancel(futures: Sequence[Future[Any]], contexts: Sequence[Context]) -> None:
-    """The threads use memory that the caller frees if it fails, so even a second Ctrl-C must wait for them."""
-    while not all(future.done() for future in futures):
-        with contextlib.suppress(KeyboardInterrupt):
-            for context in contexts:
-                context.is_cancelled = True
-            wait(futures)
-    for context in contexts:
-        context.is_cancelled = False
+    """The threads use memory that the caller frees if it fails, so even a second interrupt must wait for them."""
+
+    def mark(is_cancelled: bool) -> None:
+        for context in contexts:
+            context.is_cancelled = is_cancelled
+
+    try:
+        workers.outwait(futures, hurry=functools.partial(mark, True))
+    finally:
+        mark(False)
 
 
 def _is_entangled(args: Sequence[Any], written: Sequence[int]) -> bool:
