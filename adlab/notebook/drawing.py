@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import ctypes
+import functools
 import json
 import os
+import threading
 import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -13,10 +16,13 @@ import graphviz
 
 from adlab.notebook.diagram import Diagram, Node
 from adlab.notebook.links import Data
+from adlab.support.deep_stack import on_deep_stack
+from adlab.support.locks import hold_across_fork
 
 _CHARACTER = 7.3  # Points, in a 12-point monospaced font. The front end draws in the same one.
 _ROOM_FOR_A_VALUE = 12
 _PANE = 600, 460
+_ERRORS_ONLY = 1  # Graphviz's `AGERR`.
 Edges = Mapping[tuple[Node, Node], bool]
 """Whether each leads back up the page."""
 _LOOKS = {
@@ -37,11 +43,34 @@ class Graph(graphviz.Digraph):  # type: ignore[misc]
         return rendered.decode(encoding) if encoding else rendered
 
 
+_lock = hold_across_fork(threading.RLock())  # Graphviz is not made for two threads.
+
+
+@on_deep_stack
 def _render(source: str, format_: str, engine: str = "dot") -> bytes:
-    import pygraphviz  # Slow to import, and text needs none of it.
+    with _lock, _quiet_graphviz():
+        return bytes(_pygraphviz().AGraph(string=source).draw(format=format_, prog=engine))
+
+
+@functools.cache
+def _pygraphviz() -> Any:
+    """It is slow to import, and text needs none of it. Its first drawing starts Fontconfig."""
+    import pygraphviz
 
     with _quiet_standard_error():
-        return bytes(pygraphviz.AGraph(string=source).draw(format=format_, prog=engine))
+        pygraphviz.AGraph(string="digraph { a [fontname=Courier] }").draw(format="json0", prog="dot")
+    return pygraphviz
+
+
+@contextmanager
+def _quiet_graphviz() -> Iterator[None]:
+    """It warns of each label that is wider than its box in whichever font it has found."""
+    set_level = getattr(ctypes.CDLL(_pygraphviz()._graphviz.__file__), "agseterr", lambda level: level)
+    usual = set_level(_ERRORS_ONLY)
+    try:
+        yield
+    finally:
+        set_level(usual)
 
 
 @contextmanager
