@@ -18,6 +18,9 @@ from adlab.frontend.finding import earlier_twins, find, first_line, inner_compil
 from adlab.frontend.scopes import FunctionNode, Scope
 from adlab.ir.errors import CompileError
 from adlab.ir.source import Source, Span
+from adlab.support.deep_stack import on_deep_stack
+from adlab.support.interrupts import Relay
+from adlab.support.locks import compiler_lock
 
 LIBRARY = "adlab.library"
 _MOST_DEFINITIONS = 2048
@@ -73,8 +76,20 @@ class Code:
     def of(function: types.FunctionType) -> Code:
         """Errors will point at this very definition, until another of the same code is asked for."""
         compiled, namespace = function.__code__, function.__globals__
+        if (known := _by_identity.get((id(compiled), id(namespace)))) is None:
+            with compiler_lock(), Relay():  # Arguments are described outside a compile too.
+                known = Code._enter(compiled, namespace)
+        code, definition = known
+        if definition is not None and code.compiled is not compiled:
+            with compiler_lock():
+                code._move_to(definition)
+        return code
+
+    @staticmethod
+    @on_deep_stack
+    def _enter(compiled: types.CodeType, namespace: dict[str, Any]) -> tuple[Code, _Definition | None]:
         key = id(compiled), id(namespace)
-        if (known := _by_identity.get(key)) is None:
+        if key not in _by_identity:  # Another thread may have come first.
             code, definition = Code(compiled.co_qualname, namespace, compiled.co_freevars, compiled), None
             if not code.is_library:
                 with suppress(CompileError):  # It may never be called. If it is, the error comes again.
@@ -83,11 +98,8 @@ class Code:
                 _users.append(key)
                 if len(_users) > _MOST_DEFINITIONS:
                     _by_identity.pop(_users.popleft(), None)
-            known = _by_identity[key] = code, definition
-        code, definition = known
-        if definition is not None and code.compiled is not compiled:
-            code._move_to(definition)
-        return code
+            _by_identity[key] = code, definition
+        return _by_identity[key]
 
     @staticmethod
     def with_source(source: Source) -> Code | None:

@@ -14,8 +14,10 @@ from adlab.ir.errors import CompileError
 from adlab.pipeline.primal import before_ad
 from adlab.pipeline.program import is_real
 from adlab.pipeline.typing_stage import Call, Returns, type_call
+from adlab.support.deep_stack import on_deep_stack
 
 
+@on_deep_stack
 def with_other_problems(error: CompileError, call: Call, returns: Returns, profile: Profile) -> CompileError:
     """A new error, with every independent problem of the call in the order that it would meet them."""
     # The survey types values that it knows nothing of. If that defeats it, the first problem is still true.

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import os
 from collections.abc import Callable
 
 from adlab.ir.core import Function
@@ -20,11 +19,12 @@ from adlab.passes.parallel import outline_parallel_loops
 from adlab.passes.share import share_large_loops
 from adlab.passes.simplify import simplify
 from adlab.pipeline.build import Build
+from adlab.support import settings
 
 
 def checked(function: Function) -> Function:
     """With ADLAB_VERIFY set, as it is in the tests, the result of every pass is verified."""
-    if os.environ.get("ADLAB_VERIFY"):
+    if settings.verifies():
         verify(function)
     return function
 

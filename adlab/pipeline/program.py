@@ -19,6 +19,7 @@ from adlab.pipeline.primal import primal_of
 from adlab.pipeline.session import compiling
 from adlab.pipeline.threads import with_threads
 from adlab.pipeline.typing_stage import TypedCall
+from adlab.support.deep_stack import on_deep_stack
 
 
 def is_real(type_: Type) -> bool:
@@ -66,6 +67,7 @@ class Executable:
 class Program(Executable):
     """`typed` is the front end's function, `primal` is that made ready for AD, and `gradient` is AD's output."""
 
+    @on_deep_stack
     def __init__(self, call: TypedCall, wrt: Sequence[int] | None, leaves: Sequence[Any]) -> None:
         """`wrt` are the positions of the IR parameters to differentiate by; None compiles the primal alone.
         `leaves` are those of the first call."""
@@ -90,6 +92,7 @@ class Program(Executable):
         build = Build(guarded, is_draft, wants_threads([*leaves, *own_sizes(self.typed)]))
         super().__init__(call, traits, self._machine_code(build), build)
 
+    @on_deep_stack
     def _machine_code(self, build: Build) -> NativeProgram:
         native = functools.partial(compile_program, build=build)
         return native(with_threads(self.main, native))

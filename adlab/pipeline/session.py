@@ -2,21 +2,22 @@
 
 from __future__ import annotations
 
-import concurrent.futures.thread  # noqa: F401  (A fork must take our lock before this module's.)
 import gc
-import os
 import sys
-import threading
 import time
 import traceback
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 
+from adlab.backend import disk
 from adlab.ir.core import Op, Site
 from adlab.ir.errors import CompileError
 from adlab.ir.source import Span
 from adlab.ir.work import LEDGER, Ledger
 from adlab.pipeline.progress import showing_progress
+from adlab.support import settings
+from adlab.support.interrupts import Relay
+from adlab.support.locks import compiler_lock
 
 _COMPILER_FRAMES = 5000
 _MANY_OBJECTS = 20_000
@@ -32,36 +33,42 @@ _STAGES = {
     "adlab.pipeline.machine_code": "llvm",
     "adlab.pipeline.primal": "typed",
 }
-_lock = threading.RLock()  # Neither the compiler's memory nor LLVM's JIT is made for two threads.
-if hasattr(os, "register_at_fork"):  # A child would otherwise wait for ever for another thread's compile.
-    os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
+
+
+def compiling(ledger: Ledger | None = None) -> AbstractContextManager[object]:
+    ledger = ledger or Ledger()
+    with ExitStack() as contexts:
+        for context in compiler_lock(), showing_progress(ledger), Relay(), _session(ledger):
+            contexts.enter_context(context)
+        return contexts.pop_all()
 
 
 @contextmanager
-def compiling(ledger: Ledger | None = None) -> Iterator[None]:
+def _session(ledger: Ledger) -> Iterator[None]:
     """The compiler recurses deeply, and makes many small objects but frees few, so collecting only costs time."""
-    ledger = ledger or Ledger()
-    with _lock, showing_progress(ledger):
-        collecting, limit, start = gc.isenabled(), sys.getrecursionlimit(), time.perf_counter()
-        token = LEDGER.set(ledger)
+    settings.require_usable()
+    disk.warn_if_unusable()
+    collecting, limit, start = gc.isenabled(), sys.getrecursionlimit(), time.perf_counter()
+    token = LEDGER.set(ledger)
+    try:
         gc.disable()
         sys.setrecursionlimit(max(limit, _COMPILER_FRAMES))
-        try:
-            yield
-        except RecursionError:
-            raise CompileError("this code nests too deeply to compile", hint="split it into functions") from None
-        except (CompileError, MemoryError):
-            raise
-        except Exception as fault:
-            raise _own_fault(fault) from fault
-        finally:
+        yield
+    except RecursionError:
+        raise CompileError("this code nests too deeply to compile", hint="split it into functions") from None
+    except (CompileError, MemoryError):
+        raise
+    except Exception as fault:
+        raise _own_fault(fault) from fault
+    finally:
+        if sys.getrecursionlimit() == _COMPILER_FRAMES:  # Or else another thread has set it meanwhile.
             sys.setrecursionlimit(limit)
-            LEDGER.reset(token)
-            ledger.seconds += time.perf_counter() - start
-            if collecting:
-                if gc.get_count()[0] > _MANY_OBJECTS:
-                    gc.collect(1)  # Left alone, Python would look through them twice on their way to old age.
-                gc.enable()
+        LEDGER.reset(token)
+        ledger.seconds += time.perf_counter() - start
+        if collecting:
+            if gc.get_count()[0] > _MANY_OBJECTS:
+                gc.collect(1)  # Left alone, Python would look through them twice on their way to old age.
+            gc.enable()
 
 
 def _own_fault(fault: Exception) -> CompileError:

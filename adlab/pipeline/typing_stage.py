@@ -24,6 +24,7 @@ from adlab.frontend.templates import Known, Parts, Template
 from adlab.frontend.values import Arr, Either, Num, Opaque, number_type, python_type
 from adlab.ir.errors import CompileError
 from adlab.ir.types import F64
+from adlab.support.deep_stack import on_deep_stack
 
 
 class Returns(Enum):
@@ -104,6 +105,7 @@ _last_needs: WeakKeyDictionary[Specialisation, tuple[frozenset[int], Lessons]] =
 """What each program turned out to need, so that it can be reused without finding that out again."""
 
 
+@on_deep_stack
 def type_call(
     call: Call, returns: Returns, profile: Profile, interpreter: type[Interpreter] = Interpreter
 ) -> TypedCall:

@@ -64,7 +64,7 @@ EVERY = ["Cell.__call__", "loss", "pick"]
 
 @pytest.fixture
 def process(tmp_path):
-    def run(model=MODEL, script=SCRIPT, **settings):
+    def run(model=MODEL, script=SCRIPT, warning="", **settings):
         if model is not None:
             (tmp_path / "model.py").write_text(model)
             (tmp_path / "script.py").write_text(script)
@@ -72,7 +72,8 @@ def process(tmp_path):
         done = subprocess.run(
             [sys.executable, "-B", "script.py"], cwd=tmp_path, env=environment, capture_output=True, text=True
         )
-        assert (done.returncode, done.stderr) == (0, "")
+        assert done.returncode == 0, done.stderr
+        assert warning in done.stderr if warning else not done.stderr
         return json.loads(done.stdout)
 
     return run
@@ -177,4 +178,4 @@ def test_a_cache_that_cannot_be_written_is_still_read(cache, monkeypatch):
 
 def test_a_file_in_place_of_the_folder(process, tmp_path):
     (tmp_path / "cache").write_text("in the way")
-    assert process() == EVERY
+    assert process(warning="ADLAB_CACHE_DIR") == EVERY
