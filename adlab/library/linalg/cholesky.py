@@ -9,17 +9,8 @@ from numpy.linalg import LinAlgError
 
 from adlab.frontend.registry import implements
 from adlab.library.core import select, tabulate
-from adlab.library.linalg.matrices import (
-    adjoint,
-    as_square,
-    each_matrix,
-    for_writing,
-    inexact_type,
-    leading,
-    onto_triangle,
-    routine,
-    run,
-)
+from adlab.library.linalg.matrices import adjoint, as_square, each_matrix, inexact_type, onto_triangle
+from adlab.library.linalg.routines import for_writing, leading, routine, run
 from adlab.library.linalg.triangular import divide_by_adjoint, solve_triangular
 from adlab.library.primitive import primitive
 

@@ -17,15 +17,12 @@ from adlab.library.linalg.matrices import (
     all_finite,
     as_square,
     each_matrix,
-    for_writing,
     inexact_type,
-    leading,
     onto_triangle,
     real_if_exact,
     real_type,
-    routine,
-    run_with_workspace,
 )
+from adlab.library.linalg.routines import for_writing, leading, require_workspace, routine, run_with_workspace
 from adlab.library.primitive import primitive
 
 _GIVES_REALS = bool(np.lib.NumpyVersion(np.__version__) < "2.5.0")
@@ -33,6 +30,7 @@ _GIVES_REALS = bool(np.lib.NumpyVersion(np.__version__) < "2.5.0")
 
 
 def _run_hermitian(a: Any, lower: Any, job: Any) -> Any:
+    require_workspace(2 * len(a), 2 if job == "V" else 0, len(a))
     values, vectors = np.empty(len(a)), for_writing(a)
     spaces = (a.dtype, np.float64, np.int32) if a.dtype.kind == "c" else (a.dtype, np.int32)
     args = (job, "L" if lower else "U", len(a), vectors, leading(a), values)
@@ -103,6 +101,7 @@ def _general_pullback(a: Any, values: Any, vectors: Any, d_values: Any, d_vector
 @primitive(_general_pullback, ((1,), _objection))
 def _eigenpairs(a: Any) -> Any:
     """Both are complex."""
+    require_workspace(3 * len(a))
     if not all_finite(a):
         raise LinAlgError("Array must not contain infs or NaNs")
     size, is_complex = len(a), a.dtype.kind == "c"

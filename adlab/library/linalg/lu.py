@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from adlab.library.core import tabulate
-from adlab.library.linalg.matrices import adjoint, constant, for_writing, is_small, leading, routine, run
+from adlab.library.linalg.matrices import adjoint, constant, is_small
+from adlab.library.linalg.routines import for_writing, leading, routine, run
 from adlab.library.linalg.triangular import divide_by_adjoint, solve_triangular, substitute
 from adlab.library.primitive import primitive
 from adlab.library.products import conjugated

@@ -1,4 +1,4 @@
-"""What all the factorisations share: checks, stacks, and the layout that LAPACK wants."""
+"""What all the factorisations share: checks, stacks and triangles."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ import numpy as np
 from numpy.linalg import LinAlgError
 
 from adlab.library.broadcasting import map_elements
-from adlab.library.core import detach, is_known, lapack, scalar_op, select, strided_view, strides_of, tabulate
+from adlab.library.core import detach, is_known, scalar_op, select, strided_view, strides_of, tabulate
 from adlab.library.products import conjugated, with_batch
 
 _LARGEST_INLINE = 6
@@ -106,41 +106,6 @@ def over(seed: Any, divisor: Any) -> Any:
 
 def all_finite(a: Any) -> Any:
     return np.sum(a - a) == 0
-
-
-def for_writing(a: Any) -> Any:
-    """A column-major copy, for LAPACK to overwrite."""
-    return np.array(a, order="F")
-
-
-def for_reading(a: Any) -> Any:
-    """Column-major, and read-only so that the compiler knows that LAPACK leaves it alone."""
-    a = np.asfortranarray(a)
-    return strided_view(a, 0, a.shape, strides_of(a), False)
-
-
-def leading(a: Any) -> Any:
-    """The leading dimension of a column-major matrix. LAPACK rejects zero."""
-    return max(1, len(a))
-
-
-def routine(a: Any, real: Any, complex_: Any = None) -> Any:
-    return "z" + (complex_ or real) if a.dtype.kind == "c" else "d" + real
-
-
-def run(name: Any, *args: Any) -> Any:
-    """Call a routine whose last argument is `info`, and return that."""
-    info = np.zeros(1, np.int32)
-    lapack(name, *args, info)
-    return info[0]
-
-
-def run_with_workspace(name: Any, args: Any, dtypes: Any, after: Any = ()) -> Any:
-    """For a routine that takes `args`, a workspace and its length for each dtype, then `after`."""
-    sizes = tuple(np.zeros(1, dtype) for dtype in dtypes)
-    run(name, *args, *(item for size in sizes for item in (size, -1)), *after)
-    spaces = tuple(np.empty(max(1, int(size[0].real)), size.dtype) for size in sizes)
-    return run(name, *args, *(item for space in spaces for item in (space, len(space))), *after)
 
 
 def real_if_exact(result: Any, given: Any) -> Any:

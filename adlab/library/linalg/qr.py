@@ -10,17 +10,8 @@ from numpy.linalg._linalg import QRResult
 from adlab.frontend.registry import implements
 from adlab.ir.errors import CompileError
 from adlab.library.linalg.bases import onto_leading_columns
-from adlab.library.linalg.matrices import (
-    adjoint,
-    as_matrices,
-    each_matrix,
-    for_writing,
-    hermitian_from,
-    inexact_type,
-    leading,
-    routine,
-    run_with_workspace,
-)
+from adlab.library.linalg.matrices import adjoint, as_matrices, each_matrix, hermitian_from, inexact_type
+from adlab.library.linalg.routines import for_writing, leading, require_workspace, routine, run_with_workspace
 from adlab.library.linalg.triangular import divide_by_adjoint
 from adlab.library.primitive import primitive
 
@@ -40,6 +31,7 @@ def _pullback(a: Any, complete: Any, q: Any, r: Any, d_q: Any, d_r: Any) -> Any:
 def _factor(a: Any, complete: Any) -> Any:
     (height, width), count = a.shape, min(a.shape)
     columns = height if complete else count
+    require_workspace(max(width, columns))
     packed, scales = for_writing(a), np.empty(count, a.dtype)
     q = np.zeros((height, columns), a.dtype, "F")
     if count:

@@ -20,23 +20,21 @@ from adlab.library.linalg.matrices import (
     as_matrices,
     as_square,
     each_matrix,
-    for_writing,
     inexact_type,
-    leading,
     over,
     real_type,
-    routine,
-    run_with_workspace,
 )
+from adlab.library.linalg.routines import for_writing, leading, require_workspace, routine, run_with_workspace
 from adlab.library.primitive import primitive
 
 
 def _run(a: Any, job: Any) -> Any:
     """`job` is "A" for all the vectors, "S" for those that have a singular value, or "N" for none."""
-    if not all_finite(a):  # LAPACK may never return.
-        raise LinAlgError("SVD did not converge")
     (height, width), count = a.shape, min(a.shape)
     left, right = a.shape if job == "A" else (count, count) if job == "S" else (0, 0)
+    require_workspace(4 * count + max(left, right), 0 if job == "N" else 6 if a.dtype.kind == "c" else 4, count)
+    if not all_finite(a):  # LAPACK may never return.
+        raise LinAlgError("SVD did not converge")
     # LAPACK leaves these as they are if `a` is empty.
     u, vh = np.eye(left, height, dtype=a.dtype).T, np.eye(width, right, dtype=a.dtype).T
     s, integers = np.empty(count), np.empty(8 * count + 1, np.int32)

@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from adlab.library.core import lapack, memory_order
-from adlab.library.linalg.matrices import adjoint, for_reading, for_writing, is_small, leading, routine
+from adlab.library.core import memory_order
+from adlab.library.linalg.matrices import adjoint, is_small
+from adlab.library.linalg.routines import call, for_reading, for_writing, leading, routine
 from adlab.library.primitive import primitive
 
 
@@ -25,9 +26,9 @@ def substitute(t: Any, x: Any, lower: Any, unit: Any) -> None:
     stored = for_reading(t.T if flip else t)
     options = ("L" if lower != flip else "U", "T" if flip else "N", "U" if unit else "N")
     if count == 1:
-        lapack(routine(t, "trsv"), *options, size, stored, leading(t), x, 1)
+        call(routine(t, "trsv"), *options, size, stored, leading(t), x, 1)
     else:
-        lapack(routine(t, "trsm"), "L", *options, size, count, t.dtype.type(1), stored, leading(t), x, leading(t))
+        call(routine(t, "trsm"), "L", *options, size, count, t.dtype.type(1), stored, leading(t), x, leading(t))
 
 
 def _pullback(t: Any, b: Any, lower: Any, unit: Any, x: Any, d_x: Any) -> Any:

@@ -9,7 +9,8 @@ from numpy.linalg import LinAlgError
 from scipy import linalg
 
 from adlab.frontend.registry import implements
-from adlab.library.linalg.matrices import as_matrices, for_writing, leading, routine, run
+from adlab.library.linalg.matrices import as_matrices
+from adlab.library.linalg.routines import for_writing, leading, routine, run
 from adlab.library.linalg.scipy.inputs import finite
 from adlab.library.linalg.solving import solve_each
 from adlab.library.primitive import primitive
