@@ -20,7 +20,10 @@ from adlab.library.broadcasting import map_elements
 from adlab.library.core import Cx, as_array, as_scalar, select
 
 Objection = tuple[tuple[int, ...], Callable[..., None]]
-"""Positions of results, and a function to run before the pullback, on its arguments, if any of those is active."""
+"""Positions of results, and a function to run before the pullback if any of those is active.
+
+It gets a flag for each result, which says if it is active, and then the pullback's arguments.
+"""
 
 
 def primitive(
@@ -109,7 +112,7 @@ def _call(
             return None
         test = objection[1]
         return _specialise(
-            cx, site, f"{name}_test", function, signature, lambda inner, given: inner.call(test, *given)
+            cx, site, f"{name}_test", (function, used), signature, lambda inner, given: inner.call(test, used, *given)
         ).function
 
     if made.function.pullback is None:

@@ -98,7 +98,8 @@ def test_norms_are_flat_at_zero():
 def test_repeated_eigenvalues_matter_only_to_their_vectors():
     a = np.diag([1.0, 1.0, 3.0])
     check(lambda a: (np.sum(la.eigh(a)[0] ** 2), la.eigh(a)[1][:, -1] ** 2), a)
-    assert not np.isfinite(adlab.grad(lambda a: project(la.eigh(a)[1]))(a)).all()
+    with pytest.raises(la.LinAlgError, match="repeated"):
+        adlab.grad(lambda a: project(la.eigh(a)[1]))(a)
 
 
 def test_an_unselected_singular_matrix_poisons_nothing():

@@ -1,4 +1,4 @@
-"""What the pullbacks of orthonormal bases share: gaps in a spectrum, free phases and free columns."""
+"""What the pullbacks of orthonormal bases share: free phases and free columns."""
 
 from __future__ import annotations
 
@@ -7,48 +7,10 @@ from typing import Any
 import numpy as np
 
 from adlab.library.core import select, tabulate
-from adlab.library.linalg.matrices import adjoint, over
+from adlab.library.linalg.matrices import adjoint
 
-_ROUNDING = 4e-15
 _NEGLIGIBLE = 1e-9
 _ASYMMETRY = 1e-5  # Seeds may have been rounded to single precision.
-
-
-def over_gaps(overlaps: Any, values: Any, diagonal: Any) -> Any:
-    """`overlaps[i, j] / (values[j] - values[i])`, with `diagonal` where i == j.
-
-    The vectors of a repeated value have no derivative. If they are used the result is infinite or NaN,
-    rather than a ratio of rounding errors.
-    """
-
-    def element(i: Any, j: Any) -> Any:
-        gap = values[j] - values[i]
-        is_repeated = abs(gap) <= _ROUNDING * abs(values[i])
-        gap = select(i == j, gap.dtype.type(1), select(is_repeated, gap.dtype.type(0), gap))
-        if gap.dtype.kind == "c":
-            ratio = over(overlaps[i, j] * select(gap != 0, np.conj(gap) / abs(gap), 1), abs(gap))
-        else:
-            ratio = over(overlaps[i, j], gap)
-        return select(i != j, ratio, diagonal[i])
-
-    return tabulate(overlaps.shape, element)
-
-
-def refuse_if_hidden(values: Any, d_values: Any, *seeds: Any) -> None:
-    """Zero seeds for the vectors of a repeated value mostly mean that they are unused, which is harmless.
-
-    But `V f(w) V.T` gives zero seeds too where f is zero, and there the rule would drop a term. It
-    shows itself by using that value, or by having no other seed at all.
-    """
-    is_unseeded = not any(np.any(seed) for seed in seeds)
-    for i in range(len(values)):
-        for j in range(i):
-            is_repeated = abs(values[j] - values[i]) <= _ROUNDING * abs(values[i])
-            if is_repeated and (is_unseeded or d_values[i] != 0 or d_values[j] != 0):
-                raise np.linalg.LinAlgError(
-                    "the vectors of a repeated eigenvalue or singular value have no derivative; "
-                    "use a matrix function such as scipy.linalg.expm, sqrtm or logm, or break the tie"
-                )
 
 
 def turning(vectors: Any, seed: Any) -> Any:

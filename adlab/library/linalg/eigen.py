@@ -10,14 +10,17 @@ from numpy.linalg._linalg import EighResult, EigResult
 
 from adlab.frontend.registry import implements
 from adlab.library.core import tabulate
-from adlab.library.linalg.bases import over_gaps, refuse_if_hidden, turning, with_fixed_phase
-from adlab.library.linalg.lu import factor_constant, solve_factored
+from adlab.library.linalg.bases import turning, with_fixed_phase
+from adlab.library.linalg.gaps import Spectrum, seed_lengths
+from adlab.library.linalg.lu import unchecked_inverse
 from adlab.library.linalg.matrices import (
     adjoint,
     all_finite,
     as_square,
     each_matrix,
     inexact_type,
+    is_real,
+    magnitude,
     onto_triangle,
     real_if_exact,
     real_type,
@@ -39,31 +42,41 @@ def _run_hermitian(a: Any, lower: Any, job: Any) -> Any:
     return values, vectors
 
 
-def _hermitian_pullback(a: Any, lower: Any, values: Any, vectors: Any, d_values: Any, d_vectors: Any) -> Any:
-    if a.dtype.kind == "c":
-        row = 0 if lower else len(a) - 1
+def _hermitian_couplings(lower: Any, vectors: Any, d_vectors: Any) -> Any:
+    weights = seed_lengths(d_vectors)
+    if vectors.dtype.kind == "c":
+        row = 0 if lower else len(vectors) - 1
         d_vectors = with_fixed_phase(vectors, d_vectors, turning(vectors, d_vectors), lambda _: row)
-    middle = over_gaps(adjoint(vectors) @ d_vectors, values, d_values)
+    overlaps = adjoint(vectors) @ d_vectors
+    return (overlaps - adjoint(overlaps)) / 2, weights
+
+
+def _hermitian_pullback(a: Any, lower: Any, dtype: Any, w: Any, vectors: Any, d_w: Any, d_vectors: Any) -> Any:
+    middle = Spectrum(w, dtype).over_gaps(*_hermitian_couplings(lower, vectors, d_vectors), d_w)
     return (onto_triangle(vectors @ middle @ adjoint(vectors), lower),)
 
 
-def _objection(*given: Any) -> None:
-    values, _, d_values, d_vectors = given[-4:]
-    refuse_if_hidden(values, d_values, d_vectors)
+def _hermitian_objection(
+    used: Any, a: Any, lower: Any, dtype: Any, w: Any, vectors: Any, d_w: Any, d_vectors: Any
+) -> None:
+    spectrum = Spectrum(w, dtype)
+    if spectrum.has_close_values():
+        spectrum.refuse_doubtful(*_hermitian_couplings(lower, vectors, d_vectors), d_w, used[0])
 
 
-@primitive(_hermitian_pullback, ((1,), _objection))
-def hermitian_eigenpairs(a: Any, lower: Any) -> Any:
+@primitive(_hermitian_pullback, ((1,), _hermitian_objection))
+def hermitian_eigenpairs(a: Any, lower: Any, dtype: Any) -> Any:
+    """`a` is in double precision. `dtype` is the user's, by which ties are judged."""
     return _run_hermitian(a, lower, "V")
 
 
-def _values_pullback(a: Any, lower: Any, values: Any, d_values: Any) -> Any:
-    vectors = hermitian_eigenpairs(a, lower)[1]
+def _values_pullback(a: Any, lower: Any, dtype: Any, values: Any, d_values: Any) -> Any:
+    vectors = Spectrum(values, dtype).holding_idle(hermitian_eigenpairs(a, lower, dtype)[1], d_values)
     return (onto_triangle((vectors * d_values) @ adjoint(vectors), lower),)
 
 
 @primitive(_values_pullback)
-def _hermitian_eigenvalues(a: Any, lower: Any) -> Any:
+def _hermitian_eigenvalues(a: Any, lower: Any, dtype: Any) -> Any:
     return _run_hermitian(a, lower, "N")[0]
 
 
@@ -77,29 +90,68 @@ def _reads_lower(triangle: Any) -> Any:
 def _eigh(a: Any, UPLO: Any = "L") -> Any:
     a, lower = as_square(a), _reads_lower(UPLO)
     results = (a.shape[-1:], real_type(inexact_type(a))), (a.shape[-2:], inexact_type(a))
-    return EighResult(*each_matrix(lambda m: hermitian_eigenpairs(m, lower), (a,), *results))
+    return EighResult(*each_matrix(lambda m: hermitian_eigenpairs(m, lower, inexact_type(a)), (a,), *results))
 
 
 @implements(np.linalg.eigvalsh)
 def _eigvalsh(a: Any, UPLO: Any = "L") -> Any:
     a, lower = as_square(a), _reads_lower(UPLO)
     result = (a.shape[-1:], real_type(inexact_type(a)))
-    return each_matrix(lambda m: (_hermitian_eigenvalues(m, lower),), (a,), result)[0]
+    return each_matrix(lambda m: (_hermitian_eigenvalues(m, lower, inexact_type(a)),), (a,), result)[0]
 
 
-def _general_pullback(a: Any, values: Any, vectors: Any, d_values: Any, d_vectors: Any) -> Any:
-    if len(a) == 0:
-        return (np.zeros_like(vectors),)
+def _general_couplings(vectors: Any, d_vectors: Any) -> Any:
     # Each vector keeps length 1, and its largest entry stays real.
     along, largest = np.sum(np.conj(vectors) * d_vectors, 0), np.argmax(np.abs(vectors), 0)
-    d_vectors = with_fixed_phase(vectors, d_vectors - vectors * along.real, along.imag, lambda j: largest[j])
-    dual = adjoint(vectors)
-    middle = over_gaps(dual @ d_vectors, np.conj(values), d_values)
-    return (solve_factored(dual, *factor_constant(dual), middle @ dual, False),)
+    seed = with_fixed_phase(vectors, d_vectors - vectors * along.real, along.imag, lambda j: largest[j])
+    return adjoint(vectors) @ seed, seed_lengths(d_vectors)
 
 
-@primitive(_general_pullback, ((1,), _objection))
-def _eigenpairs(a: Any) -> Any:
+def _refuse_defective(a: Any, spectrum: Any, vectors: Any, left: Any, is_seeded: Any) -> None:
+    """Where eigenvalues merge and share one vector, their slopes are infinite, and only cancel in exact arithmetic.
+
+    Row i of `left` is as long as value i is sensitive. Bad scaling alone makes it long too, and does no harm: then the
+    products of its entries with those of the vector stay small, and no other value is near.
+    """
+    values, limit = spectrum.values, spectrum.accuracy / spectrum.eps
+    for i in range(len(a)):
+        if not is_seeded[i] and np.any(is_seeded):
+            continue
+        neighbours, length, products, residual, bound = 0, 0.0, 0.0, 0.0, 0.0
+        for j in range(len(a)):
+            size, rest = magnitude(left[i, j]), values[i] * left[i, j]
+            neighbours += j != i and magnitude(values[j] - values[i]) <= 1e-3 * spectrum.radius
+            length, products = length + size, products + size * magnitude(vectors[j, i])
+            for k in range(len(a)):
+                rest -= left[i, k] * a[k, j]
+                bound += magnitude(left[i, k]) * magnitude(a[k, j])
+            residual += magnitude(rest)
+        # If the vectors of other values are parallel they leave this row undetermined, and the residual shows it.
+        is_determined = residual <= spectrum.accuracy * (bound + spectrum.radius * length)
+        if not (is_determined and (length if neighbours else products) <= limit):
+            raise LinAlgError(
+                "adlab cannot differentiate the eigenvalues of a defective matrix, where a repeated one lacks a "
+                "vector; use `np.trace`, `np.linalg.det` or `scipy.linalg.expm`, or break the tie"
+            )
+
+
+def _general_pullback(a: Any, dtype: Any, w: Any, vectors: Any, d_w: Any, d_vectors: Any) -> Any:
+    if len(a) == 0:
+        return (np.zeros_like(vectors),)
+    spectrum, dual = Spectrum(np.conj(w), dtype), adjoint(vectors)
+    inverse, (couplings, weights) = unchecked_inverse(dual), _general_couplings(vectors, d_vectors)
+    _refuse_defective(a, Spectrum(w, dtype), vectors, adjoint(inverse), (d_w != 0) | (weights != 0))
+    return (inverse @ (spectrum.over_gaps(couplings, weights, d_w) @ dual),)
+
+
+def _general_objection(used: Any, a: Any, dtype: Any, w: Any, vectors: Any, d_w: Any, d_vectors: Any) -> None:
+    spectrum = Spectrum(np.conj(w), dtype)
+    if spectrum.has_close_values():
+        spectrum.refuse_doubtful(*_general_couplings(vectors, d_vectors), d_w, used[0])
+
+
+@primitive(_general_pullback, ((1,), _general_objection))
+def _eigenpairs(a: Any, dtype: Any) -> Any:
     """Both are complex."""
     require_workspace(3 * len(a))
     if not all_finite(a):
@@ -126,14 +178,14 @@ def _unpack_pairs(packed: Any, imaginary: Any) -> Any:
 
 def complex_eigenpairs(a: Any) -> Any:
     dtype = np.result_type(inexact_type(a), np.complex64)
-    return each_matrix(_eigenpairs, (a,), (a.shape[-1:], dtype), (a.shape[-2:], dtype))
+    return each_matrix(lambda m: _eigenpairs(m, dtype), (a,), (a.shape[-1:], dtype), (a.shape[-2:], dtype))
 
 
 @implements(np.linalg.eig)
 def _eig(a: Any) -> Any:
     a = as_square(a)
     values, vectors = complex_eigenpairs(a)
-    if _GIVES_REALS and a.dtype.kind != "c" and np.all(values.imag == 0):
+    if _GIVES_REALS and is_real(values, a):
         return EigResult(values.real, vectors.real)
     return EigResult(values, vectors)
 

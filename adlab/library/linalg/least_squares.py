@@ -43,14 +43,19 @@ def _apply_pseudo_inverse(a: Any, u: Any, weights: Any, vh: Any, b: Any) -> Any:
     return _through_svd(u, weights, vh, b)
 
 
-def _minimum_norm(a: Any, b: Any, relative: Any, absolute: Any, may_truncate: Any) -> Any:
+def _inverted(s: Any, rank: Any) -> Any:
+    return tabulate(len(s), lambda k: select(k < rank, 1 / select(k < rank, s[k], 1), 0))
+
+
+def _minimum_norm(a: Any, b: Any, relative: Any, absolute: Any, may_truncate: Any, dtype: Any) -> Any:
     """The solution, the rank and the singular values. `may_truncate` says that the user chose the cutoff."""
-    u, s, vh = decompose(a, False)
+    u, s, vh = decompose(a, False, dtype)
     rank = np.sum(s > absolute + relative * np.max(s, initial=0))
-    weights = tabulate(len(s), lambda k: select(k < rank, 1 / select(k < rank, s[k], 1), 0))
     if may_truncate and 0 < rank < len(s) and s[rank] > _NEGLIGIBLE * s[rank - 1]:
-        return _through_svd(u, weights, vh, b), rank, s  # What is cut off is more than rounding, and matters.
-    return _apply_pseudo_inverse(a, constant(u), constant(weights), constant(vh), b), rank, s
+        # What is cut off is more than rounding, and matters. This call's vectors alone need a derivative.
+        left, values, right = decompose(a, False, dtype)
+        return _through_svd(left, _inverted(values, rank), right, b), rank, s
+    return _apply_pseudo_inverse(a, constant(u), constant(_inverted(s, rank)), constant(vh), b), rank, s
 
 
 def least_squares(a: Any, b: Any, cutoff: Any, may_truncate: Any) -> Any:
@@ -60,7 +65,7 @@ def least_squares(a: Any, b: Any, cutoff: Any, may_truncate: Any) -> Any:
         return x[:, 0], residuals, rank, s
 
     def fit(matrix: Any, targets: Any) -> Any:
-        x, rank, s = _minimum_norm(matrix, targets, cutoff, 0, may_truncate)
+        x, rank, s = _minimum_norm(matrix, targets, cutoff, 0, may_truncate, inexact_type(a, b))
         misfit = targets - matrix @ x
         return x, np.sum((misfit * np.conj(misfit)).real, 0), rank, s
 
@@ -89,7 +94,7 @@ def pseudo_inverse(a: Any, relative: Any, absolute: Any, may_truncate: Any) -> A
         is_tall = len(matrix) > matrix.shape[1]  # Then the adjoint needs a smaller identity.
         wide = adjoint(matrix) if is_tall else matrix
         identity = np.eye(len(wide), dtype=wide.dtype)
-        x, rank, _ = _minimum_norm(wide, identity, cutoff[0, 0].real, absolute, may_truncate)
+        x, rank, _ = _minimum_norm(wide, identity, cutoff[0, 0].real, absolute, may_truncate, inexact_type(a))
         return adjoint(x) if is_tall else x, rank
 
     results = ((a.shape[-1], a.shape[-2]), inexact_type(a)), ((), np.dtype(np.int64))

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from adlab.library.core import tabulate
-from adlab.library.linalg.matrices import adjoint, constant, is_small
+from adlab.library.linalg.matrices import adjoint, constant, is_small, magnitude
 from adlab.library.linalg.routines import for_writing, leading, routine, run
 from adlab.library.linalg.triangular import divide_by_adjoint, solve_triangular, substitute
 from adlab.library.primitive import primitive
@@ -49,10 +49,10 @@ def factor(a: Any) -> Any:
 def _eliminate(lu: Any, pivots: Any) -> None:
     height, width = lu.shape
     for k in tuple(range(len(pivots))):
-        best, largest = k, _magnitude(lu[k, k])
+        best, largest = k, magnitude(lu[k, k])
         for i in tuple(range(k + 1, height)):
-            if _magnitude(lu[i, k]) > largest:
-                best, largest = i, _magnitude(lu[i, k])
+            if magnitude(lu[i, k]) > largest:
+                best, largest = i, magnitude(lu[i, k])
         pivots[k] = best
         for j in tuple(range(width)):
             lu[k, j], lu[best, j] = lu[best, j], lu[k, j]
@@ -61,11 +61,6 @@ def _eliminate(lu: Any, pivots: Any) -> None:
             lu[i, k] /= pivot
             for j in tuple(range(k + 1, width)):
                 lu[i, j] -= lu[i, k] * lu[k, j]
-
-
-def _magnitude(z: Any) -> Any:
-    """The measure by which LAPACK picks a pivot."""
-    return abs(z.real) + abs(z.imag) if z.dtype.kind == "c" else abs(z)
 
 
 def factor_constant(a: Any) -> Any:

@@ -10,9 +10,10 @@ from numpy.linalg._linalg import SVDResult
 
 from adlab.frontend.registry import implements
 from adlab.library.broadcasting import map_elements
-from adlab.library.core import static
-from adlab.library.linalg.bases import onto_leading_columns, over_gaps, refuse_if_hidden, turning, with_fixed_phase
+from adlab.library.core import select, static, tabulate
+from adlab.library.linalg.bases import onto_leading_columns, turning, with_fixed_phase
 from adlab.library.linalg.eigen import hermitian_eigenpairs
+from adlab.library.linalg.gaps import Spectrum, largest, refuse_tie, seed_lengths
 from adlab.library.linalg.lu import unchecked_inverse
 from adlab.library.linalg.matrices import (
     adjoint,
@@ -21,7 +22,6 @@ from adlab.library.linalg.matrices import (
     as_square,
     each_matrix,
     inexact_type,
-    over,
     real_type,
 )
 from adlab.library.linalg.routines import for_writing, leading, require_workspace, routine, run_with_workspace
@@ -45,7 +45,11 @@ def _run(a: Any, job: Any) -> Any:
     return u, s, vh
 
 
-def _pullback(a: Any, full: Any, u: Any, s: Any, vh: Any, d_u: Any, d_s: Any, d_vh: Any) -> Any:
+def _skew(overlaps: Any) -> Any:
+    return (overlaps - adjoint(overlaps)) / 2
+
+
+def _pullback(a: Any, full: Any, dtype: Any, u: Any, s: Any, vh: Any, d_u: Any, d_s: Any, d_vh: Any) -> Any:
     (height, width), count, v, d_v = a.shape, len(s), adjoint(vh), adjoint(d_vh)
     if full:
         d_u, d_v = onto_leading_columns(u, d_u, count), onto_leading_columns(v, d_v, count)
@@ -54,43 +58,59 @@ def _pullback(a: Any, full: Any, u: Any, s: Any, vh: Any, d_u: Any, d_s: Any, d_
         turn = turning(u, d_u) + turning(v, d_v)
         d_u = with_fixed_phase(u, d_u, turn * (height < width), lambda _: 0)
         d_v = with_fixed_phase(v, d_v, turn * (height >= width), lambda _: 0)
-        d_s = d_s + 1j * map_elements(over, turning(u, d_u) - turning(v, d_v), 2 * s)
-    left, right = adjoint(u) @ d_u, adjoint(v) @ d_v
-    middle = _rotation(left, s) * s + s[:, None] * _rotation(right, s) + np.diag(d_s)
+    spectrum, left, right = Spectrum(s, dtype), adjoint(u) @ d_u, adjoint(v) @ d_v
+    # Turning both bases together is resisted by the gaps, and turning them against each other by the sums.
+    together, against = _skew(left + right), _skew(left - right)
+    middle = spectrum.over_gaps(together, seed_lengths(d_u) + seed_lengths(d_v), d_s) + tabulate(
+        left.shape, lambda i, j: spectrum.over(select(i != j or a.dtype.kind == "c", against[i, j], 0), s[i] + s[j])
+    )
     d_a = u @ middle @ adjoint(v)
     if height > count:
-        d_a += map_elements(over, d_u - u @ left, s) @ adjoint(v)
+        d_a += map_elements(spectrum.over, d_u - u @ left, s) @ adjoint(v)
     if width > count:
-        d_a += u @ adjoint(map_elements(over, d_v - v @ right, s))
+        d_a += u @ adjoint(map_elements(spectrum.over, d_v - v @ right, s))
     return (d_a,)
 
 
-def _rotation(overlaps: Any, s: Any) -> Any:
-    ratios = over_gaps(overlaps, s * s, np.zeros_like(s))
-    return ratios + adjoint(ratios)
-
-
-def _objection(a: Any, full: Any, u: Any, s: Any, vh: Any, d_u: Any, d_s: Any, d_vh: Any) -> None:
-    refuse_if_hidden(s, d_s, d_u, d_vh)
+def _objection(
+    used: Any, a: Any, full: Any, dtype: Any, u: Any, s: Any, vh: Any, d_u: Any, d_s: Any, d_vh: Any
+) -> None:
+    spectrum, count = Spectrum(s, dtype), len(s)
+    if count == 0 or (s[-1] > spectrum.tie and not spectrum.has_close_values()):
+        return
+    left, right = seed_lengths(d_u), seed_lengths(d_vh.T)
+    weights = left[:count] + right[:count]
+    overlaps = adjoint(u[:, :count]) @ d_u[:, :count] + vh[:count] @ adjoint(d_vh[:count])
+    spectrum.refuse_doubtful(_skew(overlaps), weights, d_s, used[1])
+    # Zeros are also tied with the null space of a rectangular matrix, and each leaves a complex vector's phase free.
+    is_real_square = len(u) == vh.shape[1] and a.dtype.kind != "c"
+    if count > is_real_square and s[-1 - is_real_square] <= spectrum.tie:
+        heaviest, steepest, null = largest(weights), largest(d_s), largest(left[count:]) + largest(right[count:])
+        for k in range(count):
+            is_idle = spectrum.is_rounding(weights[k] + null, heaviest) and abs(d_s[k]) <= spectrum.accuracy * steepest
+            if s[k] <= spectrum.tie and not is_idle:
+                refuse_tie()
 
 
 @primitive(_pullback, ((0, 2), _objection))
-def decompose(a: Any, full: Any) -> Any:
+def decompose(a: Any, full: Any, dtype: Any) -> Any:
+    """`a` is in double precision. `dtype` is the user's, by which ties are judged."""
     return _run(a, "A" if full else "S")
 
 
-def _values_pullback(a: Any, s: Any, d_s: Any) -> Any:
-    u, _, vh = decompose(a, False)
-    return ((u * d_s) @ vh,)
+def _values_pullback(a: Any, dtype: Any, s: Any, d_s: Any) -> Any:
+    u, _, vh = decompose(a, False, dtype)
+    spectrum = Spectrum(s, dtype)
+    return ((spectrum.holding_idle(u, d_s, True) * d_s) @ spectrum.holding_idle(vh.T, d_s, True).T,)
 
 
 @primitive(_values_pullback)
-def _singular_values(a: Any) -> Any:
+def _singular_values(a: Any, dtype: Any) -> Any:
     return _run(a, "N")[1]
 
 
-def _decompose_hermitian(a: Any) -> Any:
-    values, vectors = hermitian_eigenpairs(a, True)
+def _decompose_hermitian(a: Any, dtype: Any) -> Any:
+    values, vectors = hermitian_eigenpairs(a, True, dtype)
     order = np.argsort(np.abs(values))[::-1]
     u, values = vectors[:, order], values[order]
     return u, np.abs(values), adjoint(u * np.copysign(1, values))
@@ -103,13 +123,13 @@ def _svd(a: Any, full_matrices: Any = True, compute_uv: Any = True, hermitian: A
     count = min(height, width)
     values = ((count,), real_type(dtype))
     if not static(compute_uv, "`compute_uv`"):
-        return each_matrix(lambda m: (_decompose_hermitian(m)[1] if hermitian else _singular_values(m),), (a,), values)[
-            0
-        ]
+        if hermitian:
+            return each_matrix(lambda m: (_decompose_hermitian(m, dtype)[1],), (a,), values)[0]
+        return each_matrix(lambda m: (_singular_values(m, dtype),), (a,), values)[0]
     results = ((height, height if full else count), dtype), values, ((width if full else count, width), dtype)
-    return SVDResult(
-        *each_matrix(lambda m: _decompose_hermitian(m) if hermitian else decompose(m, full), (a,), *results)
-    )
+    if hermitian:
+        return SVDResult(*each_matrix(lambda m: _decompose_hermitian(m, dtype), (a,), *results))
+    return SVDResult(*each_matrix(lambda m: decompose(m, full, dtype), (a,), *results))
 
 
 @implements(np.linalg.svdvals)

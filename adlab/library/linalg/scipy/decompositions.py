@@ -12,7 +12,16 @@ from adlab.ir.errors import CompileError
 from adlab.library.core import python_array, static
 from adlab.library.linalg.eigen import complex_eigenpairs
 from adlab.library.linalg.least_squares import least_squares, pseudo_inverse
-from adlab.library.linalg.matrices import adjoint, as_matrices, constant, hermitian_from, inexact_type
+from adlab.library.linalg.matrices import (
+    adjoint,
+    as_matrices,
+    constant,
+    each_matrix,
+    hermitian_from,
+    inexact_type,
+    is_real,
+)
+from adlab.library.linalg.polar import rotation, stretch
 from adlab.library.linalg.scipy.inputs import finite, square
 
 
@@ -75,7 +84,7 @@ def _eigvals(a: Any, *, overwrite_a: Any = False, check_finite: Any = True) -> A
 def _eig(a: Any, *, overwrite_a: Any = False, check_finite: Any = True) -> Any:
     a = square(a, check_finite)
     values, vectors = complex_eigenpairs(a)
-    return values, vectors.real if a.dtype.kind != "c" and np.all(values.imag == 0) else vectors
+    return values, vectors.real if is_real(values, a) else vectors
 
 
 @implements(linalg.svd)
@@ -102,9 +111,9 @@ def _svdvals(a: Any, overwrite_a: Any = False, check_finite: Any = True) -> Any:
 def _polar(a: Any, side: Any = "right") -> Any:
     if side not in ("right", "left"):
         raise ValueError("`side` must be either 'right' or 'left'")
-    u, s, vh = _svd(a, False)
-    basis = adjoint(vh) if side == "right" else u
-    return u @ vh, (basis * s[..., None, :]) @ adjoint(basis)
+    a = as_matrices(finite(a, True))
+    (q,) = each_matrix(lambda m: (rotation(m, inexact_type(a)),), (a,), (a.shape[-2:], inexact_type(a)))
+    return q, stretch(a.astype(q.dtype), q) if side == "right" else stretch(adjoint(a.astype(q.dtype)), adjoint(q))
 
 
 @implements(linalg.qr)
