@@ -223,7 +223,8 @@ def _gamma_density(a: Term, x: Term) -> Term:
 
 
 def _beta_density(a: Term, b: Term, x: Term) -> Term:
-    return (_log_power(x, a - 1) + _log_power(1 - x, b - 1) - a.apply("betaln", b)).apply("exp")
+    right = ((b - 1) * (-x).apply("log1p")).where(b.apply("ne", 1).apply("or", x.apply("ne", 1)), 0)
+    return (_log_power(x, a - 1) + right - a.apply("betaln", b)).apply("exp")
 
 
 def _student_density(df: Term, t: Term) -> Term:
@@ -314,6 +315,8 @@ RULES |= {
     "gammaincinv": lambda a, p, out: (_GAMMA_SHAPE, _over(lambda: _gamma_density(a, out))),
     "gammainccinv": lambda a, p, out: (_GAMMA_SHAPE, _over(lambda: -_gamma_density(a, out))),
     "betainc": lambda a, b, x, out: (*_BETA_SHAPES, _times(lambda: _beta_density(a, b, x))),
+    "betaincc": lambda a, b, x, out: (*_BETA_SHAPES, _times(lambda: -_beta_density(a, b, x))),
+    "betainccinv": lambda a, b, p, out: (*_BETA_SHAPES, _over(lambda: -_beta_density(a, b, out))),
     "betaincinv": lambda a, b, p, out: (*_BETA_SHAPES, _over(lambda: _beta_density(a, b, out))),
     **_bessel_rules("j", 1, -1),
     **_bessel_rules("y", 1, -1),

@@ -47,7 +47,8 @@ def _multiply(z: Any, w: Any) -> Any:
 @kernel(np.divide, kinds="c")
 def _divide(z: Any, w: Any) -> Any:
     size = abs(w)  # Scaling first keeps the square from overflowing.
-    turned = z * pair(w.real / size, -w.imag / size)
+    is_finite = size != math.inf
+    turned = z * pair(select(is_finite, w.real, 0) / size, select(is_finite, -w.imag, 0) / size)
     return pair(turned.real / size, turned.imag / size)
 
 

@@ -42,7 +42,7 @@ def _estimated_bins(values: Any, rule: str, limits: Any) -> Any:
     return np.array(len(np.histogram_bin_edges(values, rule, limits)) - 1)
 
 
-def _edges(values: Any, bins: Any, limits: Any) -> Any:
+def _edges(values: Any, bins: Any, limits: Any, dtype: Any = None) -> Any:
     if isinstance(bins, str):
         bins = python_array(np.intp, 0, _estimated_bins, values, bins, limits)[()]
     if np.ndim(bins):
@@ -53,7 +53,7 @@ def _edges(values: Any, bins: Any, limits: Any) -> Any:
     if bins < 1:
         raise ValueError("`bins` must be positive, when an integer")
     low, high = _span(values, limits)
-    return np.linspace(low, high, bins + 1, dtype=values.dtype if values.dtype.kind == "f" else float)
+    return np.linspace(low, high, bins + 1, dtype=dtype)
 
 
 def _tally(columns: Any, edges: Any, weights: Any, dtype: Any) -> Any:
@@ -84,7 +84,8 @@ def _histogram_bin_edges(a: Any, bins: Any = 10, range: Any = None, weights: Any
         raise ValueError("weights should have the same shape as a.")
     if weights is not None and isinstance(bins, str):
         raise TypeError("Automated estimation of the number of bins is not supported for weighted data")
-    return _edges(np.ravel(a), bins, range)
+    values = np.ravel(a)
+    return _edges(values, bins, range, values.dtype if values.dtype.kind == "f" else float)
 
 
 @implements(np.histogram)

@@ -80,4 +80,5 @@ kernel(special.gammaincc, kinds="f")(
     _with_shape_derivatives("gammaincc", lambda a, x: -_gamma_expansion(a, x), 0, math.inf)
 )
 kernel(special.betainc, kinds="f")(_with_shape_derivatives("betainc", _beta_expansion, 0, 1))
+kernel(special.betaincc, kinds="f")(_with_shape_derivatives("betaincc", lambda *given: -_beta_expansion(*given), 0, 1))
 kernel(special.stdtr, kinds="f")(_with_shape_derivatives("stdtr", _student_expansion, -math.inf, math.inf))

@@ -9,31 +9,47 @@ import numpy as np
 import scipy.stats
 
 from adlab.frontend.registry import constants, implements, method
-from adlab.ir.errors import CompileError
 from adlab.library.broadcasting import map_elements
-from adlab.library.core import detach, select
+from adlab.library.continuous_families import LOG_ROOT_2_PI
+from adlab.library.core import detach
 from adlab.library.discrete_families import times_power
 from adlab.library.families import Frozen
+from adlab.library.linalg.matrices import constant, hermitian_from
+from adlab.library.rare import rarely
 from adlab.library.special import special
+from adlab.library.versions import IS_SCIPY_1_18
 
 stats: Any = scipy.stats
+_NEGLIGIBLE_VARIANCE = 1e6 * 2.0**-52
 
 
 def _normal(x: Any, mean: Any = None, cov: Any = 1, allow_singular: Any = False) -> Any:
-    if allow_singular:
-        raise CompileError("adlab does not support `allow_singular`", hint="add a small multiple of the identity")
     x, cov = np.asarray(x, float), np.asarray(1 if cov is None else cov, float)
     mean = np.zeros(len(cov) if cov.ndim else 1) if mean is None else np.asarray(mean, float).reshape(-1)
     size = len(mean)
     cov = cov if cov.ndim == 2 else np.eye(size) * cov
     if cov.shape[0] != size or cov.shape[1] != size:
         raise ValueError("the shapes of `mean` and `cov` do not match")
-    factor = np.linalg.cholesky(cov)
     # A vector is one point, unless points are numbers.
-    points = x if x.ndim > 1 else x.reshape(-1, size)
-    white = (points - mean) @ np.linalg.inv(factor).T
-    result = -np.sum(white * white, -1) / 2 - np.sum(np.log(np.diag(factor))) - size / 2 * math.log(2 * math.pi)
-    return _squeezed(result)
+    offsets = (x if x.ndim > 1 else x.reshape(-1, size)) - mean
+    if rarely(bool(allow_singular)):
+        return _squeezed(_flat_normal(offsets, hermitian_from(cov)))
+    factor = np.linalg.cholesky(cov)
+    white = offsets @ np.linalg.inv(factor).T
+    return _squeezed(-np.sum(white * white, -1) / 2 - np.sum(np.log(np.diag(factor))) - size * LOG_ROOT_2_PI)
+
+
+def _flat_normal(offsets: Any, cov: Any) -> Any:
+    """The density on the subspace that `cov` spans, by SciPy's tolerances. Derivatives hold the rank fixed."""
+    values, vectors = np.linalg.eigh(constant(cov))
+    cutoff = _NEGLIGIBLE_VARIANCE * np.max(np.abs(values))
+    if values[0] < -cutoff:
+        raise ValueError("The input matrix must be symmetric positive semidefinite.")
+    flat = np.sum(values <= cutoff)
+    squares = np.sum((offsets @ np.linalg.pinv(cov, _NEGLIGIBLE_VARIANCE)) * offsets, -1)
+    result = -(squares + np.sum(np.log(np.linalg.eigvalsh(cov)[flat:]))) / 2 - (len(cov) - flat) * LOG_ROOT_2_PI
+    is_inside = np.linalg.norm(constant(offsets) @ vectors[:, :flat], axis=-1) < 1000 * cutoff
+    return np.where(is_inside | (flat == 0), result, -math.inf)
 
 
 def _squeezed(a: Any) -> Any:
@@ -58,15 +74,15 @@ def _dirichlet(x: Any, alpha: Any) -> Any:
     return _squeezed(result) if x.ndim > 1 else result
 
 
-def _last_probability(given: Any, rest: Any) -> Any:
-    """Rounding must not push a probability of zero below it."""
-    return detach(select(abs(given - rest) > 2e-15, rest, given), rest)
-
-
 def _probabilities(p: Any) -> Any:
-    """As in SciPy, the last probability is whatever the others leave."""
+    """If they do not add up to one they are invalid. Before SciPy 1.18, the last became whatever the others left."""
+    tolerance = 10 * np.finfo(np.result_type(np.asarray(p), np.float32)).eps
     p = np.array(p, float)
-    p[..., -1] = map_elements(_last_probability, p[..., -1], 1 - np.sum(p[..., :-1], -1))
+    is_off = np.abs(1 - np.sum(p, -1)) > tolerance
+    if IS_SCIPY_1_18:
+        return np.where(np.asarray(is_off)[..., None], -1.0, p)
+    rest = 1 - np.sum(p[..., :-1], -1)
+    p[..., -1] = map_elements(detach, np.where(is_off, rest, p[..., -1]), rest)
     return p
 
 
@@ -104,6 +120,12 @@ def _register(
     implements(getattr(frozen_cls, name))(lambda self, x: density(x, *parameters_of(self)))
 
 
-_register(stats.multivariate_normal, stats.multivariate_normal(), "pdf", _normal, lambda d: (d.mean, d.cov))
+_register(
+    stats.multivariate_normal,
+    stats.multivariate_normal(),
+    "pdf",
+    _normal,
+    lambda d: (d.mean, d.cov, bool(d.cov_object.rank < d.dim)),
+)
 _register(stats.dirichlet, stats.dirichlet([1, 1]), "pdf", _dirichlet, lambda d: (d.alpha,))
 _register(stats.multinomial, stats.multinomial(1, [1.0]), "pmf", _multinomial, lambda d: (d.n, d.p), _multinomial_mass)

@@ -9,7 +9,7 @@ from scipy import signal
 
 from adlab.frontend.registry import implements
 from adlab.ir.errors import CompileError
-from adlab.library.core import normal_axis, static
+from adlab.library.core import normal_axis, select, static
 from adlab.library.products import conjugated, in_common_type
 
 
@@ -100,10 +100,10 @@ def _convolve2d(in1: Any, in2: Any, mode: Any = "full", boundary: Any = "fill", 
         padded = np.pad(a, margins, "symmetric")
     else:
         raise ValueError("Acceptable boundary flags are 'fill', 'circular' (or 'wrap'), and 'symmetric' (or 'symm').")
-    return _centre(_direct(padded, v), shape)
+    return _centre(_direct(a if mode == "valid" else padded, v), shape)
 
 
-def _filtered(b: Any, a: Any, x: Any, state: Any) -> Any:
+def _filtered(b: Any, a: Any, x: Any, state: Any, has_feedback: Any) -> Any:
     """The transposed direct form II, along the last axis. It updates `state`, whose last delay stays zero."""
     y = np.empty(x.shape, x.dtype)
     for row in np.ndindex(x.shape[:-1]):
@@ -111,8 +111,9 @@ def _filtered(b: Any, a: Any, x: Any, state: Any) -> Any:
         for t in range(x.shape[-1]):
             sample = x[(*row, t)]
             output = y[(*row, t)] = b[0] * sample + delays[0]
+            fed = select(has_feedback, output, 0)  # Or a moving average would never recover from a NaN.
             for k in range(1, len(b)):
-                delays[k - 1] = delays[k] + b[k] * sample - a[k] * output
+                delays[k - 1] = delays[k] + b[k] * sample - a[k] * fed
     return y
 
 
@@ -123,14 +124,14 @@ def _lfilter(b: Any, a: Any, x: Any, axis: Any = -1, zi: Any = None) -> Any:
     b, a, x = (part.astype(dtype) for part in given[:3])
     if b.ndim != 1 or a.ndim != 1 or len(b) == 0 or len(a) == 0 or a[0] == 0:
         raise ValueError("the coefficients must be non-empty 1-D arrays, and a[0] must not be zero")
-    axis, count = normal_axis(axis, x.ndim), max(len(a), len(b))
+    axis, count, has_feedback = normal_axis(axis, x.ndim), max(len(a), len(b)), len(a) > 1
     b, a = np.pad(b, (0, count - len(b))) / a[0], np.pad(a, (0, count - len(a))) / a[0]
     x = np.moveaxis(x, axis, -1)
     state = np.zeros((*x.shape[:-1], count), dtype)
     if zi is None:
-        return np.moveaxis(_filtered(b, a, x, state), -1, axis)
+        return np.moveaxis(_filtered(b, a, x, state, has_feedback), -1, axis)
     if np.ndim(zi) != x.ndim or np.shape(zi)[axis] != count - 1:
         raise ValueError("Unexpected shape for zi")
     state[..., :-1] = np.moveaxis(np.asarray(zi), axis, -1)
-    y = _filtered(b, a, x, state)
+    y = _filtered(b, a, x, state, has_feedback)
     return np.moveaxis(y, -1, axis), np.moveaxis(state[..., :-1], -1, axis)

@@ -26,7 +26,7 @@ def _native(op: str) -> Any:
     return lambda *operands: scalar_op(op, np.float64(operands[0]), *operands[1:])
 
 
-for _name in set(SPECIAL) - {"zeta", "gammainc", "gammaincc", "betainc", "stdtr", "ellipkinc", "ellipeinc"}:
+for _name in set(SPECIAL) - {"zeta", "gammainc", "gammaincc", "betainc", "betaincc", "stdtr", "ellipkinc", "ellipeinc"}:
     kernel(getattr(special, _name), kinds="f")(_native(_name))
 for _name, _op in {"gammaln": "lgamma", "gamma": "tgamma", "yn": "yv", "kn": "kv", "expn": "expn"}.items():
     kernel(getattr(special, _name), kinds="f" if "gamma" in _name else "i")(_native(_op))
@@ -39,7 +39,6 @@ kernel(special.logit, kinds="f")(lambda p: np.log(p / (1 - p)))
 kernel(special.log_expit, kinds="f")(lambda x: -np.logaddexp(0, -x))
 kernel(special.chdtr, kinds="f")(lambda df, x: special.gammainc(df / 2, x / 2))
 kernel(special.chdtrc, kinds="f")(lambda df, x: special.gammaincc(df / 2, x / 2))
-kernel(special.betaincc, kinds="f")(lambda a, b, x: special.betainc(b, a, 1 - np.float64(x)))
 implements(special.softplus)(lambda x: np.logaddexp(0, x))
 
 
@@ -72,7 +71,10 @@ def _entr(x: Any) -> Any:
 
 def _divergence(x: Any, y: Any, rest: Any) -> Any:
     is_outside = ((x < 0) | (y < 0) | ((y == 0) & (x > 0))) & (x == x) & (y == y)
-    return select(~is_outside, x * np.log(select(x != 0, x / y, 1 + 0 * np.sign(y))) + rest, math.inf)
+    ratio = select(x != 0, x / y, 1 + 0 * np.sign(y))
+    is_in_range = ((ratio > 0) & (ratio < math.inf)) | (x == 0)
+    logarithm = np.log(select(is_in_range, ratio, x)) - np.log(select(~is_in_range, y, 1))
+    return select(~is_outside, x * logarithm + rest, math.inf)
 
 
 kernel(special.rel_entr, kinds="f")(lambda x, y: _divergence(x, y, 0))

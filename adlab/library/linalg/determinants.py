@@ -8,17 +8,23 @@ import numpy as np
 from numpy.linalg._linalg import SlogdetResult
 
 from adlab.frontend.registry import implements
-from adlab.library.core import is_known, tabulate
+from adlab.library.core import detach, is_known, tabulate
 from adlab.library.linalg.lu import factor_constant, unchecked_inverse
 from adlab.library.linalg.matrices import adjoint, as_square, each_matrix, inexact_type, real_type
 from adlab.library.linalg.triangular import has_zero_on_diagonal
 from adlab.library.primitive import primitive
 from adlab.library.products import conjugated
 
+_SHRINK = 2.0**-512
+
 
 def is_two_by_two(a: Any) -> Any:
     """Known to be so. This is the only size at which Cramer's rule is as accurate as elimination."""
     return is_known(len(a)) and len(a) == 2
+
+
+def cramer(a: Any) -> Any:
+    return a[0, 0] * a[1, 1] - a[0, 1] * a[1, 0]
 
 
 def _cofactors(a: Any) -> Any:
@@ -52,7 +58,13 @@ def _determinant(a: Any, lu: Any, pivots: Any) -> Any:
 
 
 def determinant(a: Any) -> Any:
-    return a[0, 0] * a[1, 1] - a[0, 1] * a[1, 0] if is_two_by_two(a) else _determinant(a, *factor_constant(a))
+    if not is_two_by_two(a):
+        return _determinant(a, *factor_constant(a))
+    det = cramer(a)
+    value = detach(det)
+    if not np.isfinite(value):  # The products may overflow where their difference does not.
+        value = detach(cramer(a * _SHRINK)) / _SHRINK / _SHRINK
+    return detach(value, det)
 
 
 @implements(np.linalg.det)

@@ -27,9 +27,7 @@ from adlab.library.linalg.matrices import (
 )
 from adlab.library.linalg.routines import for_writing, leading, require_workspace, routine, run_with_workspace
 from adlab.library.primitive import primitive
-
-_GIVES_REALS = bool(np.lib.NumpyVersion(np.__version__) < "2.5.0")
-"""Whether `eig` makes its results real where it can."""
+from adlab.library.versions import EIG_GIVES_REALS
 
 
 def _run_hermitian(a: Any, lower: Any, job: Any) -> Any:
@@ -52,7 +50,8 @@ def _hermitian_couplings(lower: Any, vectors: Any, d_vectors: Any) -> Any:
 
 
 def _hermitian_pullback(a: Any, lower: Any, dtype: Any, w: Any, vectors: Any, d_w: Any, d_vectors: Any) -> Any:
-    middle = Spectrum(w, dtype).over_gaps(*_hermitian_couplings(lower, vectors, d_vectors), d_w)
+    couplings, weights = _hermitian_couplings(lower, vectors, d_vectors)
+    middle = Spectrum(w, dtype).over_gaps(couplings, weights, d_w)
     return (onto_triangle(vectors @ middle @ adjoint(vectors), lower),)
 
 
@@ -61,7 +60,8 @@ def _hermitian_objection(
 ) -> None:
     spectrum = Spectrum(w, dtype)
     if spectrum.has_close_values():
-        spectrum.refuse_doubtful(*_hermitian_couplings(lower, vectors, d_vectors), d_w, used[0])
+        couplings, weights = _hermitian_couplings(lower, vectors, d_vectors)
+        spectrum.refuse_doubtful(couplings, weights, d_w, used[0])
 
 
 @primitive(_hermitian_pullback, ((1,), _hermitian_objection))
@@ -147,7 +147,8 @@ def _general_pullback(a: Any, dtype: Any, w: Any, vectors: Any, d_w: Any, d_vect
 def _general_objection(used: Any, a: Any, dtype: Any, w: Any, vectors: Any, d_w: Any, d_vectors: Any) -> None:
     spectrum = Spectrum(np.conj(w), dtype)
     if spectrum.has_close_values():
-        spectrum.refuse_doubtful(*_general_couplings(vectors, d_vectors), d_w, used[0])
+        couplings, weights = _general_couplings(vectors, d_vectors)
+        spectrum.refuse_doubtful(couplings, weights, d_w, used[0])
 
 
 @primitive(_general_pullback, ((1,), _general_objection))
@@ -185,7 +186,7 @@ def complex_eigenpairs(a: Any) -> Any:
 def _eig(a: Any) -> Any:
     a = as_square(a)
     values, vectors = complex_eigenpairs(a)
-    if _GIVES_REALS and is_real(values, a):
+    if EIG_GIVES_REALS and is_real(values, a):
         return EigResult(values.real, vectors.real)
     return EigResult(values, vectors)
 
@@ -194,4 +195,4 @@ def _eig(a: Any) -> Any:
 def _eigvals(a: Any) -> Any:
     a = as_square(a)
     values = complex_eigenpairs(a)[0]
-    return real_if_exact(values, a) if _GIVES_REALS else values
+    return real_if_exact(values, a) if EIG_GIVES_REALS else values

@@ -18,6 +18,7 @@ from adlab.library.linalg.matrices import (
     hermitian_from,
     inexact_type,
     real_type,
+    where_used,
 )
 from adlab.library.linalg.singular import decompose
 from adlab.library.primitive import primitive
@@ -32,6 +33,7 @@ def _through_svd(u: Any, weights: Any, vh: Any, b: Any) -> Any:
 def _pullback(a: Any, u: Any, weights: Any, vh: Any, b: Any, x: Any, d_x: Any) -> Any:
     flipped = (adjoint(a), adjoint(vh), weights, adjoint(u))
     d_b = _apply_pseudo_inverse(*flipped, d_x)
+    x, b = where_used(x, d_x), where_used(b, d_b)
     from_residual = (b - a @ x) @ adjoint(_apply_pseudo_inverse(a, u, weights, vh, d_b))
     from_null_space = _apply_pseudo_inverse(*flipped, x) @ adjoint(d_x - adjoint(a) @ d_b)
     return from_residual + from_null_space - d_b @ adjoint(x), None, None, None, d_b

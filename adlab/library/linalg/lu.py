@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from adlab.library.core import tabulate
-from adlab.library.linalg.matrices import adjoint, constant, is_small, magnitude
+from adlab.library.linalg.matrices import adjoint, constant, is_small, magnitude, where_used
 from adlab.library.linalg.routines import for_writing, leading, routine, run
 from adlab.library.linalg.triangular import divide_by_adjoint, solve_triangular, substitute
 from adlab.library.primitive import primitive
@@ -70,7 +70,7 @@ def factor_constant(a: Any) -> Any:
 
 def _solve_pullback(a: Any, lu: Any, pivots: Any, b: Any, transposed: Any, x: Any, d_x: Any) -> Any:
     d_b = conjugated(solve_factored(a.T, lu, pivots, conjugated(d_x), not transposed))
-    return -(d_b @ adjoint(x)), None, d_b
+    return -(d_b @ adjoint(where_used(x, d_x))), None, d_b
 
 
 @primitive(_solve_pullback)

@@ -7,11 +7,10 @@ from typing import Any
 import numpy as np
 from numpy.linalg import LinAlgError
 
-from adlab.frontend.host import can_rule_out
-from adlab.frontend.registry import intrinsic
 from adlab.library.broadcasting import map_elements
-from adlab.library.core import Cx, detach, is_known, scalar_op, select, strided_view, strides_of, tabulate
+from adlab.library.core import detach, is_known, scalar_op, select, strided_view, strides_of, tabulate
 from adlab.library.products import conjugated, with_batch
+from adlab.library.rare import rarely
 
 _LARGEST_INLINE = 6
 
@@ -106,6 +105,11 @@ def over(seed: Any, divisor: Any) -> Any:
     return scalar_op("complex", real, scalar_op("unscale", seed.imag, divisor)) if seed.dtype.kind == "c" else real
 
 
+def where_used(x: Any, seed: Any) -> Any:
+    """`x`, without the infinities and NaNs that have a zero seed, which a product in a pullback would spread."""
+    return map_elements(lambda value, its: select((its != 0) | (value - value == 0), value, 0), x, seed)
+
+
 def magnitude(z: Any) -> Any:
     """The cheap measure of a number by which LAPACK picks a pivot."""
     return abs(z.real) + abs(z.imag) if z.dtype.kind == "c" else abs(z)
@@ -115,20 +119,12 @@ def all_finite(a: Any) -> Any:
     return np.sum(a - a) == 0
 
 
-@intrinsic
-def _is_ruled_out(cx: Cx, rare: Any) -> bool:
-    return can_rule_out(cx, cx.ir(rare))
-
-
 def is_real(result: Any, given: Any) -> Any:
     """Whether the complex result for a real matrix has no imaginary part, and so is to be returned as real.
 
     It is taken to have none until a run finds one, since a number that may be either must be complex on both paths.
     """
-    if given.dtype.kind == "c":
-        return False
-    is_complex = np.any(np.abs(result.imag) > 0)
-    return _is_ruled_out(is_complex) or not is_complex
+    return given.dtype.kind != "c" and not rarely(np.any(np.abs(result.imag) > 0))
 
 
 def real_if_exact(result: Any, given: Any) -> Any:

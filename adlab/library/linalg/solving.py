@@ -9,10 +9,10 @@ import numpy as np
 from numpy.linalg import LinAlgError
 
 from adlab.frontend.registry import implements
-from adlab.library.core import is_known, normal_axes, static
-from adlab.library.linalg.determinants import determinant, is_two_by_two
+from adlab.library.core import is_known, normal_axes, select, static
+from adlab.library.linalg.determinants import cramer, is_two_by_two
 from adlab.library.linalg.lu import factor_constant, solve_factored
-from adlab.library.linalg.matrices import as_square, each_matrix, inexact_type
+from adlab.library.linalg.matrices import as_square, each_matrix, inexact_type, magnitude
 from adlab.library.linalg.triangular import has_zero_on_diagonal
 from adlab.library.products import delivered
 
@@ -39,13 +39,28 @@ def _solve(a: Any, b: Any) -> Any:
     return solve_each(solve_one, as_square(a), b)
 
 
+def _eliminated(a: Any) -> Any:
+    """The entries of a 2 by 2 inverse, as LAPACK finds them."""
+    swaps = magnitude(a[1, 0]) > magnitude(a[0, 0])
+    pivot, beside = select(swaps, a[1, 0], a[0, 0]), select(swaps, a[1, 1], a[0, 1])
+    multiplier = select(swaps, a[0, 0], a[1, 0]) / pivot
+    corner = select(swaps, a[0, 1], a[1, 1]) - multiplier * beside
+    if pivot == 0 or corner == 0:
+        raise LinAlgError("Singular matrix")
+    r, s = -multiplier / corner, 1 / corner
+    p, q = (1 - beside * r) / pivot, -beside * s / pivot
+    return select(swaps, q, p), select(swaps, p, q), select(swaps, s, r), select(swaps, r, s)
+
+
 def _invert(a: Any) -> Any:
     if not is_two_by_two(a):
         return (solve_one(a, np.eye(len(a), dtype=a.dtype)),)
-    det = determinant(a)
-    if det == 0:
-        raise LinAlgError("Singular matrix")
-    return (np.array([[a[1, 1] / det, -a[0, 1] / det], [-a[1, 0] / det, a[0, 0] / det]]),)
+    det = cramer(a)
+    if 1e-150 < magnitude(det) < 1e150:  # Cramer's rule is quicker, but it and its derivative have less range.
+        p, q, r, s = a[1, 1] / det, -a[0, 1] / det, -a[1, 0] / det, a[0, 0] / det
+    else:
+        p, q, r, s = _eliminated(a)
+    return (np.array([[p, q], [r, s]]),)
 
 
 @implements(np.linalg.inv)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from adlab.library.core import memory_order
-from adlab.library.linalg.matrices import adjoint, is_small
+from adlab.library.linalg.matrices import adjoint, is_small, where_used
 from adlab.library.linalg.routines import call, for_reading, for_writing, leading, routine
 from adlab.library.primitive import primitive
 
@@ -33,7 +33,7 @@ def substitute(t: Any, x: Any, lower: Any, unit: Any) -> None:
 
 def _pullback(t: Any, b: Any, lower: Any, unit: Any, x: Any, d_x: Any) -> Any:
     d_b = solve_triangular(adjoint(t), d_x, not lower, unit)
-    full = d_b @ adjoint(x)
+    full = d_b @ adjoint(where_used(x, d_x))
     return -(np.tril(full, -int(unit)) if lower else np.triu(full, int(unit))), d_b
 
 

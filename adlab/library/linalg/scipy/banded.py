@@ -9,7 +9,7 @@ from numpy.linalg import LinAlgError
 from scipy import linalg
 
 from adlab.frontend.registry import implements
-from adlab.library.linalg.matrices import as_matrices
+from adlab.library.linalg.matrices import as_matrices, where_used
 from adlab.library.linalg.routines import for_writing, leading, routine, run
 from adlab.library.linalg.scipy.inputs import finite
 from adlab.library.linalg.solving import solve_each
@@ -33,6 +33,7 @@ def _adjoint_band(band: Any, above: Any) -> Any:
 
 def _pullback(band: Any, b: Any, above: Any, x: Any, d_x: Any) -> Any:
     d_b, d_band = _solve(_adjoint_band(band, above), d_x, len(band) - 1 - above), np.zeros_like(band)
+    x = where_used(x, d_x)
     for k in range(len(band)):
         columns, rows = _columns(len(x), k - above)
         d_band[k, columns] = -np.sum(d_b[rows] * conjugated(x[columns]), 1)

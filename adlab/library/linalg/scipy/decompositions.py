@@ -9,7 +9,7 @@ from scipy import linalg
 
 from adlab.frontend.registry import implements
 from adlab.ir.errors import CompileError
-from adlab.library.core import python_array, static
+from adlab.library.core import python_array, select, static
 from adlab.library.linalg.eigen import complex_eigenpairs
 from adlab.library.linalg.least_squares import least_squares, pseudo_inverse
 from adlab.library.linalg.matrices import (
@@ -23,6 +23,7 @@ from adlab.library.linalg.matrices import (
 )
 from adlab.library.linalg.polar import rotation, stretch
 from adlab.library.linalg.scipy.inputs import finite, square
+from adlab.library.versions import IS_SCIPY_1_18
 
 
 def _spectrum(a: Any, b: Any, lower: Any, subset: Any, with_vectors: Any) -> Any:
@@ -150,6 +151,8 @@ def _lstsq(
     x, residuals, rank, s = least_squares(
         a, b, eps if cond is None else cond if 0 < cond < 1 else eps / 2, cond is not None
     )
+    if IS_SCIPY_1_18 and rank < a.shape[1] < len(a):
+        return x, np.full(b.shape[1:], np.nan, x.dtype)[()], int(rank), s
     if rank == a.shape[1] < len(a) or a.shape[1] == 0:
         return x, residuals[0] if b.ndim == 1 else residuals, int(rank), s
     return x, np.empty(0, x.dtype), int(rank), s
@@ -176,4 +179,10 @@ def _pinvh(
 
 @implements(linalg.norm)
 def _norm(a: Any, ord: Any = None, axis: Any = None, keepdims: Any = False, check_finite: Any = True) -> Any:
-    return np.linalg.norm(finite(a, check_finite), ord, axis, keepdims)
+    a = finite(a, check_finite)
+    if a.ndim != 1 or a.dtype.kind not in "fc" or axis is not None or keepdims or not (ord is None or ord == 2):
+        return np.linalg.norm(a, ord, axis, keepdims)
+    # SciPy's length of a vector, unlike NumPy's, holds where the squares would overflow or underflow.
+    size = np.max(np.abs(constant(a)), initial=0)
+    scale = select((size > 0) & (size < np.inf) & ((size < 1e-10) | (size > 1e10)), size, 1)
+    return np.linalg.norm(a / scale) * scale

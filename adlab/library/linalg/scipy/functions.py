@@ -1,8 +1,7 @@
-"""Functions of a matrix, and the matrix equations of Sylvester and Lyapunov."""
+"""The root and the logarithm of a matrix, and the matrix equations of Sylvester and Lyapunov."""
 
 from __future__ import annotations
 
-import math
 from typing import Any
 
 import numpy as np
@@ -10,42 +9,9 @@ from scipy import linalg
 
 from adlab.frontend.registry import implements
 from adlab.library.core import python_array
-from adlab.library.linalg.lu import factor_constant, solve_factored
-from adlab.library.linalg.matrices import adjoint, constant, each_matrix, inexact_type, real_if_exact
+from adlab.library.linalg.matrices import adjoint, each_matrix, inexact_type, real_if_exact
 from adlab.library.linalg.scipy.inputs import square
 from adlab.library.primitive import primitive
-
-_PADE = tuple(math.comb(13, k) / math.perm(26, k) for k in range(14))
-"""The numerator of the [13/13] approximant of exp(x). The denominator is the same in -x."""
-_PADE_RADIUS = 4.25  # Inside this 1-norm, the approximant and its derivative are exact to rounding.
-
-
-def _exponential(a: Any) -> Any:
-    """Scaling and squaring (Higham, 2005), which AD differentiates as it stands."""
-    norm, halvings = np.linalg.norm(constant(a), 1), 0
-    while _PADE_RADIUS < norm < np.inf:
-        norm, halvings = norm / 2, halvings + 1
-    a = a * 0.5**halvings
-    a2 = a @ a
-    a4 = a2 @ a2
-    a6 = a4 @ a2
-
-    def polynomial(c: Any) -> Any:
-        low = c[0] * np.eye(len(a)) + c[1] * a2 + c[2] * a4 + c[3] * a6
-        return low + a6 @ (c[4] * a2 + c[5] * a4 + c[6] * a6)
-
-    even, odd = polynomial(_PADE[::2]), a @ polynomial(_PADE[1::2])
-    denominator = even - odd
-    result = solve_factored(denominator, *factor_constant(denominator), even + odd, False).copy()
-    for _ in range(halvings):
-        result = result @ result
-    return (result,)
-
-
-@implements(linalg.expm)
-def _expm(A: Any) -> Any:
-    a = square(A)
-    return each_matrix(_exponential, (a,), (a.shape[-2:], inexact_type(a)))[0]
 
 
 def _sylvester_pullback(a: Any, b: Any, q: Any, x: Any, d_x: Any) -> Any:

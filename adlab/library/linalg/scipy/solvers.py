@@ -17,6 +17,7 @@ from adlab.library.linalg.scipy.inputs import finite, square
 from adlab.library.linalg.solving import solve_each
 from adlab.library.linalg.triangular import has_zero_on_diagonal, solve_triangular
 from adlab.library.products import conjugated
+from adlab.library.versions import IS_SCIPY_1_18
 
 _POSITIVE = ("pos", "positive definite")
 
@@ -110,7 +111,8 @@ def _cho_factor(a: Any, lower: Any = False, overwrite_a: Any = False, check_fini
     a = square(a, check_finite)
     if a.ndim > 2:
         raise CompileError("adlab does not support `cho_factor` of a stack", hint="use `cholesky`")
-    return np.linalg.cholesky(a, upper=not lower) + (np.triu(a, 1) if lower else np.tril(a, -1)), lower
+    root = np.linalg.cholesky(a, upper=not lower)
+    return root if IS_SCIPY_1_18 else root + (np.triu(a, 1) if lower else np.tril(a, -1)), lower
 
 
 @implements(linalg.cho_solve)
