@@ -5,84 +5,172 @@ from __future__ import annotations
 import collections
 from typing import Any
 
+import numpy as np
+
 from adlab.frontend.host import call_python
 from adlab.frontend.registry import imitates, implements, intrinsic
-from adlab.library.core import Cx
+from adlab.library.containers import takes_over
+from adlab.library.core import Cx, is_known
+from adlab.library.entries import Entries, positions_in
+
+_START, _CHANGES = range(2)
 
 
 @implements(collections.deque)
 @imitates(collections.deque)
 class Deque:
+    """The end of the list `items`, from a start that moves, so that neither end shifts the rest.
+
+    While the list's length is static, a shift costs nothing at run time, and the start stays 0. The counts are in
+    an array because a list that holds this object holds a copy of its fields.
+    """
+
     def __init__(self, iterable: Any = (), maxlen: Any = None) -> None:
+        if maxlen is not None and maxlen < 0:
+            raise ValueError("maxlen must be non-negative")
         self.items: Any = []
-        self.maxlen = maxlen
+        self.maxlen, self.counts = maxlen, np.zeros(2, np.int64)
         self.extend(iterable)
 
     def __real__(self) -> Any:
-        return collections.deque(self.items, self.maxlen)
+        return collections.deque(self.items[self.counts[_START] :], self.maxlen)
+
+    def _is_fixed(self) -> Any:
+        return is_known(len(self.items))
+
+    def _start(self) -> Any:
+        return 0 if self._is_fixed() else int(self.counts[_START])
 
     def __len__(self) -> Any:
-        return len(self.items)
+        return len(self.items) - self._start()
 
     def __eq__(self, other: Any) -> Any:
-        return isinstance(other, collections.deque) and self.items == list(other)
-
-    def __iter__(self) -> Any:
-        return self.items
+        return isinstance(other, collections.deque) and list(self) == list(other)
 
     def __array__(self) -> Any:
-        return self.items
+        return self.items[self._start() :]
+
+    def _places(self) -> Any:
+        return positions_in(self)
+
+    def _stamp(self) -> Any:
+        return self.counts[_CHANGES]
+
+    def _require_unchanged(self, stamp: Any) -> None:
+        if self.counts[_CHANGES] != stamp:
+            raise RuntimeError("deque mutated during iteration")
+
+    def _read(self, index: Any) -> Any:
+        return self.items[self._start() + index]
+
+    def __entries__(self) -> Any:
+        return Entries(self, self)
+
+    __iter__ = __entries__
+
+    def _position(self, index: Any) -> Any:
+        if isinstance(index, slice):
+            raise TypeError("sequence index must be integer, not 'slice'")
+        if not -len(self) <= index < len(self):
+            raise IndexError("deque index out of range")
+        return index if self._is_fixed() or index < 0 else self._start() + index
 
     def __getitem__(self, index: Any) -> Any:
-        return self.items[index]
+        return self.items[self._position(index)]
 
     def __setitem__(self, index: Any, value: Any) -> None:
-        self.items[index] = value
+        self.items[self._position(index)] = value
 
     def append(self, value: Any) -> None:
+        self.counts[_CHANGES] += 1
         self.items.append(value)
-        if self.maxlen is not None and len(self.items) > self.maxlen:
-            self.items.pop(0)
+        if self.maxlen is not None and len(self) > self.maxlen:
+            self.popleft()
 
     def appendleft(self, value: Any) -> None:
-        self.items.insert(0, value)
-        if self.maxlen is not None and len(self.items) > self.maxlen:
-            self.items.pop()
+        self.counts[_CHANGES] += 1
+        if self._is_fixed():
+            self.items.insert(0, value)
+        else:
+            if self._start() == 0:
+                self._make_room(value)
+            self.counts[_START] -= 1
+            self.items[self._start()] = value
+        if self.maxlen is not None and len(self) > self.maxlen:
+            self.pop()
 
-    def extend(self, values: Any) -> None:
-        for value in values:
-            self.append(value)
+    def _make_room(self, filler: Any) -> None:
+        count = len(self.items)
+        self.items.append(filler)
+        for k in range(count):
+            self.items.append(self.items[k])
+        self.counts[_START] = count + 1
+
+    def _before_a_pop(self) -> None:
+        if not self:
+            raise IndexError("pop from an empty deque")
+        self.counts[_CHANGES] += 1
 
     def pop(self) -> Any:
+        self._before_a_pop()
         return self.items.pop()
 
     def popleft(self) -> Any:
-        return self.items.pop(0)
+        self._before_a_pop()
+        if self._is_fixed():
+            return self.items.pop(0)
+        item = self.items[self._start()]
+        self.counts[_START] += 1
+        if self._start() > 2 * len(self):
+            del self.items[: self._start()]
+            self.counts[_START] = 0
+        return item
+
+    def extend(self, values: Any) -> None:
+        for value in list(values) if isinstance(values, collections.deque) else values:
+            self.append(value)
 
     def extendleft(self, values: Any) -> None:
-        for value in list(values):
+        for value in list(values) if isinstance(values, collections.deque) else values:
             self.appendleft(value)
 
     def __iadd__(self, values: Any) -> Any:
-        self.extend(list(values))
+        if takes_over(values, "__radd__"):
+            return self + values
+        self.extend(values)
         return self
 
     def rotate(self, n: Any = 1) -> None:
-        if self.items:
-            cut = -n % len(self.items)
-            self.items[:] = self.items[cut:] + self.items[:cut]
+        count = len(self)
+        if count < 2:
+            return
+        self.counts[_CHANGES] += 1
+        steps = n % count
+        if self._is_fixed():
+            self.items[:] = self.items[count - steps :] + self.items[: count - steps]
+        elif 2 * steps <= count:
+            for _ in range(steps):
+                self.appendleft(self.pop())
+        else:
+            for _ in range(count - steps):
+                self.append(self.popleft())
 
     def copy(self) -> Any:
-        return Deque(self.items, self.maxlen)
+        return Deque(self, self.maxlen)
 
     def clear(self) -> None:
+        self.counts[_CHANGES] += len(self)
         self.items.clear()
+        self.counts[_START] = 0
 
     def reverse(self) -> None:
-        self.items.reverse()
+        self.counts[_CHANGES] += 1
+        self.items[:] = self.__array__()[::-1]
+        self.counts[_START] = 0
 
     def remove(self, value: Any) -> None:
-        self.items.remove(value)
+        self.items.pop(self.items.index(value, self._start()))
+        self.counts[_CHANGES] += 1
 
 
 class _Wrapper:
@@ -102,8 +190,10 @@ class _Wrapper:
     def __len__(self) -> Any:
         return len(self.entries)
 
-    def __iter__(self) -> Any:
-        return self.entries
+    def __entries__(self) -> Any:
+        return self.entries.__entries__()
+
+    __iter__ = __entries__
 
     def __eq__(self, other: Any) -> Any:
         return self.entries == other

@@ -7,6 +7,8 @@ import operator
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from adlab.frontend.iteration import for_each
 from adlab.frontend.machine import list_items
 from adlab.frontend.registry import Intrinsic, implements, intrinsic, method, storing_intrinsic
@@ -24,7 +26,7 @@ from adlab.frontend.values import (
     python_type,
 )
 from adlab.ir.core import Value
-from adlab.library.core import Cx, as_integer
+from adlab.library.core import Cx, as_integer, is_known
 
 _MOST_SELECTED = 8
 _LONGEST_REPEATED = 32  # `[x] * n` is a fixed list up to here.
@@ -176,23 +178,55 @@ def _pop(cx: Cx, obj: Obj, index: Any = -1) -> Any:
 def _pop_inside(obj: Any, index: Any) -> Any:
     if isinstance(index, slice):
         doomed = range(*index.indices(len(obj)))
-        obj[:] = [item for k, item in enumerate(obj) if k not in doomed]
+        if is_known(len(obj)) or index.step is not None:
+            obj[:] = [item for k, item in enumerate(obj) if k not in doomed]
+        else:
+            _close_up(obj, doomed.start, len(doomed))
         return None
     found = obj[index]
-    for k in range(index % len(obj), len(obj) - 1):
-        obj[k] = obj[k + 1]
-    obj.pop()
+    _close_up(obj, index % len(obj), 1)
     return found
+
+
+def _close_up(obj: Any, start: Any, count: Any) -> None:
+    _move(obj, start + count, start, len(obj) - start - count, 1)
+    for _ in range(count):
+        obj.pop()
+
+
+@intrinsic
+def _move(cx: Cx, obj: Obj, source: Any, target: Any, count: Any, step: int) -> None:
+    """Copy a run of items within a list. It checks no bounds, which the reverse pass would store for each item."""
+    b, columns = cx.b, growable(cx, obj).lists
+
+    def copy(k: Value, _: list[Value]) -> Sequence[Value]:
+        origin, destination = (b.op("add", as_integer(cx, start), b.op("mul", k, step)) for start in (source, target))
+        for column in columns:
+            b.store(column, [destination], b.load(column, [origin]))
+        return ()
+
+    b.loop(as_integer(cx, count), copy)
 
 
 @method(list, "insert")
 def _insert(obj: Any, index: Any, value: Any) -> None:
-    obj[index:index] = [value]
+    count = len(obj)
+    if is_known((count, index)):
+        obj[index:index] = [value]
+    else:
+        position = slice(index, None).indices(count)[0]
+        obj.append(value)
+        _move(obj, count - 1, count, count - position, -1)
+        obj[position] = value
 
 
 @method(list, "clear")
 def _clear(obj: Any) -> None:
-    obj[:] = []
+    if is_known(len(obj)):
+        obj[:] = []
+    else:
+        while obj:
+            obj.pop()
 
 
 @method(list, "reverse")
@@ -207,12 +241,23 @@ def _sort(obj: Any, *, key: Any = None, reverse: Any = False) -> None:
 
 @method(list, "extend")
 def _extend(obj: Any, values: Any) -> None:
-    for value in list(values):
+    for value in list(values) if isinstance(values, list) else values:  # It may be this very list.
         obj.append(value)
+
+
+@intrinsic
+def takes_over(cx: Cx, operand: Any, reflected: str) -> bool:
+    """Python asks the right operand before it extends or repeats a list, so `items += array` is arithmetic."""
+    cls = python_type(operand)
+    if issubclass(cls, np.ndarray | np.generic):
+        return cls is np.ndarray or reflected == "__radd__"
+    return not isinstance(operand, tuple) and cls is not list and cx.special_method(operand, reflected) is not None
 
 
 @method(list, "__iadd__")
 def _extend_in_place(obj: Any, values: Any) -> Any:
+    if takes_over(values, "__radd__"):
+        return obj + values
     obj.extend(values)
     return obj
 
@@ -261,6 +306,8 @@ def _repeated(sequence: Any, count: Any) -> Any:
 
 @method(list, "__imul__")
 def _repeat_in_place(obj: Any, count: Any) -> Any:
+    if takes_over(count, "__rmul__"):
+        return obj * count
     obj[:] = obj * count
     return obj
 

@@ -11,12 +11,13 @@ from collections.abc import Callable
 from typing import Any
 
 from adlab.frontend.outside import DICTS
-from adlab.frontend.registry import imitates, implements, intrinsic, method, storing_intrinsic
+from adlab.frontend.registry import as_seen, imitates, implements, intrinsic, method, storing_intrinsic
 from adlab.frontend.signals import LESSONS, NeedsStatic, ask_for_tables
-from adlab.frontend.values import UNBOUND, Deferred, Either, Obj, is_static, number_type, python_type
+from adlab.frontend.values import UNBOUND, Deferred, Either, Obj, is_static, number, number_type, python_type
 from adlab.ir.errors import CompileError
-from adlab.library.core import Cx
-from adlab.library.hashing import Keys
+from adlab.library.core import Cx, is_known
+from adlab.library.entries import Entries, positions_in
+from adlab.library.hashing import Keys, require_same_keys
 from adlab.library.sets import SetOperators
 
 
@@ -42,9 +43,9 @@ def _with_key(cx: Cx, obj: Obj, key: Any, use: Callable[[Any], Any], no_match: C
     return among(list(filter(is_comparable, obj.fields)))
 
 
-@method(dict, "_pairs")
+@method(dict, "_places", "_stamp")
 @intrinsic
-def _pairs(cx: Cx, obj: Obj) -> tuple[tuple[Any, Any], ...]:
+def _present_keys(cx: Cx, obj: Obj) -> tuple[Any, ...]:
     if tags := [value.tag for value in obj.fields.values() if isinstance(value, Either) and UNBOUND in value.variants]:
         problem, span = "which keys this dict has depends on a branch or a loop", cx.b.site.span
         error = CompileError(problem, at=span, hint="give every key a value before it")
@@ -52,7 +53,25 @@ def _pairs(cx: Cx, obj: Obj) -> tuple[tuple[Any, Any], ...]:
             raise NeedsStatic(tags, error)  # The length of an argument may settle it, as in `dict(zip(names, x))`.
         ask_for_tables()
         raise error
-    return tuple((key, value) for key, value in obj.fields.items() if value is not UNBOUND)
+    return tuple(key for key, value in obj.fields.items() if value is not UNBOUND)
+
+
+@method(dict, "_require_unchanged")
+@intrinsic
+def _require_keys(cx: Cx, obj: Obj, keys: tuple[Any, ...]) -> None:
+    """The loop's body may add or remove a key on some paths only, so the keys are counted at run time."""
+    known, count, kept = set(keys), cx.ir(0), cx.ir(0)
+    for key, value in obj.fields.items():
+        present = cx.ir(cx.if_bound(value, lambda found: int(found is not UNBOUND)))
+        count, kept = cx.b.op("add", count, present), cx.b.op("add", kept, present) if key in known else kept
+    is_in_order = all(map(operator.eq, keys, filter(known.__contains__, obj.fields)))
+    is_as_long, has_all = (number(cx.b.op("eq", total, len(keys))) for total in (count, kept))
+    cx.call(require_same_keys, is_as_long, is_in_order and has_all, True)
+
+
+@method(dict, "_key_at")
+def _key_at(obj: Any, key: Any) -> Any:
+    return key
 
 
 class _View:
@@ -62,14 +81,19 @@ class _View:
     def __len__(self) -> Any:
         return len(self.mapping)
 
+    def __entries__(self) -> Any:
+        return Entries(self.mapping, self)
+
+    __iter__ = __entries__
+
 
 @imitates(abc.KeysView)
 class _KeysView(SetOperators, _View):
     def __real__(self) -> Any:
         return self.mapping.keys()
 
-    def __iter__(self) -> Any:
-        return self.mapping
+    def _read(self, place: Any) -> Any:
+        return self.mapping._key_at(place)
 
     def __contains__(self, key: Any) -> Any:
         return key in self.mapping
@@ -80,8 +104,8 @@ class _ValuesView(_View):
     def __real__(self) -> Any:
         return self.mapping.values()
 
-    def __iter__(self) -> Any:
-        return (value for _, value in self.mapping._pairs())
+    def _read(self, place: Any) -> Any:
+        return self.mapping._value_at(place)
 
 
 @imitates(abc.ItemsView)
@@ -89,8 +113,8 @@ class _ItemsView(SetOperators, _View):
     def __real__(self) -> Any:
         return self.mapping.items()
 
-    def __iter__(self) -> Any:
-        return self.mapping._pairs()
+    def _read(self, place: Any) -> Any:
+        return self.mapping._key_at(place), self.mapping._value_at(place)
 
 
 @method(dict, "keys")
@@ -108,14 +132,14 @@ def _items(obj: Any) -> Any:
     return _ItemsView(obj)
 
 
-@method(dict, "__iter__")
+@method(dict, "__iter__", "__entries__")
 def _each_key(obj: Any) -> Any:
-    return tuple(key for key, _ in obj._pairs())
+    return Entries(obj, _KeysView(obj))
 
 
 @method(dict, "__len__")
 def _size(obj: Any) -> Any:
-    return len(obj._pairs())
+    return len(_present_keys(obj))
 
 
 @intrinsic
@@ -130,7 +154,7 @@ def _look_up(cx: Cx, obj: Obj, key: Any, present: Any, absent: Any) -> Any:
     )
 
 
-@method(dict, "__getitem__")
+@method(dict, "__getitem__", "_value_at")
 def _entry(obj: Any, key: Any) -> Any:
     def missing() -> Any:
         raise KeyError(key)
@@ -197,11 +221,17 @@ def _clear(obj: Any) -> None:
         del obj[key]
 
 
+@intrinsic
+def _is_mapping(cx: Cx, value: Any) -> bool:
+    """`dict` goes by the methods, and so takes a pandas column as one too."""
+    return all(hasattr(as_seen(python_type(value)), name) for name in ("keys", "items"))
+
+
 @method(dict, "update")
 def _update(obj: Any, other: Any = (), /, **more: Any) -> None:
-    for key, value in other.items() if isinstance(other, abc.Mapping) else other:
+    for key, value in other.items() if _is_mapping(other) else other:
         obj[key] = value
-    for key, value in more._pairs():  # type: ignore[attr-defined]
+    for key, value in more.items():
         obj[key] = value
 
 
@@ -248,13 +278,19 @@ class Table(Keys):
         self.held: Any = []
 
     def __real__(self) -> Any:
-        return dict(zip(self.listed, self.held, strict=True))
+        return {self.listed[position]: self.held[position] for position in self._occupied()}
 
-    def __iter__(self) -> Any:
-        return self._watched(self.listed)
+    def _columns(self) -> Any:
+        return self.listed, self.held
 
-    def _pairs(self) -> Any:
-        return self._watched(zip(self.listed, self.held, strict=True))
+    def _places(self) -> Any:
+        return positions_in(self.listed) if is_known(len(self.listed)) else self._occupied()
+
+    def _key_at(self, position: Any) -> Any:
+        return self.listed[position]
+
+    def _value_at(self, position: Any) -> Any:
+        return self.held[position]
 
     def __getitem__(self, key: Any) -> Any:
         position = self._find(key)
@@ -277,13 +313,24 @@ class Table(Keys):
     def pop(self, key: Any, *default: Any) -> Any:
         position = self._find(key)
         if position >= 0:
-            self._remove_at(position)
-            return self.held.pop(position)
+            return self._take(position)
         if not default:
             raise KeyError(key)
         return default[0]
 
+    def popitem(self, last: Any = True) -> Any:
+        if not self:
+            raise KeyError("popitem(): dictionary is empty")
+        position = len(self.listed) - 1 if last else self._first()
+        return self.listed[position], self._take(position)
+
+    def _take(self, position: Any) -> Any:
+        value = self.held[position]
+        self._remove_at(position)
+        return value
+
     __delitem__ = pop
-    keys, values, items, copy, clear = _keys, _values, _items, _dict, _clear
-    setdefault, update, popitem, move_to_end = _set_default, _update, _pop_item, _move_to_end
+    __iter__ = __entries__ = _each_key
+    keys, values, items, copy = _keys, _values, _items, _dict
+    setdefault, update, move_to_end = _set_default, _update, _move_to_end
     __or__, __ior__, __eq__ = _union, _updated, _equal

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -10,10 +9,16 @@ import numpy as np
 from adlab.frontend.registry import intrinsic
 from adlab.library.containers import growable
 from adlab.library.core import Cx, is_known
+from adlab.library.entries import refuse_if_reached
 
-_EMPTY = -1
+_EMPTY, _VACATED = -1, -2
+_GAPS, _FIRST, _USED_SLOTS, _CHANGES = range(4)
 _FEWEST_SLOTS = 16
 _MIXER = np.int64(0x2545F4914F6CDD1D)
+
+
+def _mixed(code: Any) -> Any:
+    return (code ^ (code >> 32)) * _MIXER
 
 
 def _hash(key: Any) -> Any:
@@ -21,19 +26,20 @@ def _hash(key: Any) -> Any:
     code = np.int64(0)
     if isinstance(key, tuple):
         for part in key:
-            code = (code ^ (code >> 29)) * _MIXER + _hash(part)
-    elif isinstance(key, int | float | np.integer | np.floating) and abs(float(key)) < 2.0**52:
-        code = np.int64(float(key) * 1024)
-    return code * _MIXER
+            code = _mixed(code) + _hash(part)
+    elif isinstance(key, int | float | np.integer | np.floating) and abs(float(key)) < 2.0**63:
+        whole = np.int64(float(key))
+        code = whole + _mixed(np.int64((float(key) - float(whole)) * 2.0**62))
+    return _mixed(code)
 
 
 def _first_slot(key: Any, count: Any) -> Any:
-    code = _hash(key)
+    code = _mixed(_hash(key))
     return int((code ^ (code >> 32)) & (count - 1))
 
 
 @intrinsic
-def _integer_list(cx: Cx) -> Any:
+def integer_list(cx: Cx) -> Any:
     made = cx.heap.new_list()
     growable(cx, made, 0)
     return made
@@ -41,24 +47,43 @@ def _integer_list(cx: Cx) -> Any:
 
 class Keys:
     """In the order of insertion. While their number is static they are searched in turn, so that a static key
-    has a static position. After that, `slots` is a hash table of positions, or empty until the next insertion."""
+    has a static position. After that, `slots` is a hash table of positions, or empty until the next insertion.
+
+    `slot_of` leads back from a position to its slot. A key that is removed from the hash table leaves a gap, and the
+    gaps are closed once they outnumber the keys. The counts are in an array because a list that holds this object
+    holds a copy of its fields.
+    """
 
     def __init__(self) -> None:
         self.listed: Any = []
-        self.slots = _integer_list()
+        self.slots, self.slot_of = integer_list(), integer_list()
+        self.counts = np.zeros(4, np.int64)
 
     def __len__(self) -> Any:
-        return len(self.listed)
+        count = len(self.listed)
+        return count if is_known(count) else count - int(self.counts[_GAPS])
 
     def __contains__(self, key: Any) -> Any:
         return self._find(key) != _EMPTY
 
-    def _watched(self, items: Any) -> Iterator[Any]:
-        count = len(self.listed)
-        for item in items:
-            yield item
-            if len(self.listed) != count:
-                raise RuntimeError("a dict or set changed size during iteration")
+    def _columns(self) -> Any:
+        """The lists that have an item for each position."""
+        return (self.listed,)
+
+    def _is_gap(self, position: Any) -> Any:
+        return position < len(self.slot_of) and self.slot_of[position] == _VACATED
+
+    def _first(self) -> Any:
+        return 0 if is_known(len(self.listed)) else int(self.counts[_FIRST])
+
+    def _occupied(self) -> Any:
+        return [position for position in range(len(self.listed)) if not self._is_gap(position)]
+
+    def _stamp(self) -> Any:
+        return len(self), self.counts[_CHANGES]
+
+    def _require_unchanged(self, stamp: Any) -> None:
+        require_same_keys(len(self) == stamp[0], self.counts[_CHANGES] == stamp[1], isinstance(self, dict))
 
     def _find(self, key: Any) -> Any:
         if isinstance(key, list | np.ndarray):
@@ -69,34 +94,83 @@ class Keys:
                     return position
             return _EMPTY
         slot = _first_slot(key, len(self.slots))
-        while self.slots[slot] != _EMPTY and self.listed[self.slots[slot]] != key:
+        while self.slots[slot] == _VACATED or (self.slots[slot] != _EMPTY and self.listed[self.slots[slot]] != key):
             slot = (slot + 1) & (len(self.slots) - 1)
         return self.slots[slot]
 
     def _append(self, key: Any) -> None:
         self.listed.append(key)
-        count = len(self.listed)
-        if is_known(count):
-            return
-        first = count - 1
-        if 2 * count > len(self.slots):
+        self.counts[_CHANGES] += 1
+        if not is_known(len(self.listed)):
+            self._index(len(self.listed) - 1)
+
+    def _index(self, first: Any) -> None:
+        """Give slots to the positions from `first` on, or to all of them if the table is too full."""
+        while len(self.slot_of) < len(self.listed):
+            self.slot_of.append(0)
+        if 2 * self.counts[_USED_SLOTS] >= len(self.slots):
             first = 0
             self._drop_slots()
             size = _FEWEST_SLOTS
-            while size < 4 * count:
+            while size < 4 * len(self.listed):
                 size *= 2
             for _ in range(size):
                 self.slots.append(_EMPTY)
-        for position in range(first, count):
-            slot = _first_slot(self.listed[position], len(self.slots))
-            while self.slots[slot] != _EMPTY:
-                slot = (slot + 1) & (len(self.slots) - 1)
-            self.slots[slot] = position
+        for position in range(first, len(self.listed)):
+            if not self._is_gap(position):
+                slot = _first_slot(self.listed[position], len(self.slots))
+                while self.slots[slot] >= 0:
+                    slot = (slot + 1) & (len(self.slots) - 1)
+                self.slots[slot], self.slot_of[position] = position, slot
+                self.counts[_USED_SLOTS] += 1
 
-    def _remove_at(self, position: Any) -> Any:
+    def _remove_at(self, position: Any) -> None:
+        self.counts[_CHANGES] += 1
+        if is_known(len(self.listed)) or not self.slots:
+            for column in self._columns():
+                column.pop(position)
+            return
+        self.slots[self.slot_of[position]] = _VACATED
+        self.slot_of[position] = _VACATED
+        self.counts[_GAPS] += 1
+        if self.counts[_GAPS] > len(self):
+            self._close_gaps()
+        # `popitem` must find both ends at once.
+        while self.slot_of and self.slot_of[-1] == _VACATED:
+            for column in (self.slot_of, *self._columns()):
+                column.pop()
+            self.counts[_GAPS] -= 1
+        while self._is_gap(self._first()):
+            self.counts[_FIRST] += 1
+
+    def _close_gaps(self) -> None:
+        """They move to the end."""
+        kept = 0
+        for position in range(len(self.listed)):
+            slot = self.slot_of[position]
+            if slot != _VACATED:
+                for column in self._columns():
+                    column[kept] = column[position]
+                self.slot_of[position] = _VACATED
+                self.slot_of[kept], self.slots[slot] = slot, kept
+                kept += 1
+        self.counts[_FIRST] = 0
+
+    def clear(self) -> None:
+        self.counts[_CHANGES] += len(self)
+        for column in (self.slot_of, *self._columns()):
+            column.clear()
+        self.counts[_GAPS] = self.counts[_FIRST] = 0
         self._drop_slots()
-        return self.listed.pop(position)
 
     def _drop_slots(self) -> None:
-        while self.slots:
-            self.slots.pop()
+        self.slots.clear()
+        self.counts[_USED_SLOTS] = 0
+
+
+def require_same_keys(is_as_long: Any, has_same_keys: Any, is_dict: Any) -> None:
+    """With other keys but as many, what CPython's loop does next depends on the layout of its hash table."""
+    if not is_as_long:
+        raise RuntimeError(f"{'dictionary' if is_dict else 'Set'} changed size during iteration")
+    if not has_same_keys:
+        refuse_if_reached("keys are removed and added while a loop runs over them", "loop over a `list` of them")

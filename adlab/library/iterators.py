@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import operator
 import types
-from collections import abc
+from collections import abc, deque
 from collections.abc import Iterator
 from typing import Any
 
@@ -15,10 +15,11 @@ from adlab.frontend.registry import foldable, imitates, implements, intrinsic, m
 from adlab.frontend.values import CONTENT, Generator, Range, is_static, number
 from adlab.ir.errors import CompileError
 from adlab.library.core import Cx, as_integer
+from adlab.library.entries import Entries, refuse_if_reached
 
 foldable(range)
 _SEQUENCES = (np.ndarray, tuple, list, range, str)
-_KEYED: Any = (abc.Mapping, abc.MappingView, abc.Set)
+_LIVE: Any = (abc.Mapping, abc.MappingView, abc.Set, deque)
 
 
 @implements(range)
@@ -58,16 +59,19 @@ def _range_has(steps: Any, item: Any) -> Any:
 def _reversed(sequence: Any) -> Any:
     if _defines(sequence, "__reversed__"):
         return sequence.__reversed__()
-    if isinstance(sequence, _KEYED):
-        sequence = list(sequence)
+    if isinstance(sequence, _LIVE):
+        sequence = indexable(sequence)
     if isinstance(sequence, range):
         last = sequence.stop - 1 if sequence.step == 1 else sequence.start + (len(sequence) - 1) * sequence.step
         return range(last, sequence.start - sequence.step, -sequence.step)
-    return (
-        sequence[::-1]
-        if isinstance(sequence, np.ndarray | tuple)
-        else (sequence[k] for k in reversed(range(len(sequence))))
-    )
+    return sequence[::-1] if isinstance(sequence, np.ndarray | tuple) else _backwards(sequence, len(sequence))
+
+
+def _backwards(sequence: Any, count: Any) -> Iterator[Any]:
+    for k in reversed(range(count)):
+        yield sequence[k]
+        if isinstance(sequence, list | Entries) and len(sequence) < count and len(sequence) < k:
+            break
 
 
 @intrinsic
@@ -105,9 +109,7 @@ def _relay(iterable: Any) -> Iterator[Any]:
 def _iter(iterable: Any) -> Any:
     if isinstance(iterable, abc.Iterator):
         return iterable
-    if isinstance(iterable, _KEYED):
-        return Cursor(list(iterable))
-    return Cursor(iterable) if isinstance(iterable, _SEQUENCES) else _relay(iterable)
+    return Cursor(indexable(iterable)) if isinstance(iterable, (*_SEQUENCES, *_LIVE)) else _relay(iterable)
 
 
 @implements(next)
@@ -138,6 +140,8 @@ def _enumerate(iterable: Any, start: Any = 0) -> Iterator[Any]:
 
 
 def indexable(iterable: Any) -> Any:
+    if _defines(iterable, "__entries__"):
+        return iterable.__entries__()
     return iterable if isinstance(iterable, _SEQUENCES) else list(iterable)
 
 
@@ -190,7 +194,8 @@ def _zip_driven_by(driver: Any, iterables: Any, strict: Any) -> Iterator[Any]:
             row = tuple(other[position] for other in others)
             yield (*row[:driver], item, *row[driver:])
             position += 1
-            if position == count and not strict:
+            count = min(tuple(map(len, others))) if others else count
+            if position >= count and not strict:
                 return
     if strict and any(len(other) != position for other in others):
         raise ValueError("zip() arguments have different lengths")
@@ -224,13 +229,20 @@ def _zip_by_position(iterables: Any, strict: Any) -> Iterator[Any]:
     if fixed:
         # Unrolled, so that unlike items can be told apart.
         for k, _ in enumerate(fixed[0]):
-            if k < count:
+            if _reach(sequences, k):
                 yield tuple(sequence[k] for sequence in sequences)
     else:
         for k in range(count):
             yield tuple(sequence[k] for sequence in sequences)
-    if strict and any(len(sequence) != count for sequence in sequences):
+            if any(isinstance(s, list | Entries) for s in sequences) and _reach(sequences, k + 1) != (k + 1 < count):
+                refuse_if_reached("a list changed length while `zip` ran over it", "use a `while` loop")
+    if strict and any(len(sequence) != len(sequences[0]) for sequence in sequences):
         raise ValueError("zip() arguments have different lengths")
+
+
+def _reach(sequences: Any, position: Any) -> Any:
+    """By their lengths now, since the loop's body may change them."""
+    return not sequences or (position < len(sequences[0]) and _reach(sequences[1:], position))
 
 
 @implements((zip, "*"))

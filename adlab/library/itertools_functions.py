@@ -11,7 +11,8 @@ import numpy as np
 from adlab.frontend.registry import implements
 from adlab.ir.errors import CompileError
 from adlab.library.core import static
-from adlab.library.iterators import Cursor, indexable, run_ahead
+from adlab.library.entries import refuse_if_reached
+from adlab.library.iterators import Cursor, run_ahead
 
 
 @implements(itertools.tee)
@@ -81,11 +82,15 @@ def _accumulate(iterable: Any, func: Any = None, *, initial: Any = None) -> Iter
 
 @implements(itertools.pairwise)
 def _pairwise(iterable: Any) -> Iterator[Any]:
+    earlier: Any = None
     if isinstance(iterable, np.ndarray | range):
-        for k in range(len(iterable) - 1):
-            yield iterable[k], iterable[k + 1]
+        if len(iterable):
+            earlier = iterable[0]
+            for k in range(1, len(iterable)):
+                item = iterable[k]
+                yield earlier, item
+                earlier = item
     else:
-        earlier: Any = None
         for item in iterable:
             if earlier is not None:
                 yield earlier[0], item
@@ -114,7 +119,12 @@ def _groupby(iterable: Any, key: Any = None) -> Iterator[Any]:
 
 @implements(itertools.cycle)
 def _cycle(iterable: Any) -> Iterator[Any]:
-    items = indexable(iterable)
+    items: Any = iterable
+    if not isinstance(iterable, tuple | range | str):
+        items = []
+        for item in iterable:
+            items.append(item)
+            yield item
     while len(items):
         yield from items
 
@@ -129,8 +139,18 @@ def _zip_longest(*iterables: Any, fillvalue: Any = None) -> Iterator[Any]:
     if any(isinstance(iterable, Cursor) for iterable in iterables):
         raise CompileError("adlab does not support `zip_longest` of an iterator", hint="pass lists or slices")
     sequences = tuple(map(run_ahead, iterables))
-    for k in range(max(tuple(map(len, sequences)))):
+    lengths = tuple(map(len, sequences))
+    for k in range(max(lengths)):
         yield tuple(sequence[k] if k < len(sequence) else fillvalue for sequence in sequences)
+        if tuple(map(len, sequences)) != lengths:
+            refuse_if_reached("a list changed length while `zip_longest` ran over it", "use a `while` loop")
+
+
+def _pool(iterable: Any) -> Any:
+    """The items as they are now. The rows of a matrix are views, and so go on changing with it."""
+    if isinstance(iterable, np.ndarray):
+        return iterable.copy() if iterable.ndim == 1 else iterable
+    return iterable if isinstance(iterable, tuple | range | str) else list(iterable)
 
 
 def _nested(pools: Any, prefix: Any) -> Iterator[Any]:
@@ -143,7 +163,7 @@ def _nested(pools: Any, prefix: Any) -> Iterator[Any]:
 
 @implements(itertools.product)
 def _product(*iterables: Any, repeat: Any = 1) -> Any:
-    return _nested(tuple(map(indexable, iterables)) * repeat, ())
+    return _nested(tuple(map(_pool, iterables)) * repeat, ())
 
 
 @implements(np.ndindex)
@@ -166,18 +186,21 @@ def _choices(pool: Any, count: Any, first: Any, gap: Any, prefix: Any) -> Iterat
 
 @implements(itertools.combinations)
 def _combinations(iterable: Any, r: Any) -> Any:
-    return _choices(indexable(iterable), static(r), 0, 1, ())
+    return _choices(_pool(iterable), static(r), 0, 1, ())
 
 
 @implements(itertools.combinations_with_replacement)
 def _combinations_with_replacement(iterable: Any, r: Any) -> Any:
-    return _choices(indexable(iterable), static(r), 0, 0, ())
+    return _choices(_pool(iterable), static(r), 0, 0, ())
 
 
 @implements(itertools.permutations)
-def _permutations(iterable: Any, r: Any = None) -> Iterator[Any]:
-    pool = indexable(iterable)
-    count = static(len(pool) if r is None else r)
+def _permutations(iterable: Any, r: Any = None) -> Any:
+    pool = _pool(iterable)
+    return _arrangements(pool, static(len(pool) if r is None else r))
+
+
+def _arrangements(pool: Any, count: Any) -> Iterator[Any]:
     for index in itertools.product(range(len(pool)), repeat=count):
         if all(a != b for a, b in itertools.combinations(index, 2)):
             yield tuple(pool[k] for k in index)

@@ -16,6 +16,7 @@ import pandas as pd
 from adlab.frontend.registry import imitates, stands_in_for
 from adlab.ir.errors import CompileError
 from adlab.library.core import static, strided_view, strides_of
+from adlab.library.entries import refuse_if_reached
 from adlab.library.pandas_functions import ARITHMETIC, differs_from_numpy, meaning_of, name_for_pandas, out_of_place
 from adlab.library.pandas_labels import (
     CHANGERS,
@@ -25,7 +26,6 @@ from adlab.library.pandas_labels import (
     is_nullable,
     left_to_pandas,
     positions_of,
-    refuse_if_reached,
     row_labels,
 )
 

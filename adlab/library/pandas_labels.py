@@ -33,11 +33,6 @@ def changed_by_pandas(cx: Cx, function: Any, target: Any, operand: Any) -> Any:
 
 
 @intrinsic
-def refuse_if_reached(cx: Cx, problem: str, hint: str) -> None:
-    cx.fail(CompileError(problem, at=cx.b.site.span, hint=hint))
-
-
-@intrinsic
 def can_change_a_column(cx: Cx, name: str) -> bool:
     member = getattr(pd.Series, name, None)
     return name in CHANGERS or (inspect.isfunction(member) and "inplace" in inspect.signature(member).parameters)

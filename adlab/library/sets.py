@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import heapq
 from collections import abc
 from typing import Any
 
@@ -11,8 +12,9 @@ from adlab.frontend.host import call_python
 from adlab.frontend.machine import list_items
 from adlab.frontend.registry import imitates, implements, intrinsic
 from adlab.frontend.values import Items, Opaque, is_static
-from adlab.library.core import Cx, static
-from adlab.library.hashing import Keys
+from adlab.library.core import Cx, is_known, static
+from adlab.library.entries import Entries
+from adlab.library.hashing import Keys, integer_list
 
 
 @implements(frozenset)
@@ -36,10 +38,7 @@ def _in_order(cx: Cx, listed: Any) -> Any:
 
 def _integers_rising(listed: Any) -> Any:
     """Python promises no order, but programs come to rely on the one that it gives to small integers."""
-    ordered = list(listed)
-    if ordered and isinstance(ordered[0], int | np.integer):
-        return sorted(ordered)
-    return ordered
+    return sorted(listed) if listed and isinstance(listed[0], int | np.integer) else listed
 
 
 class SetOperators:
@@ -85,17 +84,34 @@ class SetOperators:
 class Set(SetOperators, Keys):
     def __init__(self, items: Any = ()) -> None:
         Keys.__init__(self)
+        # From the first `pop` on: a heap of the integers, and those added since the last one. Some may have left.
+        self.rising, self.unsorted = integer_list(), integer_list()
         self.update(items)
 
     def __real__(self) -> Any:
-        return set(self.listed)
+        return {self.listed[position] for position in self._occupied()}
 
-    def __iter__(self) -> Any:
-        return self._watched(_in_order(self.listed))
+    def _items(self) -> Any:
+        if is_known(len(self.listed)):
+            return list(self.listed)
+        return [item for position, item in enumerate(self.listed) if not self._is_gap(position)]
+
+    def _places(self) -> Any:
+        return _in_order(self._items())
+
+    def _read(self, item: Any) -> Any:
+        return item
+
+    def __entries__(self) -> Any:
+        return Entries(self, self)
+
+    __iter__ = __entries__
 
     def add(self, item: Any) -> None:
         if item not in self:
             self._append(item)
+            if not is_known(len(self.listed)) and isinstance(item, int | np.integer) and self.rising:
+                self.unsorted.append(int(item))
 
     def discard(self, item: Any) -> None:
         position = self._find(item)
@@ -109,17 +125,30 @@ class Set(SetOperators, Keys):
         self._remove_at(position)
 
     def pop(self) -> Any:
-        for item in self:
-            self.remove(item)
-            return item
-        raise KeyError("pop from an empty set")
+        if not self:
+            raise KeyError("pop from an empty set")
+        position = self._find(self._places()[0]) if is_known(len(self.listed)) else self._least()
+        item = self.listed[position]
+        self._remove_at(position)
+        return item
 
-    def clear(self) -> None:
-        self.listed.clear()
-        self._drop_slots()
+    def _least(self) -> Any:
+        """The position of the least integer, or else of the oldest item."""
+        if isinstance(self.listed[self._first()], int | np.integer):
+            if not self.rising:
+                for item in self._items():
+                    if isinstance(item, int | np.integer):
+                        self.unsorted.append(int(item))
+            while self.unsorted:
+                heapq.heappush(self.rising, self.unsorted.pop())
+            while self.rising:
+                position = self._find(heapq.heappop(self.rising))
+                if position >= 0:
+                    return position
+        return self._first()
 
     def copy(self) -> Any:
-        return Set(self.listed)
+        return Set(self._items())
 
     def update(self, *others: Any) -> None:
         for other in others:
@@ -128,7 +157,7 @@ class Set(SetOperators, Keys):
 
     def difference_update(self, *others: Any) -> None:
         for other in others:
-            for item in list(other):
+            for item in list(other) if isinstance(other, set) else other:
                 self.discard(item)
 
     def intersection_update(self, *others: Any) -> None:
