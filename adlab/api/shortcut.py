@@ -19,7 +19,7 @@ from adlab.backend.native import idle_contexts
 from adlab.frontend.likeness import Stamp
 from adlab.frontend.outside import Place, fields_of, record_parts
 from adlab.frontend.rebuild import rebuild
-from adlab.frontend.templates import Again, Fresh, Hole, Known, Parts, Template, hole_types
+from adlab.frontend.templates import Again, Fresh, Hole, Known, Parts, Template, exactly, hole_types
 from adlab.frontend.values import UNBOUND, Record
 from adlab.ir.types import INT, Array, Scalar
 from adlab.pipeline.build import LARGE
@@ -134,6 +134,9 @@ class _Writer:
         elif isinstance(place.owner, dict):
             self.require(f"{name} not in {owner}")
             self.guard(f"{self.constant(vars(builtins))}.get({name}, {self.constant(UNBOUND)})", template)
+        elif type(place.owner) is tuple:
+            question, *args = map(self.constant, place.owner)
+            self.guard(f"{question}({', '.join(args)})", template)
         else:
             self.guard(f"{self.constant(place.read)}()", template)
 
@@ -182,6 +185,8 @@ class _Writer:
         self.require(f"type({value}) is {self.constant(template.cls)}")
         fields = value if issubclass(template.cls, dict) else self._let(f"{self.constant(fields_of)}({value})")
         self.require(f"tuple({fields}) == {self.constant(template.keys)}")
+        if any(type(key) is not str for key in template.keys):
+            self.require(f"{self.constant(exactly)}(tuple({fields})) == {self.constant(exactly(template.keys))}")
         for key, part in zip(template.keys, template.parts, strict=True):
             self.guard(f"{fields}[{self.constant(key)}]", part)
 

@@ -8,6 +8,7 @@ branch, into a list, and between Python and compiled code. `Describer` finds a v
 from __future__ import annotations
 
 import builtins
+import types
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from functools import reduce
@@ -34,7 +35,15 @@ from adlab.frontend.values import (
 from adlab.ir.errors import CompileError
 from adlab.ir.types import INT, OBJECT, Array, List, Scalar, Type
 
-_BY_VALUE = (int, str, bytes, range, frozenset, np.dtype)
+# Python makes a bound method anew each time that it is looked up.
+_BY_VALUE = (int, str, bytes, np.dtype, types.MethodType, types.BuiltinMethodType, types.MethodWrapperType)
+
+
+def exactly(value: Any) -> Any:
+    """A key that tells apart constants which Python takes for equal, such as 1, 1.0 and True, or 0.0 and -0.0."""
+    if isinstance(value, tuple | frozenset):
+        return type(value), (tuple if isinstance(value, tuple) else frozenset)(map(exactly, value))
+    return type(value), repr(value) if isinstance(value, float | complex | np.generic | range) else value
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,8 +55,8 @@ class Known:
 
     @staticmethod
     def of(value: Any) -> Known:
-        if isinstance(value, float | complex | np.generic):
-            return Known(value, (type(value), repr(value)))
+        if isinstance(value, float | complex | np.generic | range | frozenset):
+            return Known(value, exactly(value))
         return Known(value, (type(value), value) if isinstance(value, (*_BY_VALUE, Dynamic, Growable)) else id(value))
 
 
@@ -76,6 +85,13 @@ class Fresh:
     keys: tuple[Any, ...]
     parts: tuple[Template, ...]
     frozen: bool = False
+
+    def __eq__(self, other: object) -> bool:
+        return (
+            isinstance(other, Fresh)
+            and (self.cls, self.keys, self.parts, self.frozen) == (other.cls, other.keys, other.parts, other.frozen)
+            and all(a is b or exactly(a) == exactly(b) for a, b in zip(self.keys, other.keys, strict=True))
+        )
 
 
 @dataclass(frozen=True, slots=True)
@@ -117,7 +133,7 @@ class Describer:
             return self.describe_object(value)
         if isinstance(value, Either):
             return self.describe_either(value)
-        parts = parts_of(value)
+        parts = None if hasattr(type(value), "n_fields") else parts_of(value)  # `sys.float_info` cannot be made anew.
         return self.describe_leaf(value) if parts is None else Parts(type(value), tuple(map(self.describe, parts)))
 
     def describe_leaf(self, value: Any) -> Template:
