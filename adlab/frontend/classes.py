@@ -17,6 +17,15 @@ from adlab.frontend import registry
 from adlab.frontend.advice import refusal_of
 from adlab.frontend.host import IGNORED, call_python
 from adlab.frontend.outside import Place, class_attribute, dissolves, is_foreign, is_literal
+from adlab.frontend.reads import (
+    ask,
+    class_member,
+    computed_attribute,
+    function_attribute,
+    is_open,
+    is_replacement,
+    module_attribute,
+)
 from adlab.frontend.values import (
     UNBOUND,
     Bound,
@@ -61,16 +70,15 @@ def _look_up(cx: Interpreter, value: Any, name: str, default: Any) -> Any:
     if name == "__class__":
         return cls
     if isinstance(value, types.ModuleType):
-        found = getattr(value, name, UNBOUND)
-        fixed = is_foreign(value) and (is_literal(found) or callable(found))
-        return found if fixed or cx.is_library_module(value) else _own_attribute(cx, value, name)
-    if isinstance(value, types.FunctionType) and not (name.startswith("__") or is_foreign(value) or cx.in_library):
-        return _own_attribute(cx, value, name)
+        is_librarys = cx.in_library and is_foreign(value)
+        return registry.original(value, name) if is_librarys else module_attribute(cx, value, name)
+    if isinstance(value, types.FunctionType) and not cx.is_library_module(inspect.getmodule(value)):
+        return function_attribute(cx, value, name)
     if isinstance(value, Super):
         receiver = value.receiver if isinstance(value.receiver, type) else python_type(value.receiver)
         later = receiver.__mro__[receiver.__mro__.index(value.after) + 1 :]
         owner = next((base for base in later if name in vars(base)), object)
-        return _bind(cx, _class_member(cx, owner, name), value.receiver, name)
+        return _bind(cx, class_member(cx, owner, name), value.receiver, name)
     if isinstance(value, type):
         return _attribute_of_class(cx, value, name)
     if isinstance(value, tuple) and name in getattr(cls, "_fields", ()):
@@ -78,7 +86,9 @@ def _look_up(cx: Interpreter, value: Any, name: str, default: Any) -> Any:
     if isinstance(value, Range | slice | Partial) and name in ("start", "stop", "step", "func", "args"):
         return getattr(value, name, UNBOUND)
     if isinstance(value, Closure) and name == "__name__":
-        return value.code.name.rpartition(".")[2]
+        return value.name or value.code.name.rpartition(".")[2]
+    if isinstance(value, Closure) and not hasattr(cls, name):
+        return value.attributes.fields.get(name, UNBOUND) if value.attributes else UNBOUND
     if isinstance(value, Obj) and dissolves(cls):
         return _instance_attribute(cx, value, name)
     return _built_in_attribute(cx, value, cls, name, default)
@@ -87,14 +97,17 @@ def _look_up(cx: Interpreter, value: Any, name: str, default: Any) -> Any:
 def _attribute_of_class(cx: Interpreter, cls: type, name: str) -> Any:
     if name == "_make" and hasattr(cls, "_fields"):
         return Bound(_make_named_tuple, cls)
-    is_method = isinstance(class_attribute(cls, name), types.FunctionType | classmethod | staticmethod)
-    if is_foreign(cls) or (issubclass(cls, enum.Enum) and not is_method):
-        return getattr(cls, name, UNBOUND)
-    if (member := _class_member(cx, cls, name)) is not UNBOUND:
+    if issubclass(cls, enum.Enum) and name in cls.__members__:
+        return cls[name]
+    held, member = class_attribute(cls, name), class_member(cx, cls, name)
+    is_foreign_descriptor = is_foreign(cls) and hasattr(type(held), "__get__") and not is_replacement(held)
+    if is_foreign_descriptor or isinstance(held, types.GetSetDescriptorType | types.ClassMethodDescriptorType):
+        return computed_attribute(cx, cls, name)
+    if member is not UNBOUND:
         return _bind(cx, member, cls, name) if isinstance(member, classmethod | staticmethod) else member
     if any(name in vars(meta) for meta in type.mro(type(cls)) if not is_foreign(meta)):
-        return _bind(cx, _class_member(cx, type(cls), name), cls, name)
-    return getattr(cls, name, UNBOUND)
+        return _bind(cx, class_member(cx, type(cls), name), cls, name)
+    return computed_attribute(cx, cls, name) if hasattr(cls, name) else UNBOUND
 
 
 @registry.intrinsic
@@ -102,20 +115,18 @@ def _make_named_tuple(cx: Interpreter, cls: Any, items: Any) -> Any:
     return cx.call(cls, *cx.unpack(items, len(cls._fields)))
 
 
-def _own_attribute(cx: Interpreter, owner: types.ModuleType | types.FunctionType, name: str) -> Any:
-    held = cx.read_place(Place.of(vars(owner), name))  # If it is not there, it may yet be added.
-    if name in vars(owner):
-        return held
-    is_computed = "__getattr__" in vars(owner) and hasattr(owner, name)
-    return (
-        cx.read_place(Place.of(owner, name)) if is_computed and not is_foreign(owner) else getattr(owner, name, UNBOUND)
-    )
-
-
 def _built_in_attribute(cx: Interpreter, value: Any, cls: type, name: str, default: Any) -> Any:
     original = class_attribute(cls, name)
     if isinstance(original, types.MemberDescriptorType) and isinstance(value, tuple):  # As in `sys.float_info`.
         return getattr(value, name)
+    if registry.is_constant(value) and hasattr(value, "__dict__") and is_foreign(cls) and not cx.in_library:
+        held = ask(cx, name, _own_entry, value, name)  # As when `scipy.stats.norm.pdf` is patched.
+        if held is not UNBOUND and is_replacement(_own_entry(value, name)):
+            return held
+    if callable(original) and is_open(cx, cls):
+        member = class_member(cx, cls, name)
+        if is_replacement(original) and not isinstance(original, staticmethod):
+            return _bind(cx, member, value, name)
     if (entry := _library_member(value, name)) is not None:
         implementation, is_attribute = entry
         if is_attribute:
@@ -124,7 +135,7 @@ def _built_in_attribute(cx: Interpreter, value: Any, cls: type, name: str, defau
     if isinstance(original, types.FunctionType | property | classmethod | staticmethod) and isinstance(
         value, tuple | enum.Enum
     ):
-        return _bind(cx, _class_member(cx, cls, name), value, name)
+        return _bind(cx, class_member(cx, cls, name), value, name)
     if isinstance(original, _METHOD_TYPES) or (callable(original) and hasattr(original, "__code__")):
         return Bound(original, value)
     if original is not UNBOUND and isinstance(value, tuple) and is_literal(original):
@@ -142,6 +153,10 @@ def _built_in_attribute(cx: Interpreter, value: Any, cls: type, name: str, defau
     return call_python(cx, getattr, [value, name, *([] if default is UNBOUND else [default])], {}, refusal)
 
 
+def _own_entry(instance: Any, name: str) -> Any:
+    return vars(instance).get(name, UNBOUND)
+
+
 @functools.cache
 def _library_method(original: Any, implementation: Any) -> registry.Intrinsic:
     """Calls an implementation as `implements` would, so that Python's own method remains a fallback."""
@@ -152,24 +167,17 @@ def _library_method(original: Any, implementation: Any) -> registry.Intrinsic:
     return registry.Intrinsic(emit, splits=False)
 
 
-def _class_member(cx: Interpreter, cls: type, name: str) -> Any:
-    fixed = is_foreign(cls) or cx.is_library_module(inspect.getmodule(cls))
-    return class_attribute(cls, name) if fixed else cx.read_place(Place.of(cls, name))
-
-
 def _instance_attribute(cx: Interpreter, obj: Obj, name: str) -> Any:
     own = obj.fields.get(name, UNBOUND)
     if name == "__dict__":
-        copy = cx.heap.new(dict, dict(obj.fields))
-        copy.frozen = True
-        return copy
+        return cx.call(vars, obj) if obj.cls.__dictoffset__ else UNBOUND
     if isinstance(class_attribute(obj.cls, name), property):
         own = UNBOUND
 
     def from_class(found: Any) -> Any:
         if found is not UNBOUND:
             return found
-        member = _class_member(cx, obj.cls, name)
+        member = class_member(cx, obj.cls, name)
         if member is not UNBOUND and not isinstance(member, types.MemberDescriptorType):
             return _bind(cx, member, obj, name)
         fallback = special_method(cx, obj, "__getattr__")
@@ -204,7 +212,7 @@ def special_method(cx: Interpreter, value: Any, name: str) -> Any:
         return Bound(entry[0], value)
     if is_foreign(cls) or not isinstance(value, Obj | tuple | enum.Enum):
         return None
-    member = _class_member(cx, cls, name)
+    member = class_member(cx, cls, name)
     return _bind(cx, member, value, name) if isinstance(member, types.FunctionType | Closure) else None
 
 
@@ -291,13 +299,20 @@ def initialise_dataclass(cx: Interpreter, cls: Any, obj: Obj, args: Sequence[Any
         if field.name in given:
             cx.heap.write(obj, field.name, given.pop(field.name))
         elif field.default_factory is not dataclasses.MISSING:
-            cx.heap.write(obj, field.name, cx.call(field.default_factory))
+            factory = ask(cx, field.name, _field_option, cls, field.name, "default_factory")
+            cx.heap.write(obj, field.name, cx.call(factory))
         elif field.default is not dataclasses.MISSING:
-            cx.heap.write(
-                obj, field.name, field.default if is_literal(field.default) else _class_member(cx, cls, field.name)
-            )
+            cx.heap.write(obj, field.name, ask(cx, field.name, _field_option, cls, field.name, "default"))
     if (finish := special_method(cx, obj, "__post_init__")) is not None:
         cx.call(finish, *given.values())
+
+
+def _field_option(cls: Any, name: str, option: str) -> Any:
+    return getattr(cls.__dataclass_fields__.get(name), option, UNBOUND)
+
+
+def _tuple_defaults(cls: type) -> Any:
+    return cls.__new__.__defaults__
 
 
 def _bind_fields(
@@ -311,5 +326,7 @@ def _bind_fields(
     if defaults:
         if not all(is_literal(p.default) for name, p in signature.parameters.items() if name not in bound.arguments):
             raise CompileError("a named tuple's default is not a constant", hint="pass that field explicitly")
+        if len(bound.arguments) < len(signature.parameters) and is_open(cx, maker):
+            ask(cx, maker.__name__, _tuple_defaults, maker)
         bound.apply_defaults()
     return dict(bound.arguments)

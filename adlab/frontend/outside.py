@@ -73,19 +73,37 @@ def is_constant(value: Any) -> bool:
     """Whether the object itself can stand in compiled code, guarded only by its identity."""
     if isinstance(value, types.FunctionType):
         return value.__closure__ is None or is_foreign(value)
-    if isinstance(value, types.BuiltinFunctionType):
-        return isinstance(value.__self__, types.ModuleType | type | np.ufunc | str | None)
-    return isinstance(value, _CONSTANT_TYPES) or registry.is_constant(value)
+    if isinstance(value, types.BuiltinFunctionType | types.MethodType):
+        # Such as `np.random.normal`, which is a method of a generator that NumPy keeps.
+        is_known = registry.implementation_of(value) is not None
+        is_builtin = isinstance(value, types.BuiltinFunctionType)
+        return is_known or (is_builtin and isinstance(value.__self__, types.ModuleType | type | np.ufunc | str | None))
+    return isinstance(value, _CONSTANT_TYPES) or registry.is_constant(value) or _is_cython_function(value)
+
+
+def _is_cython_function(value: Any) -> bool:
+    """Each build of Cython has a class of its own for these."""
+    return type(value).__name__ in ("cython_function_or_method", "fused_cython_function")
+
+
+def is_immutable_type(cls: type) -> bool:
+    return bool(cls.__flags__ & 1 << 8)  # Py_TPFLAGS_IMMUTABLETYPE
+
+
+def _is_extension_type(cls: type) -> bool:
+    """Its instances may hold state that is no attribute. A `class` statement makes no methods in C."""
+    in_c = (types.WrapperDescriptorType, types.MethodDescriptorType, types.GetSetDescriptorType)
+    members = (member for name, member in vars(cls).items() if name not in ("__dict__", "__weakref__"))
+    return is_immutable_type(cls) or any(isinstance(member, in_c) and member.__objclass__ is cls for member in members)
 
 
 def _dissolves(cls: type) -> bool:
     """Whether an instance is nothing more than its attributes and its Python methods."""
     harmless = ("builtins.object", "abc.ABC", "typing.Generic", "typing.Protocol", "types.SimpleNamespace")
-    written_in_python = 1 << 9  # Py_TPFLAGS_HEAPTYPE
 
     def is_plain(base: type) -> bool:
         return f"{base.__module__}.{base.__name__}" in harmless or (
-            not is_foreign(base) and bool(base.__flags__ & written_in_python) and "__new__" not in vars(base)
+            not is_foreign(base) and not _is_extension_type(base) and "__new__" not in vars(base)
         )
 
     return all(map(is_plain, cls.__mro__))
@@ -96,23 +114,36 @@ dissolves: Callable[[type], bool] = functools.lru_cache(maxsize=1024)(_dissolves
 
 @dataclass(frozen=True)
 class Place:
-    """A global (`owner` is its module's namespace), or an attribute of a class or a function."""
+    """A global (`owner` is its module's namespace), or an attribute of a class or a function.
+
+    An `owner` that is a tuple is a question: a function and its arguments, as in `(issubclass, Model, Sized)`.
+    """
 
     owner: Any = field(compare=False, repr=False)
     name: str
-    owner_id: int
+    owner_id: Any
 
     @staticmethod
     def of(owner: Any, name: str) -> Place:
-        return Place(owner, name, id(owner))
+        return Place(owner, name, tuple(map(Known.of, owner)) if type(owner) is tuple else id(owner))
 
     def read(self) -> Any:
         if isinstance(self.owner, dict):
             value = self.owner.get(self.name, UNBOUND)
             return vars(builtins).get(self.name, UNBOUND) if value is UNBOUND else value
+        if type(self.owner) is tuple:
+            return self.owner[0](*self.owner[1:])
         return (
             class_attribute(self.owner, self.name) if isinstance(self.owner, type) else getattr(self.owner, self.name)
         )
+
+    @functools.cached_property
+    def seldom_changes(self) -> bool:
+        """Then a number that it holds is compiled in, as `np.pi` is, and is not passed at each call."""
+        if isinstance(self.owner, dict):
+            module = sys.modules.get(str(self.owner.get("__name__")))
+            return getattr(module, "__dict__", None) is self.owner and is_foreign(module)
+        return type(self.owner) is tuple or (isinstance(self.owner, type) and is_foreign(self.owner))
 
 
 def class_attribute(cls: type, name: str) -> Any:
@@ -206,6 +237,8 @@ class PythonDescriber:
         if place.name == "__kwdefaults__":
             items = tuple(value.items())
             return _literal(items) if is_literal(items) else self.describe(items)
+        if place.seldom_changes and (is_literal(value) or _is_foreign_code(value)):
+            return _literal(value)
         # Defaults are literals in all but name.
         is_fixed = isinstance(place.owner, types.FunctionType) and is_literal(value)
         return Known(value, id(value)) if is_fixed else self.describe(value)
@@ -262,6 +295,13 @@ def _literal(value: Any) -> Template:
     return Parts(tuple, tuple(map(_literal, value))) if type(value) is tuple else Known.of(value)
 
 
+def _is_foreign_code(value: Any) -> bool:
+    if isinstance(value, types.MethodType):
+        return is_foreign(type(value.__self__)) and (is_foreign(value.__func__) or _is_cython_function(value.__func__))
+    is_code = callable(value) or hasattr(type(value), "__get__")
+    return is_code and not isinstance(value, types.FunctionType | functools.partial) and is_foreign(type(value))
+
+
 def number_hole(value: Any) -> Hole | None:
     cls = type(value)
     if cls in PYTHON_NUMBERS:
@@ -308,6 +348,8 @@ def record_parts(value: Any) -> tuple[Any, ...] | None:
             value.__closure__,
             value.__defaults__ or (),
             tuple((value.__kwdefaults__ or {}).items()),
+            value.__name__,
+            vars(value) or None,
         )
     if isinstance(value, types.MethodType):
         return Bound, value.__func__, value.__self__

@@ -42,7 +42,7 @@ def matches(cx: Interpreter, pattern: ast.pattern, subject: Any) -> Value:
             )
         case ast.MatchClass(name, positional, keys, by_key):
             cls = evaluate(cx, name)
-            if not issubclass(python_type(subject), cls):
+            if not cx.call(isinstance, subject, cls):
                 return FALSE
             names = [*getattr(cls, "__match_args__", [None])[: len(positional)], *keys]
             values = [subject if key is None else cx.get_attribute(subject, key) for key in names]

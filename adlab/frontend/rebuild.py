@@ -102,6 +102,8 @@ def _real(value: Any) -> Any:
             closure = tuple(cells[name] for name in value.code.compiled.co_freevars)
             function = types.FunctionType(value.code.compiled, value.code.namespace, None, value.defaults, closure)
             function.__kwdefaults__ = dict(value.keyword_defaults)
+            function.__name__ = value.name or function.__name__
+            function.__dict__ = value.attributes or {}  # type: ignore[assignment]
             return function
         case Record():
             problem = "a generator, or a function that the library made, cannot be handed back to Python"

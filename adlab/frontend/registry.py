@@ -11,7 +11,10 @@ import inspect
 import sys
 from collections.abc import Callable
 from functools import cached_property
+from types import ModuleType
 from typing import Any, TypeVar
+
+from adlab.frontend.values import UNBOUND
 
 F = TypeVar("F")
 
@@ -22,6 +25,7 @@ _waiting: dict[str, str] = {}
 _static_types: set[type] = set()
 _stand_ins: dict[type, Any] = {}
 _imitated: dict[type, type] = {}
+_originals: dict[str, dict[str, Any]] = {}
 
 
 class Intrinsic:
@@ -130,6 +134,20 @@ def load_with(trigger: str, module: str) -> None:
 def _load_waiting() -> None:
     for trigger in [trigger for trigger in _waiting if trigger in sys.modules]:
         importlib.import_module(_waiting.pop(trigger))
+        _keep_originals(trigger)
+
+
+def _keep_originals(*modules: str) -> None:
+    _originals.update({name: dict(vars(importlib.import_module(name))) for name in modules})
+
+
+def original(module: ModuleType, name: str) -> Any:
+    """What the library means by `np.exp`. Patching that does not change NumPy's own `logaddexp`, so nor may it ours."""
+    kept = _originals.get(module.__name__, {})
+    return kept[name] if name in kept else getattr(module, name, UNBOUND)
+
+
+_keep_originals("math", "cmath", "operator", "numpy", "numpy.linalg", "numpy.fft")
 
 
 def implementation_of(function: Any) -> Any:

@@ -131,6 +131,9 @@ class Closure(Record):
     cells: tuple[Obj, ...]
     defaults: tuple[Any, ...]
     keyword_defaults: tuple[tuple[str, Any], ...]
+    name: str = ""
+    attributes: Obj | None = None
+    """The `__name__` and the `__dict__` of a function that came from Python."""
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,7 @@ the few primitives that the rest is written on.
 
 from adlab.frontend import registry
 from adlab.library import (  # noqa: F401
+    attribute_views,
     builtin_functions,
     choosing,
     cmath_functions,

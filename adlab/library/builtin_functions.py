@@ -6,6 +6,7 @@ import copy
 import dataclasses
 import functools
 import operator
+import types
 import typing
 from collections import abc
 from typing import Any
@@ -15,6 +16,7 @@ import numpy as np
 from adlab.frontend.expressions import text
 from adlab.frontend.host import IGNORED, call_python
 from adlab.frontend.outside import dissolves
+from adlab.frontend.reads import is_subclass, module_attribute
 from adlab.frontend.registry import (
     Intrinsic,
     as_seen,
@@ -28,7 +30,7 @@ from adlab.frontend.registry import (
 from adlab.frontend.values import UNBOUND, Arr, Either, Marker, Obj, Opaque, Partial, assemble, parts_of, python_type
 from adlab.library.core import Cx, is_known
 
-foldable(str, repr, format, ord, chr, min, max, sum, sorted, any, all, frozenset, slice, issubclass, tuple, callable)
+foldable(str, repr, format, ord, chr, min, max, sum, sorted, any, all, frozenset, slice, tuple, callable)
 foldable(*((cls, "methods") for cls in (str, bytes, frozenset, int, float, range)))
 foldable(np.dtype, np.finfo, np.iinfo, np.issubdtype, np.promote_types, np.can_cast)
 constants(type(int | float), type(typing.Union[int, float]), operator.itemgetter, operator.attrgetter)  # noqa: UP007
@@ -66,9 +68,18 @@ def _type(cx: Cx, value: Any) -> type:
 def _isinstance(cx: Cx, value: Any, classes: Any) -> bool:
     cls, classes = python_type(value), cx.static(classes, "the class to test for")
     try:
-        return issubclass(cls, classes) or issubclass(as_seen(cls), classes)
+        return is_subclass(cx, cls, classes) or is_subclass(cx, as_seen(cls), classes)
     except TypeError:
         cx.fail(TypeError("isinstance() arg 2 must be a type, a tuple of types, or a union"))
+
+
+@implements(issubclass)
+@intrinsic
+def _issubclass(cx: Cx, cls: Any, classes: Any) -> bool:
+    try:
+        return is_subclass(cx, cx.static(cls, "the class to test"), cx.static(classes, "the class to test for"))
+    except TypeError as error:
+        cx.fail(error)
 
 
 @implements(callable)
@@ -85,7 +96,11 @@ def _slice(cx: Cx, *bounds: Any) -> slice:
 @implements(getattr)
 @intrinsic
 def _getattr(cx: Cx, value: Any, name: Any, default: Any = UNBOUND) -> Any:
-    return cx.get_attribute(value, cx.static(name, "an attribute's name"), default)
+    name = cx.static(name, "an attribute's name")
+    # Even in the library, as for `hasattr`, a module that is asked in this way is one that the user named.
+    if isinstance(value, types.ModuleType) and (found := module_attribute(cx, value, name)) is not UNBOUND:
+        return found
+    return cx.get_attribute(value, name, default)
 
 
 @implements(hasattr)
@@ -108,11 +123,6 @@ def _set_field(cx: Cx, target: Obj, name: Any, value: Any) -> None:
 @implements(object.__init__)
 def _initialise(instance: Any) -> None:
     pass
-
-
-@implements(vars)
-def _vars(instance: Any) -> Any:
-    return instance.__dict__
 
 
 @implements(sum)

@@ -1,0 +1,87 @@
+"""Reading Python's modules, functions and classes while compiling.
+
+Anybody may assign to these later, whoever owns them. So each read goes through a `Place`, which is read again before
+the program is used. Only adlab's own library is taken as it is.
+"""
+
+from __future__ import annotations
+
+import inspect
+import types
+import typing
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from adlab.frontend.host import call_python
+from adlab.frontend.outside import Place, class_attribute, is_foreign, is_immutable_type, is_literal
+from adlab.frontend.values import UNBOUND
+
+if TYPE_CHECKING:
+    from adlab.frontend.interpreter import Interpreter
+
+
+def ask(cx: Interpreter, name: str, question: Callable[..., Any], *args: Any) -> Any:
+    """`question(*args)`, which must be quick and have no effect. If the answer changes, `name` is said to have."""
+    return cx.read_place(Place.of((question, *args), name))
+
+
+def module_attribute(cx: Interpreter, module: types.ModuleType, name: str) -> Any:
+    if cx.is_library_module(module):
+        return getattr(module, name, UNBOUND)
+    exists = hasattr(module, name)  # This imports a lazy submodule, which then has a place of its own.
+    held = cx.read_place(Place.of(vars(module), name))  # If it is not there, it may yet be added.
+    if name in vars(module):
+        return held
+    if exists and "__getattr__" in vars(module) and not name.startswith("__") and not is_foreign(module):
+        return cx.read_place(Place.of(module, name))
+    return computed_attribute(cx, module, name) if exists else UNBOUND
+
+
+def function_attribute(cx: Interpreter, function: types.FunctionType, name: str) -> Any:
+    if is_foreign(function) or hasattr(types.FunctionType, name):
+        return computed_attribute(cx, function, name)
+    held = cx.read_place(Place.of(vars(function), name))
+    return held if name in vars(function) else UNBOUND
+
+
+def computed_attribute(cx: Interpreter, owner: Any, name: str) -> Any:
+    """Of a static object, as `getattr` gives it. What is not a constant is fetched each time that the program runs."""
+    found = getattr(owner, name, UNBOUND)
+    if is_literal(found) and not callable(found):
+        can_change = isinstance(owner, types.ModuleType | types.FunctionType) or is_open(cx, owner)
+        is_steady = can_change and found == getattr(owner, name, UNBOUND)
+        return ask(cx, name, getattr, owner, name, UNBOUND) if is_steady else found
+    if is_literal(found) or (callable(found) and is_foreign(type(found)) and not is_replacement(found)):
+        return found
+    return call_python(cx, getattr, [owner, name], {})
+
+
+def is_open(cx: Interpreter, thing: Any) -> bool:
+    """Whether it is a class whose members can be assigned, and the program may depend on that."""
+    if not isinstance(thing, type) or is_immutable_type(thing) or cx.is_library_module(inspect.getmodule(thing)):
+        return False
+    return not (cx.in_library and is_foreign(thing)) and not thing.__module__.startswith("adlab.")
+
+
+def class_member(cx: Interpreter, cls: type, name: str) -> Any:
+    is_fixed = cx.is_library_module(inspect.getmodule(cls)) or (is_foreign(cls) and not is_open(cx, cls))
+    return class_attribute(cls, name) if is_fixed else cx.read_place(Place.of(cls, name))
+
+
+def is_replacement(member: Any) -> bool:
+    """Whether the user put it where another package's function was, so that the library's version will not do."""
+    function = getattr(member, "__func__", member)
+    if isinstance(function, types.FunctionType):
+        return not is_foreign(function) and not str(function.__module__).startswith("adlab.")
+    return any(base.__module__ == "unittest.mock" for base in type(member).__mro__)
+
+
+def is_subclass(cx: Interpreter, cls: type, of: Any) -> bool:
+    """An abstract class can gain subclasses at any time, and the user's classes can be given other bases."""
+    if isinstance(of, tuple) or typing.get_origin(of) in (typing.Union, types.UnionType):
+        return any(is_subclass(cx, cls, one) for one in (of if isinstance(of, tuple) else of.__args__))
+    known = issubclass(cls, of)
+    is_virtual = type(of) is not type and is_open(cx, of)
+    if is_virtual or (is_open(cx, cls) and not is_foreign(cls)):
+        return bool(ask(cx, f"issubclass({cls.__name__}, {getattr(of, '__name__', '...')})", issubclass, cls, of))
+    return known
