@@ -16,6 +16,7 @@ from weakref import WeakValueDictionary
 
 from adlab.frontend.finding import earlier_twins, find, first_line, inner_compiled
 from adlab.frontend.scopes import FunctionNode, Scope
+from adlab.frontend.texts import SENT
 from adlab.ir.errors import CompileError
 from adlab.ir.source import Source, Span
 from adlab.support.deep_stack import on_deep_stack
@@ -76,7 +77,9 @@ class Code:
     def of(function: types.FunctionType) -> Code:
         """Errors will point at this very definition, until another of the same code is asked for."""
         compiled, namespace = function.__code__, function.__globals__
-        if (known := _by_identity.get((id(compiled), id(namespace)))) is None:
+        if (known := _by_identity.get(key := (id(compiled), id(namespace)))) is None:
+            if (sent := _sent.get(key)) is not None:
+                return sent
             with compiler_lock(), Relay():  # Arguments are described outside a compile too.
                 known = Code._enter(compiled, namespace)
         code, definition = known
@@ -95,6 +98,8 @@ class Code:
                 with suppress(CompileError):  # It may never be called. If it is, the error comes again.
                     definition = code._definition
                     code = _by_content.setdefault((id(namespace), definition.fingerprint), code)
+                if SENT in compiled.co_filename and code.compiled is compiled:
+                    return _sent.setdefault(key, code), None
                 _users.append(key)
                 if len(_users) > _MOST_DEFINITIONS:
                     _by_identity.pop(_users.popleft(), None)
@@ -203,6 +208,8 @@ _by_identity: dict[tuple[int, int], tuple[Code, _Definition | None]] = {}
 """Each entry keeps its code object and namespace alive, so that their ids stay theirs."""
 _users: deque[tuple[int, int]] = deque()
 """The keys that are not the library's, oldest first. One that was dropped finds its `Code` again by content."""
+_sent: WeakValueDictionary[tuple[int, int], Code] = WeakValueDictionary()
+"""A worker gets new globals with each task, and they may be large. So these last only as long as they are in use."""
 _by_content: WeakValueDictionary[tuple[int, str], Code] = WeakValueDictionary()
 _by_source: WeakValueDictionary[Source, Code] = WeakValueDictionary()
 

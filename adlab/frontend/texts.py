@@ -12,6 +12,8 @@ from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 
+SENT = ", sent "
+"""In the file name of a function that came in a pickle, with its text."""
 _MAGIC_CALLS = ("run_cell_magic", "run_line_magic")
 
 

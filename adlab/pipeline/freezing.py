@@ -16,21 +16,23 @@ from typing import Any
 import cloudpickle
 
 from adlab.frontend.code import Code
-from adlab.frontend.likeness import Portrait, has_portrait
+from adlab.frontend.likeness import has_portrait
 from adlab.frontend.outside import Place, is_foreign
 from adlab.frontend.registry import Intrinsic
-from adlab.frontend.templates import Known
+from adlab.frontend.templates import Fresh, Known
 from adlab.frontend.values import Marker
 from adlab.ir.core import Function, Op, Value
 from adlab.ir.ops import HostCall
 from adlab.ir.source import Span
+
+PLAIN_DATA = (bool, int, float, complex, str, bytes, range)
 
 
 @dataclass(frozen=True)
 class Frozen:
     data: bytes
     things: list[Any]
-    """The objects that were left out, which are those that have a portrait."""
+    """The objects that were left out, which are those that have a portrait, and the constants of templates."""
 
 
 def freeze(value: Any) -> Frozen:
@@ -52,13 +54,13 @@ def thaw(frozen: Frozen) -> Any:
 
 @dataclass(frozen=True)
 class _LeftOut:
-    """Marks a namespace or a code object as the user's. Those of the library's closures are stored."""
+    """Marks what a template or a place holds. The strings and namespaces of the library's closures are stored."""
 
     thing: Any
 
 
 def _marked(things: Sequence[Any]) -> tuple[Any, ...]:
-    return tuple(_LeftOut(t) if type(t) in (dict, CodeType) else _marked(t) if type(t) is tuple else t for t in things)
+    return tuple(_marked(thing) if type(thing) is tuple else _LeftOut(thing) for thing in things)
 
 
 def _gap(number: int) -> Any:
@@ -106,11 +108,13 @@ class _Freezer(cloudpickle.Pickler):  # type: ignore[misc]
         if cls is CodeType:  # Or its source would go too, as it does to a worker.
             return marshal.loads, (marshal.dumps(value),)
         if cls is Place:
-            return Place.of, _marked((value.owner, value.name))
-        if cls is Portrait:
-            return Portrait, (value.facts, _marked(value.parts))
+            return Place.of, (*_marked([value.owner]), value.name)
+        if cls is Fresh:
+            return Fresh, (value.cls, _marked(value.keys), value.parts, value.frozen)
         if cls in (Marker, HostCall, Intrinsic) and id(value) in _singletons():
             return _own, _singletons()[id(value)]
+        if isinstance(value, BaseException):  # Dask registers a way of its own, which takes the traceback too.
+            return value.__reduce__()
         if cls in (Op, Value, Function, Marker, Intrinsic):
             raise pickle.PicklingError(f"{value} belongs to this process")
         is_cloudpickles = cls is FunctionType and str(value.__module__).startswith("cloudpickle.")

@@ -1,18 +1,23 @@
 """Whole programs in the disk cache, so that a new process needs neither the front end nor AD.
 
-An entry has the program's guards, its machine code by key, and what its errors and calls into Python need. The user's
-functions, classes and modules are stored as portraits. On loading, each is paired with the object that the guards now
-lead to, just as after an edit, and all code must have the same fingerprint.
+An entry has the program's machine code by key, what its errors and calls into Python need, and the places that it
+reads. Of what it found there and in its arguments, it has only a digest. On loading, the places are read again. If the
+digest is the same, each object that they lead to fills the gap that its predecessor left.
+
+A function that is sent to a worker arrives with new globals for each task. Its entries are kept in memory too.
 """
 
 from __future__ import annotations
 
+import importlib
 import pickle
 import sys
-from collections.abc import Sequence
+from collections import OrderedDict
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
+from types import CodeType
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -24,17 +29,18 @@ from adlab.backend.emitter import CallSite
 from adlab.backend.jit import cached_object_code
 from adlab.backend.native import NativeProgram
 from adlab.backend.units import Entry, Linked, Unit
-from adlab.frontend.code import Code
-from adlab.frontend.likeness import Likeness, Portrait, Portraits, take_portraits, things_in
-from adlab.frontend.outside import Place
+from adlab.frontend.likeness import has_portrait, take_portraits, things_in
+from adlab.frontend.outside import Place, is_foreign
 from adlab.frontend.specialisation import Specialisation
-from adlab.frontend.templates import Template, hole_types
+from adlab.frontend.templates import Known, Template
 from adlab.ir.core import Block, Function
 from adlab.pipeline.freezing import Frozen, freeze, thaw
+from adlab.pipeline.guards import Guards
 from adlab.pipeline.program import Executable
-from adlab.pipeline.typing_stage import Arguments, Call, Returns, TypedCall
+from adlab.pipeline.typing_stage import Arguments, Call, Returns, TypedCall, namespaces_of
 
 _MOST_LISTED = 6
+_MOST_IN_MEMORY = 32
 _frozen_sites: WeakKeyDictionary[Unit, Frozen] = WeakKeyDictionary()
 
 
@@ -50,32 +56,76 @@ class _StoredUnit:
 
 @dataclass(frozen=True)
 class _Stored:
-    """The `things` of each frozen part are positions in `fingerprints`, which is empty for all but code."""
+    """The `things` of each frozen part are positions among those of the guards, or else frozen themselves."""
 
-    fingerprints: list[str]
-    guards: Frozen
+    digest: str
+    pins: frozenset[int]
+    places: list[Frozen]
     details: Frozen
+    held: list[int]
+    """The positions of the objects that its calls into Python hold."""
     units: list[_StoredUnit]
+    """Empty if the program has something that only this process can have, such as its threads."""
     main: tuple[int, str]
 
 
+@dataclass(frozen=True)
+class _Running:
+    """Machine code that this process has linked already, with the objects that it holds."""
+
+    native: NativeProgram
+    held: list[Known]
+
+
+_sent: OrderedDict[str, tuple[str, _Stored, _Running]] = OrderedDict()
+"""By the entry's key: its index, and the entry."""
+
+
 def store_program(call: Call, returns: Returns, program: Executable) -> None:
-    """A program that holds on to something which only this process has, such as its threads, is left out."""
     with suppress(Exception):
-        if disk.is_enabled():
-            stored, index = _stored(program), _index_key(call, returns)
-            key = disk.key_of(index, stored.guards.data.hex(), *stored.fingerprints)
-            disk.store(key, pickle.dumps(stored))
-            disk.store(index, " ".join(list(dict.fromkeys([key, *_listed(index)]))[:_MOST_LISTED]).encode())
+        if (is_sent := _is_sent(call)) or disk.is_enabled():
+            (stored, guards), index = _stored(program), _index_key(call, returns)
+            key = disk.key_of(index, stored.digest)
+            if is_sent:
+                _keep(key, index, stored, _Running(program.native, _held(stored, guards)))
+            if stored.units and disk.is_enabled():
+                disk.store(key, pickle.dumps(stored))
+                disk.store(index, " ".join(list(dict.fromkeys([key, *_listed(index)]))[:_MOST_LISTED]).encode())
 
 
 def load_program(call: Call, returns: Returns) -> Executable | None:
     with suppress(Exception):
-        for key in _listed(_index_key(call, returns)) if disk.is_enabled() else ():
-            with suppress(Exception):
-                if (stored := disk.load(key)) and (program := _restored(call, pickle.loads(stored))):
-                    return program
+        if (is_sent := _is_sent(call)) or disk.is_enabled():
+            index = _index_key(call, returns)
+            for key, stored, running in _entries(index, is_sent):
+                with suppress(Exception):
+                    if (restored := _restored(call, stored, running)) is not None:
+                        if is_sent:
+                            _keep(key, index, stored, restored[1])
+                        return restored[0]
     return None
+
+
+def _is_sent(call: Call) -> bool:
+    def is_modules(namespace: dict[str, Any]) -> bool:
+        return getattr(sys.modules.get(str(namespace.get("__name__"))), "__dict__", None) is namespace
+
+    return not all(map(is_modules, namespaces_of(call)))
+
+
+def _keep(key: str, index: str, stored: _Stored, running: _Running) -> None:
+    _sent[key] = index, stored, running
+    _sent.move_to_end(key)
+    if len(_sent) > _MOST_IN_MEMORY:
+        _sent.popitem(last=False)
+
+
+def _entries(index: str, is_sent: bool) -> Iterator[tuple[str, _Stored, _Running | None]]:
+    if is_sent:
+        yield from [(key, stored, running) for key, (at, stored, running) in reversed(_sent.items()) if at == index]
+    for key in _listed(index):
+        with suppress(Exception):
+            yield key, pickle.loads(disk.load(key) or b""), None
 
 
 def _listed(index: str) -> list[str]:
@@ -83,27 +133,19 @@ def _listed(index: str) -> list[str]:
 
 
 def _index_key(call: Call, returns: Returns) -> str:
-    """Of the list, newest first, of the programs that differ only in what their guards read."""
-    template, portraits = Arguments(call, ()).template, Portraits()
-    take_portraits(portraits, things_in(template))
-    code = [thing.fingerprint for thing, _ in portraits.values() if isinstance(thing, Code)]
-    options = [thing for thing, _ in portraits.values() if isinstance(thing, str | int)]
-    details = returns, call.wrt, hole_types(template), options
-    return disk.key_of("program", np.__version__, scipy.__version__, repr(details), *code)
+    """Of the list, newest first, of the programs that differ only in what their places hold."""
+    arguments = Guards(Arguments(call, ()).template).digest
+    return disk.key_of("program", np.__version__, scipy.__version__, repr((returns, call.wrt)), arguments)
 
 
-def _stored(program: Executable) -> _Stored:
-    made, native, portraits = program.call.specialisation, program.native, Portraits()
-    take_portraits(portraits, things_in(made.arguments))
+def _stored(program: Executable) -> tuple[_Stored, Guards]:
+    made, native = program.call.specialisation, program.native
+    guards, places = Guards(made.arguments), []
     for place, template in made.captures.items():
-        take_portraits(portraits, [place.owner, *things_in(template)])
-    things = [(thing, portrait) for thing, portrait in portraits.values() if portrait is not None]
-    positions = {id(thing): position for position, (thing, _) in enumerate(things)}
+        places.append(_numbered(freeze(place), guards))
+        guards.add(place, template)
     numbers: dict[Linked, int] = {}
     units: list[_StoredUnit] = []
-
-    def numbered(frozen: Frozen) -> Frozen:
-        return Frozen(frozen.data, [positions[id(thing)] for thing in frozen.things])
 
     def add(entry: Entry) -> tuple[int, str]:
         if entry.linked not in numbers:
@@ -112,34 +154,65 @@ def _stored(program: Executable) -> _Stored:
                 _frozen_sites[unit] = freeze(list(unit.sites))
             description = unit.defines, unit.calls, unit.vector_forms, unit.calls_python
             numbers[entry.linked] = len(units)
-            units.append(_StoredUnit(unit.code.key, description, callees, numbered(_frozen_sites[unit])))
+            units.append(_StoredUnit(unit.code.key, description, callees, _numbered(_frozen_sites[unit], guards)))
         return numbers[entry.linked], entry.symbol
 
-    guards = program.call.pins, made.arguments, list(made.captures.items()), [portrait for _, portrait in things]
+    try:
+        main = add(native.main)
+    except Exception:
+        units, main = [], (0, "")
+    handed = [thing for part in made.reachable() for template in part.receipt.held for thing in things_in(template)]
+    held = {guards.position(thing) for thing in handed}
+    if any(has_portrait(thing) and guards.position(thing) is None for thing in handed):
+        raise pickle.PicklingError("it holds an object of the user's that no guard leads to")
     details = made.outcome, made.changes, program.traits, program.build, native.param_types, native.result_types
-    fingerprints = [thing.fingerprint if isinstance(thing, Code) else "" for thing, _ in things]
-    return _Stored(fingerprints, numbered(freeze(guards)), numbered(freeze(details)), units, add(native.main))
+    frozen, positions = _numbered(freeze(details), guards), [at for at in held if at is not None]
+    return _Stored(guards.digest, program.call.pins, places, frozen, positions, units, main), guards
 
 
-def _restored(call: Call, stored: _Stored) -> Executable | None:
-    ghosts = [object() for _ in stored.fingerprints]
-    pins, old_arguments, old_captures, portraits = thaw(_filled(stored.guards, ghosts))
-    then: Portraits = {id(ghost): (ghost, portrait) for ghost, portrait in zip(ghosts, portraits, strict=True)}
-    now: Portraits = {}
-    like, arguments, captures = Likeness(then, now), Arguments(call, pins), dict[Place, Template]()
-    if not like.of_templates(old_arguments, arguments.template):
-        return None
-    for old, template in old_captures:
-        if old.owner_id not in like.pairs:  # A module of another package, or one that the code imports for itself.
-            like.of_things(old.owner, _namespace(portraits[ghosts.index(old.owner)]))
-        place = Place.of(like.pairs[old.owner_id][1], old.name)
+def _numbered(frozen: Frozen, guards: Guards) -> Frozen:
+    def number(thing: Any) -> int | Frozen:
+        if (position := guards.position(thing)) is not None:
+            return position
+        if type(thing) is dict:  # Of a module that is another package's, or that the code imports for itself.
+            return freeze(_Namespace.of(thing))
+        if has_portrait(thing) or isinstance(thing, CodeType):
+            raise pickle.PicklingError("no guard leads to this object of the user's")
+        return _numbered(freeze(thing), guards)
+
+    return Frozen(frozen.data, list(map(number, frozen.things)))
+
+
+def _filled(frozen: Frozen, things: Sequence[Any]) -> Frozen:
+    return Frozen(
+        frozen.data, [things[at] if isinstance(at, int) else thaw(_filled(at, things)) for at in frozen.things]
+    )
+
+
+def _held(stored: _Stored, guards: Guards) -> list[Known]:
+    return [Known.of(guards.things[position]) for position in stored.held]
+
+
+def _restored(call: Call, stored: _Stored, running: _Running | None) -> tuple[Executable, _Running] | None:
+    arguments, captures = Arguments(call, stored.pins), dict[Place, Template]()
+    guards = Guards(arguments.template)
+    for frozen in stored.places:
+        place = thaw(_filled(frozen, guards.things))
         captures[place] = arguments.read(place)
-        if not like.of_templates(template, captures[place]):
-            return None
-    things = [like.pairs[id(ghost)][1] for ghost in ghosts]
-    if any(wanted and thing.fingerprint != wanted for thing, wanted in zip(things, stored.fingerprints, strict=True)):
+        guards.add(place, captures[place])
+    if guards.digest != stored.digest:
         return None
+    outcome, changes, traits, build, params, results = thaw(_filled(stored.details, guards.things))
+    if running is None or running.held != _held(stored, guards):
+        if (main := _linked(stored, guards.things)) is None:
+            return None
+        running = _Running(NativeProgram(main, params, results), _held(stored, guards))
+    made = Specialisation(Function(traits.name, Block()), arguments.template, captures, outcome, changes)
+    take_portraits(made.receipt.portraits, guards.things)
+    return Executable(TypedCall(made, stored.pins), traits, running.native, build), running
 
+
+def _linked(stored: _Stored, things: Sequence[Any]) -> Entry | None:
     linked: list[Linked] = []
     for part in stored.units:
         if (code := cached_object_code(part.key)) is None:
@@ -148,20 +221,32 @@ def _restored(call: Call, stored: _Stored) -> Executable | None:
         sites = _filled(part.sites, things)
         unit = Unit(code, defines, calls, vector_forms, calls_python, thaw(sites) if calls_python else _Sites(sites))
         linked.append(unit.linked_to([Entry(linked[number], symbol) for number, symbol in part.callees]))
-    outcome, changes, traits, build, params, results = thaw(_filled(stored.details, things))
-    made = Specialisation(Function(traits.name, Block()), arguments.template, captures, outcome, changes)
-    made.receipt.portraits = now
-    native = NativeProgram(Entry(linked[stored.main[0]], stored.main[1]), params, results)
-    return Executable(TypedCall(made, pins), traits, native, build)
+    return Entry(linked[stored.main[0]], stored.main[1]) if linked else None
 
 
-def _filled(frozen: Frozen, things: Sequence[Any]) -> Frozen:
-    return Frozen(frozen.data, [things[position] for position in frozen.things])
+@dataclass(frozen=True)
+class _Namespace:
+    """Unpickles as a module's namespace, or as `sys.modules` if there is no name."""
+
+    name: str | None
+    is_foreign: bool = False
+
+    @staticmethod
+    def of(namespace: dict[str, Any]) -> _Namespace:
+        if namespace is sys.modules:
+            return _Namespace(None)
+        if vars(module := sys.modules[namespace["__name__"]]) is not namespace:
+            raise pickle.PicklingError("no guard leads to this namespace")
+        return _Namespace(module.__name__, is_foreign(module))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _namespace, (self.name, self.is_foreign)
 
 
-def _namespace(portrait: Portrait) -> dict[str, Any]:
-    _, name = portrait.facts
-    return sys.modules if name is None else vars(sys.modules[name])
+def _namespace(name: str | None, may_import: bool) -> dict[str, Any]:
+    if name is None:
+        return sys.modules
+    return vars(importlib.import_module(name) if may_import else sys.modules[name])
 
 
 class _Sites(Sequence[CallSite]):

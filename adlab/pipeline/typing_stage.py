@@ -11,9 +11,10 @@ from weakref import WeakKeyDictionary
 
 import adlab.library  # noqa: F401
 from adlab.frontend.advice import fail_as_objective
+from adlab.frontend.code import Code
 from adlab.frontend.host import name_of
 from adlab.frontend.interpreter import Interpreter
-from adlab.frontend.likeness import stamps_of
+from adlab.frontend.likeness import Portraits, stamps_of, take_portraits, things_in
 from adlab.frontend.outside import Place, PythonDescriber
 from adlab.frontend.profile import Profile
 from adlab.frontend.reuse import Memory
@@ -147,7 +148,15 @@ def type_call(
 
 def is_familiar(call: Call, returns: Returns) -> bool:
     """Whether this process has typed a program like it, and so may have most of its IR."""
-    return bool(_memory.recall(_key(call, returns)))
+    namespaces = set(map(id, namespaces_of(call)))  # IR is of no use to a copy of the function with other globals.
+    return any(namespaces <= made.receipt.portraits.keys() for made in _memory.recall(_key(call, returns)))
+
+
+def namespaces_of(call: Call) -> list[dict[str, Any]]:
+    """The globals of the user's functions that the call names."""
+    portraits = Portraits()
+    take_portraits(portraits, things_in(Arguments(call, ()).template))
+    return [thing.namespace for thing, _ in portraits.values() if isinstance(thing, Code)]
 
 
 def _key(call: Call, returns: Returns) -> tuple[str, Returns, tuple[int, ...]]:
