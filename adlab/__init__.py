@@ -2,7 +2,6 @@
 
 from typing import TYPE_CHECKING, Any
 
-from adlab.api import pickling as _pickling  # noqa: F401
 from adlab.api.autodiff import (
     Active,
     BatchDuplicated,
@@ -17,6 +16,7 @@ from adlab.api.autodiff import (
 from adlab.api.checking import check
 from adlab.api.checkpoint import checkpoint
 from adlab.api.compiled import grad, jit, value_and_grad
+from adlab.api.pickling import _unpickle as _unpickle
 from adlab.api.rules import custom_jvp, custom_vjp, stop_gradient
 from adlab.api.transforms import hessian, hvp, jacobian, jvp, vjp
 from adlab.api.trees import make_zero, ravel_pytree

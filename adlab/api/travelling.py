@@ -5,25 +5,33 @@ What is added here needs only the standard library where it arrives.
 """
 
 from __future__ import annotations
+import __future__
 
 import ast
 import functools
 import hashlib
 import importlib
-import linecache
+import io
 import operator
+import os
+import sys
 import sysconfig
 import types
-import warnings
 from collections.abc import Callable
 from typing import Any
 
 import cloudpickle
 
+from adlab.frontend.finding import find, first_line
+from adlab.frontend.scopes import FunctionNode
+from adlab.frontend.texts import SENT, parse
+from adlab.ir.errors import CompileError
+from adlab.ir.source import CELL_LABELS
+
 _INSTALLED = tuple(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib"))
 
 
-class _OnArrival:
+class OnArrival:
     """Unpickles as `function(*args)`."""
 
     def __init__(self, function: Callable[..., Any], *args: Any) -> None:
@@ -33,22 +41,61 @@ class _OnArrival:
         return self._call
 
 
-@functools.lru_cache(maxsize=64)
-def _statements(text: str) -> list[range]:
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            body = ast.parse(text).body
-    except (SyntaxError, ValueError):
-        return []
-    starts = [min(node.lineno for node in (s, *getattr(s, "decorator_list", ()))) for s in body]
-    return [range(start, (s.end_lineno or start) + 1) for start, s in zip(starts, body, strict=True)]
-
-
 def _source_of(code: types.CodeType) -> list[str]:
-    """The top-level statement that defines it, at its own line. The rest of the cell is nobody else's business."""
-    lines = [] if code.co_filename.startswith(_INSTALLED) else linecache.getlines(code.co_filename)
-    span = next((span for span in _statements("".join(lines)) if code.co_firstlineno in span), None)
-    return [] if span is None else ["\n"] * (span.start - 1) + lines[span.start - 1 : span.stop - 1]
+    """Its own text, at its own line if there is room. The rest of the cell or file is nobody else's business."""
+    if code.co_filename.startswith(_INSTALLED):
+        return []
+    try:
+        node, lines = find(code, {"get_ipython": vars(sys.modules["__main__"]).get("get_ipython")}, verify=True)
+    except (CompileError, ValueError):
+        return []
+    own = [line.encode() for line in lines[node.lineno - 1 : node.end_lineno]]
+    own[-1] = own[-1][: node.end_col_offset]
+    margin, own[0] = own[0][: node.col_offset].decode(), own[0][node.col_offset :]
+    text, headers = b"".join(own).decode(), _headers(code, node, lines)
+    if isinstance(node, ast.Lambda):  # It may stand anywhere in a statement, so it gets one of its own.
+        text = f"{_margin(headers[-1]) if headers else ''}{' ' * bool(headers)}({text})"
+    else:
+        # Python counts a function's lines from its first decorator.
+        text = f"{margin}@_\n" * (node.lineno - first_line(node)) + margin + text
+        headers = headers or ["if True:\n"] * bool(margin)
+    if code.co_flags & __future__.annotations.compiler_flag:
+        headers.insert(0, "from __future__ import annotations\n")
+    return [*headers, *["\n"] * (first_line(node) - 1 - len(headers)), *io.StringIO(text + "\n").readlines()]
+
+
+def _headers(code: types.CodeType, node: FunctionNode, lines: list[str]) -> list[str]:
+    """Empty scopes in place of those around it, so that its free variables and private names compile as before."""
+    scopes = [
+        outer
+        for outer in _ancestors(parse("".join(lines)), node)
+        if isinstance(outer, ast.ClassDef | ast.FunctionDef | ast.AsyncFunctionDef)
+    ]
+    is_in_class = any(isinstance(scope, ast.ClassDef) for scope in scopes)
+    free = ", ".join(name for name in code.co_freevars if not (name == "__class__" and is_in_class))
+    headers = [
+        _margin(lines[scope.lineno - 1])
+        + (f"class {scope.name}:\n" if isinstance(scope, ast.ClassDef) else f"def {scope.name}({free}):\n")
+        for scope in scopes
+    ]
+    if free and all(isinstance(scope, ast.ClassDef) for scope in scopes):  # A lambda in a lambda or a comprehension.
+        headers.append(f"{_margin(headers[-1]) + ' ' if headers else ''}def _({free}):\n")
+    return headers
+
+
+def _ancestors(outer: ast.AST, node: FunctionNode) -> list[ast.AST]:
+    """From the outermost in."""
+    for child in ast.iter_child_nodes(outer):
+        if child is node:
+            return [outer]
+        is_near = first_line(child) <= node.lineno <= getattr(child, "end_lineno", node.lineno)
+        if is_near and (inner := _ancestors(child, node)):
+            return [outer, *inner]
+    return []
+
+
+def _margin(line: str) -> str:
+    return line[: len(line) - len(line.lstrip())]
 
 
 def _reduce_with_source(plain: Callable[[types.CodeType], Any], code: types.CodeType) -> Any:
@@ -56,10 +103,12 @@ def _reduce_with_source(plain: Callable[[types.CodeType], Any], code: types.Code
     if not lines:
         return reduced
     text = "".join(lines)
-    name = f"<sent {hashlib.sha256(text.encode(errors='replace')).hexdigest()[:12]}>"  # Equal code pickles equally.
-    cache = _OnArrival(getattr, _OnArrival(importlib.import_module, "linecache"), "cache")
-    remember = _OnArrival(operator.setitem, cache, name, (len(text), None, lines, name))
-    renamed = _OnArrival(operator.methodcaller("replace", co_filename=name), _OnArrival(reduced[0], *reduced[1]))
+    home = CELL_LABELS.get(code.co_filename) or os.path.basename(code.co_filename).strip("<>").partition(SENT)[0]
+    digest = hashlib.sha256(text.encode(errors="replace")).hexdigest()[:12]  # Equal code pickles equally.
+    name = f"<{home}{SENT}{digest}>"
+    cache = OnArrival(getattr, OnArrival(importlib.import_module, "linecache"), "cache")
+    remember = OnArrival(operator.setitem, cache, name, (len(text), None, lines, name))
+    renamed = OnArrival(operator.methodcaller("replace", co_filename=name), OnArrival(reduced[0], *reduced[1]))
     return operator.getitem, ((renamed, remember), 0)
 
 
