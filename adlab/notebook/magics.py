@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import ast
+import functools
 import inspect
 import keyword
 import re
 import types
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -20,6 +22,7 @@ from adlab.api.zeros import describe_zeros, silent_zeros
 from adlab.notebook.cells import only_user_frames, parse_cell, span_in_cell
 from adlab.notebook.example import defined_functions, example_of, without_calling
 from adlab.notebook.explanation import Explanation
+from adlab.notebook.following import FollowingGradient
 from adlab.notebook.recording import Recording, compile_only, record
 from adlab.notebook.stages import STAGES
 
@@ -86,7 +89,8 @@ class GradMagics(Magics):
         Options:
 
         --wrt a,b      the parameters to differentiate by; by default, the first
-        --name NAME    the name to bind instead of `grad_<function>`
+        --name NAME    the name to bind instead of `grad_<function>`. That one follows the function
+                       when it is defined again; this one keeps the definition that it has now
         --stage STAGE  the stage that the explorer opens on: source, typed, activity, tape,
                        augmented, reverse or llvm
         --check        also compare the gradient with finite differences, as `adlab.check` does
@@ -120,17 +124,30 @@ class GradMagics(Magics):
             code = self.shell.compile(expression, filename, "eval")
             return eval(code, self.shell.user_global_ns, local_ns or namespace)
 
+        def look_up(node: ast.expr) -> Callable[[], Any] | None:
+            """How to find the function again, if the default name is bound and a global name leads to it."""
+            first, *path = ast.unparse(node).split(".")
+            is_global = local_ns is None or local_ns is namespace or first not in local_ns
+            is_followed = not options.name and is_global and all(map(str.isidentifier, (first, *path)))
+            return functools.partial(_find, namespace, first, path) if is_followed and first in namespace else None
+
         with only_user_frames(self.shell, span_in_cell(example, filename) if example else None):
             statements = ast.Module(tree.body[:-1] if example else tree.body, [])
             exec(self.shell.compile(statements, filename, "exec"), self.shell.user_global_ns, namespace)
+            named: ast.expr
             if example is None:
-                self._without_example(namespace[defined[-1]], defined[-1], options)
+                function, named, written = namespace[defined[-1]], ast.Name(defined[-1]), defined[-1]
             elif isinstance(example, ast.Call):
                 function, (args, kwargs) = evaluate(without_calling(example))
-                self._with_example(function, _name_in(example.func, function), options, args, kwargs)
+                named, written = example.func, _name_in(example.func, function)
             else:
                 function = evaluate(ast.Expression(example))
-                self._without_example(function, _name_in(example, function), options)
+                named, written = example, _name_in(example, function)
+            gradient = self._bind(function, written, options, look_up(named))
+            if isinstance(example, ast.Call):
+                self._with_example(gradient, written, options, args, kwargs)
+            else:
+                self._without_example(gradient, written, options)
 
     @line_magic("%grad")  # type: ignore[arg-type]
     def misplaced(self, line: str) -> None:
@@ -138,9 +155,9 @@ class GradMagics(Magics):
         raise UsageError("`%%grad` must be the first line of its cell, above any comment or import")
 
     def _with_example(
-        self, function: Any, written: str, options: Options, args: tuple[Any, ...], kwargs: dict[str, Any]
+        self, gradient: Gradient, written: str, options: Options, args: tuple[Any, ...], kwargs: dict[str, Any]
     ) -> None:
-        gradient = self._bind(function, written, options)
+        function = gradient._function
         _require_arguments(function, written, args, kwargs)
         at_entry = copied((args, kwargs)) if options.check else None  # The call may change its arguments.
         try:
@@ -155,15 +172,18 @@ class GradMagics(Magics):
         if at_entry is not None:  # Last, or the cell would report as reused what the check had just compiled.
             print(check(function, *at_entry[0], argnums=_argnums(function, options.wrt), **at_entry[1]))
 
-    def _bind(self, function: Any, written: str, options: Options) -> Gradient:
+    def _bind(self, function: Any, written: str, options: Options, find: Callable[[], Any] | None) -> Gradient:
         name = options.name or f"grad_{written}"
         if not name.isidentifier() or name == "grad_":
             raise UsageError("this function has no name to bind its gradient under: give one with `--name`")
-        gradient = self.shell.user_ns[name] = grad(function, _argnums(function, options.wrt))
+        argnums = functools.partial(_argnums, wrt=options.wrt)
+        is_found = find is not None and find() == function  # A property may make a new function each time.
+        gradient = FollowingGradient(find, argnums) if find and is_found else grad(function, argnums(function))
+        self.shell.user_ns[name] = gradient
         return gradient
 
-    def _without_example(self, function: Any, written: str, options: Options) -> None:
-        gradient = self._bind(function, written, options)
+    def _without_example(self, gradient: Gradient, written: str, options: Options) -> None:
+        function = gradient._function
         if options.quiet:
             return
         required = [p for p in inspect.signature(function).parameters.values() if p.default is p.empty]
@@ -185,6 +205,12 @@ def _show(function: Any, recording: Recording, stage: str) -> None:
     if zeros := silent_zeros(function, recording.version, recording.wrt):
         print(describe_zeros(zeros))
     display(Explanation(function, recording, stage))  # type: ignore[no-untyped-call]
+
+
+def _find(namespace: dict[str, Any], name: str, path: list[str]) -> Any:
+    if name not in namespace:
+        raise NameError(f"name '{name}' is not defined")
+    return functools.reduce(getattr, path, namespace[name])
 
 
 def _name_in(node: ast.expr, function: Any) -> str:

@@ -35,9 +35,11 @@ const saved = JSON.parse(document.getElementById("saved").textContent);
 def as_page(explorer: Explorer) -> str:
     stages = {name: explorer.stage(name) for name in explorer.stages}
     explorer.meter.work(_SECONDS_TO_MEASURE)
+    opening = explorer.opening()
+    opening["summary"]["scalars"] = []  # Only the stepper shows the inputs' values, and a page has none.
     saved = {
         "modules": assets.modules(),
-        "opening": explorer.opening(),
+        "opening": opening,
         "stage": stages,
         "graph": {name: _foldings(explorer, name, s["graph"]) for name, s in stages.items() if s["graph"]},
         "tape": explorer.meter.describe(),
