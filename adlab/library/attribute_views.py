@@ -34,11 +34,13 @@ def _as_dict(cx: Cx, target: Any, name: str, /, *args: Any, **kwargs: Any) -> An
 
 @intrinsic
 def _dict_method(cx: Cx, view: Obj, name: str) -> Any:
-    return UNBOUND if member_of(dict, name) is None else cx.call(_bound, view, name)
+    """The private ones, by which a loop walks a dict, reach the entries directly."""
+    target = view.fields["_instance"] if name.startswith("_") else view
+    return UNBOUND if member_of(dict, name) is None else cx.call(_bound, target, name)
 
 
-def _bound(view: Any, name: Any) -> Any:
-    return lambda *args, **kwargs: _as_dict(view, name, *args, **kwargs)
+def _bound(target: Any, name: Any) -> Any:
+    return lambda *args, **kwargs: _as_dict(target, name, *args, **kwargs)
 
 
 @imitates(dict)
@@ -53,9 +55,6 @@ class _Attributes:
 
     def __getattr__(self, name: Any) -> Any:
         return _dict_method(self, name)
-
-    def _pairs(self) -> Any:
-        return _as_dict(self._instance, "_pairs")
 
     def __getitem__(self, key: Any) -> Any:
         return _as_dict(self._instance, "__getitem__", key)
@@ -79,8 +78,10 @@ class _Attributes:
     def __iter__(self) -> Any:
         return _as_dict(self, "__iter__")
 
+    __entries__ = __iter__
+
     def __len__(self) -> Any:
-        return len(self._pairs())
+        return _as_dict(self._instance, "__len__")
 
     def __eq__(self, other: Any) -> Any:
         return _as_dict(self, "__eq__", other)
