@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from adlab.ad.activity import Activity
 from adlab.ad.context import Derivative, Request
 from adlab.ad.differentiate import Differentiator
+from adlab.ad.draws import refuse_draws
 from adlab.ad.prepare import for_reverse
 from adlab.ad.shadows import adjoint_name
 from adlab.ir.builder import Builder
@@ -38,6 +39,7 @@ def gradient_program(primal: Function, wrt: Sequence[int], output: int | None) -
     results = tuple(k == output for k in range(len(body.results)))
     # A buffer that is not differentiated still needs a shadow if active values pass through it.
     activity = Activity(linked(primal), Aliases(linked(primal)), [k in wrt for k in range(len(body.params))], results)
+    refuse_draws(linked(primal), activity)
     params = tuple(k in wrt or (is_reference(p.type) and activity.is_active(p)) for k, p in enumerate(body.params))
     request = Request(params, results, (False,) * (len(params) + len(results)), tuple(range(len(params))))
     differentiator = Differentiator(is_final=True)

@@ -25,6 +25,7 @@ from adlab.ad.buffers import (
 )
 from adlab.ad.context import Request
 from adlab.ad.differentiate import Differentiator
+from adlab.ad.draws import refuse_draws
 from adlab.ad.forward import Linearizer, Mask
 from adlab.ad.prepare import for_forward, for_reverse
 from adlab.ad.rounds import ROUNDS, ForwardRound, ReverseRound
@@ -165,6 +166,7 @@ def active_ends(primal: Function, wrt: Sequence[int], outputs: Sequence[int]) ->
     results = tuple(count + k in outputs for k in range(len(body.results)))
     asked = [k in wrt or k in outputs for k in range(count)]
     activity = Activity(primal, Aliases(primal), asked, results)
+    refuse_draws(primal, activity)
     return tuple(
         asked[k] or (is_reference(p.type) and activity.is_active(p)) for k, p in enumerate(body.params)
     ), results

@@ -6,12 +6,25 @@ import math
 from typing import Any
 
 import numpy as np
+from scipy import stats
 
-from adlab.library.core import scalar_op
+from adlab.frontend.host import call_python
+from adlab.frontend.registry import Intrinsic, intrinsic, method
+from adlab.library.core import Cx, scalar_op
 from adlab.library.families import Positive, family
+from adlab.library.random_draws import draw_counts
 from adlab.library.special import special
 
 _LARGEST_EXPONENT = 700.0
+
+
+@method((stats.rv_discrete, type(stats.multinomial)), "rvs")
+@intrinsic
+def _rvs(cx: Cx, dist: Any, /, *args: Any, **kwargs: Any) -> Any:
+    def draw(cx: Cx, /, *args: Any, **kwargs: Any) -> Any:
+        return call_python(cx, type(dist).rvs, [dist, *args], kwargs)
+
+    return cx.call(draw_counts, Intrinsic(draw), getattr(dist, "name", "multinomial"), *args, **kwargs)
 
 
 def _is_probability(p: Any) -> Any:

@@ -14,7 +14,8 @@ import numpy as np
 
 from adlab.frontend.host import call_python
 from adlab.frontend.registry import Intrinsic, implements, method
-from adlab.frontend.values import Bound, Opaque, ir_values, number_type
+from adlab.frontend.values import Bound, Num, Opaque, ir_values, number_type
+from adlab.ir.errors import CompileError
 from adlab.ir.types import OBJECT, is_differentiable
 from adlab.library.broadcasting import map_elements
 from adlab.library.core import Cx, detach
@@ -100,6 +101,43 @@ def _holds_floats(cx: Cx, items: Any) -> bool:
 def _detached(p: Any) -> Any:
     """Probabilities only choose, so like any comparison they pass no derivative on."""
     return None if p is None else map_elements(detach, np.asarray(p, float))
+
+
+def draw_counts(draw: Any, name: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """A discrete draw, which `ad/draws.py` refuses if a parameter needs a derivative."""
+
+    def fixed(parameter: Any) -> Any:
+        if isinstance(parameter, float | np.floating):
+            return _without_derivative(parameter, name)
+        if _holds_floats(parameter):
+            return map_elements(lambda item: _without_derivative(item, name), np.asarray(parameter))
+        return parameter
+
+    return draw(*map(fixed, args), **{key: fixed(value) for key, value in kwargs.items()})
+
+
+@Intrinsic
+def _without_derivative(cx: Cx, parameter: Any, name: str) -> Any:
+    if not isinstance(parameter, Num):
+        return parameter
+    refusal = CompileError(
+        f"adlab cannot differentiate a `{name}` draw by its parameters",
+        at=cx.b.site.span,
+        notes=["the draw is a whole number, so its slope is 0, but its mean does depend on them"],
+        hint="draw at `adlab.stop_gradient(p)`. For the slope of the mean, also weight each sample by the likelihood "
+        "ratio `np.exp(logp - adlab.stop_gradient(logp))`, where `logp` is its log-probability at `p`",
+    )
+    return Num(cx.b.pure("detach", [parameter.ir], parameter.ir.type, refusal=refusal), parameter.weak)
+
+
+def _discrete(name: str) -> Any:
+    return lambda draw, /, *args, **kwargs: draw_counts(draw, name, *args, **kwargs)
+
+
+for _name in ("poisson", "binomial", "negative_binomial", "multinomial", "geometric", "zipf", "logseries"):
+    _draws(_NUMPY, np.random, _name)(_discrete(_name))
+if hasattr(random, "binomialvariate"):
+    _draws((random.Random,), random, "binomialvariate")(_discrete("binomialvariate"))
 
 
 @_draws(_NUMPY, np.random, "choice")
