@@ -8,6 +8,7 @@ from adlab.frontend import registry
 from adlab.library import (  # noqa: F401
     attribute_views,
     builtin_functions,
+    caching,
     choosing,
     cmath_functions,
     collection_types,

@@ -1,9 +1,8 @@
-"""The parts of `heapq`, `bisect`, `statistics` and `functools` that numerical code passes its numbers through."""
+"""The parts of `heapq`, `bisect` and `statistics` that numerical code passes its numbers through."""
 
 from __future__ import annotations
 
 import bisect
-import functools
 import heapq
 import math
 import statistics
@@ -11,11 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from adlab.frontend.host import call_python
-from adlab.frontend.registry import constants, implements, intrinsic, method
-from adlab.frontend.values import is_static, number_type
-from adlab.library.containers import growable
-from adlab.library.core import Cx
+from adlab.frontend.registry import implements
 
 
 def _sink(heap: Any, position: Any) -> None:
@@ -166,49 +161,3 @@ class NormalDist:
         if not 0 < p < 1:
             raise statistics.StatisticsError("p must be in the range 0.0 < p < 1.0")
         return self.mean + self.stdev * float(ndtri(p))
-
-
-@implements(functools.cache)
-def _remembering(function: Any) -> Any:
-    """Only calls with integers are remembered: two equal floats may have different derivatives."""
-    keys: Any = []
-    results: Any = []
-
-    def wrapper(*args: Any, **kwargs: Any) -> Any:
-        if kwargs or not all(isinstance(arg, int) for arg in args):
-            return function(*args, **kwargs)
-        for k in range(len(keys)):
-            if keys[k] == args:
-                return results[k]
-        result = function(*args)
-        keys.append(args)
-        results.append(result)
-        return result
-
-    _make_growable(keys)
-    _make_growable(results)
-    return wrapper
-
-
-@intrinsic
-def _make_growable(cx: Cx, items: Any) -> None:
-    growable(cx, items)
-
-
-@implements(functools.lru_cache)
-def _lru_cache(maxsize: Any = 128, typed: Any = False) -> Any:
-    return _remembering(maxsize) if callable(maxsize) else _remembering
-
-
-_CACHED = type(functools.cache(len))
-constants(_CACHED)
-
-
-@method(_CACHED, "__call__")
-@intrinsic
-def _call_cached(cx: Cx, cached: Any, /, *args: Any, **kwargs: Any) -> Any:
-    """A function that was decorated outside compiled code keeps its cache for the calls that need no derivative."""
-    kinds = [number_type(value) for value in (*args, *kwargs.values()) if not is_static(value)]
-    if all(kind is not None and not kind[0].is_inexact for kind in kinds):
-        return call_python(cx, cached, args, kwargs)
-    return cx.call(cached.__wrapped__, *args, **kwargs)
