@@ -7,6 +7,7 @@ length is static and the body needs a static counter. A generator's body runs in
 
 from __future__ import annotations
 
+import copy
 import operator
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
@@ -19,6 +20,7 @@ from adlab.frontend.signals import NeedsStatic, Unroll
 from adlab.frontend.templates import Hole
 from adlab.frontend.values import (
     CONTENT,
+    ITEMS,
     Arr,
     Deferred,
     Either,
@@ -68,17 +70,42 @@ def iterate(cx: Interpreter, iterable: Any, body: Body, assigned: Sequence[Locat
         and hasattr(type(iterable), "__iter__")
     ):
         _unrolled(cx, tuple(iterable), body)  # type: ignore[arg-type]
-    elif isinstance(iterable, Arr) or items is not None or cx.special_method(iterable, "__len__") is not None:
-        length = cx.call(len, iterable)
-        _over_range(cx, Range(0, length, 1), lambda k: body(cx.call(operator.getitem, iterable, k)), assigned)
-        if items is not None:
-            unchanged = cx.b.op("eq", cx.ir(length), cx.ir(cx.call(len, iterable)))
-            cx.check(
-                unchanged,
-                lambda: CompileError("a list changed length while a loop ran over it", hint="use a `while` loop"),
-            )
+    elif items is not None:
+        _over_growing_list(cx, iterable, body, assigned)
+    elif isinstance(iterable, Arr) or cx.special_method(iterable, "__len__") is not None:
+        _by_position(cx, iterable, body, assigned)
     else:
         cx.fail(TypeError(f"'{python_type(iterable).__name__}' object is not iterable"))
+
+
+def _by_position(cx: Interpreter, sequence: Any, body: Body, assigned: Sequence[Location]) -> None:
+    steps = Range(0, cx.call(len, sequence), 1)
+    _over_range(cx, steps, lambda k: body(cx.call(operator.getitem, sequence, k)), assigned)
+
+
+def _over_growing_list(cx: Interpreter, obj: Obj, body: Body, assigned: Sequence[Location]) -> None:
+    """A counted loop is faster, but if the body may resize the list, each trip must ask for its length."""
+    resized = CompileError("a list changed length while a loop ran over it", hint="use a `while` loop")
+    try:
+        with cx.attempt():
+            length = cx.ir(cx.call(len, obj))
+            _by_position(cx, obj, body, assigned)
+            own = obj.fields[ITEMS].lists[0]
+            if any(op.name in ("push", "pop", "call") and own in op.args for op in cx.b.block.walk()):
+                raise resized
+            # It may yet have been reached by another name, through a list that holds it.
+            cx.check(cx.b.op("eq", length, cx.ir(cx.call(len, obj))), lambda: copy.copy(resized))
+    except CompileError as error:
+        if error is not resized:
+            raise
+
+        def trip(k: Value) -> Value:
+            more = cx.b.op("lt", k, cx.ir(cx.call(len, obj)))
+            return cx.ir(
+                cx.branch(more, lambda: number(body(cx.call(operator.getitem, obj, Num(k, True)))), lambda: False)
+            )
+
+        repeat(cx, trip, assigned)
 
 
 class _LiveItems:
