@@ -15,9 +15,26 @@ from adlab.library.entries import refuse_if_reached
 from adlab.library.iterators import Cursor, run_ahead
 
 
+class _Buffered:
+    """A sequence whose items stay as they were when the first iterator came to them."""
+
+    def __init__(self, source: Any) -> None:
+        self.source = source
+        self.seen: Any = []
+
+    def __len__(self) -> Any:
+        return max(len(self.seen), len(self.source))
+
+    def __getitem__(self, position: Any) -> Any:
+        if position == len(self.seen):
+            self.seen.append(self.source[position])
+        return self.seen[position]
+
+
 @implements(itertools.tee)
 def _tee(iterable: Any, n: Any = 2) -> Any:
     items = run_ahead(iterable)
+    items = _Buffered(items) if isinstance(iterable, list | np.ndarray) else items
     return tuple(Cursor(items) for _ in range(static(n)))
 
 

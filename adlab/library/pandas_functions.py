@@ -41,8 +41,8 @@ ON_ARRAYS = {
         extract flatnonzero flipud full full_like gradient histogram imag inner insert interp isclose iscomplexobj isin
         isreal isscalar iterable kron linspace median meshgrid nan_to_num nanargmax nanargmin nancumprod nancumsum
         nanmax nanmean nanmedian nanmin nanpercentile nanprod nanquantile nanstd nansum nanvar ndim nonzero ones_like
-        outer pad partition percentile polyfit polyval quantile ravel real reshape resize roll searchsorted shape sinc
-        size sort split tensordot tile trapezoid unique unwrap vander vdot where zeros_like
+        outer pad partition percentile polyfit polyval quantile ravel real reshape resize roll searchsorted shape
+        sinc size sort split tensordot tile trapezoid unique unwrap vander vdot where zeros_like
     """,
     "numpy.fft": "fft ifft irfft rfft",
     "numpy.lib.stride_tricks": "sliding_window_view",

@@ -21,7 +21,8 @@ _TO_NUMPY = "convert it to a plain array first, with `.to_numpy()`"
 
 @intrinsic
 def left_to_pandas(cx: Cx, function: Any, /, *args: Any, **kwargs: Any) -> Any:
-    problem = f"adlab cannot differentiate `{name_of(function)}` of a pandas column or `DataFrame` with these arguments"
+    name = args[1] if function is getattr else name_of(function)
+    problem = f"adlab cannot differentiate this use of `{name}` on a pandas column or a `DataFrame`"
     return call_python(cx, function, args, kwargs, CompileError(problem, hint=_TO_NUMPY))
 
 

@@ -129,6 +129,38 @@ def list_items_change(x):
     return total
 
 
+def breadth_first(x):
+    items, total = list(x), 0.0
+    for k, item in enumerate(items):
+        if k < 6:
+            items.append(item * x[1])
+        total += item
+    return total
+
+
+def drop_last(items):
+    items.pop()
+
+
+def list_shrinks_under_its_loop(x):
+    items, others, total = list(x), list(x), 0.0
+    for item in items:
+        items.remove(item)
+        total += item**2
+    for item in others:
+        drop_last(others)
+        total *= item
+    return total, items
+
+
+def tee_keeps_what_it_read(x):
+    items = x.copy()
+    ahead, behind = itertools.tee(items)
+    first = next(ahead)
+    items *= x[1]
+    return first, list(behind), list(ahead)
+
+
 def itertools_keep_what_they_read(x):
     items, total = x.copy(), 0.0
     for a, b in itertools.chain(itertools.combinations(items, 2), itertools.pairwise(items)):
@@ -166,6 +198,7 @@ def lists_give_way_to_arrays(x):
     [
         *(flows_downstream, flows_upstream, kept_views, removes_one_and_leaves, deque_items_change),
         *(fixed_list_grows_under_zip, list_shrinks_under_zip, list_shrinks_under_reversed, list_items_change),
+        *(breadth_first, list_shrinks_under_its_loop, tee_keeps_what_it_read),
         *(itertools_keep_what_they_read, extended_in_step, lists_give_way_to_arrays),
     ],
 )

@@ -111,6 +111,7 @@ def ways_to_call(column, table):
     yield from ((column,), (column, column), (column, column, column), (column, 1), (column, 5), (5, column))
     yield from ((column, 0.3), (square, column), ((square, True), column), (linalg.lu_factor(square), column))
     yield from (("i,i", column, column), (column, column, 1), (column, 1, 0.3), (table,), (table, table))
+    yield from ((table, 0), (table, 1), (table, column), (column, table))
 
 
 @pytest.mark.parametrize("module", ON_ARRAYS)
