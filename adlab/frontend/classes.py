@@ -295,16 +295,25 @@ def dataclass_of(function: Any, receiver: Any) -> type | None:
 
 def initialise_dataclass(cx: Interpreter, cls: Any, obj: Obj, args: Sequence[Any], kwargs: dict[str, Any]) -> None:
     given = _bind_fields(cx, functools.partial(cls.__init__, None), args, kwargs, defaults=False)
-    for field in dataclasses.fields(cls):
-        if field.name in given:
-            cx.heap.write(obj, field.name, given.pop(field.name))
+    stored, passed_on = dataclasses.fields(cls), []
+    parameters = inspect.signature(cls.__init__).parameters
+    for name, field in cls.__dataclass_fields__.items():
+        if name in given:
+            value = given[name]
+        elif field not in stored and name not in parameters:  # A `ClassVar`.
+            continue
         elif field.default_factory is not dataclasses.MISSING:
-            factory = ask(cx, field.name, _field_option, cls, field.name, "default_factory")
-            cx.heap.write(obj, field.name, cx.call(factory))
+            value = cx.call(ask(cx, name, _field_option, cls, name, "default_factory"))
         elif field.default is not dataclasses.MISSING:
-            cx.heap.write(obj, field.name, ask(cx, field.name, _field_option, cls, field.name, "default"))
+            value = ask(cx, name, _field_option, cls, name, "default")
+        else:
+            continue
+        if field in stored:
+            cx.heap.write(obj, name, value)
+        else:  # An `InitVar`.
+            passed_on.append(value)
     if (finish := special_method(cx, obj, "__post_init__")) is not None:
-        cx.call(finish, *given.values())
+        cx.call(finish, *passed_on)
 
 
 def _field_option(cls: Any, name: str, option: str) -> Any:

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import types
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from adlab.frontend.signals import Restart
-from adlab.frontend.values import CONTENT, ITEMS, UNBOUND, Items, Obj
+from adlab.frontend.values import CONTENT, ITEMS, ORDER, UNBOUND, Items, Obj
 
 Location = tuple[Obj, Any]
 
@@ -18,12 +19,15 @@ class Mark:
 
     time: int
     entries: int
+    moves: int
 
 
 class Heap:
     def __init__(self) -> None:
         self.time = 0
         self._journal: list[tuple[Obj, Any, Any]] = []
+        self._moves: list[tuple[Obj, tuple[Any, ...]]] = []
+        """Whenever a dict's entries moved: the dict, and the order before."""
 
     def new(self, cls: type, fields: dict[Any, Any] | None = None) -> Obj:
         return Obj(cls, {} if fields is None else fields, self.time)
@@ -38,6 +42,10 @@ class Heap:
         if obj.frozen:
             raise Restart.keeping_objects(obj.cls)
         old = obj.fields.get(key, UNBOUND)
+        if key is ORDER or (old is UNBOUND and key in obj.fields and issubclass(obj.cls, dict)):
+            self._moves.append((obj, tuple(obj.fields)))
+        if key is ORDER:
+            return reorder(obj.fields, value)
         self._journal.append((obj, key, old))
         if old is UNBOUND:
             obj.fields.pop(key, None)  # A key that comes back goes to the end, as in a dict.
@@ -45,15 +53,20 @@ class Heap:
 
     def mark(self) -> Mark:
         self.time += 1
-        return Mark(self.time, len(self._journal))
+        return Mark(self.time, len(self._journal), len(self._moves))
 
     def undo(self, mark: Mark) -> dict[Location, Any]:
         """Restore the older objects, and return what had been written to them."""
         entries = [entry for entry in self._journal[mark.entries :] if entry[0].born < mark.time]
         del self._journal[mark.entries :]
         written = {(obj, key): obj.fields[key] for obj, key, _ in entries}
+        orders = {obj: (old, keys_of(obj)) for obj, old in reversed(self._moves[mark.moves :]) if obj.born < mark.time}
+        del self._moves[mark.moves :]
         for obj, key, old in reversed(entries):
             obj.fields[key] = old
+        for obj, (old, new) in orders.items():
+            reorder(obj.fields, old)
+            written |= {(obj, ORDER): new} if has_moved(keys_of(obj), new) else {}
         return written
 
     def redo(self, written: dict[Location, Any]) -> None:
@@ -64,4 +77,19 @@ class Heap:
 
 
 def read(location: Location) -> Any:
-    return location[0].fields.get(location[1], UNBOUND)
+    return keys_of(location[0]) if location[1] is ORDER else location[0].fields.get(location[1], UNBOUND)
+
+
+def keys_of(obj: Obj) -> tuple[Any, ...]:
+    return tuple(key for key, value in obj.fields.items() if value is not UNBOUND)
+
+
+def has_moved(before: Sequence[Any], after: Sequence[Any]) -> bool:
+    """Whether it takes more than removing keys, and adding others at the end, to get from one order to the other."""
+    kept = list(filter(set(after).__contains__, before))
+    return kept != list(after[: len(kept)])
+
+
+def reorder(entries: dict[Any, Any], keys: Sequence[Any]) -> None:
+    for key in filter(entries.__contains__, keys):
+        entries[key] = entries.pop(key)

@@ -23,7 +23,19 @@ from adlab.frontend.templates import (
     join,
     loosen,
 )
-from adlab.frontend.values import ITEMS, Dynamic, Either, Growable, Items, Marker, Obj, ir_values, number_type
+from adlab.frontend.values import (
+    ITEMS,
+    ORDER,
+    Dynamic,
+    Either,
+    Growable,
+    Items,
+    Marker,
+    Obj,
+    ir_values,
+    is_static,
+    number_type,
+)
 from adlab.ir.core import Block, Const, Value, literal
 from adlab.ir.errors import CompileError
 from adlab.ir.types import BOOL, INT, Scalar
@@ -191,7 +203,10 @@ class Machine(Flattener):
                 if isinstance(key, str) and key.strip("<>").isidentifier() and key != "cell_contents"
                 else ""
             )
-            self.heap.redo({location: self.build(template, holes, name=name)})
+            value = self.build(template, holes, name=name)
+            if key is ORDER and not is_static(value):
+                self.need_static(value, "the order of a dict's keys")
+            self.heap.redo({location: value})
 
     def _regrow_older_lists(self, locations: Sequence[Location], templates: Sequence[Template]) -> bool:
         """A list that a region makes growable must be so before the region, which then runs again."""

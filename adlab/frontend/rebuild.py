@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from adlab.frontend.code import Code
+from adlab.frontend.heap import reorder
 from adlab.frontend.outside import DICTS, fields_of
 from adlab.frontend.registry import as_seen
 from adlab.frontend.templates import (
@@ -22,6 +23,7 @@ from adlab.frontend.templates import (
     inner_templates,
 )
 from adlab.frontend.values import (
+    ORDER,
     UNBOUND,
     Bound,
     Closure,
@@ -41,6 +43,8 @@ from adlab.ir.types import Scalar
 def set_field(obj: Any, key: Any, value: Any) -> None:
     if isinstance(obj, list):
         obj[:] = value
+    elif key is ORDER:
+        reorder(obj, value)
     elif isinstance(obj, dict):
         obj.pop(key, None) if value is UNBOUND else obj.update({key: value})
     elif value is not UNBOUND:

@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator
 from typing import TYPE_CHECKING, Any
 
+from adlab.frontend.heap import has_moved, keys_of, read
 from adlab.frontend.likeness import Portraits
 from adlab.frontend.outside import Place
 from adlab.frontend.profile import Profile, Question
@@ -13,7 +14,7 @@ from adlab.frontend.reuse import Memory, Outdated, Replay, seal
 from adlab.frontend.signals import Diverged, NeedsStatic, roots_of
 from adlab.frontend.specialisation import Caller, Change, Receipt, Specialisation, Use
 from adlab.frontend.templates import CallDescriber, Known, Parts, Template, hole_types, join
-from adlab.frontend.values import UNBOUND, Closure, Obj
+from adlab.frontend.values import ORDER, UNBOUND, Closure, Obj
 from adlab.ir.core import Block, Function, Value
 from adlab.ir.errors import CompileError
 from adlab.ir.work import Step, working
@@ -208,6 +209,7 @@ class Inputs:
         for number, obj in enumerate(self.objects[first:], first):
             obj.born = 0
             self._received |= {(number, key): content for key, content in obj.fields.items()}
+            self._received[number, ORDER] = keys_of(obj)
         return value
 
     def close(self) -> None:
@@ -224,16 +226,15 @@ class Inputs:
         return self.places.fields[place]
 
     def current(self, change: Change) -> Any:
-        return (
-            self.places.fields[change]
-            if isinstance(change, Place)
-            else self.objects[change[0]].fields.get(change[1], UNBOUND)
-        )
+        return self.places.fields[change] if isinstance(change, Place) else read((self.objects[change[0]], change[1]))
 
     def changes(self) -> Iterator[Change]:
         every: list[Change] = [*self.captures]
         every += [(number, key) for number, obj in enumerate(self.objects) for key in obj.fields]
-        return (at for at in every if self.current(at) is not self._received.get(at, UNBOUND))
+        yield from (at for at in every if self.current(at) is not self._received.get(at, UNBOUND))
+        for number, obj in enumerate(self.objects):
+            if issubclass(obj.cls, dict) and has_moved(self._received[number, ORDER], keys_of(obj)):
+                yield number, ORDER
 
 
 class CompiledCaller:

@@ -41,6 +41,8 @@ UNBOUND = Marker("unbound")
 """The content of a variable, field or key that does not exist."""
 NOTHING = Marker("nothing")
 """The content of a place that is never read on this path. Joined with anything, it gives that thing."""
+ORDER = Marker("order")
+"""Stands for a key in a change to a dict that moves its entries. The new value is the tuple of its keys."""
 
 
 @dataclass(frozen=True, slots=True)

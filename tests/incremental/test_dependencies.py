@@ -12,6 +12,7 @@ import random
 import string
 import sys
 import types
+import typing
 from unittest import mock
 
 import numpy as np
@@ -162,6 +163,62 @@ def test_keys_that_are_equal_but_not_the_same(before, after):
     assert [repr(compiled({key: 1.0})) for key in [before] * 3 + [after]] == [repr(before)] * 3 + [repr(after)]
     both = adlab.jit(lambda a, b: (first_key(a), first_key(b)))
     assert repr(both({before: 1.0}, {after: 1.0})) == repr((before, after))
+
+
+def rotate(weights):
+    key = first_key(weights)
+    weights[key] = weights.pop(key)
+    return weights[key]
+
+
+def rotated_once(x, weights, n):
+    return x * rotate(weights) + weights[first_key(weights)]
+
+
+def rotated_in_a_loop(x, weights, n):
+    for _ in range(n):
+        x *= rotate(weights)
+    return x
+
+
+def rotated_on_one_path(x, weights, n):
+    if n > 1:
+        weights.move_to_end("a")
+    weights["new"] = weights.pop("c" if "c" in weights else "new")
+    return x * weights[first_key(weights)]
+
+
+@pytest.mark.parametrize("f", [rotated_once, rotated_in_a_loop, rotated_on_one_path])
+def test_the_order_of_a_dicts_keys_is_written_back(f):
+    ours, plain = (collections.OrderedDict(a=1.0, b=2.0, c=3.0) for _ in range(2))
+    compiled = adlab.value_and_grad(f)
+    for n in 1, 1, 2, 1:
+        assert compiled(0.7, ours, n)[0] == pytest.approx(f(0.7, plain, n))
+        assert ours == plain
+
+
+def test_an_order_that_floats_decide_is_refused():
+    def f(x, weights):
+        if x > 0:
+            rotate(weights)
+        return x * weights[first_key(weights)]
+
+    with pytest.raises(adlab.CompileError, match="order of a dict's keys"):
+        adlab.grad(f)(0.7, {"a": 1.0, "b": 2.0})
+
+
+def test_the_default_of_an_init_var():
+    @dataclasses.dataclass
+    class Length:
+        value: float
+        unit: dataclasses.InitVar[float] = 2.0
+        count: typing.ClassVar[int] = 0
+        offset: dataclasses.InitVar[float] = 1.0
+
+        def __post_init__(self, unit, offset):
+            self.value = self.value * unit + offset
+
+    assert adlab.value_and_grad(lambda x: Length(x, offset=5.0).value)(1.0) == (7, 2)
 
 
 class Layer:
