@@ -17,13 +17,13 @@ from adlab.frontend import registry
 from adlab.frontend.advice import refusal_of
 from adlab.frontend.host import IGNORED, call_python
 from adlab.frontend.outside import Place, class_attribute, dissolves, is_foreign, is_literal
+from adlab.frontend.packages import is_replacement, original_attribute
 from adlab.frontend.reads import (
     ask,
     class_member,
     computed_attribute,
     function_attribute,
     is_open,
-    is_replacement,
     module_attribute,
 )
 from adlab.frontend.values import (
@@ -71,7 +71,7 @@ def _look_up(cx: Interpreter, value: Any, name: str, default: Any) -> Any:
         return cls
     if isinstance(value, types.ModuleType):
         is_librarys = cx.in_library and is_foreign(value)
-        return registry.original(value, name) if is_librarys else module_attribute(cx, value, name)
+        return original_attribute(value, name, UNBOUND) if is_librarys else module_attribute(cx, value, name)
     if isinstance(value, types.FunctionType) and not cx.is_library_module(inspect.getmodule(value)):
         return function_attribute(cx, value, name)
     if isinstance(value, Super):
@@ -87,6 +87,10 @@ def _look_up(cx: Interpreter, value: Any, name: str, default: Any) -> Any:
         return getattr(value, name, UNBOUND)
     if isinstance(value, Closure) and name == "__name__":
         return value.name or value.code.name.rpartition(".")[2]
+    if isinstance(value, Partial) and not hasattr(cls, name):
+        return dict(value.attributes).get(name, UNBOUND)
+    if isinstance(value, Bound) and isinstance(value.function, types.FunctionType | Closure) and not hasattr(cls, name):
+        return _look_up(cx, value.function, name, default)
     if isinstance(value, Closure) and not hasattr(cls, name):
         return value.attributes.fields.get(name, UNBOUND) if value.attributes else UNBOUND
     if isinstance(value, Obj) and dissolves(cls):

@@ -18,6 +18,7 @@ from numpy.typing import NDArray
 
 from adlab.frontend import registry
 from adlab.frontend.code import Code
+from adlab.frontend.packages import is_foreign as is_foreign
 from adlab.frontend.signals import NeedsStatic
 from adlab.frontend.templates import Again, Fresh, Grow, Hole, Known, Parts, Template, join
 from adlab.frontend.values import (
@@ -37,9 +38,6 @@ LONGEST_FIXED_LIST = 16
 """A longer list of like numbers or arrays is looped over, and its length recompiles nothing."""
 _LONGEST_FIXED_TABLE = 64  # A short list of tuples is more often a model's layers, each with its own layout.
 
-_FOREIGN = frozenset(
-    {*sys.stdlib_module_names, *"numpy scipy pandas matplotlib tqdm IPython ipywidgets".split()}
-) | frozenset("sklearn xarray astropy sympy numba jax jaxlib torch h5py PIL polars".split())
 _CONSTANT_TYPES = (
     *(type(None), type(...), type(NotImplemented), bool, str, bytes, range, frozenset, type, enum.Enum, Marker, Code),
     *(
@@ -53,20 +51,6 @@ _CONSTANT_TYPES = (
     *(np.dtype, np.ufunc, np.finfo, np.iinfo, type(np.sum)),
 )
 DICTS = (dict, OrderedDict)
-
-
-def is_foreign(thing: Any) -> bool:
-    """Whether a module, class or function belongs to a package that adlab calls rather than compiles."""
-    if isinstance(thing, types.FunctionType):
-        module, home = thing.__globals__.get("__name__"), thing.__globals__.get("__file__")
-    else:
-        module = thing.__name__ if isinstance(thing, types.ModuleType) else getattr(thing, "__module__", None)
-        home = getattr(sys.modules.get(module or ""), "__file__", None)
-    package = str(module).partition(".")[0]
-    # A user's `signal.py` or `statistics.py` is still the user's.
-    return package in _FOREIGN and (
-        package not in sys.stdlib_module_names or not home or home.startswith(sys.base_prefix)
-    )
 
 
 def is_constant(value: Any) -> bool:
@@ -354,5 +338,6 @@ def record_parts(value: Any) -> tuple[Any, ...] | None:
     if isinstance(value, types.MethodType):
         return Bound, value.__func__, value.__self__
     if type(value) is functools.partial:
-        return Partial, value.func, value.args, tuple(value.keywords.items())
+        attributes = tuple(item for item in vars(value).items() if not item[0].startswith("__"))
+        return Partial, value.func, value.args, tuple(value.keywords.items()), attributes
     return (slice, value.start, value.stop, value.step) if isinstance(value, slice) else None

@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any
 
 from adlab.frontend.host import call_python
 from adlab.frontend.outside import Place, class_attribute, is_foreign, is_immutable_type, is_literal
+from adlab.frontend.packages import is_replacement
 from adlab.frontend.values import UNBOUND
 
 if TYPE_CHECKING:
@@ -66,14 +67,6 @@ def is_open(cx: Interpreter, thing: Any) -> bool:
 def class_member(cx: Interpreter, cls: type, name: str) -> Any:
     is_fixed = cx.is_library_module(inspect.getmodule(cls)) or (is_foreign(cls) and not is_open(cx, cls))
     return class_attribute(cls, name) if is_fixed else cx.read_place(Place.of(cls, name))
-
-
-def is_replacement(member: Any) -> bool:
-    """Whether the user put it where another package's function was, so that the library's version will not do."""
-    function = getattr(member, "__func__", member)
-    if isinstance(function, types.FunctionType):
-        return not is_foreign(function) and not str(function.__module__).startswith("adlab.")
-    return any(base.__module__ == "unittest.mock" for base in type(member).__mro__)
 
 
 def is_subclass(cx: Interpreter, cls: type, of: Any) -> bool:

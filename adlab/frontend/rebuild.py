@@ -100,7 +100,9 @@ def _real(value: Any) -> Any:
         case Bound():
             return types.MethodType(value.function, value.receiver)
         case Partial():
-            return functools.partial(value.func, *value.args, **dict(value.keywords))
+            partial = functools.partial(value.func, *value.args, **dict(value.keywords))
+            vars(partial).update(value.attributes)
+            return partial
         case Closure() if value.code.compiled is not None:
             cells: dict[str, Any] = dict(zip(value.code.free_names, value.cells, strict=True))
             closure = tuple(cells[name] for name in value.code.compiled.co_freevars)

@@ -11,10 +11,9 @@ import inspect
 import sys
 from collections.abc import Callable
 from functools import cached_property
-from types import ModuleType
 from typing import Any, TypeVar
 
-from adlab.frontend.values import UNBOUND
+from adlab.frontend.packages import is_replacement, keep_originals, unpatched
 
 F = TypeVar("F")
 
@@ -25,7 +24,6 @@ _waiting: dict[str, str] = {}
 _static_types: set[type] = set()
 _stand_ins: dict[type, Any] = {}
 _imitated: dict[type, type] = {}
-_originals: dict[str, dict[str, Any]] = {}
 
 
 class Intrinsic:
@@ -61,7 +59,7 @@ def implements(*functions: Any) -> Callable[[F], F]:
     """
 
     def register(implementation: F) -> F:
-        _functions.update(dict.fromkeys(functions, implementation))
+        _functions.update({function: implementation for function in functions if not is_replacement(function)})
         return implementation
 
     return register
@@ -84,7 +82,7 @@ def attribute(owners: Any, *names: str) -> Callable[[F], F]:
 
 def foldable(*functions: Any) -> None:
     """These are pure, so calls with static arguments run at compile time."""
-    _foldable.update(functions)
+    _foldable.update(function for function in functions if not is_replacement(function))
 
 
 def constants(*classes: type) -> None:
@@ -129,25 +127,17 @@ def as_seen(cls: type) -> type:
 def load_with(trigger: str, module: str) -> None:
     """Import a part of the library once the user has imported `trigger`, which may be slow to import."""
     _waiting[trigger] = module
+    if sys.modules.get(trigger) is not None:
+        keep_originals(trigger)
 
 
 def _load_waiting() -> None:
-    for trigger in [trigger for trigger in _waiting if trigger in sys.modules]:
-        importlib.import_module(_waiting.pop(trigger))
-        _keep_originals(trigger)
-
-
-def _keep_originals(*modules: str) -> None:
-    _originals.update({name: dict(vars(importlib.import_module(name))) for name in modules})
-
-
-def original(module: ModuleType, name: str) -> Any:
-    """What the library means by `np.exp`. Patching that does not change NumPy's own `logaddexp`, so nor may it ours."""
-    kept = _originals.get(module.__name__, {})
-    return kept[name] if name in kept else getattr(module, name, UNBOUND)
-
-
-_keep_originals("math", "cmath", "operator", "numpy", "numpy.linalg", "numpy.fft")
+    if triggers := [trigger for trigger in _waiting if trigger in sys.modules]:
+        for trigger in triggers:
+            keep_originals(trigger)
+        with unpatched():
+            for trigger in filter(_waiting.__contains__, triggers):  # One part may have loaded the next.
+                importlib.import_module(_waiting.pop(trigger))
 
 
 def implementation_of(function: Any) -> Any:

@@ -149,6 +149,7 @@ class Partial(Record):
     func: Any
     args: tuple[Any, ...]
     keywords: tuple[tuple[str, Any], ...]
+    attributes: tuple[tuple[str, Any], ...] = ()
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,6 @@ import functools
 import operator
 import types
 import typing
-from collections import abc
 from typing import Any
 
 import numpy as np
@@ -16,7 +15,7 @@ import numpy as np
 from adlab.frontend.expressions import text
 from adlab.frontend.host import IGNORED, call_python
 from adlab.frontend.outside import dissolves
-from adlab.frontend.reads import is_subclass, module_attribute
+from adlab.frontend.reads import class_member, is_subclass, module_attribute
 from adlab.frontend.registry import (
     Intrinsic,
     as_seen,
@@ -83,8 +82,9 @@ def _issubclass(cx: Cx, cls: Any, classes: Any) -> bool:
 
 
 @implements(callable)
-def _callable(value: Any) -> Any:
-    return isinstance(value, abc.Callable)  # type: ignore[arg-type]
+@intrinsic
+def _callable(cx: Cx, value: Any) -> bool:
+    return class_member(cx, python_type(value), "__call__") is not UNBOUND
 
 
 @implements(slice)

@@ -213,6 +213,18 @@ def test_the_disk_cache_holds_no_value_and_gives_no_stale_one(script, tmp_path):
     assert not [path.name for path in tmp_path.glob("cache/*/*") if b"hunter2" in path.read_bytes()]
 
 
+def test_a_patch_that_is_in_force_at_the_first_compile(script):
+    text = """
+        from unittest import mock
+        from scipy import special
+        slope = adlab.grad(lambda x: special.erf(x) + np.random.normal(x, 1.0))
+        with mock.patch("scipy.special.erf", lambda t: 3 * t), mock.patch("numpy.random.normal", lambda a, b: 5 * a):
+            print(slope(0.0))
+        print(slope(0.0))
+    """
+    assert list(map(float, script(text))) == pytest.approx([8, 2 / np.sqrt(np.pi) + 1])
+
+
 def test_a_saved_page_leaves_out_numbers_that_it_does_not_show(tmp_path):
     config = types.SimpleNamespace(k=2.0, salary=31337.25 + 1, number=918273 + 1, key="hunter" + "2")
     adlab.explain(lambda x, unused: config.k * x, 1.0, 424242.5 + 1).save(tmp_path / "page.html")

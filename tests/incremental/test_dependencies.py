@@ -64,6 +64,7 @@ class Colour(enum.Enum):
 
 Point = collections.namedtuple("Point", "x y", defaults=[2.0])
 TABLE, ON = Table(), mock.patch.object
+HALF = functools.partial(operator.mul, 0.5)
 MOON = functools.partial(ON, scipy.constants, "g", 1.62)
 PATCHES = {
     "constant": (lambda x: x * scipy.constants.g, MOON),
@@ -76,6 +77,9 @@ PATCHES = {
     "mocked draw": (lambda x: x * (random.random() > 2), lambda: ON(random, "random", return_value=3.0)),
     "new in a module": (lambda x: x * hasattr(math, "gain"), lambda: ON(math, "gain", 2, create=True)),
     "new in a function": (lambda x: x * hasattr(plain_helper, "k"), lambda: ON(plain_helper, "k", 2, create=True)),
+    "new in a method": (lambda x: x * hasattr(TABLE.size, "k"), lambda: ON(Table.size, "k", 2, create=True)),
+    "new in a partial": (lambda x: x * getattr(HALF, "k", 1.0), lambda: ON(HALF, "k", 2.0, create=True)),
+    "callable": (lambda x: x * callable(TABLE), lambda: ON(Table, "__call__", plain_helper, create=True)),
     "docstring": (lambda x: x * len(plain_helper.__doc__), lambda: ON(plain_helper, "__doc__", "Not so short.")),
     "foreign class": (lambda x: x * len(string.Template.delimiter), lambda: ON(string.Template, "delimiter", "$$")),
     "distribution": (lambda x: scipy.stats.norm.pdf(x), lambda: ON(scipy.stats.norm, "pdf", lambda t: t)),
