@@ -254,7 +254,7 @@ class _Indexer:
 
 def _apply(function: Any, args: Any, kwargs: Any) -> Any:
     """An operator or a function, with a column or a frame among its arguments."""
-    meaning, result = meaning_of(function), NotImplemented
+    meaning, result = meaning_of(function, args, kwargs), NotImplemented
     if meaning == "on arrays":
         return function(*map(_as_array, args), **{name: _as_array(value) for name, value in kwargs.items()})
     if meaning == "ufunc method" and not kwargs and not any(isinstance(arg, pd.DataFrame) for arg in args):

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from adlab.frontend.registry import intrinsic
-from adlab.library.core import Cx
+from adlab.library.core import Cx, static
 
 ARITHMETIC = ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow")
 COMPARISONS = ("eq", "ne", "lt", "le", "gt", "ge")
@@ -64,8 +64,14 @@ POLYNOMIALS = (
 _UFUNC_METHODS = {np.ufunc.reduce: "ufunc method", np.ufunc.at: "ufunc method", np.ufunc.accumulate: "accumulate"}
 
 
+def meaning_of(function: Any, args: Any, kwargs: Any) -> Any:
+    if function is np.diff and static(args[1] if len(args) > 1 else kwargs.get("n", 1), "`n`") == 0:
+        return None  # It returns its argument, labels and all.
+    return _listed_as(function)
+
+
 @intrinsic
-def meaning_of(cx: Cx, function: Any) -> str | None:
+def _listed_as(cx: Cx, function: Any) -> str | None:
     if function in (operator.matmul, np.matmul):
         return "product"
     if function in _OPERATORS or (isinstance(function, np.ufunc) and function.signature is None):

@@ -129,7 +129,7 @@ def test_the_functions_that_get_plain_arrays_would_make_them_themselves(module):
                         want, got = function(*plain), function(*labelled)
                     except Exception:
                         continue
-                assert repr(got) == repr(want), name
+                assert repr(got) == repr(want) or (function is np.diff and labelled[1] == 0), name
                 compared += 1
         assert compared, name
 
@@ -206,6 +206,7 @@ def evaluate_a_name_that_adlab_uses(x):
         (evaluate_a_name_that_adlab_uses, "local_dict"),
         (lambda x: (x[0] * B).std(0), "arguments"),
         (lambda x: np.sum(a=x[0] * A), "to_numpy"),
+        (lambda x: np.diff(x[0] * B, 0)[4], "to_numpy"),
         (lambda x: np.flip(x[0] * B)[4], "to_numpy"),
         (lambda x: special.softplus(x[0] * B).sum(), "to_numpy"),
         (lambda x: np.add.at(x.copy(), pd.Series(LABELS), x * B) or x[0], "different indexes"),
