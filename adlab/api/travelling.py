@@ -15,7 +15,6 @@ import io
 import operator
 import os
 import sys
-import sysconfig
 import types
 from collections.abc import Callable
 from typing import Any
@@ -28,8 +27,6 @@ from adlab.frontend.texts import SENT, parse
 from adlab.ir.errors import CompileError
 from adlab.ir.source import CELL_LABELS
 
-_INSTALLED = tuple(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib"))
-
 
 class OnArrival:
     """Unpickles as `function(*args)`."""
@@ -41,13 +38,15 @@ class OnArrival:
         return self._call
 
 
-def _source_of(code: types.CodeType) -> list[str]:
-    """Its own text, at its own line if there is room. The rest of the cell or file is nobody else's business."""
-    if code.co_filename.startswith(_INSTALLED):
-        return []
+@functools.lru_cache(maxsize=1024)
+def _source_of(code: types.CodeType, filename: str) -> list[str]:
+    """Its own text, at its own line if there is room. The rest of the cell or file is nobody else's business.
+
+    Code from two files may compare equal, so the file's name is part of the cache's key.
+    """
     try:
         node, lines = find(code, {"get_ipython": vars(sys.modules["__main__"]).get("get_ipython")}, verify=True)
-    except (CompileError, ValueError):
+    except (CompileError, ValueError, RecursionError):
         return []
     own = [line.encode() for line in lines[node.lineno - 1 : node.end_lineno]]
     own[-1] = own[-1][: node.end_col_offset]
@@ -99,17 +98,25 @@ def _margin(line: str) -> str:
 
 
 def _reduce_with_source(plain: Callable[[types.CodeType], Any], code: types.CodeType) -> Any:
-    reduced, lines = plain(code), _source_of(code)
-    if not lines:
-        return reduced
+    reduced, lines = plain(code), _source_of(code, code.co_filename)
+    if not lines:  # By this name the front end knows the methods that `@dataclass` wrote.
+        return (
+            (_renaming("<string>"), (OnArrival(reduced[0], *reduced[1]),))
+            if code.co_filename == "<string>"
+            else reduced
+        )
     text = "".join(lines)
     home = CELL_LABELS.get(code.co_filename) or os.path.basename(code.co_filename).strip("<>").partition(SENT)[0]
     digest = hashlib.sha256(text.encode(errors="replace")).hexdigest()[:12]  # Equal code pickles equally.
     name = f"<{home}{SENT}{digest}>"
     cache = OnArrival(getattr, OnArrival(importlib.import_module, "linecache"), "cache")
     remember = OnArrival(operator.setitem, cache, name, (len(text), None, lines, name))
-    renamed = OnArrival(operator.methodcaller("replace", co_filename=name), OnArrival(reduced[0], *reduced[1]))
+    renamed = OnArrival(_renaming(name), OnArrival(reduced[0], *reduced[1]))
     return operator.getitem, ((renamed, remember), 0)
+
+
+def _renaming(filename: str) -> Callable[[types.CodeType], types.CodeType]:
+    return operator.methodcaller("replace", co_filename=filename)
 
 
 def send_sources() -> None:

@@ -46,6 +46,7 @@ from adlab.ir.errors import CompileError
 if TYPE_CHECKING:
     from adlab.frontend.interpreter import Interpreter
 
+_MISSING = type(dataclasses.MISSING)  # A class that came in a pickle has a copy of it.
 _METHOD_TYPES = (types.FunctionType, types.MethodDescriptorType, types.WrapperDescriptorType)
 
 
@@ -306,9 +307,9 @@ def initialise_dataclass(cx: Interpreter, cls: Any, obj: Obj, args: Sequence[Any
             value = given[name]
         elif field not in stored and name not in parameters:  # A `ClassVar`.
             continue
-        elif field.default_factory is not dataclasses.MISSING:
+        elif not isinstance(field.default_factory, _MISSING):
             value = cx.call(ask(cx, name, _field_option, cls, name, "default_factory"))
-        elif field.default is not dataclasses.MISSING:
+        elif not isinstance(field.default, _MISSING):
             value = ask(cx, name, _field_option, cls, name, "default")
         else:
             continue

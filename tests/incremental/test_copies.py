@@ -149,6 +149,19 @@ def test_a_pickle_holds_only_the_source_that_it_needs(dumps, where):
     assert pickle.loads(pickle.dumps(pickle.loads(stored)))(1.0) == 3
 
 
+def test_a_dataclass_that_travels_by_value_can_be_made(script):
+    sender = """
+        import dataclasses
+        @dataclasses.dataclass
+        class Layer:
+            k: float = 2.0
+            w: list = dataclasses.field(default_factory=lambda: [3.0])
+        open("stored", "wb").write(pickle.dumps(adlab.grad(lambda x: x * Layer().k * Layer(x).w[0])))
+    """
+    script(sender)
+    assert script('print(pickle.loads(open("stored", "rb").read())(1.0))') == ["6.0"]
+
+
 def test_a_pickled_unravel_holds_no_parameters():
     _, unravel = adlab.ravel_pytree({"w": np.array([31337.25])})
     assert np.float64(31337.25).tobytes() not in pickle.dumps(unravel)
