@@ -116,7 +116,7 @@ def _flows(op: Op) -> Iterator[tuple[Value, Value]]:
         ends = (*args, *op.results)
         yield from ((ends[source], ends[target]) for source, target in FLOWS[op.attrs["callee"]])
     elif name in ("host", "lapack"):
-        writes = name == "lapack" or op.attrs["call"].writes_arrays
+        writes = name == "lapack" or op.attrs["call"].writes
         kept = [
             a
             for a in args

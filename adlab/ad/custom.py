@@ -10,6 +10,7 @@ from adlab.ad.buffers import call, differ, duplicate, each_element, like, writte
 from adlab.ir.builder import Builder
 from adlab.ir.core import Block, Const, Function, Op, Site, Value
 from adlab.ir.errors import CompileError
+from adlab.ir.ops import Effect
 from adlab.ir.rewrite import Redirector, rewrite_program
 from adlab.ir.types import F64
 
@@ -48,7 +49,10 @@ def without_side_effects(rule: Function) -> Function:
 
 class _Unlogged(Redirector):
     def rewrite(self, op: Op) -> Sequence[Value]:
-        return self.copy(op, call=replace(op.attrs["call"], pure=True)) if op.name == "host" else super().rewrite(op)
+        if op.name != "host":
+            return super().rewrite(op)
+        call = op.attrs["call"]
+        return self.copy(op, call=replace(call, effect=call.effect & ~(Effect.READS | Effect.ACTS) | Effect.RESTARTS))
 
 
 def refusing(problem: str, hint: str, site: Site) -> Callable[[], NoReturn]:

@@ -32,16 +32,23 @@ class GradientProgram:
     derivatives: list[Derivative]
 
 
-def gradient_program(primal: Function, wrt: Sequence[int], output: int | None) -> GradientProgram:
-    """The gradient of the result at `output` by the parameters at `wrt`. With no output it is zero."""
+def gradient_program(
+    primal: Function, wrt: Sequence[int], output: int | None, groups: tuple[int, ...]
+) -> GradientProgram:
+    """The gradient of the result at `output` by the parameters at `wrt`. With no output it is zero.
+
+    Parameters with equal `groups` may overlap, and then so must their shadows.
+    """
     primal = for_reverse(primal)
     body = linked(primal).body
     results = tuple(k == output for k in range(len(body.results)))
     # A buffer that is not differentiated still needs a shadow if active values pass through it.
-    activity = Activity(linked(primal), Aliases(linked(primal)), [k in wrt for k in range(len(body.params))], results)
+    activity = Activity(
+        linked(primal), Aliases(linked(primal), groups), [k in wrt for k in range(len(body.params))], results
+    )
     refuse_draws(linked(primal), activity)
     params = tuple(k in wrt or (is_reference(p.type) and activity.is_active(p)) for k, p in enumerate(body.params))
-    request = Request(params, results, (False,) * (len(params) + len(results)), tuple(range(len(params))))
+    request = Request(params, results, (False,) * (len(params) + len(results)), groups)
     differentiator = Differentiator(is_final=True)
     derivative = differentiator.derive(primal, request)
 

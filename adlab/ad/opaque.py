@@ -17,7 +17,8 @@ def refuse_opaque(op: Op, activity: Activity) -> None:
     if op.attrs.get("call") is BOOKMARK:  # It seems active only because it was on a tape.
         return
     varied = [arg for arg in op.args if activity.is_varied(arg)]
-    if not (varied and any(map(activity.is_active, op.args if op.name == "lapack" else op.results))):
+    outputs = op.args if op.name == "lapack" else (*op.results, *(op.args[k] for k in op.attrs["call"].overwrites))
+    if not (varied and any(map(activity.is_active, outputs))):
         return
     template = (
         op.attrs["call"].refusal if op.name == "host" else CompileError("LAPACK has no derivative", at=op.site.span)

@@ -127,7 +127,8 @@ class _HostCalls:
         follows = bool(objects) and not (direct and self._downstream.isdisjoint(objects))
         if direct or not self._downstream.isdisjoint(op.args):
             self._downstream.update(op.results)
-        outputs = (*op.results, *(objects if op.attrs["call"].writes_arrays else ()))
+        call = op.attrs["call"]
+        outputs = (*op.results, *(objects if call.writes else ()), *(op.args[k] for k in call.overwrites))
         blame = op.attrs.get("blame", Blame.IF_ACTIVE)
         is_blamed = blame is Blame.ON_ITS_OWN or (blame is Blame.IF_ACTIVE and not follows)
         is_needed = any(self._node(output) in self._useful for output in outputs)

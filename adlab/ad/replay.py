@@ -20,14 +20,13 @@ BOOKMARK = HostCall(
     lambda *_: None,
     lambda bookmark: [bookmark],
     CompileError("a bookmark has no derivative"),
-    pure=True,
 )
 """The log itself answers this call, with its present place. Given a bookmark, it then goes there."""
 
 
 def has_side_effects(function: Function) -> bool:
     ops = (op for reached in function.reachable() for op in reached.body.walk())
-    return any(op.name == "host" and not op.attrs["call"].pure for op in ops)
+    return any(op.name == "host" and op.attrs["call"].is_logged for op in ops)
 
 
 def bookmark(b: Builder, function: Function) -> list[Value]:

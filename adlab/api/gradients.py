@@ -15,7 +15,8 @@ from adlab.frontend.labels import parameter_name
 from adlab.frontend.rebuild import rebuild
 from adlab.frontend.templates import Again, Fresh, Grow, Hole, Known, Parts, Template, hole_types
 from adlab.frontend.values import Record
-from adlab.pipeline.program import is_real
+from adlab.ir.memory import copy_values
+from adlab.pipeline.program import Traits, is_real
 
 _NONE = Known.of(None)
 
@@ -29,6 +30,18 @@ def zero_shadow(leaf: Any) -> Any:
     reaches = [(extent - 1) * stride // leaf.itemsize for extent, stride in zip(leaf.shape, leaf.strides, strict=True)]
     buffer = np.zeros(sum(map(abs, reaches)) + 1, leaf.dtype)
     return as_strided(buffer[-sum(reach for reach in reaches if reach < 0) :], leaf.shape, leaf.strides)
+
+
+def zero_shadows(leaves: list[Any], traits: Traits) -> list[Any]:
+    """Those of arrays that overlap do so too."""
+    groups = [traits.groups[position] for position in traits.shadowed]
+    if len(set(groups)) == len(groups):
+        return [zero_shadow(leaves[position]) for position in traits.shadowed]
+    shadows = copy_values([leaves[k].view() if isinstance(leaves[k], np.ndarray) else None for k in traits.shadowed])
+    for shadow in filter(lambda shadow: shadow is not None, shadows):
+        shadow.flags.writeable = True
+        shadow[...] = 0
+    return [zero_shadow(leaves[k]) if own is None else own for k, own in zip(traits.shadowed, shadows, strict=True)]
 
 
 def has_nan(adjoint: Any) -> bool:

@@ -104,11 +104,11 @@ def _vjp_for_python(cx: Cx, function: Any, /, *primals: Any) -> Any:
     native, objects = ([v for v in state if _is_pythons(v.type) is wanted] for wanted in (False, True))
     box = _boxed(cx, cx.b.emit("new_tape", [], [TAPE]).result, native)
     make = functools.partial(Kept, [v.type for v in native])
-    keep = HostCall("keep the tape", make, lambda kept: [kept], _NOT_DIFFERENTIATED, pure=True)
+    keep = HostCall("keep the tape", make, lambda kept: [kept], _NOT_DIFFERENTIATED)
     return value, plan, Opaque(cx.b.emit("host", [box, *objects], [OBJECT], call=keep).result, Kept), zero
 
 
-_LEND = HostCall("lend the tape", Kept.lend, list, _NOT_DIFFERENTIATED, pure=True)
+_LEND = HostCall("lend the tape", Kept.lend, list, _NOT_DIFFERENTIATED)
 
 
 @storing_intrinsic

@@ -18,9 +18,10 @@ from adlab.api.staging import StagedCall, short_name
 from adlab.api.structure import FloatDescriber, Structure, wrap
 from adlab.api.trees import copy_tree
 from adlab.frontend import registry
+from adlab.frontend.handlers import abort
 from adlab.frontend.outside import Place, is_literal
 from adlab.frontend.registry import implements, storing_intrinsic
-from adlab.frontend.values import python_type
+from adlab.frontend.values import Partial, python_type
 from adlab.ir.builder import Builder
 from adlab.ir.core import Block, Const, Function, Value
 from adlab.ir.errors import CompileError
@@ -105,6 +106,12 @@ def _pair(cx: Cx, result: Any, what: str) -> Sequence[Any]:
 
 
 def _apply_rule(cx: Cx, context: Any, args: Sequence[Any], _: dict[str, Any]) -> tuple[Any, None]:
+    """Plain Python never runs a rule, so no handler of the user's is there to catch what it raises."""
+    leaves: tuple[Any, ...] = cx.catch(lambda: _derivatives(cx, context, args), lambda e: abort(cx, e.exception))
+    return leaves, None
+
+
+def _derivatives(cx: Cx, context: Any, args: Sequence[Any]) -> tuple[Any, ...]:
     """The leaves of the cotangents of the arguments, or of the tangent of the value."""
     custom, rule, _, value, seeds = context
     fixed = [args[k] for k in custom.nondiff_argnums]
@@ -125,7 +132,7 @@ def _apply_rule(cx: Cx, context: Any, args: Sequence[Any], _: dict[str, Any]) ->
         for leaf, original in zip(structure.match(derivative, what), structure.primals, strict=True):
             require_same_extents(cx.b, leaf, original, what)
             leaves.append(wrap(leaf))
-    return tuple(leaves), None
+    return tuple(leaves)
 
 
 def _by_position(cx: Cx, custom: CustomRule, args: Sequence[Any], kwargs: dict[str, Any]) -> Sequence[Any]:
@@ -156,8 +163,14 @@ def _call_custom(cx: Cx, custom: CustomRule, /, *given: Any, **kwargs: Any) -> A
     if outer and outer[-1].cx is cx and _is_same(cx, tuple(args), tuple(outer[-1].args)):
         return outer[-1].value  # A rule nearly always starts with this call, which may be a costly solve.
     argnums = [k for k in range(len(args)) if k not in custom.nondiff_argnums]
-    staged = StagedCall(cx, cx.read_place(Place.of(custom, "function")), args, {}, argnums, kinds="fc")
+    function = cx.read_place(Place.of(custom, "function"))
+    staged = StagedCall(cx, function, args, {}, argnums, kinds="fc")
     staged.require_return()
+    if staged.made.raises:  # It is called beforehand, so that the rule never meets a call that failed.
+        value = cx.call(
+            function, *(cx.call(_stop_gradient, arg) if k in argnums else arg for k, arg in enumerate(args))
+        )
+        staged = StagedCall(cx, Partial(_already_called, (function, value), ()), args, {}, argnums, kinds="fc")
     ends = (*(staged.leaves[k] for k in staged.wrt), *staged.function.body.results)
     if staged.made.changes or not all(isinstance(end.type, Scalar | Array) for end in ends):
         raise CompileError(
@@ -165,6 +178,11 @@ def _call_custom(cx: Cx, custom: CustomRule, /, *given: Any, **kwargs: Any) -> A
             hint="use arrays in place of long lists and foreign objects, and assign to nothing outside it",
         )
     return _Primitive(cx, custom, staged).call(args, argnums, depth=len(outer))
+
+
+@storing_intrinsic
+def _already_called(cx: Cx, function: Any, value: Any, /, *args: Any) -> Any:
+    return value
 
 
 class _Primitive:

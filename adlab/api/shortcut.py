@@ -16,6 +16,7 @@ import numpy as np
 from adlab.api.gradients import GradientLayout
 from adlab.backend.cores import may_share
 from adlab.backend.native import idle_contexts
+from adlab.frontend import strictness
 from adlab.frontend.likeness import Stamp
 from adlab.frontend.outside import Place, fields_of, record_parts
 from adlab.frontend.rebuild import rebuild
@@ -59,7 +60,14 @@ def no_shortcut(args: tuple[Any, ...]) -> None:
 @on_deep_stack
 def make_shortcut(program: Executable, layout: GradientLayout, call: Call, argnums: Sequence[int]) -> Shortcut:
     made, shadowed, scalars = program.call.specialisation, program.traits.shadowed, program.traits.scalars
-    if call.kwargs or program.traits.written or program.traits.returns_aliases or made.changes or made.outcome is None:
+    if (
+        call.kwargs
+        or program.traits.written
+        or program.traits.returns_aliases
+        or made.changes
+        or made.outcome is None
+        or made.raises
+    ):
         return no_shortcut
     direct = program.native.direct(watched=0 if program.build.guarded else len(shadowed))
     if direct is None:
@@ -67,6 +75,8 @@ def make_shortcut(program: Executable, layout: GradientLayout, call: Call, argnu
     code = _Writer({"direct": direct.function, "keep": program.native, "idle": idle_contexts})
     assert isinstance(made.arguments, Parts)
     code.require(f"len(args) == {len(call.args)}")
+    settings, is_lenient = map(code.constant, (strictness.settings, strictness.is_lenient))
+    code.require(f"{settings}() is {code.constant(strictness.settings())} or {is_lenient}()")
     for position, template in zip(call.order, made.arguments.parts, strict=False):
         code.guard(f"args[{position}]", template)
     code.guard(code.constant(call.function), made.arguments.parts[-1])

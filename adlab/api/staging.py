@@ -13,13 +13,15 @@ from adlab.api.structure import FloatDescriber, Structure, detached_copy
 from adlab.frontend.host import name_of, observe
 from adlab.frontend.outside import Place
 from adlab.frontend.registry import Intrinsic
-from adlab.frontend.signals import Diverged
-from adlab.frontend.specialise import CompiledCaller
+from adlab.frontend.shares import SHARED
+from adlab.frontend.specialise import CompiledCaller, take_outcome
 from adlab.frontend.templates import Again, CallDescriber, Known, Parts, Template, hole_types
 from adlab.frontend.values import Either, Num, Obj, Partial
-from adlab.ir.core import Function, Site, Value
+from adlab.ir.builder import Builder
+from adlab.ir.core import Block, Const, Function, Site, Value
 from adlab.ir.errors import CompileError
 from adlab.ir.rewrite import linked_throughout
+from adlab.ir.types import Array
 from adlab.ir.work import Step, note
 from adlab.library.core import Cx
 from adlab.pipeline.primal import before_ad
@@ -149,6 +151,19 @@ class StagedCall:
         for structure in self.inputs:
             self.wrt += [start + k for k in structure.positions]
             start += len(structure.leaves)
+        if SHARED in self.made.captures:
+            self._pass_arrays_once()
+
+    def _pass_arrays_once(self) -> None:
+        """An array that is shared with Python arrives twice, which a transform would take for two that overlap."""
+        first = tuple(self.leaves.index(v) if isinstance(v.type, Array) else k for k, v in enumerate(self.leaves))
+        if (key := (SHARED, first)) not in self.function.made:
+            b = Builder(Block(like(self.function.body.params)))
+            b.site = self.site
+            b.block.results = list(call(b, self.function, [b.block.params[k] for k in first]))
+            self.function.made[key] = Function(self.function.name, b.block, self.function.source)
+        self.function = self.function.made[key]
+        self.leaves = [leaf if first[k] == k else Const(leaf.type, None) for k, leaf in enumerate(self.leaves)]
 
     def _refuse_recursion(self) -> None:
         unfinished = {made.function for made in self.cx.specialiser.in_order if not made.finished}
@@ -159,9 +174,8 @@ class StagedCall:
 
     def require_return(self) -> None:
         """A function that always raises has no derivative to make, so it is just called."""
-        if self.made.outcome is None:
-            call(self.cx.b, self.function, self.leaves)
-            raise Diverged
+        if not self.made.returns:
+            take_outcome(self.cx, self.made, iter(call(self.cx.b, self.function, self.leaves)), self.objects)
 
     def outputs(self, kinds: str = "fc") -> list[int]:
         """The positions of the value's differentiable leaves among the function's parameters and results."""
@@ -184,22 +198,14 @@ class StagedCall:
     def run(self, function: Function, extra: Sequence[Value] = (), **attrs: Any) -> tuple[Any, Any, list[Value]]:
         """Call something that does what the staged function does. Gives the value, the rest, and its extra results."""
         self.require_return()
-        assert self.made.outcome is not None
         cx, objects = self.cx, self.objects
         results = iter(call(cx.b, function, [*self.leaves, *extra], **attrs))
-        (value, aux), *changed = cx.build(self.made.outcome, results, list(objects))
-        for change, new in zip(self.made.changes, changed, strict=True):
-            if isinstance(change, Place):
-                cx.write_place(change, new)
-            elif objects.count(objects[change[0]]) > 1:
-                raise CompileError(
-                    f"`{self.name}` changes an object that it can reach through two of its arguments or globals",
-                    hint="pass a copy in one of the places",
-                )
-            else:
-                cx.heap.write(objects[change[0]], change[1], new)
-        for number in self.made.freezes:
-            objects[number].frozen = True
+        if any(objects.count(objects[at[0]]) > 1 for at in self.made.changes if not isinstance(at, Place)):
+            raise CompileError(
+                f"`{self.name}` changes an object that it can reach through two of its arguments or globals",
+                hint="pass a copy in one of the places",
+            )
+        value, aux = take_outcome(cx, self.made, results, objects)
         return value, aux, list(results)
 
 

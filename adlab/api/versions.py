@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
+from adlab.api.failures import Failures
 from adlab.api.gradients import GradientLayout, require_differentiable
+from adlab.api.host_log import HostLog
 from adlab.api.report import CompileReport
-from adlab.api.running import HostLog, Outcome, run
+from adlab.api.running import Outcome, run
 from adlab.api.shortcut import Shortcut, make_shortcut, no_shortcut
 from adlab.backend.native import NativeProgram
-from adlab.frontend.profile import NewType, Profile
+from adlab.frontend.profile import NewType, Profile, Question, is_among, unsettled
+from adlab.frontend.strictness import require_lenient_caller
 from adlab.ir.errors import CompileError
 from adlab.ir.work import Ledger
 from adlab.pipeline.diagnosis import with_other_problems
@@ -21,6 +25,9 @@ from adlab.pipeline.stored import load_program, store_program
 from adlab.pipeline.typing_stage import Arguments, Call, Returns, TypedCall, is_familiar, type_call
 
 _MOST_PROGRAMS = 64
+_MOST_RESTARTS = 500
+_MOST_FUTILE = 8
+"""Restarts in a row after which the program did not even ask for what they had learned."""
 
 
 @dataclass(eq=False)
@@ -74,25 +81,60 @@ class Versions:
         adapt: Callable[[Arguments], Arguments] | None = None,
     ) -> Evaluation:
         """`adapt` is for the explorer: it sees the arguments before each run, and the program has all its stages."""
-        log, ledger, with_stages = HostLog(), Ledger(), adapt is not None
-        while True:
+        require_lenient_caller()
+        log = HostLog()
+        try:
+            return self._evaluate(call, report, adapt, log)
+        except BaseException as error:
+            log.outside.leave_managers(error)
+            raise
+
+    def _evaluate(
+        self,
+        call: Call,
+        report: Callable[[CompileReport], None],
+        adapt: Callable[[Arguments], Arguments] | None,
+        log: HostLog,
+    ) -> Evaluation:
+        ledger, with_stages, failures = Ledger(), adapt is not None, Failures(self._profile, log)
+        before_failing, futile, learned = self._known, 0, list[Question]()
+        for restarts in itertools.count():
             version, arguments = self.prepare(call, ledger, with_stages)
-            program = version.executable
+            program, traits = version.executable, version.executable.traits
+            log.outside.begin(
+                program.call.specialisation, arguments, traits.assigned, traits.written, traits.changes_lists
+            )
+            before_failing = before_failing if failures.lessons else self._known
             try:
-                outcome = run(program, adapt(arguments) if adapt else arguments, log, ledger)
+                outcome = run(
+                    program, adapt(arguments) if adapt else arguments, log, ledger, partial(failures.will_retry, traits)
+                )
+                if (raised := outcome.raised) is not None:
+                    break
                 if version.stored is not program.native:
                     with compiling(ledger):
                         version.stored = program.native
                         store_program(call, self.returns, program)
                 return Evaluation(version, outcome, log)
-            except (NewType, NeedsStages) as signal:
+            except BaseException as signal:
+                if not (isinstance(signal, NeedsStages) or signal is failures.retried):
+                    raise
                 self._known = [other for other in self._known if other is not version]
                 log.rewind()
                 if isinstance(signal, NewType):
+                    futile = 0 if _depends_on(program, learned) else futile + 1
+                    if restarts > _MOST_RESTARTS or futile > _MOST_FUTILE:
+                        raise unsettled(signal.refusal.at) from None
+                    learned = list(signal.answers)
                     self._profile.learn(signal)
                 with_stages = True
             finally:
-                report(CompileReport.of(program.traits.call_graph, ledger) if ledger.seconds else version.all_reused)
+                report(CompileReport.of(traits.call_graph, ledger) if ledger.seconds else version.all_reused)
+        if failures.lessons:  # Nothing caught it, so the next call should not pay for being ready to.
+            self._profile.forget(failures.lessons)
+            self._known = before_failing
+        assert raised is not None
+        raise failures.with_frames(raised)
 
     def prepare(self, call: Call, ledger: Ledger, with_stages: bool) -> tuple[Version, Arguments]:
         for version in self._known:
@@ -120,6 +162,11 @@ class Versions:
             if not self._profile.drop_hints():
                 raise with_other_problems(error, call, self.returns, self._profile) from None
         return self._compile(call)
+
+
+def _depends_on(program: Executable, questions: Sequence[Question]) -> bool:
+    parts = program.call.specialisation.reachable()
+    return is_among(questions, (question for part in parts for question in part.receipt.answers))
 
 
 def _layout(call: Call, typed: TypedCall) -> GradientLayout:

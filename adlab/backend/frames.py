@@ -4,17 +4,31 @@ from __future__ import annotations
 
 import ast
 import itertools
+import traceback
 import types
 from collections.abc import Iterable
 
 from adlab.ir.source import Span
 
+_PLACE = "<place>"
 
-def add_frames(error: BaseException, spans: Iterable[Span]) -> None:
-    """Put the user's lines, given from the innermost outwards, around the error's traceback."""
+
+def add_frames(error: BaseException, spans: Iterable[Span], is_repeatable: bool = False) -> None:
+    """Put the user's lines, given from the innermost outwards, around the error's traceback.
+
+    The error `is_repeatable` if the program raised it, and so would again. An interrupt is not.
+    """
     for span, _ in itertools.groupby(spans):
         entry = _entry_at(span)
+        entry.tb_frame.f_globals[_PLACE] = span, is_repeatable
         error.__traceback__ = types.TracebackType(error.__traceback__, entry.tb_frame, entry.tb_lasti, span.file_line)
+
+
+def repeatable_at(error: BaseException) -> list[Span]:
+    """The lines of compiled code that the error came through. Empty unless another run would raise it too."""
+    frames = (frame.f_globals for frame, _ in traceback.walk_tb(error.__traceback__))
+    places = [names[_PLACE] for names in frames if _PLACE in names]
+    return [span for span, _ in places] if any(is_repeatable for _, is_repeatable in places) else []
 
 
 def _entry_at(span: Span) -> types.TracebackType:

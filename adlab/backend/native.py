@@ -18,10 +18,12 @@ from adlab.backend.lower import ENTRY, MAIN, lower_entry
 from adlab.backend.runtime import MOST_POOLED_BYTES, Context, memory_limit, support_code
 from adlab.backend.slots import Marshaller, layout
 from adlab.backend.units import SITE_BITS, Entry
-from adlab.ir.ops import HostCall
+from adlab.ir.errors import out_of_range, too_large
+from adlab.ir.ops import Effect, HostCall, PythonRaised
 from adlab.ir.types import Array, Type
 
 _EntryPoint = ctypes.PYFUNCTYPE(ctypes.c_int32, ctypes.c_size_t, ctypes.c_char_p, ctypes.c_void_p)
+_LIMITS = ("memory", "overflow", "recursion")
 idle_contexts: list[Context] = []
 
 HostRunner = Callable[[HostCall, list[Any]], Any]
@@ -81,20 +83,26 @@ class NativeProgram:
             site = self._site(number)
             try:
                 if site.event != "host":
-                    raise _error(site, slots, marshaller)
+                    raise PythonRaised(_error(site, slots, marshaller))
                 _call_host(site, slots, marshaller, host)
+            except PythonRaised as raised:
+                own.append(raised.error)
             except BaseException:
                 failed.append(site)
                 raise
+            if own:
+                failed.append(site)
+                raise own[0]
 
         context.callback, context.deepest, context.limit = id(callback), sys.getrecursionlimit(), memory_limit()
-        buffer, failed = self._result_buffer(), list[CallSite]()
+        buffer, failed, own = self._result_buffer(), list[CallSite](), list[BaseException]()
         try:
             self._entry(context.address, marshaller.pack(args, self.param_types, self._params), buffer)
         except BaseException as error:
             marshaller.objects.clear()  # A notebook keeps the last traceback, which must not keep threads' tapes.
             failed += map(self._site, context.trail[: context.failed_calls])
-            add_frames(error, (span for site in failed for span in site.spans))
+            is_repeatable = bool(own) and own.pop() is error and failed[0].event not in _LIMITS
+            add_frames(error, (span for site in failed for span in site.spans), is_repeatable)
             raise
         results = marshaller.unpack(self._results.unpack_from(buffer), self.result_types, release=True)
         inner = {id(item) for items, _, _ in marshaller.lists for item in items if isinstance(item, list)}
@@ -114,7 +122,7 @@ def _call_host(site: CallSite, slots: int, marshaller: Marshaller, host: HostRun
     returned = (_call_on_memory if call.borrows else _call_on_copies)(site, slots, marshaller, host)
     results = call.unpack(returned)
     if site.results:
-        packed = marshaller.pack(results, site.results, layout(site.results), copy=True)
+        packed = marshaller.pack(results, site.results, layout(site.results), True, Effect.LENDS in call.effect)
         ctypes.memmove(slots, packed, len(packed))
 
 
@@ -136,11 +144,12 @@ def _call_on_copies(site: CallSite, slots: int, marshaller: Marshaller, host: Ho
     """Python may keep what it is given, so it gets copies of pooled arrays, and its writes are copied back."""
     call, active = site.attrs["call"], site.attrs.get("active", ())
     args, windows = marshaller.unpack(_fields(slots, site.args), site.args), {}
-    for k, (type_, fields) in enumerate(_each_argument(site, slots) if call.writes_arrays else ()):
+    for k, (type_, fields) in enumerate(_each_argument(site, slots) if call.writes else ()):
         if isinstance(type_, Array) and type_.writable:
             windows[k] = marshaller.window(fields[1:], type_)
             args[k] = np.array(args[k]) if k in active else args[k]
-    returned = host(call, args)
+    given = list(_each_argument(site, slots)) if call.keeps else []
+    returned = host(call, args + [marshaller.lasting_window(*given[k]) for k in call.keeps])
     for k, window in windows.items():
         if args[k].shape != window.shape or (k in active and not np.array_equal(window, args[k], equal_nan=True)):
             raise copy.copy(call.refusal)  # A write that AD has not seen would spoil the gradient.
@@ -153,13 +162,11 @@ def _error(site: CallSite, slots: int, marshaller: Marshaller) -> BaseException:
     if event == "memory":
         return marshaller.context.out_of_memory(next(iter(site.spans), None))
     if event == "overflow":
-        return OverflowError("the result does not fit in the 64 bits that adlab gives a Python integer")
+        return too_large()
     if event == "recursion":
         return RecursionError("maximum recursion depth exceeded")
     arg_types = site.args[event == "check" :]
     args = marshaller.unpack(_fields(slots, arg_types), arg_types)
     if event == "check":
         return site.attrs["error"](*args)  # type: ignore[no-any-return]
-    if site.attrs["axis"] is None:
-        return IndexError("list index out of range")
-    return IndexError(f"index {args[0]} is out of bounds for axis {site.attrs['axis']} with size {args[1]}")
+    return out_of_range(args[0], args[1], site.attrs["axis"])

@@ -30,6 +30,7 @@ def stack_buffers(body: Block) -> set[Value]:
         looked_at = (
             op.args[:1] if op.name == "store" else op.args if op.name in _LOOKS_ONLY or op.attrs.get("borrows") else ()
         )
+        looked_at = () if op.name == "host" and op.attrs["call"].keeps else looked_at
         values = (*op.args[len(looked_at) :], *(result for block in op.blocks for result in block.results))
         held.update(base_of(value) for value in values if isinstance(value.type, Array))
     return small - held

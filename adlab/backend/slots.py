@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import ctypes
 import struct
+import weakref
 from collections.abc import Iterator, Sequence
 from functools import cache
 from typing import Any, NamedTuple
@@ -62,20 +63,30 @@ class Marshaller:
         self.lent: list[NDArray[Any]] = []
         self.lists: list[tuple[list[Any], List, int]] = []
 
-    def pack(self, values: Sequence[Any], types: tuple[Type, ...], shape: struct.Struct, copy: bool = False) -> bytes:
-        """With `copy`, arrays move into the pool, and the receiver owns them and any lists."""
+    def pack(
+        self,
+        values: Sequence[Any],
+        types: tuple[Type, ...],
+        shape: struct.Struct,
+        copy: bool = False,
+        lends: bool = False,
+    ) -> bytes:
+        """With `copy`, arrays move into the pool, and the receiver owns them and any lists.
+
+        With `lends` too, the read-only ones stay where they are.
+        """
         fields: list[Any] = []
         for value, type_ in zip(values, types, strict=True):
             if isinstance(type_, Array):
-                block, value = self._pooled(value) if copy else (0, value)
-                if not copy:
+                block, value = self._pooled(value) if copy and (type_.writable or not lends) else (0, value)
+                if not block:
                     self.lent.append(value)
                 size = type_.element.size
                 fields += (block, data_address(value), *value.shape, *[stride // size for stride in value.strides])
             elif isinstance(type_, Scalar):
                 fields += (value.real, value.imag) if type_.kind == "c" else (value,)
             elif isinstance(type_, List):
-                fields.append(self._list(value, type_, copy))
+                fields.append(self._list(value, type_, copy, lends))
             elif isinstance(type_, Tape):
                 fields.append(value)
             else:
@@ -91,12 +102,12 @@ class Marshaller:
             _Memory(address, array.dtype, array.shape, [s // array.itemsize for s in dense.strides])
         )
 
-    def _list(self, items: list[Any], type_: List, copy: bool) -> int:
+    def _list(self, items: list[Any], type_: List, copy: bool, lends: bool) -> int:
         one = (type_.element,)
         if isinstance(type_.element, Scalar):
             contents = np.array(items, type_.element.dtype).tobytes()
         else:
-            contents = b"".join(self.pack([item], one, layout(one), copy) for item in items)
+            contents = b"".join(self.pack([item], one, layout(one), copy, lends) for item in items)
         block = self.context.new_list(contents, layout(one).size if is_reference(type_.element) else 0)
         if not copy:
             self.lists.append((items, type_, block))
@@ -141,6 +152,15 @@ class Marshaller:
         if not address:  # A variable that was never assigned.
             return np.zeros([0] * type_.rank, type_.element.dtype)
         return np.asarray(_Memory(address, type_.element.dtype, shape, strides))
+
+    def lasting_window(self, type_: Any, fields: Sequence[Any]) -> NDArray[Any]:
+        """The memory itself, which now stays valid for as long as the window lives."""
+        window = self.window(fields[1:], type_)
+        if fields[0]:
+            ListHeader.from_address(fields[0]).block[0] += 1
+            self.context.holders += 1
+            weakref.finalize(window.base, self.context.free_all).atexit = False
+        return window if fields[0] else np.array(window)
 
     def _array(self, block: int, place: tuple[int, ...], type_: Array) -> NDArray[Any]:
         window = self.window(place, type_)

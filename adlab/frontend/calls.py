@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ast
-import dis
+import contextlib
 import enum
 import operator
 import types
@@ -22,6 +22,7 @@ from adlab.frontend.host import call_python, name_of
 from adlab.frontend.machine import list_items
 from adlab.frontend.outside import Place, is_foreign, is_literal
 from adlab.frontend.specialise import call_specialised
+from adlab.frontend.strictness import require_lenient
 from adlab.frontend.values import (
     Arr,
     Bound,
@@ -30,6 +31,7 @@ from adlab.frontend.values import (
     Either,
     Generator,
     Items,
+    Managed,
     Obj,
     Opaque,
     Partial,
@@ -45,6 +47,7 @@ if TYPE_CHECKING:
     from adlab.frontend.interpreter import Interpreter
 
 _NOT_FOLDED = object()
+_MANAGER_CODE = contextlib.contextmanager(iter).__code__
 _NOT_OPERATORS = frozenset({"__new__", "__init__", "__repr__", "__str__", "__format__", "__annotate_func__"})
 
 
@@ -68,12 +71,15 @@ def call(cx: Interpreter, function: Any, args: Sequence[Any], kwargs: dict[str, 
         return call(cx, method, args, kwargs)
     if not isinstance(function, Opaque):
         refuse_introspection(function, args, kwargs)
+        require_lenient(function, (*args, *kwargs.values()))
         if (folded := _fold(cx, function, args, kwargs)) is not _NOT_FOLDED:
             return folded
         if (implementation := registry.implementation_of(function)) is not None:
             return call_library(cx, function, implementation, args, kwargs)
         if isinstance(function, types.FunctionType) and not is_foreign(function):
             return _call_closure(cx, function, closure_of(cx, function), args, kwargs)
+        if getattr(function, "__code__", None) is _MANAGER_CODE and not is_foreign(function.__wrapped__):
+            return call_manager(cx, cx.read_place(Place.of(function, "__wrapped__")), *args, **kwargs)
         if isinstance(function, type):
             return instantiate(cx, function, args, kwargs)
     if (method := cx.special_method(function, "__call__")) is not None:
@@ -282,29 +288,19 @@ def _call_closure(cx: Interpreter, original: Any, closure: Closure, args: Sequen
         cx.inputs.receipt.is_rigid = True
         if span is None or code.compiled is None:
             raise
-        refusal = error.called_from(span)
-        return call_python(cx, original, args, kwargs, refusal, also_reads=_globals_in_reach(cx, code, refusal, set()))
+        return call_python(cx, original, args, kwargs, error.called_from(span))
 
 
-def _globals_in_reach(cx: Interpreter, code: Code, error: CompileError, seen: set[Code]) -> list[Any]:
-    """Python will read the real globals, so it must not assign them, nor miss what compiled code has done to them."""
-    assert code.compiled is not None
-    seen.add(code)
-    codes, found = [code.compiled], []
-    for compiled in codes:
-        codes += [constant for constant in compiled.co_consts if isinstance(constant, types.CodeType)]
-        for instruction in dis.get_instructions(compiled):
-            if instruction.opname in ("STORE_GLOBAL", "DELETE_GLOBAL"):
-                raise error
-            if instruction.opname != "LOAD_GLOBAL":
-                continue
-            value = cx.read_place(place := Place.of(code.namespace, instruction.argval))
-            if cx.has_changed(place):
-                raise error
-            if isinstance(value, types.FunctionType) and not is_foreign(value) and Code.of(value) not in seen:
-                found += _globals_in_reach(cx, Code.of(value), error, seen)
-            found += [value] if not is_static(value) else []
-    return found
+def call_manager(cx: Interpreter, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """Call a function that is under `contextlib.contextmanager`."""
+    generator = call(cx, function, args, kwargs)
+    if isinstance(generator, Generator):
+        return Managed(generator)
+    return call_python(cx, _as_manager, [generator], {}, refusal_of(function))
+
+
+def _as_manager(generator: Any) -> Any:
+    return contextlib.contextmanager(lambda: generator)()
 
 
 def _generator(cx: Interpreter, closure: Closure, arguments: dict[str, Any]) -> Generator:

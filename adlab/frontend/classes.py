@@ -9,7 +9,7 @@ import inspect
 import operator
 import types
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeGuard
 
 import numpy as np
 
@@ -47,6 +47,7 @@ if TYPE_CHECKING:
     from adlab.frontend.interpreter import Interpreter
 
 _MISSING = type(dataclasses.MISSING)  # A class that came in a pickle has a copy of it.
+_LINKS = ("__cause__", "__context__", "__traceback__")
 _METHOD_TYPES = (types.FunctionType, types.MethodDescriptorType, types.WrapperDescriptorType)
 
 
@@ -94,7 +95,13 @@ def _look_up(cx: Interpreter, value: Any, name: str, default: Any) -> Any:
         return _look_up(cx, value.function, name, default)
     if isinstance(value, Closure) and not hasattr(cls, name):
         return value.attributes.fields.get(name, UNBOUND) if value.attributes else UNBOUND
-    if isinstance(value, Obj) and dissolves(cls):
+    if isinstance(value, Deferred) and value.function is with_link:
+        return value.args[2] if name == value.args[1] else _look_up(cx, value.args[0], name, default)
+    if isinstance(value, Deferred) and value.function is cls and name == "args" and _keeps_only_args(cls):
+        return value.args
+    if isinstance(value, Obj) and issubclass(cls, BaseException) and name in _LINKS:
+        return value.fields.get(name)
+    if _is_instance(value):
         return _instance_attribute(cx, value, name)
     return _built_in_attribute(cx, value, cls, name, default)
 
@@ -245,7 +252,7 @@ def set_attribute(cx: Interpreter, target: Any, name: str, value: Any) -> None:
         raise CompileError("adlab cannot change an array's shape in place", hint="write `a = a.reshape(...)`")
     elif isinstance(target, types.ModuleType) and not is_foreign(target):
         cx.write_place(Place.of(vars(target), name), value)
-    elif not (isinstance(target, Obj) and dissolves(cls)):
+    elif not _is_instance(target):
         raise CompileError(
             f"adlab cannot assign to an attribute of a `{cls.__name__}`",
             hint="keep the value in a variable or on an instance",
@@ -264,7 +271,7 @@ def set_attribute(cx: Interpreter, target: Any, name: str, value: Any) -> None:
 
 def instantiate(cx: Interpreter, cls: type, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     if issubclass(cls, BaseException):
-        return Deferred(cls, cls, tuple(args), tuple(kwargs.items()))
+        return _new_exception(cx, cls, args, kwargs)
     # A subclass of a named tuple may have a `__new__` of its own, which only Python can run.
     if issubclass(cls, tuple) and "_fields" in next(vars(base) for base in cls.__mro__ if "__new__" in vars(base)):
         return tuple.__new__(cls, _bind_fields(cx, cls, args, kwargs).values())
@@ -282,6 +289,37 @@ def instantiate(cx: Interpreter, cls: type, args: Sequence[Any], kwargs: dict[st
     elif args or kwargs:
         cx.fail(TypeError(f"{cls.__name__}() takes no arguments"))
     return obj
+
+
+def with_link(exception: BaseException, name: str, other: BaseException | None) -> BaseException:
+    setattr(exception, name, other)
+    return exception
+
+
+def _is_instance(value: Any) -> TypeGuard[Obj]:
+    return isinstance(value, Obj) and (dissolves(value.cls) or issubclass(value.cls, BaseException))
+
+
+def _keeps_only_args(cls: type) -> bool:
+    """Whether an exception has no state in C but its `args`, unlike an `OSError`."""
+    return all(
+        base.__basicsize__ <= Exception.__basicsize__
+        if base.__module__ == "builtins"
+        else "__new__" not in vars(base) and not (is_foreign(base) and "__init__" in vars(base))
+        for base in cls.__mro__
+    )
+
+
+def _new_exception(cx: Interpreter, cls: type, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+    """One of the user's is an object like any other, so a derivative can pass through its fields."""
+    if is_foreign(cls) or cls.__module__.startswith("adlab") or not _keeps_only_args(cls):
+        return Deferred(cls, cls, tuple(args), tuple(kwargs.items()))
+    exception = cx.heap.new(cls, {"args": tuple(args)})
+    if (initialise := special_method(cx, exception, "__init__")) is not None:
+        cx.call(initialise, *args, **kwargs)
+    elif kwargs:
+        cx.fail(TypeError(f"{cls.__name__}() takes no keyword arguments"))
+    return exception
 
 
 def dataclass_of(function: Any, receiver: Any) -> type | None:

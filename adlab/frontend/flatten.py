@@ -29,7 +29,7 @@ from adlab.frontend.values import ITEMS, NOTHING, Arr, Dynamic, Either, Growable
 from adlab.ir.builder import Builder
 from adlab.ir.core import Const, Value
 from adlab.ir.errors import CompileError
-from adlab.ir.types import INT, Array, List, Scalar, Type
+from adlab.ir.types import INT, Array, Scalar
 
 
 class Flattener:
@@ -75,7 +75,7 @@ class Flattener:
         if isinstance(template, Known | Again):
             return []
         if value is NOTHING:
-            return [self._undefined(type_) for type_ in hole_types(template)]
+            return list(map(self.b.undefined, hole_types(template)))
         if isinstance(template, Union):
             return self._flatten_union(template, value)
         if isinstance(value, Either):  # Its variants have joined into one, so it needs no tag.
@@ -102,10 +102,6 @@ class Flattener:
     @abstractmethod
     def python_string(self, value: Any) -> Value:
         """A string of any kind, as an object."""
-
-    def _undefined(self, type_: Type) -> Value:
-        # A real list, because converting an `Either` reads the lists of all its variants.
-        return self.b.emit("new_list", [], [type_]).result if isinstance(type_, List) else Const(type_, None)
 
     def _flatten_union(self, template: Union, value: Any) -> list[Value]:
         given = value.variants if isinstance(value, Either) else (value,)
@@ -141,7 +137,7 @@ class Flattener:
                 return Growable(template.element, items.lists, template.shared)
             if items.shared:
                 raise Restart.widening(items.element, template.element)
-        new = Growable(template.element, tuple(self._undefined(type_) for type_ in types), template.shared)
+        new = Growable(template.element, tuple(map(self.b.undefined, types)), template.shared)
         if not isinstance(items, Growable):
             for value in items.values:
                 self.push(new, value)

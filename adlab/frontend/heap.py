@@ -11,6 +11,8 @@ from adlab.frontend.signals import Restart
 from adlab.frontend.values import CONTENT, ITEMS, ORDER, UNBOUND, Items, Obj
 
 Location = tuple[Obj, Any]
+FROM_CALLER = 0
+"""When the objects that a function is given were born."""
 
 
 @dataclass(frozen=True)
@@ -24,7 +26,9 @@ class Mark:
 
 class Heap:
     def __init__(self) -> None:
-        self.time = 0
+        self.time = FROM_CALLER + 1
+        self.assigned_inputs: dict[Location, None] = {}
+        """What has been written in the objects that came from the caller, even on a path that was then undone."""
         self._journal: list[tuple[Obj, Any, Any]] = []
         self._moves: list[tuple[Obj, tuple[Any, ...]]] = []
         """Whenever a dict's entries moved: the dict, and the order before."""
@@ -41,9 +45,11 @@ class Heap:
     def write(self, obj: Obj, key: Any, value: Any) -> None:
         if obj.frozen:
             raise Restart.keeping_objects(obj.cls)
+        self.note_assignment(obj, key)
         old = obj.fields.get(key, UNBOUND)
         if key is ORDER or (old is UNBOUND and key in obj.fields and issubclass(obj.cls, dict)):
             self._moves.append((obj, tuple(obj.fields)))
+            self.note_assignment(obj, ORDER)
         if key is ORDER:
             return reorder(obj.fields, value)
         self._journal.append((obj, key, old))
@@ -51,22 +57,37 @@ class Heap:
             obj.fields.pop(key, None)  # A key that comes back goes to the end, as in a dict.
         obj.fields[key] = value
 
+    def note_assignment(self, obj: Obj, key: Any) -> None:
+        if obj.born == FROM_CALLER:
+            self.assigned_inputs[obj, key] = None
+
     def mark(self) -> Mark:
         self.time += 1
         return Mark(self.time, len(self._journal), len(self._moves))
 
+    def written_since(self, mark: Mark) -> dict[Location, Any]:
+        """To the older objects."""
+        entries = [entry for entry in self._journal[mark.entries :] if entry[0].born < mark.time]
+        written = {(obj, key): obj.fields[key] for obj, key, _ in entries}
+        for obj, order in self._orders_at(mark).items():
+            then = obj.fields | {key: old for owner, key, old in reversed(entries) if owner is obj}
+            if has_moved([key for key in order if then[key] is not UNBOUND], keys_of(obj)):
+                written[obj, ORDER] = keys_of(obj)
+        return written
+
+    def _orders_at(self, mark: Mark) -> dict[Obj, tuple[Any, ...]]:
+        return {obj: order for obj, order in reversed(self._moves[mark.moves :]) if obj.born < mark.time}
+
     def undo(self, mark: Mark) -> dict[Location, Any]:
         """Restore the older objects, and return what had been written to them."""
-        entries = [entry for entry in self._journal[mark.entries :] if entry[0].born < mark.time]
+        written = self.written_since(mark)
+        for obj, key, old in reversed(self._journal[mark.entries :]):
+            if obj.born < mark.time:
+                obj.fields[key] = old
         del self._journal[mark.entries :]
-        written = {(obj, key): obj.fields[key] for obj, key, _ in entries}
-        orders = {obj: (old, keys_of(obj)) for obj, old in reversed(self._moves[mark.moves :]) if obj.born < mark.time}
+        for obj, order in self._orders_at(mark).items():
+            reorder(obj.fields, order)
         del self._moves[mark.moves :]
-        for obj, key, old in reversed(entries):
-            obj.fields[key] = old
-        for obj, (old, new) in orders.items():
-            reorder(obj.fields, old)
-            written |= {(obj, ORDER): new} if has_moved(keys_of(obj), new) else {}
         return written
 
     def redo(self, written: dict[Location, Any]) -> None:

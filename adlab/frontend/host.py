@@ -3,48 +3,48 @@
 The type of such a call's result cannot be known without making the call, and making it early would
 repeat its side effects. So the first compile ends the path at the call. When a run gets there it notes
 the type in the `Profile` and raises `NewType`; the program is compiled again, and is run again with the
-calls that were already made answered from a log.
+calls that were already made answered from a log. What the call raises, and what it shares with compiled
+code (`shares.py`), are learned in the same way.
 """
 
 from __future__ import annotations
 
-import sys
+import operator
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from adlab.frontend.guesses import guess_result
-from adlab.frontend.outside import PythonDescriber, array_type, element_template, is_array, number_hole
-from adlab.frontend.profile import NewType, Question
-from adlab.frontend.rebuild import can_rebuild, rebuild
+from adlab.frontend.heap import read
+from adlab.frontend.profile import NewType, Question, Topic
+from adlab.frontend.python_call import IGNORED as IGNORED
+from adlab.frontend.python_call import PythonCall
+from adlab.frontend.rebuild import can_rebuild
 from adlab.frontend.registry import as_seen
+from adlab.frontend.replies import UNCHANGED
+from adlab.frontend.shares import SHARED, How, Share
 from adlab.frontend.signals import Diverged
-from adlab.frontend.templates import (
-    CallDescriber,
-    Fresh,
-    Grow,
-    Hole,
-    Known,
-    Parts,
-    Template,
-    Union,
-    family,
-    hole_types,
-    join,
-)
-from adlab.frontend.values import ITEMS, Generator, Num, Obj, Opaque, python_type
+from adlab.frontend.templates import CallDescriber, Known, Parts, Template, hole_types, inner_templates
+from adlab.frontend.unwinding import Raised
+from adlab.frontend.values import ITEMS, Arr, Either, Generator, Growable, Num, Obj, Opaque, python_type
 from adlab.ir.core import Value
 from adlab.ir.errors import CompileError
-from adlab.ir.ops import HostCall
-from adlab.ir.types import OBJECT, Array, List, Scalar, Type
+from adlab.ir.ops import Effect, HostCall
+from adlab.ir.types import INT, OBJECT
 
 if TYPE_CHECKING:
     from adlab.frontend.interpreter import Interpreter
 
-IGNORED = Known.of(None)
-"""As the expected result: whatever the call returns is dropped."""
 _RARE = Known.of("rare")
+_DECLARED = {
+    **dict.fromkeys((getattr, operator.getitem, len, np.array), Effect.READS),
+    **dict.fromkeys((setattr, operator.setitem), Effect.ANY | Effect.ASSIGNS),
+    print: Effect.READS | Effect.ACTS,
+}
+"""Any other call may do anything. So may one of these, if it turns out to run the user's code."""
+_EFFECTS = {How.LENDS: Effect.LENDS, How.REFILLS: Effect.REFILLS, How.WRITES_ARRAY: Effect.WRITES}
 
 
 def call_python(
@@ -55,10 +55,8 @@ def call_python(
     refusal: CompileError | None = None,
     *,
     expect: Template | None = None,
-    pure: bool = False,
-    also_reads: Sequence[Any] = (),
+    effect: Effect | None = None,
 ) -> Any:
-    """`also_reads` are values that the call can reach by other ways, and so may depend on."""
     name, span = name_of(function), cx.b.site.span
     refusal = refusal or CompileError(
         f"adlab cannot differentiate `{name}`",
@@ -66,62 +64,137 @@ def call_python(
     )
     refusal.at = refusal.at or span
     args = [cx.call(list, arg) if _is_own_iterator(arg) else arg for arg in args]
-    describer, call = CallDescriber(), (function, tuple(args), tuple(kwargs.items()), tuple(also_reads))
-    template = describer.describe(call)
+    call = (function, tuple(args), tuple(kwargs.items()))
+    template = CallDescriber().describe(call)
     if not can_rebuild(template):
         raise refusal
     if expect is None and cx.is_unused_call():
         expect = IGNORED
     refusal.__traceback__ = refusal.__context__ = None  # Their frames hold the user's arrays, and the IR outlives them.
-    cx.inputs.receipt.held.append(template)
-    result = expect or _expected(cx, (span, template)) or guess_result(function, args, kwargs)
-    has_objects = any(isinstance(obj, Obj) for obj in describer.objects)
-
-    def run(*leaves: Any) -> Any:
-        objects: list[Any] = []
-        target, positional, keywords, _ = rebuild(template, iter(leaves), objects)
-        before = _state(objects) if has_objects else None
-        returned = target(*positional, **dict(keywords))
-        if has_objects and _state(objects) != before:
-            problem = f"`{name}` runs in Python on a copy of a list, dict or object, and changed it"
-            raise CompileError(problem, at=span, hint="have it return the new value instead", notes=[refusal.problem])
-        return _Returned(returned, sys.getrefcount(returned) <= 2)
-
-    def unpack(returned: _Returned) -> list[Any]:
-        if expect == IGNORED:
-            return []
-        seen = _describe_result(returned.value, returned.is_unshared)
-        if expect is None and (result is None or join(result, seen) != result):
-            raise NewType((span, template), seen, refusal)
-        assert result is not None
-        return _result_leaves(result, returned.value)
-
-    host = HostCall(name, run, unpack, refusal, pure, not pure and function is not print, is_untyped=result is None)
-    results = cx.b.emit("host", cx.flatten(template, call), hole_types(result) if result else [], call=host).results
-    if result is None:
-        raise Diverged
-    return cx.build(result, iter(results))
+    result = expect or cx.expected((span, template)) or guess_result(function, args, kwargs)
+    question, typing = (span, Topic(f"shares of {name}")), None if expect else (span, template)
+    if effect is None:
+        effect = next((declared for known, declared in _DECLARED.items() if function is known), Effect.ANY)
+    plain = PythonCall(name, question, refusal, effect, Parts(tuple, (template,)), typing, result, expect != IGNORED)
+    return _emit(cx, plain, call)
 
 
 def _is_own_iterator(value: Any) -> bool:
     return isinstance(value, Generator) or (isinstance(value, Obj) and as_seen(value.cls) is Iterator)
 
 
-def _expected(cx: Interpreter, question: Question) -> Any:
-    answer = cx.inputs.receipt.answers[question] = cx.specialiser.profile.expected(question)
-    cx.specialiser.answers.append((question, answer))
-    return answer
+def _emit(cx: Interpreter, plain: PythonCall, call: tuple[Any, ...]) -> Any:
+    shares: tuple[Share, ...] = cx.expected(plain.question) or () if plain.effect & Effect.READS else ()
+    shared = cx.read_place(SHARED).fields if any(share.path for share in shares) else {}
+    lent = {share: value for share in shares for value in _lent(cx, share, shared, plain)}
+    describer = CallDescriber()
+    operands = describer.describe((call, *lent.values()))
+    assert isinstance(operands, Parts)
+    if not can_rebuild(operands):
+        raise plain.refusal
+    cx.inputs.receipt.held.append(operands)
+    objects, span = describer.objects, plain.question[0]
+    owners = {share: owner for share in shares if (owner := _owner(share, shared, objects)) is not None}
+    made = replace(
+        plain,
+        operands=operands,
+        shares=shares,
+        lent=tuple(lent),
+        assigns={share: t for share in owners if (t := cx.expected((span, (plain.name, share)))) is not None},
+        catches=tuple(filter(cx.is_thrown, cx.raised_before())),
+        reals={
+            objects.index(obj): s.path for s in shares if isinstance(obj := shared.get(s.path), Obj) and obj in objects
+        },
+        unsynchronised=tuple(k for k, obj in enumerate(objects) if _is_unsynchronised(obj)),
+    )
+    for share in shares:
+        made.effect |= _EFFECTS.get(share.how, Effect.NONE)
+    host = HostCall(
+        made.name,
+        made,
+        made.unpack,
+        made.refusal,
+        made.effect,
+        overwrites=tuple(k for share, k in made.shared_arrays.items() if share.how is How.WRITES_ARRAY),
+        keeps=made.keeps,
+        is_untyped=made.result is None,
+    )
+    templates = [made.result or IGNORED, *made.assigns.values()]
+    types = [type_ for template in templates for type_ in hole_types(template)]
+    types += [INT, OBJECT] if made.catches else []
+    results = iter(cx.b.emit("host", cx.flatten(operands, (call, *lent.values())), types, call=host).results)
+    result, *assigned = (cx.build(template, results) for template in templates)
+    for share, value in zip(made.assigns, assigned, strict=True):
+        _take_back(cx, owners[share], share.key, value)
+    for share in shares:
+        if share.how is How.KEEPS_COPY and share.where < len(objects):
+            objects[share.where].frozen = True
+    _throw_what_it_raised(cx, made.catches, *results)
+    if made.result is None:
+        raise Diverged
+    return result
+
+
+def _lent(cx: Interpreter, share: Share, shared: dict[Any, Any], call: PythonCall) -> Iterator[Any]:
+    """The value that a share adds to the operands, if any."""
+    found = shared.get(share.path)
+    if share.how is How.READS and not share.path:
+        yield cx.read_place(share.key)
+    elif share.how is How.READS and isinstance(found, Obj):
+        yield read((found, share.key))
+    elif share.how is How.WRITES_ARRAY and isinstance(found, Growable):
+        problem = f"`{call.name}` runs in Python, and writes to the arrays of a long list that compiled code reads"
+        raise CompileError(problem, at=call.question[0], hint="stack them into one array")
+    elif share.how is How.READS_ARRAY and isinstance(found, Arr):
+        like = replace(found.ir.array, writable=False)
+        yield Arr(cx.b.view(found.ir, 0, cx.b.shape(found.ir), cx.b.strides(found.ir), like))
+    elif share.how in (How.READS_ARRAY, How.WRITES_ARRAY, How.RELAYS) and isinstance(found, Arr | Growable | Opaque):
+        yield found
+
+
+def _owner(share: Share, shared: dict[Any, Any], copied: Sequence[Obj]) -> Any:
+    """Of what the call assigns: an object, or the `Place` itself."""
+    if share.how is How.ASSIGNS and not share.path:
+        return share.key
+    owners = {How.ASSIGNS: shared, How.ASSIGNS_IN_COPY: dict(enumerate(copied))}
+    owner = owners.get(share.how, {}).get(share.where)
+    return owner if isinstance(owner, Obj) and (owner.cls is not list or share.key == ITEMS) else None
+
+
+def _is_unsynchronised(obj: Obj) -> bool:
+    """An imitation reaches Python as another kind of object, and a growing list holds its objects by value."""
+    items = obj.fields.get(ITEMS) if obj.cls is list else None
+    return as_seen(obj.cls) is not obj.cls or (isinstance(items, Growable) and _holds_objects(items.element))
+
+
+def _holds_objects(template: Template) -> bool:
+    return hasattr(template, "frozen") or any(map(_holds_objects, inner_templates(template)))
+
+
+def _take_back(cx: Interpreter, owner: Any, key: Any, value: Any) -> None:
+    if isinstance(value, Either) and UNCHANGED in value.variants:
+        cx.split(value, lambda variant: _take_back(cx, owner, key, variant))
+    elif value is not UNCHANGED and isinstance(owner, Obj):
+        cx.heap.write(owner, key, value)
+    elif value is not UNCHANGED:
+        cx.write_place(owner, value)
+
+
+def _throw_what_it_raised(cx: Interpreter, classes: Sequence[type], *results: Value) -> None:
+    for position, cls in enumerate(classes):
+        raised = Raised(Opaque(results[1], cls), cx.b.site.span)
+        cx.branch(cx.b.op("eq", results[0], position), lambda raised=raised: cx.throw(raised), lambda: None)  # type: ignore[misc]
 
 
 def observe(cx: Interpreter, value: Num, refusal: CompileError) -> int:
     """An integer that nothing known when compiling determines, taken to be what it was in the last run."""
-    question = cx.b.site.span, None
-    expected: int | None = _expected(cx, question)
+    question: Question = cx.b.site.span, None
+    expected: int | None = cx.expected(question)
 
     def note(seen: int) -> list[Any]:
-        raise NewType(question, seen, refusal)
+        raise NewType({question: seen}, refusal)
 
-    call = HostCall("observe", int, note, refusal, True, True, is_untyped=expected is None)
+    call = HostCall("observe", int, note, refusal, Effect.RESTARTS, is_untyped=expected is None)
     _stop_if(cx, cx.ir(True) if expected is None else cx.b.op("ne", value.ir, expected), call, value.ir)
     assert expected is not None
     return expected
@@ -130,14 +203,14 @@ def observe(cx: Interpreter, value: Num, refusal: CompileError) -> int:
 def can_rule_out(cx: Interpreter, rare: Value) -> bool:
     """True until a run meets the `rare` condition, which stops it to be compiled again."""
     question = cx.b.site.span, _RARE
-    if _expected(cx, question) is not None:
+    if cx.expected(question) is not None:
         return False
     refusal = CompileError("adlab cannot differentiate a test")
 
     def note(_: bool) -> list[Any]:
-        raise NewType(question, _RARE, refusal)
+        raise NewType({question: _RARE}, refusal)
 
-    _stop_if(cx, rare, HostCall("observe", bool, note, refusal, True, True), rare)
+    _stop_if(cx, rare, HostCall("observe", bool, note, refusal, Effect.RESTARTS), rare)
     return True
 
 
@@ -149,84 +222,7 @@ def _stop_if(cx: Interpreter, condition: Value, call: HostCall, observed: Value)
     cx.branch(condition, stop, lambda: None)
 
 
-class _Returned:
-    """An array that Python still holds comes back read-only, since a write to the copy would be lost."""
-
-    def __init__(self, value: Any, is_unshared: bool) -> None:
-        base = getattr(value, "base", None) if is_array(value) else None
-        self.value, self.is_unshared = value, is_unshared and (base is None or sys.getrefcount(base) <= 3)
-
-
-def raise_exception(cx: Interpreter, exception: Any) -> None:
-    template = CallDescriber().describe(exception)
-    cx.inputs.receipt.held.append(template)
-
-    def error(*leaves: Any) -> BaseException:
-        made = rebuild(template, iter(leaves), [])
-        return made() if isinstance(made, type) else made  # type: ignore[no-any-return]
-
-    cx.check(cx.ir(False), error, *cx.flatten(template, exception))
-
-
 def name_of(function: Any) -> str:
     inner = getattr(function, "function", None) or getattr(function, "code", None) or function
     name = getattr(inner, "__qualname__", None) or getattr(inner, "__name__", None) or getattr(inner, "name", None)
     return name if isinstance(name, str) and not isinstance(inner, Opaque) else python_type(inner).__name__
-
-
-def _state(objects: list[Any]) -> tuple[Template, list[str]]:
-    describer = PythonDescriber()
-    template = describer.describe(tuple(objects))
-    copies = set(map(id, objects))  # A set or a deque among them is a leaf, which would hide what it holds.
-    return template, [
-        repr(leaf) if np.isscalar(leaf) or isinstance(leaf, list) or id(leaf) in copies else str(id(leaf))
-        for leaf in describer.leaves
-    ]
-
-
-def _describe_result(value: Any, is_unshared: bool) -> Template:
-    if value is None:
-        return IGNORED
-    if (hole := number_hole(value)) is not None:
-        return hole
-    if is_array(value):
-        type_ = array_type(_dense(value))
-        return Hole(Array(type_.element, type_.shape, type_.order, type_.rank, type_.writable and is_unshared))
-    if isinstance(value, tuple) and (type(value) is tuple or hasattr(value, "_fields")):
-        return Parts(
-            type(value), tuple(_describe_result(part, is_unshared and sys.getrefcount(part) <= 3) for part in value)
-        )
-    if type(value) is list and is_unshared and value and (element := element_template(value)) is not None:
-        return Fresh(list, (ITEMS,), (Grow(element),))
-    return Hole(OBJECT, cls=type(value))
-
-
-def _dense(array: Any) -> Any:
-    return np.asarray(array, array.dtype.newbyteorder("="), "K" if array.flags.forc else "C")
-
-
-def _result_leaves(template: Template, value: Any) -> list[Any]:
-    if isinstance(template, Union):
-        families = [family(variant) for variant in template.variants]
-        own = (family(_describe_result(value, unshared)) for unshared in (True, False))
-        tag = next(families.index(kind) for kind in own if kind in families)
-        parts = [
-            _result_leaves(v, value) if k == tag else list(map(_blank, hole_types(v)))
-            for k, v in enumerate(template.variants)
-        ]
-        return [tag, *(leaf for part in parts for leaf in part)]
-    if isinstance(template, Parts):
-        return [leaf for part, inner in zip(template.parts, value, strict=True) for leaf in _result_leaves(part, inner)]
-    if isinstance(template, Hole) and isinstance(template.type, Array):
-        # The pool copies the bytes, so they must already lie as the type says.
-        order = template.type.order
-        return [np.asarray(np.transpose(value, order), template.type.element.dtype, "C").transpose(np.argsort(order))]
-    if isinstance(template, Hole) and isinstance(template.type, Scalar):
-        return [template.type.dtype.type(value)]
-    return [] if isinstance(template, Known) else [value]
-
-
-def _blank(type_: Type) -> Any:
-    if isinstance(type_, Array):
-        return np.zeros([0] * type_.rank, type_.element.dtype)
-    return [] if isinstance(type_, List) else 0

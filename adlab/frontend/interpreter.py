@@ -5,21 +5,24 @@ from __future__ import annotations
 import ast
 import builtins
 import types
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NoReturn
 
 from adlab.frontend import calls, classes
 from adlab.frontend.advice import FROM_FLOATS
+from adlab.frontend.blocks import EXIT, ONWARD, RESULT, RETURN, run_block
 from adlab.frontend.code import LIBRARY, Code
 from adlab.frontend.host import call_python, observe
-from adlab.frontend.machine import FALSE, TRUE, Machine
+from adlab.frontend.machine import FALSE, TRUE
 from adlab.frontend.outside import Place
+from adlab.frontend.profile import RAISES, Question
 from adlab.frontend.signals import LESSONS, NeedsStatic
 from adlab.frontend.specialise import Inputs, Specialiser
-from adlab.frontend.statements import EXIT, ONWARD, RESULT, RETURN, execute, run_block, unsupported
-from adlab.frontend.templates import TEXT
+from adlab.frontend.statements import execute
+from adlab.frontend.templates import TEXT, Hole
+from adlab.frontend.unwinding import Raised, Unwinder
 from adlab.frontend.values import (
     CONTENT,
     NOTHING,
@@ -37,6 +40,7 @@ from adlab.frontend.values import (
 )
 from adlab.ir.core import Const, Site, Value
 from adlab.ir.errors import CompileError
+from adlab.ir.ops import Effect
 from adlab.ir.source import Span
 from adlab.ir.types import BOOL, OBJECT, is_differentiable
 
@@ -53,9 +57,11 @@ class Frame:
     on_yield: Callable[[Any], Value] | None
     depth: int
     loop_depth: int = 0
+    handling: list[Raised] = field(default_factory=list)
+    """The exceptions of the `except` clauses that are being compiled."""
 
 
-class Interpreter(Machine):
+class Interpreter(Unwinder):
     def __init__(self, specialiser: Specialiser, inputs: Inputs) -> None:
         super().__init__()
         self.specialiser, self.inputs = specialiser, inputs
@@ -132,8 +138,6 @@ class Interpreter(Machine):
         }
         frame = Frame(code, self.heap.new(types.FrameType, {EXIT: ONWARD, RESULT: NOTHING}), cells, on_yield, depth)
         with self.in_frame(frame):
-            if not code.is_library:
-                self.look_ahead()
             for name, value in arguments.items():
                 self.store_name(name, value)
             run_block(self, code.scope.body)
@@ -141,13 +145,7 @@ class Interpreter(Machine):
         returned = self.b.op("eq", self.ir(fields[EXIT]), RETURN) if fields[RESULT] is not NOTHING else FALSE
         return self.branch(returned, lambda: fields[RESULT], lambda: None)
 
-    # `survey.py` overrides these four, to go on where this stops.
-
-    def look_ahead(self) -> None:
-        """A function that Python will have to run must be left to it before any of its calls into Python are made."""
-        if (node := self.frame.code.scope.first_try) is not None:
-            with self.at(node):
-                raise unsupported(node)
+    # `survey.py` overrides these three, to go on where this stops.
 
     def execute(self, node: ast.stmt) -> None:
         execute(self, node)
@@ -207,12 +205,16 @@ class Interpreter(Machine):
         self.read_place(place)
         self.heap.write(self.inputs.places, place, value)
 
-    def has_changed(self, place: Place) -> bool:
-        """Whether this function has assigned the place, or changed an object that came from outside it."""
-        changes = list(self.inputs.changes())
-        return place in changes or (
-            isinstance(self.read_place(place), Obj) and any(isinstance(c, tuple) for c in changes)
-        )
+    def expected(self, question: Question) -> Any:
+        """What runs have shown, noted as something that this function's IR depends on."""
+        answer = self.inputs.receipt.answers[question] = self.specialiser.profile.expected(question)
+        self.specialiser.answers.append((question, answer))
+        return answer
+
+    def raised_before(self) -> Collection[type]:
+        question = self.b.site.span, RAISES
+        known = self.inputs.receipt.answers
+        return (known[question] if question in known else self.expected(question)) or ()
 
     def truth(self, value: Any) -> Value:
         if isinstance(value, Num):
@@ -241,7 +243,10 @@ class Interpreter(Machine):
             raise
 
     def python_string(self, value: Any) -> Value:
-        return self.ir(call_python(self, str, [value], {}, expect=TEXT, pure=True))
+        return self.ir(call_python(self, str, [value], {}, expect=TEXT, effect=Effect.NONE))
+
+    def python_object(self) -> Any:
+        return call_python(self, object, [], {}, expect=Hole(OBJECT), effect=Effect.NONE)
 
     def dynamic(self, value: Any) -> Num:
         kind = number_type(value)

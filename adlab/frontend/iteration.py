@@ -8,6 +8,7 @@ length is static and the body needs a static counter. A generator's body runs in
 from __future__ import annotations
 
 import copy
+import itertools
 import operator
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
@@ -18,6 +19,7 @@ from adlab.frontend.limits import MOST_UNROLLED, Unrolling
 from adlab.frontend.machine import FALSE, TRUE, list_items
 from adlab.frontend.signals import NeedsStatic, Unroll
 from adlab.frontend.templates import Hole
+from adlab.frontend.unwinding import Raised
 from adlab.frontend.values import (
     CONTENT,
     ITEMS,
@@ -54,7 +56,7 @@ def iterate(cx: Interpreter, iterable: Any, body: Body, assigned: Sequence[Locat
     elif isinstance(iterable, range | Range):
         _over_range(cx, iterable, body, assigned)
     elif isinstance(iterable, Generator):
-        _run_generator(cx, iterable, body)
+        _over_generator(cx, iterable, body)
     elif isinstance(iterable, Opaque | Deferred):
         _over_python_iterator(cx, iterable, body, assigned)
     elif (start := cx.special_method(iterable, "__iter__")) is not None:
@@ -182,7 +184,21 @@ def repeat(cx: Interpreter, trip: Callable[[Value], Value], assigned: Sequence[L
         raise need.error from None
 
 
-def _run_generator(cx: Interpreter, generator: Generator, body: Body) -> None:
+def _over_generator(cx: Interpreter, generator: Generator, body: Body) -> None:
+    """What the loop's body throws is not the generator's to catch. It stops the generator, and is thrown again."""
+    if not generator.closure.code.scope.has_handlers:
+        return run_generator(cx, generator, body)
+    pending = cx.heap.new_cell(None)
+
+    def postpone(raised: Raised) -> bool:
+        cx.heap.write(pending, CONTENT, raised)
+        return False
+
+    run_generator(cx, generator, lambda item: cx.ir(cx.catch(lambda: number(body(item)), postpone)))
+    cx.rethrow(pending.fields[CONTENT])
+
+
+def run_generator(cx: Interpreter, generator: Generator, body: Body) -> None:
     def run() -> None:
         cx.heap.write(generator.started, CONTENT, True)
         stopped = cx.run_function(generator.closure, dict(generator.arguments), on_yield=body)
@@ -199,20 +215,20 @@ def _run_generator(cx: Interpreter, generator: Generator, body: Body) -> None:
     cx.branch(cx.truth(cx.call(operator.is_, generator.started.fields[CONTENT], False)), run, again)
 
 
-class _Cursor:
-    """Splits `next` in two, so that the end and the item each have one type."""
+class _Cursor(list[Any]):
+    """An iterator and its latest item. It splits `next` in two, so that the end and the item each have one type."""
+
+    __slots__ = ()
 
     def __init__(self, iterable: Any) -> None:
-        self.iterator = iter(iterable)
+        self.append(iter(iterable))
 
     def advance(self) -> bool:
-        for self.item in self.iterator:  # noqa: B020
-            return True
-        return False
+        self.extend(itertools.islice(self[0], 1))
+        return len(self) > 1
 
     def current(self) -> Any:
-        item, self.item = self.item, None
-        return item
+        return self.pop()
 
 
 def _over_python_iterator(

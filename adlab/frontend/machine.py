@@ -10,7 +10,6 @@ from typing import Any, NoReturn
 
 from adlab.frontend.flatten import Flattener
 from adlab.frontend.heap import Heap, Location, Mark, read
-from adlab.frontend.limits import CountingBuilder
 from adlab.frontend.signals import LESSONS, Diverged, NeedsStatic, Unroll, roots_of
 from adlab.frontend.templates import (
     Describer,
@@ -36,8 +35,9 @@ from adlab.frontend.values import (
     is_static,
     number_type,
 )
+from adlab.ir.builder import Builder
 from adlab.ir.core import Block, Const, Value, literal
-from adlab.ir.errors import CompileError
+from adlab.ir.errors import CompileError, IntegerOverflow
 from adlab.ir.types import BOOL, INT, Scalar
 
 _MOST_WIDENINGS = 10
@@ -55,8 +55,10 @@ class _Outcome:
 
 
 class Machine(Flattener):
-    def __init__(self) -> None:
-        super().__init__(CountingBuilder(), Heap())
+    def __init__(self, builder: Builder) -> None:
+        super().__init__(builder, Heap())
+        self.depth = 0
+        """How many branches and loops lie around the code being compiled."""
         self.unrollable: list[Value] = []
         """The counters of the enclosing loops that have a static length."""
         self.upper_bounds: dict[Value, Value] = {}
@@ -73,7 +75,7 @@ class Machine(Flattener):
             own = type_ if type_ is not None and isinstance(value, int) else kind[0]
             return self.b.cast(Const(own, value), type_ or own)
         except OverflowError as error:
-            self.fail(OverflowError(f"{value} does not fit in adlab's 64-bit integers") if own is INT else error)
+            self.fail(IntegerOverflow(f"{value} does not fit in adlab's 64-bit integers") if own is INT else error)
 
     def fail(self, error: BaseException) -> NoReturn:
         """Raise `error` at run time, as Python would on getting here."""
@@ -112,12 +114,15 @@ class Machine(Flattener):
         self.b.block.ops += block.ops
 
     def _run(self, block: Block, body: Callable[[], Any], mark: Mark) -> _Outcome:
+        self.depth += 1
         try:
             with self.b.inside(block):
                 result = body()
         except Diverged:
             self.heap.undo(mark)
             return _Outcome(block, None, {}, diverged=True)
+        finally:
+            self.depth -= 1
         return _Outcome(block, result, self.heap.undo(mark), diverged=False)
 
     def split(self, value: Either, use: Callable[[Any], Any]) -> Any:
@@ -158,7 +163,7 @@ class Machine(Flattener):
                 self.b.block.ops += first.block.ops
                 self.heap.redo(first.written)
                 return first.result
-            locations = _that_matter([*first.written, *second.written])
+            locations = that_matter([*first.written, *second.written])
             states = [[arm.result, *(arm.written.get(at, read(at)) for at in locations)] for arm in (first, second)]
             templates = list(map(join, *(Describer(mark.time).describe_all(state) for state in states)))
             if _would_copy_objects(templates[1:]):
@@ -175,7 +180,7 @@ class Machine(Flattener):
     def _emit_failure(self, condition: Value, block: Block) -> None:
         if len(block.ops) == 1 and block.ops[0].name == "check":
             site, self.b.site = self.b.site, block.ops[0].site
-            self.b.check(self.b.op("not", condition), block.ops[0].attrs["error"], *block.ops[0].args[1:])
+            Builder.check(self.b, self.b.op("not", condition), block.ops[0].attrs["error"], *block.ops[0].args[1:])
             self.b.site = site
         else:
             self.b.emit("if", [condition], [], [block, Block()])
@@ -240,7 +245,7 @@ class Machine(Flattener):
             outcome = self._run_trip(start, stop, step, body, carried, mark, can_unroll)
             if outcome.diverged:
                 break
-            locations = _that_matter([*carried, *outcome.written])
+            locations = that_matter([*carried, *outcome.written])
             before = Describer(mark.time).describe_all(map(read, locations))
             after = Describer(mark.time).describe_all(outcome.written.get(at, read(at)) for at in locations)
             joined = {
@@ -328,7 +333,7 @@ def _would_copy_objects(templates: Iterable[Template]) -> bool:
     return LESSONS.get().keeps_objects and any(isinstance(t, Grow) and copies_objects(t) for t in templates)
 
 
-def _that_matter(locations: Sequence[Location]) -> list[Location]:
+def that_matter(locations: Sequence[Location]) -> list[Location]:
     """Without repeats, and without the variables that nothing will read."""
     return [(obj, key) for obj, key in dict.fromkeys(locations) if obj.live is None or key in obj.live]
 

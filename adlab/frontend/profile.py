@@ -1,4 +1,5 @@
-"""What runs have shown that no compile can know: the type of a call into Python, or the value of an integer.
+"""What runs have shown that no compile can know: the type of a call into Python, the value of an integer, what such a
+call shares with compiled code, and which lines raise.
 
 Compiled code checks each answer as it runs, so a wrong one costs only another compile.
 """
@@ -6,7 +7,8 @@ Compiled code checks each answer as it runs, so a wrong one costs only another c
 from __future__ import annotations
 
 from collections import Counter
-from dataclasses import replace
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 from types import FunctionType
 from typing import Any, TypeAlias
 
@@ -14,21 +16,31 @@ from adlab.frontend.templates import Fresh, Known, Parts, Template, join
 from adlab.ir.errors import CompileError
 from adlab.ir.source import Span
 
-Question: TypeAlias = tuple[Span | None, Template | None]
-"""Where, and the template of the call; or None for an integer."""
 
+@dataclass(frozen=True)
+class Topic:
+    """Its answer is a tuple, which only ever grows."""
+
+    name: str
+
+
+Question: TypeAlias = tuple[Span | None, Template | Topic | tuple[Any, ...] | None]
+"""Where, and what: the template of a call for its result, a tuple for what it assigns, or None for an integer."""
+
+RAISES = Topic("raises")
 _LASTING = (type, FunctionType)
 _MOST_ANSWERS = 20
+_MOST_ADDITIONS = 100
 _MOST_HINTS = 4096
 _hints: dict[Any, Any] = {}
 """The latest answers in any program, so that a function that was edited or wrapped anew need not ask again."""
 
 
 class NewType(Exception):
-    """A run met an answer that the program was not compiled for."""
+    """A run met answers that the program was not compiled for."""
 
-    def __init__(self, question: Question, answer: Any, refusal: CompileError) -> None:
-        self.question, self.answer, self.refusal = question, answer, refusal
+    def __init__(self, answers: dict[Question, Any], refusal: CompileError) -> None:
+        self.answers, self.refusal = answers, refusal
 
 
 class Profile:
@@ -42,21 +54,36 @@ class Profile:
 
     def expected(self, question: Question) -> Any:
         question = _steady(question)
-        if question not in self._seen and question not in self._hinted and self._takes_hints:
+        if self._takes_hints and _is_general(question) and question not in self._seen and question not in self._hinted:
             hint = _hints.get(question, _hints.get(_loosely(question)))
             self._hinted |= {} if hint is None else {question: hint}
         return self._seen.get(question, self._hinted.get(question))
 
     def learn(self, news: NewType) -> None:
-        question, answer = _steady(news.question), news.answer
-        self._counts[question] += 1
-        if question[1] is None and self._counts[question] > _MOST_ANSWERS:
-            raise news.refusal from None
-        if question[1] is not None and question in self._seen:
-            answer = join(self._seen[question], answer)
-        self._seen[question] = _hints[question] = _hints[_loosely(question)] = answer
+        for question, answer in zip(map(_steady, news.answers), news.answers.values(), strict=True):
+            self._counts[question] += 1
+            is_topic = isinstance(question[1], Topic)
+            if self._counts[question] > (_MOST_ADDITIONS if is_topic else _MOST_ANSWERS):
+                raise (news.refusal if question[1] is None else unsettled(news.refusal.at)) from None
+            if is_topic:
+                answer = tuple(dict.fromkeys([*self._seen.get(question, ()), *answer]))
+            elif question[1] is not None and question in self._seen:
+                answer = join(self._seen[question], answer)
+            self._seen[question] = answer
+            if _is_general(question):
+                _hints[question] = _hints[_loosely(question)] = answer
         while len(_hints) > _MOST_HINTS:
             del _hints[next(iter(_hints))]
+
+    def learn_raises(self, cls: type, spans: Iterable[Span | None]) -> list[Question]:
+        """Gives the questions to which this was news."""
+        new: list[Question] = [(span, RAISES) for span in spans if cls not in self._seen.get((span, RAISES), ())]
+        self._seen |= {question: (*self._seen.get(question, ()), cls) for question in new}
+        return new
+
+    def forget(self, questions: Iterable[Question]) -> None:
+        for question in questions:
+            self._seen.pop(question, None)
 
     def drop_hints(self) -> bool:
         """Whether there were any, in which case an error may have been theirs."""
@@ -74,7 +101,21 @@ def _steady(question: Question) -> Question:
             return Known(None, (type(template.value), getattr(template.value, "__name__", None)))
         return template
 
-    return question[0], question[1] and steady(question[1])
+    return (question[0], steady(question[1])) if isinstance(question[1], Parts) else question
+
+
+def is_among(questions: Iterable[Question], asked: Iterable[Question]) -> bool:
+    return not set(map(_steady, questions)).isdisjoint(map(_steady, asked))
+
+
+def unsettled(at: Span | None) -> CompileError:
+    problem = "this call into Python keeps giving or changing something new, and adlab compiles again for each"
+    return CompileError(problem, at=at, hint="make the call outside the function, and pass its result in")
+
+
+def _is_general(question: Question) -> bool:
+    """The others name the objects of one program."""
+    return not isinstance(question[1], Topic | tuple)
 
 
 def _loosely(question: Question) -> Any:

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import functools
 import types
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from adlab.frontend.code import Code
 from adlab.frontend.heap import reorder
-from adlab.frontend.outside import DICTS, fields_of
+from adlab.frontend.outside import DICTS, Place, fields_of
 from adlab.frontend.registry import as_seen
 from adlab.frontend.templates import (
     Again,
@@ -53,6 +53,13 @@ def set_field(obj: Any, key: Any, value: Any) -> None:
         object.__delattr__(obj, key)
 
 
+def set_place(place: Place, value: Any) -> None:
+    if isinstance(place.owner, dict):
+        set_field(place.owner, place.name, value)
+    else:
+        delattr(place.owner, place.name) if value is UNBOUND else setattr(place.owner, place.name, value)
+
+
 def can_rebuild(template: Template) -> bool:
     """Generators, and the library's own closures, exist only while compiling."""
     if isinstance(template, Known):
@@ -62,8 +69,11 @@ def can_rebuild(template: Template) -> bool:
     return all(map(can_rebuild, inner_templates(template)))
 
 
-def rebuild(template: Template, leaves: Iterator[Any], objects: list[Any]) -> Any:
-    """The real object with these leaves in its holes. `objects` numbers the objects met so far."""
+def rebuild(template: Template, leaves: Iterator[Any], objects: list[Any], reals: Mapping[int, Any] = {}) -> Any:
+    """The real object with these leaves in its holes. `objects` numbers the objects met so far.
+
+    For a number that is in `reals`, that object is brought up to date, and no new one is made.
+    """
     if isinstance(template, Known):
         return template.value
     if isinstance(template, Hole):
@@ -72,23 +82,37 @@ def rebuild(template: Template, leaves: Iterator[Any], objects: list[Any]) -> An
     if isinstance(template, Again):
         return objects[template.number]
     if isinstance(template, Parts):
-        parts = [rebuild(part, leaves, objects) for part in template.parts]
+        parts = [rebuild(part, leaves, objects, reals) for part in template.parts]
         return parts if template.kind is Items else _real(assemble(template.kind, parts))
     if isinstance(template, Grow):
         columns = [next(leaves) for _ in hole_types(template)]
         return [rebuild(template.element, iter(row), []) for row in zip(*columns, strict=True)]
     if isinstance(template, Union):
         tag = next(leaves)
-        return [rebuild(variant, leaves, objects) for variant in template.variants][tag]
+        variants = [v if k == tag else _inert(v) for k, v in enumerate(template.variants)]
+        return [rebuild(variant, leaves, objects, reals) for variant in variants][tag]
     cls: Any = template.cls
-    obj = cls() if cls in (list, *DICTS, types.CellType, types.SimpleNamespace) else object.__new__(cls)
     number = len(objects)
+    obj = reals[number] if number in reals else _empty(cls)
     objects.append(obj)
     for key, part in zip(template.keys, template.parts, strict=True):
-        set_field(obj, key, rebuild(part, leaves, objects))
+        set_field(obj, key, rebuild(part, leaves, objects, reals))
     if as_seen(cls) is not cls:
         objects[number] = obj.__real__()
     return objects[number]
+
+
+def _empty(cls: Any) -> Any:
+    if cls in (list, *DICTS, types.CellType, types.SimpleNamespace):
+        return cls()
+    return cls.__new__(cls) if issubclass(cls, BaseException) else object.__new__(cls)
+
+
+def _inert(template: Template) -> Template:
+    """For a variant that was not chosen: it takes the same leaves, but makes no message or exception of them."""
+    if isinstance(template, Parts):
+        return Parts(tuple, tuple(map(_inert, template.parts)))
+    return Union(tuple(map(_inert, template.variants))) if isinstance(template, Union) else template
 
 
 def _real(value: Any) -> Any:

@@ -140,8 +140,13 @@ class Replay:
             function = old.function.relinked(self._links)
         outcome = old.outcome and like.template(old.outcome)
         assert outcome is None or isinstance(outcome, Parts)
-        changes = [like.place(at) if isinstance(at, Place) else like.thing(at) for at in old.changes]
-        return Specialisation(function, arguments, self.captures, outcome, changes, old.freezes, receipt, True)
+        changes, assigned = (
+            [like.place(at) if isinstance(at, Place) else like.thing(at) for at in listed]
+            for listed in (old.changes, old.assigned)
+        )
+        return Specialisation(
+            function, arguments, self.captures, outcome, changes, old.freezes, assigned, receipt, finished=True
+        )
 
     def read_again(self, old: Place) -> Place:
         place = self.like.place(old)
@@ -177,7 +182,8 @@ class Replay:
             (len(before), len(old.changes), old.freezes) == (len(after), len(new.changes), new.freezes)
             and all(map(like.of_places, before, after))
             and all(map(like.of_templates, before.values(), after.values()))
-            and all(map(self._is_same_change, old.changes, new.changes))
+            and len(old.assigned) == len(new.assigned)
+            and all(map(self._is_same_change, (*old.changes, *old.assigned), (*new.changes, *new.assigned)))
             and like.of_templates(old.outcome, new.outcome)
             and self._links.setdefault(old.function, new.function) is new.function,
             reason,

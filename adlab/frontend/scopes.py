@@ -12,6 +12,7 @@ from adlab.frontend.limits import require_modest_source
 FunctionNode = ast.FunctionDef | ast.Lambda
 Comprehension = ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp
 FIRST_ITERABLE = "<iterable>"
+_NAMING = ast.FunctionDef | ast.ClassDef | ast.MatchAs | ast.MatchStar | ast.ExceptHandler
 
 
 def own_nodes(nodes: Iterable[ast.AST]) -> Iterator[ast.AST]:
@@ -34,7 +35,7 @@ def bound_names(nodes: Iterable[ast.AST]) -> set[str]:
             names.add(node.id)
         elif isinstance(node, ast.alias):
             names.add(node.asname or node.name.partition(".")[0])
-        elif isinstance(node, ast.FunctionDef | ast.ClassDef | ast.MatchAs | ast.MatchStar) and node.name:
+        elif isinstance(node, _NAMING) and node.name:
             names.add(node.name)
     return names
 
@@ -47,12 +48,9 @@ def contains(statements: Iterable[ast.stmt], *kinds: type) -> bool:
                 node.body, *(k for k in kinds if k not in (ast.Break, ast.Continue))
             ):
                 return True
-        elif isinstance(node, ast.If | ast.With | ast.Match):
-            blocks = (
-                [case.body for case in node.cases]
-                if isinstance(node, ast.Match)
-                else [node.body, getattr(node, "orelse", [])]
-            )
+        elif isinstance(node, ast.If | ast.With | ast.Match | ast.Try):
+            clauses = [node, *getattr(node, "cases", ()), *getattr(node, "handlers", ())]
+            blocks = (getattr(clause, part, []) for clause in clauses for part in ("body", "orelse", "finalbody"))
             if any(contains(block, *kinds) for block in blocks):
                 return True
         elif isinstance(node.value if isinstance(node, ast.Expr) else node, kinds):
@@ -90,6 +88,7 @@ class Scope:
             if isinstance(n, FunctionNode | Comprehension)
         }
         self.is_generator = any(isinstance(n, ast.Yield | ast.YieldFrom) for n in nodes)
+        self.has_handlers = any(isinstance(n, ast.Try | ast.With) for n in nodes)
         self.globals = {name for n in nodes if isinstance(n, ast.Global) for name in n.names}
         nonlocals = {name for n in nodes if isinstance(n, ast.Nonlocal) for name in n.names}
         parameters = {n.arg for n in ast.iter_child_nodes(node.args) if isinstance(n, ast.arg)}
@@ -100,17 +99,6 @@ class Scope:
         self.unresolved: set[str] = (mentioned | needed_inside | nonlocals) - self.locals - self.globals
         if "super" in mentioned:
             self.unresolved.add("__class__")
-
-    @cached_property
-    def first_try(self) -> ast.Try | None:
-        """One that no branch and no `return` gets round."""
-
-        def search(block: list[ast.stmt]) -> Iterator[ast.stmt]:
-            for node in block:
-                yield from search(node.body) if isinstance(node, ast.For | ast.While | ast.With) else [node]
-
-        stops = (node for node in search(self.body) if isinstance(node, ast.Try) or contains([node], ast.Return))
-        return found if isinstance(found := next(stops, None), ast.Try) else None
 
     @cached_property
     def used_at_once(self) -> set[ast.AST]:
@@ -162,7 +150,9 @@ class Liveness:
             self.at_head[node] = head
             return head | _reads(node.iter) if isinstance(node, ast.For) else head
         if isinstance(node, ast.With):
-            return self._block(node.body, live, jump).union(*map(_reads, node.items))
+            return self._block(node.body, live, jump | live).union(live, *map(_reads, node.items))
+        if isinstance(node, ast.Try):
+            return self._try(node, live, jump)
         if isinstance(node, ast.Match):
             return live.union(_reads(node), *(self._block(case.body, live, jump) for case in node.cases))
         if isinstance(node, ast.Break | ast.Continue):
@@ -170,6 +160,14 @@ class Liveness:
         targets = node.targets if isinstance(node, ast.Assign) else []
         updated = bound_names([node]) if isinstance(node, ast.AugAssign | ast.Delete) else set()
         return live - bound_names(targets) | _reads(node) | updated
+
+    def _try(self, node: ast.Try, live: frozenset[str], jump: frozenset[str]) -> frozenset[str]:
+        """Any point of the body may jump to a handler, and any point of those to `finally`."""
+        live = self._block(node.finalbody, live, jump)
+        jump |= live if node.finalbody else frozenset()
+        caught = jump.union(*(_reads(h) | self._block(h.body, live, jump) for h in node.handlers))
+        onward = self._block(node.orelse, live, jump)
+        return self._block(node.body, onward, caught) | caught
 
 
 def _reads(node: ast.AST) -> frozenset[str]:

@@ -10,7 +10,7 @@ from adlab.frontend.likeness import Portraits
 from adlab.frontend.outside import Place
 from adlab.frontend.profile import Question
 from adlab.frontend.signals import NeedsStatic
-from adlab.frontend.templates import Parts, Template
+from adlab.frontend.templates import BOTTOM, Known, Parts, Template
 from adlab.ir.core import Function
 
 Change: TypeAlias = Place | tuple[int, Any]
@@ -46,6 +46,8 @@ class Receipt:
     held: list[Template] = field(default_factory=list)
     """What the IR hands to Python at run time, and so holds as the very objects."""
     answers: dict[Question, Any] = field(default_factory=dict)
+    has_handlers: bool = False
+    """It has a `try` or a `with`."""
     is_rigid: bool = False
     """It depends on the bodies of its callees too: it transforms one, or one was refused, or it recurses."""
     staged: list[Specialisation] = field(default_factory=list)
@@ -58,7 +60,8 @@ class Receipt:
 class Specialisation:
     """The function's parameters are the holes of `arguments`, then those of each capture.
 
-    `outcome` is the template of (result, the new value of each of `changes`), or None if the function never returns.
+    `outcome` is the template of (result, the new value of each of `changes`, the exception that leaves it or None).
+    It is None if every path ends the run.
     """
 
     function: Function
@@ -67,6 +70,8 @@ class Specialisation:
     outcome: Parts | None = None
     changes: list[Change] = field(default_factory=list)
     freezes: list[int] = field(default_factory=list)
+    assigned: list[Change] = field(default_factory=list)
+    """All that it may assign: `changes`, and what it sets on paths that end the run."""
     receipt: Receipt = field(default_factory=Receipt)
     finished: bool = False
     called_unfinished: bool = False
@@ -74,6 +79,14 @@ class Specialisation:
     @property
     def qualname(self) -> str:
         return self.function.qualname
+
+    @property
+    def returns(self) -> bool:
+        return self.outcome is not None and self.outcome.parts[0] != BOTTOM
+
+    @property
+    def raises(self) -> bool:
+        return self.outcome is not None and self.outcome.parts[-1] != Known.of(None)
 
     def callees(self) -> list[Specialisation]:
         return [*(step.callee for step in self.receipt.steps if isinstance(step, Use)), *self.receipt.staged]

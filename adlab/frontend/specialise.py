@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator
 from typing import TYPE_CHECKING, Any
 
-from adlab.frontend.heap import has_moved, keys_of, read
+from adlab.frontend.heap import FROM_CALLER, Heap, has_moved, keys_of, read
 from adlab.frontend.likeness import Portraits
 from adlab.frontend.outside import Place
 from adlab.frontend.profile import Profile, Question
@@ -14,9 +14,10 @@ from adlab.frontend.reuse import Memory, Outdated, Replay, seal
 from adlab.frontend.signals import Diverged, NeedsStatic, roots_of
 from adlab.frontend.specialisation import Caller, Change, Receipt, Specialisation, Use
 from adlab.frontend.templates import CallDescriber, Known, Parts, Template, hole_types, join
-from adlab.frontend.values import ORDER, UNBOUND, Closure, Obj
+from adlab.frontend.values import NOTHING, ORDER, UNBOUND, Closure, Either, Obj
 from adlab.ir.core import Block, Function, Value
 from adlab.ir.errors import CompileError
+from adlab.ir.types import Array
 from adlab.ir.work import Step, working
 from adlab.passes.dead import drop_dead
 
@@ -122,9 +123,9 @@ class Specialiser:
         """A recursive call is first taken never to return, then to return what the last round did."""
         start = len(self.in_order)
         for _ in range(_MOST_ROUNDS):
-            assumed, made.called_unfinished = (dict(made.captures), made.outcome, list(made.changes)), False
+            assumed, made.called_unfinished = (dict(made.captures), made.outcome, made.changes, made.assigned), False
             self._compile(made, caller(), run)
-            if not made.called_unfinished or assumed == (made.captures, made.outcome, made.changes):
+            if not made.called_unfinished or assumed == (made.captures, made.outcome, made.changes, made.assigned):
                 made.finished = True
                 made.receipt.is_rigid |= made.called_unfinished
                 return
@@ -165,7 +166,7 @@ class Specialiser:
             inputs.read(cx, place)
         body = cx.b.block
         try:
-            result = run(cx, arguments)
+            result, raised = _to_the_end(cx, lambda: run(cx, arguments))
         except Diverged:
             made.outcome = None
         except NeedsStatic as need:
@@ -173,19 +174,40 @@ class Specialiser:
             raise
         else:
             changes = list(dict.fromkeys([*made.changes, *inputs.changes()]))
-            values = (result, *map(inputs.current, changes))
+            values = (result, *map(inputs.current, changes), raised)
             outcome: Template = CallDescriber(inputs.objects, general=made.called_unfinished).describe(values)
             if made.outcome is not None and changes == made.changes:
                 outcome = join(made.outcome, outcome)
             assert isinstance(outcome, Parts)
             body.results = cx.flatten(outcome, values)
             made.outcome, made.changes = outcome, changes
+            if isinstance(raised, Either):
+                _zero_results_if_raised(cx, raised, len(hole_types(outcome.parts[0])))
         finally:
             inputs.close()
         made.captures, made.receipt = inputs.captures, inputs.receipt
+        made.assigned = list(dict.fromkeys([*made.assigned, *inputs.assigned(cx.heap)]))
         made.freezes = [number for number, obj in enumerate(inputs.objects) if obj.frozen]
         made.function.source, made.function.qualname = (cx.code.source, cx.code.name) if cx.code else (None, "")
         made.function.body = drop_dead(Function("", body)).body
+
+
+def _to_the_end(cx: Interpreter, body: Callable[[], Any]) -> tuple[Any, Any]:
+    """The result and None, or else nothing and the exception."""
+    ending: tuple[Any, Any] = cx.catch(body, lambda raised: (NOTHING, raised), lambda result: (result, None))
+    return ending
+
+
+def _zero_results_if_raised(cx: Interpreter, raised: Either, count: int) -> None:
+    """A transform works on the arrays that a function returns before anything asks whether it raised."""
+    b, results = cx.b, cx.b.block.results
+    failed = cx.ir(cx.if_raised(raised, lambda _: True, lambda: False))
+    for k, result in enumerate(results[:count]):
+        if isinstance(type_ := result.type, Array):
+            zeros = b.alloc(type_.element, [n or 0 for n in type_.shape], type_.order, zero=True)
+            results[k] = b.emit(
+                "if", [failed], [type_], [Block([], [b.block.ops.pop()], [zeros]), Block([], [], [result])]
+            ).result
 
 
 class Inputs:
@@ -196,7 +218,7 @@ class Inputs:
         self.receipt = Receipt()
         self.captures: dict[Place, Template] = {}
         self.objects: list[Obj] = []
-        self.places = Obj(dict, {}, born=0)
+        self.places = Obj(dict, {}, born=FROM_CALLER)
         self._received: dict[Any, Any] = {}
         self._body: Block | None = None
 
@@ -207,7 +229,7 @@ class Inputs:
         first = len(self.objects)
         value = cx.build(template, iter(params), self.objects, name)
         for number, obj in enumerate(self.objects[first:], first):
-            obj.born = 0
+            obj.born = FROM_CALLER
             self._received |= {(number, key): content for key, content in obj.fields.items()}
             self._received[number, ORDER] = keys_of(obj)
         return value
@@ -224,6 +246,15 @@ class Inputs:
             template = self.captures[place] = self._caller.read(place)
             self.places.fields[place] = self._received[place] = self.receive(cx, template, place.name)
         return self.places.fields[place]
+
+    def provide(self, cx: Interpreter, place: Place, value: Any) -> None:
+        """Give a place a value that callees see, and Python does not."""
+        self.read(cx, place)
+        self.places.fields[place] = self._received[place] = value
+
+    def assigned(self, heap: Heap) -> Iterator[Change]:
+        numbers = {obj: number for number, obj in enumerate(self.objects)}
+        return (key if obj is self.places else (numbers[obj], key) for obj, key in heap.assigned_inputs)
 
     def current(self, change: Change) -> Any:
         return self.places.fields[change] if isinstance(change, Place) else read((self.objects[change[0]], change[1]))
@@ -296,10 +327,18 @@ def _emit_call(cx: Interpreter, callee: Specialisation, side: CompiledCaller) ->
     callee.called_unfinished |= not callee.finished
     types = [] if callee.outcome is None else hole_types(callee.outcome)
     results = cx.b.emit("call", side.leaves(), types, callee=callee.function).results
+    return take_outcome(cx, callee, iter(results), side.describer.objects)
+
+
+def take_outcome(cx: Interpreter, callee: Specialisation, results: Iterator[Value], objects: list[Obj]) -> Any:
+    """Apply a call's changes to the caller's objects. Then throw what it raised, or else give its result."""
+    for change in callee.assigned:
+        cx.heap.note_assignment(
+            *((cx.inputs.places, change) if isinstance(change, Place) else (objects[change[0]], change[1]))
+        )
     if callee.outcome is None:
         raise Diverged
-    objects = side.describer.objects
-    result, *values = cx.build(callee.outcome, iter(results), list(objects))
+    result, *values, raised = cx.build(callee.outcome, results, list(objects))
     for change, value in zip(callee.changes, values, strict=True):
         if isinstance(change, Place):
             cx.write_place(change, value)
@@ -307,6 +346,7 @@ def _emit_call(cx: Interpreter, callee: Specialisation, side: CompiledCaller) ->
             cx.heap.write(objects[change[0]], change[1], value)
     for number in callee.freezes:
         objects[number].frozen = True
+    cx.rethrow(raised)
     return result
 
 

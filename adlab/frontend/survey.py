@@ -22,12 +22,12 @@ from adlab.frontend.interpreter import Interpreter
 from adlab.frontend.outside import is_foreign
 from adlab.frontend.scopes import bound_names
 from adlab.frontend.signals import LESSONS, Diverged, NeedsStatic, Restart
-from adlab.frontend.statements import execute, run_block
+from adlab.frontend.statements import execute
 from adlab.frontend.templates import CallDescriber, Hole, Template, inner_templates
 from adlab.frontend.values import CONTENT, UNBOUND, Bound, Either, Obj, Opaque, ir_values
 from adlab.ir.core import Block, Op, Value
 from adlab.ir.errors import Blame, CompileError
-from adlab.ir.ops import HostCall
+from adlab.ir.ops import Effect, HostCall
 from adlab.ir.types import BOOL, OBJECT, Type
 
 _MOST_SECONDS = 3
@@ -78,9 +78,6 @@ class Surveyor(Interpreter):
     def iterable(self, value: Any) -> Any:
         return (value,) if _is_unknown(value) else value
 
-    def look_ahead(self) -> None:
-        pass
-
     def execute(self, node: ast.stmt) -> None:
         if time.thread_time() > self._deadline:
             raise GaveUp
@@ -98,9 +95,6 @@ class Surveyor(Interpreter):
                 self.store_name(name, unknown)
 
     def refuse(self, node: ast.AST, error: CompileError) -> Any:
-        if isinstance(node, ast.Try):
-            self._unknown((), error, Blame.ALWAYS)
-            return run_block(self, [*node.body, *node.orelse, *node.finalbody])
         unknown = self._unknown(self._read_by(node), error, Blame.ALWAYS)
         for name in bound_names([node]) if isinstance(node, ast.stmt) else ():
             self.store_name(name, unknown)
@@ -156,7 +150,7 @@ class Surveyor(Interpreter):
     ) -> Value:
         refusal = copy.copy(error or CompileError(""))
         refusal.at = refusal.at or self.b.site.span
-        host = HostCall("unknown", list, list, refusal, writes_arrays=writes)
+        host = HostCall("unknown", list, list, refusal, Effect.READS | (Effect.WRITES if writes else Effect.NONE))
         # Where a transform trips over one of these ops, the op itself will be blamed if it should be.
         blame = Blame.NONE if error is not None and not error.problem else blame
         return self.b.emit("host", list(ir_values(operands)), [type_], call=host, blame=blame).result
@@ -175,7 +169,8 @@ def _blamed(block: Block, blame: Blame) -> list[Op]:
         if op.name == "host" and "blame" not in op.attrs:
             # That Python might write to an array is no reason to blame whoever reads it next.
             call = op.attrs["call"]
-            op.attrs |= {"blame": blame, "call": replace(call, writes_arrays=call.name in ("setitem", "setattr"))}
+            effect = call.effect if Effect.ASSIGNS in call.effect else call.effect & ~Effect.WRITES
+            op.attrs |= {"blame": blame, "call": replace(call, effect=effect)}
     return block.ops
 
 

@@ -9,6 +9,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import functools
 import types
@@ -175,6 +176,13 @@ class Generator(Record):
 
 
 @dataclass(frozen=True)
+class Managed(Record):
+    """What a function under `contextlib.contextmanager` returns."""
+
+    generator: Generator
+
+
+@dataclass(frozen=True)
 class Deferred(Record):
     """A message or an exception, made only if Python ever gets to see it."""
 
@@ -189,6 +197,7 @@ _RECORD_TYPES = {
     Bound: types.MethodType,
     Partial: functools.partial,
     Super: super,
+    Managed: contextlib.AbstractContextManager,
     Range: range,
     Generator: types.GeneratorType,
 }

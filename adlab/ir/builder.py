@@ -121,6 +121,10 @@ class Builder:
         if literal(ok) is not True:
             self.emit("check", [ok, *as_indices(args)], error=error)
 
+    def undefined(self, type_: Type) -> Value:
+        """For a place that is never read. A list is real, as converting a union reads those of all its variants."""
+        return self.emit("new_list", [], [type_]).result if isinstance(type_, List) else Const(type_, None)
+
     def dim(self, array: Value, axis: int) -> Value:
         return self.pure("dim", [array], INT, axis=axis)
 

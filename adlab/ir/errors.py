@@ -10,6 +10,7 @@ from enum import Enum, auto
 
 from adlab.ir.source import Span
 
+READ_ONLY = "assignment destination is read-only"
 _MOST_PROBLEMS = 6
 _MOST_CALLERS = 6
 _WIDEST_EXCERPT, _WIDEST_HINT = 120, 100
@@ -81,6 +82,36 @@ class CompileError(Exception):
     def _render_traceback_(self) -> list[str]:
         """IPython shows this in place of a traceback, whose frames would all be adlab's."""
         return f"CompileError: {self}".splitlines()
+
+
+class Limit(Exception):
+    """Plain Python would not have raised this, so no handler in compiled code may take it for an error of its own."""
+
+
+class IntegerOverflow(Limit, OverflowError):
+    pass
+
+
+class ComplexResult(Limit, ValueError):
+    pass
+
+
+class Unsupported(Limit, NotImplementedError):
+    pass
+
+
+def is_catchable(cls: type) -> bool:
+    return not issubclass(cls, CompileError | Limit)
+
+
+def too_large() -> OverflowError:
+    return IntegerOverflow("the result does not fit in the 64 bits that adlab gives a Python integer")
+
+
+def out_of_range(position: int, extent: int, axis: int | None) -> IndexError:
+    """`axis` is None for a list."""
+    in_array = f"index {position} is out of bounds for axis {axis} with size {extent}"
+    return IndexError("list index out of range" if axis is None else in_array)
 
 
 def show_place(at: Span | None, callers: Sequence[Span] = ()) -> list[str]:

@@ -51,6 +51,7 @@ from __future__ import annotations
 import operator
 from collections.abc import Callable
 from dataclasses import dataclass
+from enum import Flag, auto
 from typing import Any
 
 import numpy as np
@@ -149,22 +150,60 @@ def may_write(op: Op) -> bool:
     return any(inner.name in WRITES_FIRST_OPERAND or inner.name in ("call", "host", "lapack") for inner in op.walk())
 
 
+class Effect(Flag):
+    """What a call into Python may do besides give a result. Every analysis asks this, and never the call's name."""
+
+    NONE = 0
+    READS = auto()
+    """Its answer depends on Python's state, so a restart takes it from the log."""
+    ACTS = auto()
+    """It has side effects, and so must be made just once."""
+    WRITES = auto()
+    """It may write to the arrays and the Python objects among its operands."""
+    RESTARTS = auto()
+    """It may stop the program, to be compiled again."""
+    LENDS = auto()
+    """The read-only arrays that it returns may yet change."""
+    REFILLS = auto()
+    """It may change such arrays."""
+    ASSIGNS = auto()
+    """It is an assignment to a part of its first operand, so the write is certain."""
+    ANY = READS | ACTS | WRITES
+
+
 @dataclass(eq=False)
 class HostCall:
     """A call into CPython at run time. `run` makes it from the op's operands, and `unpack` turns
     what it returned into the op's results.
 
-    A `pure` call has no side effects, so it can be repeated. `refusal` is the error to raise if
-    the result turns out to need a derivative.
+    `refusal` is the error to raise if the result turns out to need a derivative.
     """
 
     name: str
     run: Callable[..., Any]
     unpack: Callable[[Any], list[Any]]
     refusal: CompileError
-    pure: bool = False
-    writes_arrays: bool = False
+    effect: Effect = Effect.NONE
+    overwrites: tuple[int, ...] = ()
+    """The positions of the arrays that it is known to write."""
+    keeps: tuple[int, ...] = ()
+    """Likewise for those of which Python keeps its copy. `run` gets those arrays themselves too, after the operands."""
     borrows: bool = False
     """It keeps no array, and so is given the memory itself instead of copies."""
     is_untyped: bool = False
     """Nobody has seen it return yet, so the program ends at it and will be compiled again."""
+
+    @property
+    def is_logged(self) -> bool:
+        return Effect.READS in self.effect
+
+    @property
+    def writes(self) -> bool:
+        return Effect.WRITES in self.effect
+
+
+class PythonRaised(Exception):
+    """From `HostCall.unpack`: the call raised this, and would again on a replay."""
+
+    def __init__(self, error: BaseException) -> None:
+        self.error = error

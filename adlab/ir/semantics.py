@@ -19,6 +19,7 @@ from numpy.typing import NDArray
 
 from adlab.ir import memory
 from adlab.ir.core import Op
+from adlab.ir.errors import out_of_range, too_large
 from adlab.ir.ops import SCALAR_OPS
 from adlab.ir.types import BOOL, F32, F64, INT, Array, List, Scalar, Tape, Type, size_in_bytes
 
@@ -105,7 +106,7 @@ def _within_64_bits(exact: Meaning, checked: bool) -> Meaning:
         if -(2**63) <= result < 2**63:
             return result
         if checked:
-            raise OverflowError("the result does not fit in the 64 bits that adlab gives a Python integer")
+            raise too_large()
         return (result + 2**63) % 2**64 - 2**63
 
     return run
@@ -122,9 +123,7 @@ def _cast(op: Op) -> Meaning:
 def _index(op: Op) -> Meaning:
     def run(position: int, extent: int) -> int:
         if not -extent <= position < extent and op.attrs["checked"]:
-            axis = op.attrs["axis"]
-            in_array = f"index {position} is out of bounds for axis {axis} with size {extent}"
-            raise IndexError("list index out of range" if axis is None else in_array)
+            raise out_of_range(position, extent, op.attrs["axis"])
         return position + extent if position < 0 else position
 
     return run

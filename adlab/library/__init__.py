@@ -19,6 +19,7 @@ from adlab.library import (  # noqa: F401
     creation,
     dicts,
     differences,
+    exceptions,
     extrema,
     fft,
     gathering,

@@ -18,7 +18,8 @@ from adlab.frontend.signals import Diverged
 from adlab.frontend.templates import Hole
 from adlab.frontend.values import Arr, Num, Opaque, is_static, number, number_type, python_type
 from adlab.ir.core import Const, Value
-from adlab.ir.errors import CompileError
+from adlab.ir.errors import READ_ONLY, CompileError
+from adlab.ir.ops import Effect
 from adlab.ir.types import F32, F64, INT, SCALARS, Array, Scalar, scalar_type
 
 if TYPE_CHECKING:
@@ -100,9 +101,7 @@ def as_scalar(cx: Cx, value: Any) -> Any:
 
 def require_writable(cx: Cx, array: Arr) -> None:
     if not array.ir.array.writable:
-        error = ValueError("assignment destination is read-only")
-        error.add_note("to adlab, so is an array that is byte-swapped or unaligned, or that Python returned and keeps")
-        cx.fail(error)
+        cx.fail(ValueError(READ_ONLY))
 
 
 def build_array(
@@ -238,4 +237,4 @@ def lapack(cx: Cx, routine: str, *args: Any) -> None:
 def python_array(cx: Cx, dtype: Any, rank: int, function: Any, *args: Any, **kwargs: Any) -> Any:
     """The array that a pure Python function returns, inside a `primitive` if it needs a derivative."""
     type_ = Array(element_type(cx, dtype), (None,) * rank, tuple(range(rank)), rank)
-    return call_python(cx, function, args, kwargs, expect=Hole(type_), pure=True)
+    return call_python(cx, function, args, kwargs, expect=Hole(type_), effect=Effect.NONE)

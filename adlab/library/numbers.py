@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import operator
 from typing import Any
 
@@ -12,8 +11,8 @@ from adlab.frontend.host import call_python, can_rule_out
 from adlab.frontend.registry import Intrinsic, attribute, foldable, implements, intrinsic, method
 from adlab.frontend.templates import Hole
 from adlab.frontend.values import PYTHON_NUMBERS, Deferred, Opaque, number, number_type, promote, python_type
-from adlab.ir.core import Const
-from adlab.ir.errors import CompileError
+from adlab.ir.core import Const, Value
+from adlab.ir.errors import CompileError, ComplexResult, IntegerOverflow, Unsupported
 from adlab.ir.fold import is_natural
 from adlab.ir.types import BOOL, F64, INT, SCALARS, Scalar
 from adlab.library import ufuncs
@@ -42,7 +41,7 @@ def python_arithmetic(cx: Cx, ufunc: np.ufunc, operands: tuple[Any, ...]) -> Any
     result = cx.ir(ufuncs.apply(cx, ufunc, *(number(ir, False) for ir in irs)))
     if ufunc is np.left_shift:
         cx.check(
-            cx.b.op("eq", cx.b.op("shr", result, irs[1]), irs[0]), lambda: OverflowError("the shift passes 64 bits")
+            cx.b.op("eq", cx.b.op("shr", result, irs[1]), irs[0]), lambda: IntegerOverflow("the shift passes 64 bits")
         )
     return number(result)
 
@@ -51,7 +50,9 @@ def _float_power(x: Any, y: Any) -> Any:
     if y < 0 and x == 0:
         raise ZeroDivisionError("0.0 cannot be raised to a negative power")
     if y != np.floor(y) and x < 0 and y == y:
-        raise ValueError("a negative number to a fractional power is complex; write complex(x) ** y if that is meant")
+        raise ComplexResult(
+            "a negative number to a fractional power is complex; write complex(x) ** y if that is meant"
+        )
     result = np.power(x, y)
     if abs(y) > 1 and np.isinf(result) and np.isfinite(x) and np.isfinite(y):
         raise OverflowError("Numerical result out of range")
@@ -90,18 +91,20 @@ def _converter(cls: type, target: Scalar) -> Intrinsic:
         if kind is None or (is_python and kind[0].kind == "c" != target.kind):
             cx.fail(TypeError(f"{cls.__name__}() argument must be a real number, not '{python_type(value).__name__}'"))
         if cls is int and kind[0].is_inexact:
-            cx.check(cx.b.op("lt", cx.b.op("abs", cx.ir(value, F64)), 2.0**63), _not_an_integer, cx.ir(value, F64))
+            _require_integral_range(cx, cx.ir(value, F64))
         return number(cx.ir(value, target), is_python)
 
     return Intrinsic(convert)
 
 
-def _not_an_integer(value: float) -> Exception:
-    return (
-        ValueError("cannot convert float NaN to integer")
-        if math.isnan(value)
-        else OverflowError(f"cannot convert {value} to a 64-bit integer")
-    )
+def _require_integral_range(cx: Cx, x: Value) -> None:
+    def fail() -> None:
+        cx.check(cx.b.op("eq", x, x), lambda: ValueError("cannot convert float NaN to integer"))
+        cx.check(cx.b.op("ne", size, np.inf), lambda: OverflowError("cannot convert float infinity to integer"))
+        cx.check(cx.ir(False), lambda n: IntegerOverflow(f"cannot convert {n} to a 64-bit integer"), x)
+
+    size = cx.b.op("abs", x)
+    cx.branch(cx.b.op("lt", size, 2.0**63), lambda: None, fail)
 
 
 for _cls, _target in [*PYTHON_NUMBERS.items(), *((dtype.type, scalar) for dtype, scalar in SCALARS.items())]:
@@ -171,7 +174,7 @@ def _pow(base: Any, exp: Any, mod: Any = None) -> Any:
         return base**exp
     base, exp, mod = operator.index(base), operator.index(exp), operator.index(mod)
     if exp < 0:
-        raise NotImplementedError("adlab does not support a modular inverse; compute it outside the function")
+        raise Unsupported("adlab does not support a modular inverse; compute it outside the function")
     if mod == 0:
         raise ValueError("pow() 3rd argument cannot be 0")
     result = 1 % mod

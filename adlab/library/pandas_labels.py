@@ -12,6 +12,7 @@ from adlab.frontend.host import call_python, name_of
 from adlab.frontend.registry import Intrinsic, implements, intrinsic
 from adlab.frontend.templates import Hole
 from adlab.ir.errors import CompileError
+from adlab.ir.ops import Effect
 from adlab.ir.types import OBJECT
 from adlab.library.core import Cx
 
@@ -80,9 +81,9 @@ def _positions(labels: Any, indexer: str | None, key: Any, is_assigned: bool) ->
         raise
 
 
-common_labels = _asks(_common_labels, expect=Hole(OBJECT, cls=pd.Series), pure=True)
-row_labels = _asks(_row_labels, expect=Hole(OBJECT, cls=pd.Series), pure=True)
-is_nullable = _asks(_nullable, pure=True)
+common_labels = _asks(_common_labels, expect=Hole(OBJECT, cls=pd.Series), effect=Effect.NONE)
+row_labels = _asks(_row_labels, expect=Hole(OBJECT, cls=pd.Series), effect=Effect.NONE)
+is_nullable = _asks(_nullable, effect=Effect.NONE)
 positions_of = _asks(_positions)
 
 

@@ -17,7 +17,7 @@ from adlab.frontend.values import Arr, Dynamic, Num
 from adlab.ir.core import Function, Site
 from adlab.ir.types import is_differentiable
 from adlab.library.broadcasting import map_elements
-from adlab.library.core import Cx, as_array, as_scalar, select
+from adlab.library.core import Cx, as_array, as_scalar, build_array, detach, select
 
 Objection = tuple[tuple[int, ...], Callable[..., None]]
 """Positions of results, and a function to run before the pullback if any of those is active.
@@ -68,7 +68,7 @@ def _specialise(
     cx: Cx, site: Site, name: str, source: Any, arguments: Parts, body: Callable[[Cx, Any], Any]
 ) -> Specialisation:
     def run(inner: Cx, received: Any) -> Any:
-        inner.b.site = site
+        inner.b.site, inner.may_throw = site, False
         return body(inner, received[1:])
 
     # Keyed on the user's line too, so that an error inside names the right one.
@@ -92,6 +92,8 @@ def _call(
         parts = [part if isinstance(part, Dynamic) else inner.dynamic(part) for part in _as_tuple(result)]
         return tuple(parts) if isinstance(result, tuple) else parts[0]
 
+    if cx.may_throw and cx.raised_before():  # A trial throws in its place, so that AD never meets a failed call.
+        cx.call(function, *(_constant(cx, arg) for arg in args))
     made = _specialise(cx, site, name, function, arguments, forward)
     cx.inputs.receipt.answers |= made.receipt.answers
     types = hole_types(made.outcome) if made.outcome else []
@@ -121,6 +123,14 @@ def _call(
             lambda: _specialise(cx, site, f"{name}_pullback", function, signature, backward).function
         )
     return cx.build(made.outcome, iter(results))[0]
+
+
+def _constant(cx: Cx, arg: Any) -> Any:
+    if isinstance(arg, Arr):
+        return build_array(
+            cx, cx.b.shape(arg.ir), lambda at: _constant(cx, Num(cx.b.load(arg.ir, at), False)), arg.ir.array.order
+        )
+    return cx.call(detach, arg) if isinstance(arg, Num) else arg
 
 
 def _as_tuple(result: Any) -> tuple[Any, ...]:

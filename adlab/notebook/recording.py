@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 
 from adlab.api.compiled import CompiledFunction, Gradient
-from adlab.api.gradients import has_nan, zero_shadow
+from adlab.api.gradients import has_nan, zero_shadows
+from adlab.api.host_log import HostLog
 from adlab.api.report import CompileReport
-from adlab.api.running import HostLog
 from adlab.api.versions import Version
 from adlab.frontend.rebuild import rebuild
 from adlab.ir.interpreter import Machine
@@ -43,7 +43,7 @@ class _Replay(HostLog):
         self.rewind()
 
     def __call__(self, call: HostCall, args: list[Any]) -> Any:
-        if not call.pure and self._position == len(self._entries):
+        if call.is_logged and self._position == len(self._entries):
             raise RuntimeError(f"the native run did not call `{call.name}` here, so stepping cannot go on")
         return super().__call__(call, args)
 
@@ -66,8 +66,8 @@ class Recording:
 
     def fresh_inputs(self) -> list[Any]:
         """What the program takes: copies of the leaves, then a gradient's zeroed shadows."""
-        leaves, gradient = copy_values(self.leaves), self.program.gradient
-        return [*leaves, *(zero_shadow(leaves[position]) for position in (gradient.shadowed if gradient else ()))]
+        leaves = copy_values(self.leaves)
+        return [*leaves, *zero_shadows(leaves, self.program.traits)]
 
     def machine(self) -> Machine:
         """The same run on the interpreter, not yet begun."""

@@ -7,9 +7,12 @@ from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
 
 from adlab.ir.core import Block, Const, Function, Op, Value, base_of
-from adlab.ir.ops import ALLOCATES
+from adlab.ir.ops import ALLOCATES, Effect
 from adlab.ir.types import Array, List, Scalar, Tape, Type
 from adlab.passes.summaries import Summaries
+
+_LENT = -(2**31)
+"""In `points_to`, and in a tuple as a root: the arrays that Python has lent, and may change at any time."""
 
 
 @dataclass(frozen=True)
@@ -23,6 +26,8 @@ class Effects:
 
     writes: frozenset[tuple[int, type]] = frozenset()
     points_to: tuple[frozenset[int], ...] = ()
+    refills: bool = False
+    """Whether Python may change, during the call, an array that it has lent."""
 
 
 @dataclass(frozen=True)
@@ -41,6 +46,7 @@ class Aliases:
     def __init__(self, function: Function, groups: Sequence[int] | None = None) -> None:
         self.roots: dict[Value, set[Hashable]] = defaultdict(set)
         self.writes: list[Write] = []
+        self.refills: list[Op] = []
         self.position: dict[Op, int] = {}
         self.end: dict[Op, int] = {}
         self.loops: dict[Op, tuple[Op, ...]] = {}
@@ -80,6 +86,8 @@ class Aliases:
 
     def overwriter(self, value: Value, kind: type, reader: Op) -> Op | None:
         """An op that may change what `value` points to at some time after `reader` has run."""
+        if (None, _LENT) in self.roots[value]:
+            return next(iter(self.refills), reader)
         return next((write.op for write in self.writes_to(value, kind) if self._follows(write, value, reader)), None)
 
     def _follows(self, write: Write, value: Value, reader: Op) -> bool:
@@ -130,21 +138,26 @@ class Aliases:
         # Appending leaves every element as it was, so it counts as no write.
         if name in ("store", "accumulate", "matmul", "pop"):
             self.writes.append(Write(op, args[0], type(args[0].type)))
-        if name == "lapack" or (name == "host" and op.attrs["call"].writes_arrays):
+        if name == "lapack" or (name == "host" and op.attrs["call"].writes):
             self.writes += [Write(op, arg, Array) for arg in args if isinstance(arg.type, Array) and arg.type.writable]
 
     def _note_call(self, op: Op, effects: Effects) -> None:
         self.writes += [Write(op, op.args[position], kind) for position, kind in effects.writes]
+        self.refills += [op] * effects.refills
         for value, sources in zip((*op.args, *op.results), effects.points_to, strict=False):
             for source in sources:
                 if source < 0:
-                    self.roots[value].add((op, source))
+                    self.roots[value].add((None if source == _LENT else op, source))
                 else:
                     self._flow(op.args[source], value)
 
     def _note_host(self, op: Op) -> None:
         """Arrays and lists cross as copies, but a Python object may be part of any other."""
+        effect = op.attrs["call"].effect
+        self.refills += [op] * (Effect.REFILLS in effect)
         for position, result in enumerate(op.results):
+            if Effect.LENDS in effect and isinstance(result.type, Array | List):
+                self.roots[result].add((None, _LENT))
             if not isinstance(result.type, Scalar):
                 self.roots[result].add((op, position))
             for arg in op.args:
@@ -188,14 +201,15 @@ def copies(op: Op) -> Iterator[tuple[Value, Value]]:
 def _effects(function: Function) -> Effects:
     aliases = Aliases(function)
     writes = {(root, write.kind) for write in aliases.writes for root in aliases.roots[write.target]}
-    labels: dict[Hashable, int] = {}
+    labels: dict[Hashable, int] = {(None, _LENT): _LENT}
     points_to = [
         frozenset(
             root if isinstance(root, int) else labels.setdefault(root, -1 - slot) for root in aliases.roots[value]
         )
         for slot, value in enumerate((*function.body.params, *function.body.results))
     ]
-    return Effects(frozenset((root, kind) for root, kind in writes if isinstance(root, int)), tuple(points_to))
+    written = frozenset((root, kind) for root, kind in writes if isinstance(root, int))
+    return Effects(written, tuple(points_to), bool(aliases.refills))
 
 
 EFFECTS = Summaries(_effects, Effects())

@@ -85,6 +85,8 @@ class _Planner:
 
     def _is_overwritten(self, producer: Op, destination: _Destination) -> bool:
         first, last = self.aliases.position[producer], self.aliases.end[destination.consumer]
+        if any(first < self.aliases.position[op] < last for op in self.aliases.refills):
+            return True
         return any(
             first < self.aliases.position[write.op] < last
             and not self.aliases.take_turns(read.args[0], write.target)

@@ -77,7 +77,7 @@ def _require_independence(outlined: Outlined, span: Span | None) -> None:
                 hint=f"make it an array before the loop, or {_USE_RANGE}",
             )
     for op in (op for reached in function.reachable() for op in reached.body.walk()):
-        if op.name == "host" and not op.attrs["call"].pure:
+        if op.name == "host" and op.attrs["call"].is_logged:
             problem = f"a `prange` loop cannot call `{op.attrs['call'].name}`, which runs in Python"
             raise CompileError(problem, at=op.site.span, hint=f"move the call out of the loop, or {_USE_RANGE}")
     aliases = Aliases(function)

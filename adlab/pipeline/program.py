@@ -10,11 +10,14 @@ from typing import Any
 from adlab.ad.gradient import GradientProgram, gradient_program
 from adlab.ad.prepare import has_derivatives
 from adlab.backend.native import NativeProgram
+from adlab.frontend.specialisation import Change
+from adlab.ir.core import Function
 from adlab.ir.types import Array, List, Scalar, Type
 from adlab.ir.work import Ledger
 from adlab.passes.alias import EFFECTS
 from adlab.pipeline.build import Build, own_sizes, wants_threads
 from adlab.pipeline.machine_code import compile_program
+from adlab.pipeline.overlap import overlap_groups
 from adlab.pipeline.primal import primal_of
 from adlab.pipeline.session import compiling
 from adlab.pipeline.threads import with_threads
@@ -29,7 +32,7 @@ def is_real(type_: Type) -> bool:
 
 
 class NeedsStages(Exception):
-    """A program from the disk cache has no IR, and must be compiled after all."""
+    """A program must be compiled after all: it is from the disk cache and has no IR, or its arrays now overlap."""
 
 
 @dataclass(frozen=True)
@@ -48,6 +51,17 @@ class Traits:
     shadowed: list[int]
     scalars: list[int]
     """As in `GradientProgram`."""
+    groups: tuple[int, ...]
+    """Parameters with equal labels may share memory that it writes."""
+    assigned: list[Change]
+    changes_lists: bool
+    """Whether it may change a long list that it is given."""
+    has_handlers: bool
+
+    @property
+    def unwinds(self) -> bool:
+        """Whether an error must run handlers or write state back, and so cannot just end the run."""
+        return bool(self.has_handlers or self.assigned or self.changes_lists)
 
 
 @dataclass(eq=False)
@@ -64,6 +78,11 @@ class Executable:
         raise NeedsStages
 
 
+def _changes_lists(main: Function) -> bool:
+    ops = (op for function in main.reachable() for name in ("push", "pop", "store") for op in function.ops_named(name))
+    return any(isinstance(op.args[0].type, List) for op in ops)
+
+
 class Program(Executable):
     """`typed` is the front end's function, `primal` is that made ready for AD, and `gradient` is AD's output."""
 
@@ -73,14 +92,15 @@ class Program(Executable):
         `leaves` are those of the first call."""
         self.typed = call.specialisation.function
         self.primal = primal_of(self.typed)
+        written = sorted({position for position, kind in EFFECTS[self.primal].writes if kind is Array})
+        groups = overlap_groups(leaves, written if wrt is not None else ())
         self.gradient: GradientProgram | None = None
         if wrt is not None:
-            self.gradient = gradient_program(self.primal, wrt, None if call.specialisation.outcome is None else 0)
+            self.gradient = gradient_program(self.primal, wrt, 0 if call.specialisation.returns else None, groups)
         self.main = self.primal if self.gradient is None else self.gradient.function
-        written = sorted({position for position, kind in EFFECTS[self.primal].writes if kind is Array})
         # The reverse pass has some too, in user rules.
         hosts = [op.attrs["call"] for function in self.main.reachable() for op in function.ops_named("host")]
-        calls_python = any(not call.pure or call.writes_arrays for call in hosts)
+        calls_python = any(call.effect for call in hosts)
         takes_lists = any(isinstance(param.type, List) for param in self.primal.body.params)
         guarded = wrt is not None and bool(written or calls_python or takes_lists)
         guarded |= has_derivatives(self.primal)  # There a NaN may never come out, and yet steer a branch.
@@ -88,7 +108,15 @@ class Program(Executable):
         roots = [root for result in EFFECTS[self.primal].points_to[len(self.primal.body.params) :] for root in result]
         aliases = len({root for root in roots if root < 0}) < len(roots)
         adjoints = (self.gradient.shadowed, self.gradient.scalars) if self.gradient else ([], [])
-        traits = Traits(self.typed.name, call.call_graph(), written, aliases, calls_python, wrt is not None, *adjoints)
+        made = call.specialisation
+        traits = Traits(
+            *(self.typed.name, call.call_graph(), written, aliases, calls_python, wrt is not None),
+            *adjoints,
+            groups=groups,
+            assigned=made.assigned,
+            changes_lists=takes_lists and _changes_lists(self.primal),
+            has_handlers=any(part.receipt.has_handlers for part in made.reachable()),
+        )
         build = Build(guarded, is_draft, wants_threads([*leaves, *own_sizes(self.typed)]))
         super().__init__(call, traits, self._machine_code(build), build)
 

@@ -10,7 +10,7 @@ from adlab.backend import threads
 from adlab.backend.native import NativeProgram
 from adlab.ir.core import Function, Op, Value
 from adlab.ir.errors import CompileError
-from adlab.ir.ops import HostCall
+from adlab.ir.ops import Effect, HostCall
 from adlab.ir.rewrite import Redirector, rewrite_program
 from adlab.ir.types import OBJECT, Array, Type
 from adlab.passes.alias import EFFECTS
@@ -51,5 +51,5 @@ class _Threader(Redirector):
 
     def _host(self, run: Callable[..., Any], args: Sequence[Value], types: Sequence[Type]) -> Sequence[Value]:
         refusal = CompileError("threads are started after AD")
-        call = HostCall("prange", run, list, refusal, pure=True, writes_arrays=True, borrows=True)
+        call = HostCall("prange", run, list, refusal, Effect.WRITES, borrows=True)
         return self.b.emit("host", args, types, call=call).results

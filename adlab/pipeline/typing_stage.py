@@ -18,6 +18,7 @@ from adlab.frontend.likeness import Portraits, stamps_of, take_portraits, things
 from adlab.frontend.outside import Place, PythonDescriber
 from adlab.frontend.profile import Profile
 from adlab.frontend.reuse import Memory
+from adlab.frontend.shares import find_shared
 from adlab.frontend.signals import LESSONS, Lessons, NeedsStatic, Restart
 from adlab.frontend.specialisation import Specialisation
 from adlab.frontend.specialise import Specialiser
@@ -113,6 +114,7 @@ def type_call(
     """What another kind of `interpreter` makes is kept apart from real programs."""
 
     def run(cx: Interpreter, received: Any) -> Any:
+        find_shared(cx, received)
         *args, keywords, function = received
         result = cx.call(function, *(args[call.order.index(k)] for k in range(len(args))), **dict(keywords))
         return result if returns is Returns.ANYTHING else _as_objective(cx, result, returns)

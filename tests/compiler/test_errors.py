@@ -14,10 +14,9 @@ import adlab
 
 
 def guarded(x):
-    try:
-        return x * x
-    finally:
-        pass
+    class Local: ...
+
+    return x * x
 
 
 def test_unsupported_code_names_line_caret_caller_and_hint():
@@ -28,7 +27,7 @@ def test_unsupported_code_names_line_caret_caller_and_hint():
         adlab.grad(loss)(1.0)
     lines = str(caught.value).splitlines()
     assert lines[1].endswith(f"line {guarded.__code__.co_firstlineno + 1}, in guarded")
-    assert lines[2:4] == ["    try:", "    ^^^^"]
+    assert lines[2:4] == ["    class Local: ...", "    " + "^" * 16]
     assert f"line {loss.__code__.co_firstlineno + 1}" in lines[4]
     assert lines[-1].startswith("  hint:")
 

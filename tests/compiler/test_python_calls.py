@@ -123,10 +123,9 @@ STASH = np.zeros(1)
 
 
 def read_stash():
-    try:
-        return STASH[0]
-    finally:
-        pass
+    class LeftToPython: ...
+
+    return STASH[0]
 
 
 def test_global_read_by_uncompiled_code_is_not_silently_constant():
@@ -134,7 +133,7 @@ def test_global_read_by_uncompiled_code_is_not_silently_constant():
         STASH[0] = x
         return read_stash()
 
-    with pytest.raises(adlab.CompileError, match="try"):
+    with pytest.raises(adlab.CompileError, match="class definition"):
         adlab.grad(loss)(2.0)
 
 

@@ -32,10 +32,9 @@ def root(c):
 
 
 def guarded(x):
-    try:
-        y = math.log(x)
-    except ValueError:
-        y = 0.0
+    class Local: ...
+
+    y = math.log(x)
     return y + special.struve(0, y)
 
 
@@ -48,7 +47,13 @@ def several_functions(theta):
 
 
 def test_problems_in_several_functions_and_in_ad():
-    assert blamed(several_functions) == ["optimize.brentq", "integrate.quad", "try:", "special.struve", "special.jv"]
+    assert blamed(several_functions) == [
+        "optimize.brentq",
+        "integrate.quad",
+        "class Local: ...",
+        "special.struve",
+        "special.jv",
+    ]
 
 
 def test_each_has_its_callers_its_path_and_a_hint():
@@ -61,10 +66,9 @@ def test_each_has_its_callers_its_path_and_a_hint():
 
 def test_problems_in_one_function_with_unknown_values_between_them():
     def loss(theta):
-        try:
-            k = theta[0]
-        finally:
-            pass
+        class Local: ...
+
+        k = theta[0]
         fit = optimize.minimize(lambda v: (v[0] - k) ** 2, np.zeros(1))
         total, out, rows = 0.0, np.zeros(3), []
         for v in fit.x:
@@ -74,7 +78,7 @@ def test_problems_in_one_function_with_unknown_values_between_them():
             rows.append(stats.iqr(out * i))
         return np.sum(np.array(rows)) + fit.fun
 
-    assert blamed(loss) == ["try:", "optimize.minimize", "out.base", "stats.iqr"]
+    assert blamed(loss) == ["class Local: ...", "optimize.minimize", "out.base", "stats.iqr"]
 
 
 def test_what_is_done_with_a_refused_result_is_not_blamed():

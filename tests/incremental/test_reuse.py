@@ -226,10 +226,8 @@ def test_a_refusal_follows_its_function_and_goes_when_mended():
 def test_a_traceback_goes_through_inlined_calls_and_into_python():
     notebook = Notebook("""
         def fails(n):
-            try:
-                return 1 // n
-            finally:
-                pass
+            class LeftToPython: ...
+            return 1 // n
 
         def inner(x, n):
             return x * fails(n)
@@ -251,10 +249,8 @@ def test_a_traceback_goes_through_inlined_calls_and_into_python():
 def test_what_is_kept_for_reuse_does_not_keep_the_data():
     notebook = Notebook("""
         def logged(n):
-            try:
-                return n
-            finally:
-                pass
+            class LeftToPython: ...
+            return n
 
         def loss(x, data):
             return np.linalg.solve(np.eye(3), x * data)[0] * logged(2) + adlab.grad(lambda t: t * t)(x[0])

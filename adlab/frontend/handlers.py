@@ -1,0 +1,242 @@
+"""`raise`, `try` and `with`, on the throws and catches of `unwinding.py`."""
+
+from __future__ import annotations
+
+import ast
+import operator
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, NoReturn
+
+import numpy as np
+
+from adlab.frontend.blocks import ONWARD, arm, exit_of, run_block, set_exit, unless_leaving
+from adlab.frontend.classes import with_link
+from adlab.frontend.expressions import evaluate
+from adlab.frontend.host import call_python
+from adlab.frontend.iteration import run_generator
+from adlab.frontend.machine import TRUE
+from adlab.frontend.outside_state import enter_manager, exit_manager
+from adlab.frontend.rebuild import rebuild
+from adlab.frontend.signals import Diverged
+from adlab.frontend.strictness import require_lenient
+from adlab.frontend.targets import assign
+from adlab.frontend.templates import CallDescriber
+from adlab.frontend.unwinding import Raised
+from adlab.frontend.values import CONTENT, UNBOUND, Deferred, Either, Managed, Obj, Opaque, python_type
+from adlab.ir.core import Value
+from adlab.ir.errors import CompileError
+
+if TYPE_CHECKING:
+    from adlab.frontend.interpreter import Interpreter
+
+
+def execute_raise(cx: Interpreter, node: ast.Raise) -> None:
+    if node.exc is None:
+        if not cx.frame.handling:
+            raise CompileError("a bare `raise` must stand inside its `except` clause", hint="name the exception")
+        cx.throw(cx.frame.handling[-1])
+    exception = _instance(cx, evaluate(cx, node.exc))
+    if cx.frame.handling and not isinstance(node.exc, ast.Name):
+        exception = _linked(cx, exception, "__context__", cx.frame.handling[-1].exception)
+    if node.cause is not None:
+        exception = _linked(cx, exception, "__cause__", _instance(cx, evaluate(cx, node.cause)))
+    cx.each_class(exception, lambda one, _: raise_exception(cx, one))
+
+
+def _instance(cx: Interpreter, value: Any) -> Any:
+    return cx.each_class(value, lambda one, _: cx.call(one) if isinstance(one, type) else one)
+
+
+def _linked(cx: Interpreter, exception: Any, name: str, other: Any) -> Any:
+    def link(one: Any, cls: type) -> Any:
+        if not isinstance(one, Obj):
+            return Deferred(cls, with_link, (one, name, other))
+        cx.heap.write(one, name, other)
+        return one
+
+    return cx.each_class(exception, link)
+
+
+def raise_exception(cx: Interpreter, exception: Any) -> NoReturn:
+    cls = python_type(exception)
+    if not issubclass(cls, BaseException):
+        cx.fail(TypeError("exceptions must derive from BaseException"))
+    if cx.in_library and cls is CompileError:
+        raise CompileError(*cx.static(exception.args, "a message"), **dict(exception.keywords))
+    if cx.is_thrown(cls, is_certain=True):
+        cx.throw(Raised(exception, cx.b.site.span))
+    abort(cx, exception)
+
+
+def abort(cx: Interpreter, exception: Any) -> NoReturn:
+    """End the run with this exception, passing over every handler."""
+    template = CallDescriber().describe(exception)
+    cx.inputs.receipt.held.append(template)
+    args = [cx.ir(False), *cx.flatten(template, exception)]
+    cx.b.emit("check", args, error=lambda *leaves: rebuild(template, iter(leaves), []))
+    raise Diverged
+
+
+def execute_try(cx: Interpreter, node: ast.Try) -> None:
+    def guarded() -> None:
+        cx.catch(
+            _guarded(cx, node.body),
+            lambda raised: arm(cx, lambda: _handle(cx, raised, node.handlers), last)(),
+            lambda _: arm(cx, lambda: unless_leaving(cx, node.orelse) if node.orelse else None, last)(),
+            has_except=bool(node.handlers),
+        )
+
+    def cleanup(raised: Raised | None) -> None:
+        """A jump out of `finally` overrides the one that led there."""
+        pending = exit_of(cx)
+
+        def resume() -> None:
+            set_exit(cx, pending)
+            cx.rethrow(raised)
+
+        set_exit(cx, ONWARD)
+        run_block(cx, node.finalbody)
+        cx.branch(cx.b.op("eq", exit_of(cx), ONWARD), arm(cx, resume, node), arm(cx, lambda: None, node))
+        cx.frame.variables.live = cx.frame.code.scope.liveness.after[node]
+
+    cx.inputs.receipt.has_handlers = True
+    last = (node.orelse or node.body)[-1]
+    if node.finalbody:
+        cx.catch(_guarded(cx, node.body, guarded), cleanup, lambda _: cleanup(None))
+    else:
+        guarded()
+
+
+def _guarded(cx: Interpreter, body: Sequence[ast.stmt], run: Callable[[], None] | None = None) -> Callable[[], None]:
+    """What is live after the body includes all that its handlers read, however it ends."""
+    frame = cx.frame
+
+    def guarded() -> None:
+        try:
+            run() if run else run_block(cx, body)
+        finally:
+            frame.variables.live = frame.code.scope.liveness.after[body[-1]]
+
+    return guarded
+
+
+def _handle(cx: Interpreter, raised: Raised, handlers: Sequence[ast.ExceptHandler]) -> None:
+    def dispatch(exception: Any, cls: type) -> None:
+        handler = next((handler for handler in handlers if _catches(cx, handler, cls)), None)
+        if handler is None:
+            cx.throw(Raised(exception, raised.at))
+        arm(cx, lambda: run(handler, exception), handler.body[-1])()
+
+    def run(handler: ast.ExceptHandler, exception: Any) -> None:
+        set_exit(cx, ONWARD)
+        if handler.name:
+            cx.store_name(handler.name, exception)
+        cx.frame.handling.append(Raised(exception, raised.at))
+        try:
+            run_block(cx, handler.body)
+        finally:
+            cx.frame.handling.pop()
+        if handler.name:
+            cx.store_name(handler.name, UNBOUND)
+
+    cx.each_class(raised.exception, dispatch)
+
+
+def _catches(cx: Interpreter, handler: ast.ExceptHandler, cls: type) -> bool:
+    if handler.type is None:
+        return True
+    classes = cx.static(evaluate(cx, handler.type), "the class to catch")
+    listed = classes if isinstance(classes, tuple) else (classes,)
+    if not all(isinstance(one, type) and issubclass(one, BaseException) for one in listed):
+        cx.fail(TypeError("catching classes that do not inherit from BaseException is not allowed"))
+    return any(one in cls.__mro__ for one in listed)
+
+
+def execute_with(cx: Interpreter, items: Sequence[ast.withitem], body: Sequence[ast.stmt]) -> None:
+    if not items:
+        return run_block(cx, body)
+    item, frame = items[0], cx.frame
+    if _only_silences(cx, item):
+        return execute_with(cx, items[1:], body)
+
+    def run(entered: Any) -> None:
+        if item.optional_vars is not None:
+            assign(cx, item.optional_vars, entered)
+        execute_with(cx, items[1:], body)
+
+    def inside(entered: Any) -> None:
+        with cx.in_frame(frame):
+            _guarded(cx, body, lambda: run(entered))()
+
+    def manage(manager: Any) -> None:
+        if isinstance(manager, Either):
+            cx.split(manager, manage)
+        elif isinstance(manager, Managed):
+            _inside_generator(cx, manager, inside)
+        else:
+            _inside_manager(cx, manager, inside)
+        frame.variables.live = frame.code.scope.liveness.after[body[-1]]
+
+    cx.inputs.receipt.has_handlers = True
+    manage(evaluate(cx, item.context_expr))
+
+
+def _only_silences(cx: Interpreter, item: ast.withitem) -> bool:
+    """Compiled code gives no floating-point warnings, so `np.errstate` has nothing to silence there."""
+    call = item.context_expr
+    if not (isinstance(call, ast.Call) and isinstance(call.func, ast.Name | ast.Attribute)) or item.optional_vars:
+        return False
+    names = (node for node in ast.walk(call.func) if isinstance(node, ast.expr))
+    if not all(isinstance(node, ast.Name | ast.Attribute) for node in names) or not all(k.arg for k in call.keywords):
+        return False
+    if evaluate(cx, call.func) is not np.errstate:
+        return False
+    require_lenient(np.errstate, [evaluate(cx, keyword.value) for keyword in call.keywords])
+    return True
+
+
+def _inside_manager(cx: Interpreter, manager: Any, body: Callable[[Any], None]) -> None:
+    cls, site = python_type(manager), cx.b.site
+    if not (hasattr(cls, "__enter__") and hasattr(cls, "__exit__")):
+        cx.fail(TypeError(f"'{cls.__name__}' object does not support the context manager protocol"))
+
+    def leave(*details: Any) -> Any:
+        if isinstance(manager, Opaque):
+            return call_python(cx, exit_manager, [manager, *details], {})
+        return cx.call(cx.get_attribute(manager, "__exit__"), *details)
+
+    def on_error(raised: Raised) -> None:
+        def offer(exception: Any, cls: type) -> None:
+            cx.b.site, cx.unused_call = site, None
+            swallows = cx.truth(leave(cls, exception, None))
+            cx.branch(swallows, lambda: set_exit(cx, ONWARD), lambda: cx.throw(Raised(exception, raised.at)))
+
+        cx.each_class(raised.exception, offer)
+
+    def on_result(_: None) -> None:
+        cx.b.site, cx.unused_call = site, site.span
+        leave(None, None, None)
+        cx.unused_call = None
+
+    if isinstance(manager, Opaque):
+        entered = call_python(cx, enter_manager, [manager], {})
+    else:
+        entered = cx.call(cx.get_attribute(manager, "__enter__"))
+    cx.catch(lambda: body(entered), on_error, on_result)
+
+
+def _inside_generator(cx: Interpreter, manager: Managed, body: Callable[[Any], None]) -> None:
+    """The body runs at the `yield`, so what it throws meets the generator's own handlers."""
+    has_yielded = cx.heap.new_cell(False)
+
+    def require(wanted: bool, message: str) -> None:
+        cx.check(cx.truth(cx.call(operator.eq, has_yielded.fields[CONTENT], wanted)), lambda: RuntimeError(message))
+
+    def at_yield(entered: Any) -> Value:
+        require(False, "generator didn't stop")
+        cx.heap.write(has_yielded, CONTENT, True)
+        body(entered)
+        return TRUE
+
+    run_generator(cx, manager.generator, at_yield)
+    require(True, "generator didn't yield")

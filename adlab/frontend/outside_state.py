@@ -1,0 +1,199 @@
+"""The run-time side of `shares.py`: what one call of a compiled function has from Python, and has lent to it."""
+
+from __future__ import annotations
+
+from collections import defaultdict, deque
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence, Set
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from adlab.frontend.outside import Place, PythonDescriber
+from adlab.frontend.profile import Question
+from adlab.frontend.reach import Reach, owner_of
+from adlab.frontend.shares import Path, Share, ends_in
+from adlab.frontend.specialisation import Change, Specialisation
+from adlab.frontend.templates import Fresh, Grow
+from adlab.frontend.values import ITEMS
+from adlab.ir.errors import CompileError
+
+LARGE_REACH = 300
+"""A call that reaches more objects is not walked afresh each time, but only from its new arguments."""
+_MIRRORS_WATCHED = 4
+"""For each call, the latest arrays that it returned. The rest are compared once, when the program ends."""
+
+
+def is_same(array: NDArray[Any], snapshot: NDArray[Any]) -> bool:
+    return array.shape == snapshot.shape and (
+        np.array_equal(array, snapshot) or array.tobytes() == snapshot.tobytes()  # NaN differs from itself.
+    )
+
+
+def snapshot_of(array: NDArray[Any]) -> NDArray[Any]:
+    copy = np.array(array, array.dtype.newbyteorder("="), order="K" if array.flags.forc else "C")
+    copy.flags.writeable = False
+    return copy
+
+
+@dataclass(eq=False)
+class Mirror:
+    """An array that Python returned and still holds. Compiled code gets `content`, its latest snapshot.
+
+    If Python refills the array, compiled code gets `lent` instead, and the log refills that in step.
+    """
+
+    source: NDArray[Any]
+    content: NDArray[Any]
+    refusal: CompileError
+    returned_by: set[Question] = field(default_factory=set)
+    lent: NDArray[Any] | None = None
+
+    def lend(self, content: NDArray[Any]) -> NDArray[Any]:
+        self.lent = np.array(content) if self.lent is None else self.lent
+        self.lent[...] = content
+        return self.lent
+
+    def require_unchanged(self) -> None:
+        if not is_same(self.source, self.content):
+            problem = "an array that Python returns here, and still holds, is written while compiled code has a copy"
+            raise CompileError(problem, at=self.refusal.at, hint="have Python return a `.copy()` of it")
+
+
+@dataclass
+class Touch:
+    """A call that was given numbers has changed something that only Python sees. The IR knows that those numbers
+    may have gone into the objects whose ids are in `carriers`."""
+
+    call: Question
+    carriers: set[int]
+    thing: Any
+
+
+class Inventory:
+    """The objects, globals and arrays that one program was given."""
+
+    def __init__(
+        self,
+        made: Specialisation,
+        arguments: PythonDescriber,
+        assigned: Collection[Change],
+        written: Collection[int],
+        changes_lists: bool,
+    ) -> None:
+        self.places = list(made.captures)
+        self.paths: dict[int, Path] = {}
+        self.objects: dict[Path, Any] = {}
+        self.arrays: dict[int, list[tuple[Path, NDArray[Any], bool]]] = defaultdict(list)
+        """By the id of their owner, each with whether compiled code may write it."""
+        self.assigned: dict[int, list[Any]] = defaultdict(list)
+        """By the id of the object, the keys that compiled code may assign."""
+        self.assigned_places = {change for change in assigned if isinstance(change, Place)}
+        objects, leaves = iter(arguments.objects), enumerate(arguments.leaves)
+        for root, template in [((), made.arguments), *(((place,), t) for place, t in made.captures.items())]:
+            for path, end in ends_in(template, root):
+                if isinstance(end, Fresh):
+                    obj = self.objects[path] = next(objects)
+                    self.paths.setdefault(id(obj), path)
+                    if changes_lists and end.cls is list and isinstance(end.parts[0], Grow):
+                        self.assigned[id(obj)].append(ITEMS)
+                    continue
+                position, leaf = next(leaves)
+                for array in leaf if isinstance(end, Grow) else [leaf]:
+                    if type(array) is np.ndarray:
+                        self.arrays[id(owner_of(array))].append((path, array, position in written))
+        for change in assigned:
+            if not isinstance(change, Place):
+                self.assigned[id(arguments.objects[change[0]])].append(change[1])
+
+    def objects_in(self, reach: Reach) -> list[tuple[Path, Any]]:
+        return [(self.paths[key], reach.objects[key]) for key in self.paths.keys() & reach.objects.keys()]
+
+    def array_at(self, path: Path) -> NDArray[Any]:
+        return next(array for entries in self.arrays.values() for found, array, _ in entries if found == path)
+
+    def arrays_in(self, reach: Reach) -> Iterator[tuple[Path, NDArray[Any], bool]]:
+        return (entry for key in self.arrays.keys() & reach.objects.keys() for entry in self.arrays[key])
+
+
+class OutsideState:
+    """It lasts for one call of a compiled function, over all of its restarts."""
+
+    def __init__(self) -> None:
+        self.managers: list[Any] = []
+        """Python's context managers that have been entered, and not yet left."""
+        self.touched: dict[Any, Touch] = {}
+        self.compiled_for: dict[Question, tuple[Share, ...]] = {}
+        self.kept: list[tuple[Callable[[], bool], CompileError]] = []
+        """For each copy that Python has kept: whether it has changed since, which compiled code would have missed."""
+        self.originals: dict[int, tuple[NDArray[Any], NDArray[Any]]] = {}
+        """By its id, each copy of an array of compiled code's that Python has kept, with the array itself."""
+        self._mirrors: dict[Any, Mirror] = {}
+        self._watched: dict[Question, deque[Mirror]] = defaultdict(lambda: deque(maxlen=_MIRRORS_WATCHED))
+        self._large: dict[Question, Reach] = {}
+        self._given: Any = None
+
+    def begin(self, *given: Any) -> None:
+        """A run starts, with the arguments of an `Inventory`. Most runs never need one."""
+        self._given, self.compiled_for, self.originals = given, {}, {}
+        vars(self).pop("inventory", None)
+
+    @cached_property
+    def inventory(self) -> Inventory:
+        return Inventory(*self._given)
+
+    def reach(self, call: Question, roots: Sequence[Any], known: Iterable[Any]) -> Reach:
+        reach = self._large.get(call) or Reach()
+        reach.extend(roots, known)
+        if len(reach.objects) > LARGE_REACH:
+            self._large[call] = reach
+        return reach
+
+    def mirror(self, array: NDArray[Any], call: Question, refusal: CompileError) -> Mirror:
+        key = array.__array_interface__["data"][0], array.shape, array.strides, array.dtype
+        if key not in self._mirrors:
+            self._mirrors[key] = Mirror(array, snapshot_of(array), refusal)
+        mirror = self._mirrors[key]
+        mirror.returned_by.add(call)
+        if mirror not in self._watched[call]:
+            self._watched[call].append(mirror)
+        return mirror
+
+    def mirrors_in(self, reach: Reach) -> list[Mirror]:
+        watched = dict.fromkeys(mirror for latest in self._watched.values() for mirror in latest)
+        return [mirror for mirror in watched if id(owner_of(mirror.source)) in reach.objects]
+
+    def refresh_copies(self, ids: Set[int]) -> list[tuple[NDArray[Any], NDArray[Any]]]:
+        pairs = [self.originals[key] for key in self.originals.keys() & ids]
+        for copy, original in pairs:
+            if copy.flags.writeable:
+                copy[...] = original
+        return pairs
+
+    def writable_mirror(self) -> Mirror | None:
+        return next((mirror for mirror in self._mirrors.values() if mirror.source.flags.writeable), None)
+
+    def require_nothing_missed(self) -> None:
+        """When the program ends."""
+        self.refresh_copies(self.originals.keys())
+        for has_changed, refusal in self.kept:
+            if has_changed():
+                raise refusal
+        for mirror in self._mirrors.values():
+            mirror.require_unchanged()
+
+    def leave_managers(self, error: BaseException) -> None:
+        """After an interrupt or a refusal, which no compiled handler sees."""
+        while self.managers:
+            exit_manager(self.managers.pop(), type(error), error, error.__traceback__)
+
+
+def enter_manager(manager: AbstractContextManager[Any]) -> Any:
+    return type(manager).__enter__(manager)
+
+
+def exit_manager(manager: AbstractContextManager[Any], *details: Any) -> Any:
+    return type(manager).__exit__(manager, *details)

@@ -1,0 +1,322 @@
+"""Makes one call into Python, and finds what it shares with compiled code.
+
+Between calls the user's objects stay as they were at the program's entry, since compiled code has their present state.
+So a call is lent that state, and what it assigns is taken back out. A restart then has nothing to undo.
+"""
+
+from __future__ import annotations
+
+import functools
+import gc
+import operator
+import sys
+import types
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from adlab.frontend.likeness import things_in
+from adlab.frontend.outside import Place, fields_of, is_literal
+from adlab.frontend.outside_state import (
+    LARGE_REACH,
+    Mirror,
+    OutsideState,
+    Touch,
+    enter_manager,
+    exit_manager,
+    is_same,
+    snapshot_of,
+)
+from adlab.frontend.profile import NewType, Question
+from adlab.frontend.reach import Reach, owner_of
+from adlab.frontend.rebuild import rebuild, set_field, set_place
+from adlab.frontend.replies import Reply, take
+from adlab.frontend.shares import How, Relay, Share, lessons_from
+from adlab.frontend.values import ITEMS, UNBOUND, Items
+from adlab.ir.errors import CompileError
+from adlab.ir.ops import Effect
+
+if TYPE_CHECKING:
+    from adlab.frontend.python_call import PythonCall
+
+_PASS_AGAIN = "make it outside the function, and pass it in"
+_IMMUTABLE = (tuple, frozenset, types.FunctionType, types.MethodType, types.BuiltinFunctionType, types.ModuleType)
+
+
+def contents(obj: Any) -> dict[Any, Any]:
+    return {ITEMS: list(obj)} if isinstance(obj, list) else dict(fields_of(obj))
+
+
+def differences(obj: Any, before: dict[Any, Any]) -> dict[Any, Any]:
+    if isinstance(obj, list):
+        old = before[ITEMS]
+        return {} if list(map(id, obj)) == list(map(id, old)) else {ITEMS: Items(tuple(obj))}
+    now = fields_of(obj)
+    return {key: now.get(key, UNBOUND) for key in before | now if now.get(key, UNBOUND) is not before.get(key, UNBOUND)}
+
+
+def restore(obj: Any, before: dict[Any, Any]) -> None:
+    if isinstance(obj, dict) and list(obj) != list(before):
+        obj.clear()
+    for key in differences(obj, before):
+        set_field(obj, key, before.get(key, UNBOUND))
+
+
+def without_last(managers: list[Any], manager: Any) -> list[Any]:
+    last = max((k for k, other in enumerate(managers) if other is manager), default=len(managers))
+    return managers[:last] + managers[last + 1 :]
+
+
+class Watch:
+    def __init__(self, call: PythonCall, state: OutsideState, leaves: Sequence[Any]) -> None:
+        self.call, self.state, self.leaves, self.reply = call, state, leaves, Reply()
+        self._new: dict[Share, Any] = {}
+        """What Python has assigned."""
+        self._copies: list[Any] = []
+
+    def run(self) -> Reply:
+        reply = self.reply
+        with ExitStack() as undo:
+            box = self._lend_and_run(undo)
+        # Only now do the counts of references show what Python itself holds.
+        copies, self._copies = set(map(id, self._copies)), []
+        for share in self._new:
+            self._require_portable(share, copies)
+            reply.assigned[share] = self._take_assigned(share)
+        reply.value = take(box, 0, self._hold)
+        return reply
+
+    def _lend_and_run(self, undo: ExitStack) -> list[Any]:
+        call, state = self.call, self.state
+        reals = {number: state.inventory.objects[path] for number, path in call.reals.items()}
+        for real in reals.values():
+            undo.callback(restore, real, contents(real))
+        (function, args, keywords), *lent = rebuild(call.operands, iter(self.leaves), self._copies, reals)
+        for share, value in zip(call.lent, lent, strict=True):
+            self._lend(share, value, undo)
+        given = [function, *args, *dict(keywords).values()]
+        reach = state.reach(call.question, given, [self.leaves[k] for k in call.arrays])
+        self._require_shared(reach)
+        kept = state.refresh_copies(reach.objects.keys())
+        for mirror in state.mirrors_in(reach):
+            mirror.require_unchanged()
+        checks = [*self._watch_operands(), *self._watch_hidden_state(reach)]
+        if Effect.WRITES in call.effect or reach.has_users_code:
+            checks += self._watch_outside_state(reach, undo)
+        if function is exit_manager:
+            state.managers[:] = without_last(state.managers, args[0])
+        box, references = [None], self._count_references(given)
+        try:
+            box[0] = function(*args, **dict(keywords))
+        except BaseException as error:
+            self.reply.error, self.reply.traceback = error, error.__traceback__
+        else:
+            state.managers += args[:1] if function is enter_manager else ()
+        box[0] = box[0] if call.wants_result else None
+        self._result = id(box[0])
+        if any(map(operator.gt, self._count_references(given), references)):
+            self._note_kept_copies(reach, box[0])
+        if not all(is_same(*pair) for pair in kept):
+            raise self._refuse("changes an array of compiled code's that Python has kept", _PASS_AGAIN)
+        for check in checks:
+            check()
+        return box
+
+    def _count_references(self, given: Sequence[Any]) -> list[int]:
+        copies = [*self._copies, *(self.leaves[k] for k in self.call.arrays)]
+        return list(map(sys.getrefcount, (*given, *copies))) if copies else []
+
+    def _note(self, *shares: Share, of: Question | None = None) -> None:
+        question = of or self.call.question
+        self.reply.shares[question] = (*self.reply.shares.get(question, ()), *shares)
+
+    def _refuse(self, what: str, hint: str = "have it return the new value instead") -> CompileError:
+        problem = f"`{self.call.name}` runs in Python, and {what}"
+        return CompileError(problem, at=self.call.question[0], hint=hint, notes=[self.call.refusal.problem])
+
+    def _lend(self, share: Share, value: Any, undo: ExitStack) -> None:
+        inventory = self.state.inventory
+        if share.how is How.READS and not share.where:
+            undo.callback(set_place, share.key, share.key.read())
+            set_place(share.key, value)
+        elif share.how is How.READS:
+            undo.callback(restore, obj := inventory.objects[share.where], contents(obj))
+            set_field(obj, share.key, value)
+        elif isinstance(value, np.ndarray):
+            real = inventory.array_at(share.where)
+            if not (np.may_share_memory(real, value) or is_same(real, value)):  # The explorer runs on copies.
+                undo.callback(np.copyto, real, real.copy())
+                real[...] = value
+
+    def _require_shared(self, reach: Reach) -> None:
+        """Before the call: it must not see stale state, nor take a derivative that the IR does not know of."""
+        if not reach.objects:
+            return
+        inventory, call = self.state.inventory, self.call
+        self._note(*(Share(How.READS, (), place) for place in inventory.assigned_places if reach.has(place)))
+        copied = {type(obj) for k, obj in enumerate(self._copies) if k not in call.reals}
+        for path, obj in inventory.objects_in(reach):
+            self._note(*[Share(How.MEETS, path)] * (type(obj) in copied))
+            self._note(*(Share(How.READS, path, key) for key in inventory.assigned.get(id(obj), ())))
+        self._note(*(Share(How.READS_ARRAY, path) for path, _, is_written in inventory.arrays_in(reach) if is_written))
+        for touch in self._touches_in(reach):
+            if touch.carriers.isdisjoint(id(self.leaves[k]) for k in call.objects):
+                relay = Share(How.RELAYS, (Relay(touch.call),))
+                self._note(relay)
+                self._note(relay, of=touch.call)
+        if not set(self.reply.shares[call.question]).issubset(call.shares):
+            raise NewType(lessons_from(self.reply.shares), call.refusal)
+
+    def _touches_in(self, reach: Reach) -> list[Touch]:
+        touched = self.state.touched
+        return [
+            touched[key] for key in (*(touched.keys() & reach.objects.keys()), *(touched.keys() & reach.names.keys()))
+        ]
+
+    def _watch_operands(self) -> Iterator[Callable[[], None]]:
+        """Each check is to be run after the call."""
+        if not self.call.effect & Effect.WRITES:
+            return
+        arrays = {k: self.leaves[k].copy() for k in self.call.arrays if self.leaves[k].flags.writeable}
+        fixed = {k: repr(self._copies[k]) for k in self.call.unsynchronised}
+        before = {k: contents(obj) for k, obj in enumerate(self._copies) if k not in fixed and k not in self.call.reals}
+
+        def check() -> None:
+            for k, old in arrays.items():
+                if not is_same(self.leaves[k], old):
+                    self.reply.written[k] = self.leaves[k].copy()
+            if any(repr(self._copies[k]) != text for k, text in fixed.items()):
+                raise self._refuse("changed its copy of a set, a deque, a table or a list of lists")
+            for k, fields in before.items():
+                self._assigned(How.ASSIGNS_IN_COPY, k, differences(self._copies[k], fields))
+
+        yield check
+
+    def _assigned(self, how: How, where: Any, changes: dict[Any, Any]) -> None:
+        for key, value in changes.items():
+            self._new[Share(how, where, key)] = value
+            self._note(Share(how, where, key), *[Share(How.READS, where, key)] * (how is How.ASSIGNS))
+
+    def _watch_outside_state(self, reach: Reach, undo: ExitStack) -> Iterator[Callable[[], None]]:
+        if not reach.objects:
+            return
+        inventory, mirrors = self.state.inventory, self.state.mirrors_in(reach)
+        places = {place: place.read() for place in inventory.places if reach.has(place)}
+        objects = [(path, obj, contents(obj)) for path, obj in inventory.objects_in(reach)]
+        arrays = [(path, array, array.copy()) for path, array, _ in inventory.arrays_in(reach)]
+        # A store of the very number that was there already changes nothing, and yet carries a derivative.
+        is_suspect = reach.may_store and self._is_given_numbers(reach)
+
+        def check() -> None:
+            for place, old in places.items():
+                if (new := place.read()) is not old:
+                    self._assigned(How.ASSIGNS, (), {place: new})
+                    undo.callback(set_place, place, old)
+            for path, obj, fields in objects:
+                if changes := differences(obj, fields):
+                    self._assigned(How.ASSIGNS, path, changes)
+                    undo.callback(restore, obj, fields)
+                elif isinstance(obj, dict) and list(obj) != list(fields):
+                    raise self._refuse("changed the order of a dict that compiled code reads")
+            for path, array, old in arrays:
+                if not is_same(array, old) or (is_suspect and array.flags.writeable):
+                    self._note(Share(How.WRITES_ARRAY, path))
+                    self.reply.written[Share(How.WRITES_ARRAY, path)] = array.copy()
+                    if array.flags.writeable and array.shape == old.shape:
+                        undo.callback(np.copyto, array, old)
+                    else:
+                        raise self._refuse("resized an array that compiled code reads, or changed a read-only one")
+            for mirror in mirrors:
+                self._refill(mirror)
+
+        yield check
+
+    def _is_given_numbers(self, reach: Reach) -> bool:
+        return self.call.has_floats or bool(self._touches_in(reach))
+
+    def _watch_hidden_state(self, reach: Reach) -> Iterator[Callable[[], None]]:
+        """A number that goes into state that only Python sees may come out of a later call."""
+        if not (self.call.effect & Effect.WRITES and self._is_given_numbers(reach)):
+            return
+        state, own = self.state, {*self.state.inventory.paths, *map(id, self._copies)}
+        is_large = len(reach.objects) > LARGE_REACH
+        things = {} if is_large and self.call.question in state.touched else reach.objects
+        things = {key: thing for key, thing in things.items() if key not in own and not isinstance(thing, _IMMUTABLE)}
+        before = {key: _shallow_copy(thing) for key, thing in things.items() if not is_large}
+        names = {key: namespace.get(key[1]) for key, namespace in reach.names.items()}
+
+        def check() -> None:
+            changed: dict[Any, Any] = {
+                key: thing
+                for key, thing in things.items()
+                if is_large or _has_changed(thing, before[key]) or (reach.may_store and isinstance(thing, np.ndarray))
+            }
+            changed |= {key: None for key, old in names.items() if reach.names[key].get(key[1]) is not old}
+            carriers = {self._result, *(id(self.leaves[k]) for k in self.call.objects)}
+            for touch in self._touches_in(reach):
+                touch.carriers |= carriers
+            for key, thing in changed.items():
+                key = id(owner_of(thing)) if isinstance(thing, np.ndarray) else key
+                if key not in state.inventory.arrays:
+                    state.touched[key] = Touch(self.call.question, carriers, thing)
+            if is_large:
+                state.touched[self.call.question] = Touch(self.call.question, carriers, None)
+
+        yield check
+
+    def _note_kept_copies(self, before: Reach, result: Any) -> None:
+        """Neither side would see by itself what the other goes on to do to such a copy."""
+        after, held = Reach(), [self.leaves[k] for k in self.call.objects]
+        named = [namespace.get(name) for (_, name), namespace in before.names.items()]
+        after.extend([result, *held, *named, *things_in(self.call.operands)])
+        refusal = self._refuse("keeps a copy of a list, dict or object, which Python later changes", _PASS_AGAIN)
+        for k, obj in enumerate(self._copies):
+            if id(obj) in after.objects and k not in self.call.reals:
+                self._note(Share(How.KEEPS_COPY, k))
+                self.state.kept.append((functools.partial(_has_changed, obj, _shallow_copy(obj)), refusal))
+        for k in self.call.arrays:  # Only compiled code's own arrays are copied.
+            if id(array := self.leaves[k]) in after.objects and id(owner_of(array)) not in self.state.inventory.arrays:
+                self._note(Share(How.KEEPS_ARRAY, k))
+                self.reply.kept[k] = array
+
+    def _require_portable(self, share: Share, copies: set[int]) -> None:
+        new, key = self._new[share], share.key
+        if not (isinstance(key.owner, dict | type) if isinstance(key, Place) else is_literal(key)):
+            raise self._refuse(f"changed `{getattr(key, 'name', key)}` in a way that compiled code cannot follow")
+        if not copies.isdisjoint(map(id, new.values if isinstance(new, Items) else [new])):
+            raise self._refuse("rearranged the lists, dicts or objects that it was given copies of")
+
+    def _take_assigned(self, share: Share) -> Any:
+        if not isinstance(self._new[share], Items):
+            return take(self._new, share, self._hold)
+        items = self._new[share].values
+        return Items(tuple(take(items, k, self._hold) for k in range(len(items))))
+
+    def _hold(self, array: NDArray[Any]) -> NDArray[Any]:
+        mirror = self.state.mirror(array, self.call.question, self.call.refusal)
+        self._refill(mirror)
+        self.reply.mirrors.append((mirror, mirror.content))
+        return mirror.content
+
+    def _refill(self, mirror: Mirror) -> None:
+        if not is_same(mirror.source, mirror.content):
+            mirror.content = snapshot_of(mirror.source)
+            self.reply.mirrors.append((mirror, mirror.content))
+            self._note(Share(How.REFILLS))
+            for question in mirror.returned_by:
+                self._note(Share(How.LENDS), of=question)
+
+
+def _shallow_copy(thing: Any) -> Any:
+    if isinstance(thing, np.ndarray):
+        return thing.copy()
+    return list(vars(thing).values()) if isinstance(thing, type) else gc.get_referents(thing)
+
+
+def _has_changed(thing: Any, before: Any) -> bool:
+    if isinstance(thing, np.ndarray):
+        return bool(thing.shape != before.shape or thing.tobytes() != before.tobytes())
+    return list(map(id, _shallow_copy(thing))) != list(map(id, before))
