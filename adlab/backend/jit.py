@@ -31,7 +31,7 @@ _MOST_REMEMBERED = 2048
 _recent: dict[str, ObjectCode] = {}
 _library_numbers = itertools.count()
 _LIBRARIES_OF_AN_ENGINE = 64
-"""An engine frees a library's code, but keeps its tables, of about 20 kB, until the engine itself goes."""
+"""An engine frees a library's code, but keeps its tables, of some kilobytes, until the engine itself goes."""
 
 hold_across_fork(llvm.ffi.lib._lock._lock)  # LLVM goes on after Ctrl-C, and any thread may free machine code.
 
@@ -142,16 +142,10 @@ def _optimise(module: Any) -> None:
 
 
 def link(code: ObjectCode, exports: Sequence[str], imports: Mapping[str, int]) -> MachineCode:
-    addresses = ((name, imports.get(name) or _foreign_address(name)) for name in code.imports)
-    return _link(code.image, tuple(exports), tuple((name, at) for name, at in addresses if at is not None))
-
-
-@functools.lru_cache(maxsize=64)
-def _link(image: bytes, exports: tuple[str, ...], imports: tuple[tuple[str, int], ...]) -> MachineCode:
-    """Remembered, since each fresh `grad` of the same function asks for the same entry point."""
-    linker = llvm.JITLibraryBuilder().add_object_img(image).add_current_process()
-    for name, address in imports:
-        linker.import_symbol(name, address)
+    linker = llvm.JITLibraryBuilder().add_object_img(code.image).add_current_process()
+    for name in code.imports:
+        if (address := imports.get(name) or _foreign_address(name)) is not None:
+            linker.import_symbol(name, address)
     for name in exports:
         linker.export_symbol(name)
     number = next(_library_numbers)
