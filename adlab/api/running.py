@@ -68,13 +68,13 @@ def run(
 def _run_native(
     program: Executable, leaves: list[Any], log: HostLog, ledger: Ledger | None
 ) -> tuple[list[Any], Outcome]:
-    traits = program.traits
+    traits, guarded = program.traits, program.build.guarded  # Another thread may rebuild it while this one runs.
     if not traits.is_gradient:
         return program.native(leaves, log), Outcome(None)
     shadows = zero_shadows(leaves, traits)
     *results, tape_bytes = program.native([*leaves, *shadows], log)
     scalars = results[len(results) - len(traits.scalars) :]
-    if not program.build.guarded and any(map(has_nan, (*shadows, *scalars))):
+    if not guarded and any(map(has_nan, (*shadows, *scalars))):
         program.rebuild(ledger, guarded=True)
         return _run_native(program, leaves, log, ledger)
     return results, Outcome(
