@@ -25,6 +25,8 @@ if TYPE_CHECKING:
     from adlab.frontend.interpreter import Interpreter
 
 _DEEPEST_NESTING = 40
+_LONGEST_CHAIN = 250
+"""Python's recursion limit comes first, unless the user has raised it past what the stack can hold."""
 _MOST_ROUNDS = 8
 
 Run = Callable[["Interpreter", Any], Any]
@@ -61,6 +63,8 @@ class Specialiser:
                 f"calls to `{name}` nest more than {_DEEPEST_NESTING} deep, each with arguments of a new structure",
                 hint="recurse on numbers or arrays, or use a loop",
             )
+        if len(self.compiling) > _LONGEST_CHAIN:
+            raise RecursionError
         return self.reuse(arguments, caller, key) or self._type(name, arguments, caller, run, key)
 
     def reuse(self, arguments: Template, caller: Callable[[], Caller], key: Hashable) -> Specialisation | None:

@@ -2,6 +2,7 @@
 
 import math
 import runpy
+import sys
 
 import pytest
 
@@ -44,6 +45,15 @@ def test_deep_within_the_limit(define):
 def test_calls_too_deep(define):
     chain = [f"def g{k + 1}(x): return g{k}(x) * x" for k in range(400)]
     assert_refused(define("def g0(x): return x", *chain, "f = g400"), "nest")
+
+
+def test_calls_too_deep_for_any_recursion_limit(define):
+    chain, limit = [f"def g{k + 1}(x): return g{k}(x) * x" for k in range(1000)], sys.getrecursionlimit()
+    sys.setrecursionlimit(10**6)
+    try:
+        assert_refused(define("def g0(x): return x", *chain, "f = g1000"), "nest")
+    finally:
+        sys.setrecursionlimit(limit)
 
 
 def test_one_loop_unrolls_too_far(define):
