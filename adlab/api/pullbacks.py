@@ -132,10 +132,12 @@ class Pullback(Callable):  # type: ignore[misc, type-arg]
         self._plan, self._kept, self._zero = plan, kept, zero
 
     def __call__(self, cotangent: Any) -> Any:
-        with self._kept as kept:
-            if kept.was_dropped and self._plan.halves.restores:
+        with self._kept.lock:
+            if self._kept.is_lent and self._plan.halves.restores:
                 raise RuntimeError("an earlier call of this pullback stopped inside recomputed code: call `vjp` again")
-            return _compiled_pull(self._plan, kept, self._zero, cotangent)
+            gradients = _compiled_pull(self._plan, self._kept, self._zero, cotangent)
+            self._kept.is_lent = False
+            return gradients
 
     def __repr__(self) -> str:
         return f"<adlab pullback of {self._plan.forward.name.removesuffix('_vjp')}>"

@@ -5,8 +5,7 @@ from __future__ import annotations
 import ctypes
 import threading
 import weakref
-from collections.abc import Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Hashable, Sequence
 from typing import Any
 
 from adlab.backend.native import idle_contexts
@@ -15,34 +14,28 @@ from adlab.backend.slots import TapeHandle
 from adlab.ir.types import Type, is_reference, size_in_bytes
 
 
-class Kept(AbstractContextManager["Kept"]):
+class Kept(Hashable):
     """A tape that holds one value of each of `types`. The call's whole pool lives for as long as this does.
 
     Python `objects` go beside it, since compiled code knows them by numbers that last only for one call.
-    A call that uses the values must be inside a `with`, since reference counts are not atomic.
+    A call that uses the values must hold `lock`, since reference counts are not atomic. Compiled code does not
+    look into a class with a foreign base, and so hands this on whole.
     """
+
+    __hash__ = object.__hash__
 
     def __init__(self, types: Sequence[Type], tape: TapeHandle, *objects: Any) -> None:
         self._tape, self._objects = tape, objects
-        self._lock, self._is_lent = threading.Lock(), False
-        self.was_dropped = False
-        """Whether a call has failed while it had the values."""
+        self.lock = threading.Lock()
+        self.is_lent = False
+        """The borrower clears this when it has finished, so it stays set after a call that failed."""
         tape.context.holders += 1
         _retain(tape.block)
         weakref.finalize(self, _free, types, tape).atexit = False
 
-    def __enter__(self) -> Kept:
-        self._lock.acquire()
-        return self
-
-    def __exit__(self, failure: type[BaseException] | None, *_: object) -> None:
-        self.was_dropped |= self._is_lent and failure is not None
-        self._is_lent = False
-        self._lock.release()
-
     def lend(self) -> list[Any]:
         """The tape, with a reference for the borrower, and then the objects."""
-        self._is_lent = True
+        self.is_lent = True
         _retain(self._tape.block)
         return [self._tape.block, *self._objects]
 

@@ -56,15 +56,19 @@ def _serve(inbox: _Inbox) -> None:
 
 
 class _Team:
-    """A context for each thread. Their tapes live in them, so they last as long as any `Shares` does."""
+    """A context for each thread. Their tapes live in them, so they last until every `Shares` has left or gone."""
 
     def __init__(self) -> None:
         self.contexts: list[Context] = []
-        weakref.finalize(self, _disband, self.contexts)
+        self._members = 0
+        self._disband = weakref.finalize(self, _disband, self.contexts)
 
     @staticmethod
-    def of(count: int) -> _Team:
-        team: _Team = getattr(_state, "team", lambda: None)() or _Team()
+    def join(count: int) -> _Team:
+        team: _Team | None = getattr(_state, "team", lambda: None)()
+        if team is None or not team._disband.alive:
+            team = _Team()
+        team._members += 1
         _state.team = weakref.ref(team)
         while len(team.contexts) < count:
             try:
@@ -72,6 +76,12 @@ class _Team:
             except IndexError:
                 team.contexts.append(Context())
         return team
+
+    def leave(self) -> None:
+        """The finaliser would do as well, but Python drops an interrupt that lands in one."""
+        self._members -= 1
+        if not self._members:
+            self._disband()
 
 
 def _disband(contexts: list[Context]) -> None:
@@ -90,7 +100,7 @@ class Shares:
         is_nested = getattr(_state, "is_busy", False)
         count = 1 if is_nested or _is_entangled(args, written) else max(1, min(thread_count(), stop - start))
         self.bounds = [start + (stop - start) * k // count for k in range(count + 1)]
-        self.team = _Team.of(count)
+        self.team = _Team.join(count)
         self.tapes: list[int] = []
         self.copies = [{k: _zeros_with_strides(args[k]) for k in private if share} for share in range(count)]
         """Each thread but the first adds to its own copy of a shadow that all of them would add to."""
@@ -123,7 +133,10 @@ class Shares:
 
 
 def run_alone(program: NativeProgram, written: Sequence[int], *args: Any) -> list[Any]:
-    return Shares(args, written).run(program, args)
+    shares = Shares(args, written)
+    sums = shares.run(program, args)
+    shares.team.leave()
+    return sums
 
 
 def record(program: NativeProgram, written: Sequence[int], private: Sequence[int], *args: Any) -> list[Any]:
@@ -137,6 +150,7 @@ def replay(program: NativeProgram, shares: Shares, *args: Any) -> list[Any]:
     sums = shares.run(program, args)
     for context, tape in zip(shares.team.contexts, shares.tapes, strict=False):
         context.release(tape)
+    shares.team.leave()
     while shares.copies:
         for position, copy in shares.copies.pop().items():
             _distinct(args[position])[...] += _distinct(copy)
