@@ -5,11 +5,9 @@ from __future__ import annotations
 import contextlib
 import copy
 import inspect
-import io
 import math
 import sys
 import types
-import warnings
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -31,6 +29,8 @@ from adlab.frontend.outside import is_foreign
 from adlab.ir.errors import CompileError, show_hint
 from adlab.ir.types import F32
 from adlab.ir.work import Ledger
+from adlab.support.interrupts import CriticalSection
+from adlab.support.quiet import quietly
 
 _MOST_SINGLED_OUT = 4  # The elements of a larger array are tested together, along random directions.
 _CALLS_SAMPLED = 3
@@ -91,7 +91,8 @@ def copied(tree: Any) -> Any:
         except Exception:
             return leaf
 
-    return map_leaves(tree, copy_leaf)
+    with CriticalSection():  # Or a signal handler's exception would be taken for a leaf that cannot be copied.
+        return map_leaves(tree, copy_leaf)
 
 
 class _Experiment:
@@ -287,8 +288,7 @@ def check(function: Callable[..., Any], /, *args: Any, argnums: Argnums = 0, **k
     """
     listed = tuple(argnums) if isinstance(argnums, tuple | list) else (argnums,)
     name = short_name(function)
-    with warnings.catch_warnings(), contextlib.redirect_stdout(io.StringIO()):
-        warnings.simplefilter("ignore")
+    with quietly():
         gradient: Gradient = grad(function, listed)
         eps = _coarsest_eps(_compiled(gradient, args, kwargs))
         if max(listed) >= len(args):

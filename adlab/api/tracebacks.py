@@ -6,7 +6,7 @@ from types import TracebackType
 
 from adlab.ir.errors import CompileError
 
-_RAISERS = ("adlab.api", "adlab.backend.native")
+_RAISERS = ("adlab.api", "adlab.backend.native", "adlab.support.settings")
 
 
 def users_frames(error: BaseException) -> TracebackType | None:
@@ -16,7 +16,7 @@ def users_frames(error: BaseException) -> TracebackType | None:
         entries.append(entry)
         entry = entry.tb_next
     modules = [str(entry.tb_frame.f_globals.get("__name__")) for entry in entries]
-    is_own = [module.partition(".")[0] == "adlab" for module in modules]
+    is_own = [module.partition(".")[0] in ("adlab", "contextlib") for module in modules]
     raised_on_purpose = isinstance(error, CompileError | KeyboardInterrupt) or modules[-1].startswith(_RAISERS)
     if not (raised_on_purpose or ("adlab.backend.native" in modules and not is_own[-1])):
         return error.__traceback__

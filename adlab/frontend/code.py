@@ -20,7 +20,7 @@ from adlab.frontend.texts import SENT
 from adlab.ir.errors import CompileError
 from adlab.ir.source import Source, Span
 from adlab.support.deep_stack import on_deep_stack
-from adlab.support.interrupts import Relay
+from adlab.support.interrupts import CriticalSection
 from adlab.support.locks import compiler_lock
 
 LIBRARY = "adlab.library"
@@ -80,7 +80,7 @@ class Code:
         if (known := _by_identity.get(key := (id(compiled), id(namespace)))) is None:
             if (sent := _sent.get(key)) is not None:
                 return sent
-            with compiler_lock(), Relay():  # Arguments are described outside a compile too.
+            with CriticalSection():  # Arguments are described outside a compile too.
                 known = Code._enter(compiled, namespace)
         code, definition = known
         if definition is not None and code.compiled is not compiled:

@@ -14,6 +14,8 @@ from functools import cached_property
 from typing import Any, TypeVar
 
 from adlab.frontend.packages import is_replacement, keep_originals, unpatched
+from adlab.support.deep_stack import on_deep_stack
+from adlab.support.interrupts import CriticalSection
 
 F = TypeVar("F")
 
@@ -21,6 +23,7 @@ _functions: dict[Any, Any] = {}
 _members: dict[tuple[Any, str], tuple[Any, bool]] = {}
 _foldable: set[Any] = set()
 _waiting: dict[str, str] = {}
+_loading: set[str] = set()
 _static_types: set[type] = set()
 _stand_ins: dict[type, Any] = {}
 _imitated: dict[type, type] = {}
@@ -132,12 +135,27 @@ def load_with(trigger: str, module: str) -> None:
 
 
 def _load_waiting() -> None:
-    if triggers := [trigger for trigger in _waiting if trigger in sys.modules]:
-        for trigger in triggers:
-            keep_originals(trigger)
-        with unpatched():
-            for trigger in filter(_waiting.__contains__, triggers):  # One part may have loaded the next.
-                importlib.import_module(_waiting.pop(trigger))
+    if triggers := [trigger for trigger in list(_waiting) if trigger in sys.modules]:
+        with CriticalSection():
+            _load([trigger for trigger in triggers if trigger in _waiting and trigger not in _loading])
+
+
+@on_deep_stack
+def _load(triggers: list[str]) -> None:
+    """A part stays listed until it is whole, so that other threads wait for it and an interrupt does not lose it."""
+    for trigger in triggers:
+        keep_originals(trigger)
+    for trigger in filter(_waiting.__contains__, triggers):  # One part may have loaded the next.
+        try:
+            _loading.add(trigger)
+            with unpatched():
+                importlib.import_module(_waiting[trigger])
+            del _waiting[trigger]
+        except Exception:
+            del _waiting[trigger]  # Or every later compile would fail with it.
+            raise
+        finally:
+            _loading.discard(trigger)
 
 
 def implementation_of(function: Any) -> Any:

@@ -7,7 +7,7 @@ import sys
 import time
 import traceback
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from contextlib import AbstractContextManager, contextmanager
 
 from adlab.backend import disk
 from adlab.ir.core import Op, Site
@@ -16,8 +16,7 @@ from adlab.ir.source import Span
 from adlab.ir.work import LEDGER, Ledger
 from adlab.pipeline.progress import showing_progress
 from adlab.support import settings
-from adlab.support.interrupts import Relay
-from adlab.support.locks import compiler_lock
+from adlab.support.interrupts import CriticalSection
 
 _COMPILER_FRAMES = 5000
 _MANY_OBJECTS = 20_000
@@ -37,10 +36,7 @@ _STAGES = {
 
 def compiling(ledger: Ledger | None = None) -> AbstractContextManager[object]:
     ledger = ledger or Ledger()
-    with ExitStack() as contexts:
-        for context in compiler_lock(), showing_progress(ledger), Relay(), _session(ledger):
-            contexts.enter_context(context)
-        return contexts.pop_all()
+    return CriticalSection(showing_progress(ledger), _session(ledger))
 
 
 @contextmanager

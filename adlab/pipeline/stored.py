@@ -38,6 +38,7 @@ from adlab.pipeline.freezing import Frozen, freeze, thaw
 from adlab.pipeline.guards import Guards
 from adlab.pipeline.program import Executable
 from adlab.pipeline.typing_stage import Arguments, Call, Returns, TypedCall, namespaces_of
+from adlab.support.deep_stack import on_deep_stack
 
 _MOST_LISTED = 6
 _MOST_IN_MEMORY = 32
@@ -81,6 +82,7 @@ _sent: OrderedDict[str, tuple[str, _Stored, _Running]] = OrderedDict()
 """By the entry's key: its index, and the entry."""
 
 
+@on_deep_stack
 def store_program(call: Call, returns: Returns, program: Executable) -> None:
     with suppress(Exception):
         if (is_sent := _is_sent(call)) or disk.is_enabled():
@@ -93,6 +95,7 @@ def store_program(call: Call, returns: Returns, program: Executable) -> None:
                 disk.store(index, " ".join(list(dict.fromkeys([key, *_listed(index)]))[:_MOST_LISTED]).encode())
 
 
+@on_deep_stack
 def load_program(call: Call, returns: Returns) -> Executable | None:
     with suppress(Exception):
         if (is_sent := _is_sent(call)) or disk.is_enabled():

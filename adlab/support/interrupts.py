@@ -15,14 +15,17 @@ import signal
 import threading
 import traceback
 from collections.abc import Callable
+from contextlib import AbstractContextManager, ExitStack
 from types import FrameType
 from typing import Any
+
+from adlab.support.locks import compiler_lock
 
 Handler = Callable[[int, FrameType | None], Any]
 
 _SIGNALS = sorted(map(int, signal.valid_signals()))
-_UNINTERRUPTED = (__name__, "llvmlite.", "weakref")
-"""An exception in these modules would leave a handler wrapped or LLVM's lock held, or be printed and dropped."""
+_UNINTERRUPTED = (__name__, "llvmlite.", "weakref", "_weakrefset")
+"""An exception in these modules would leave a handler wrapped or a lock held, or be printed and dropped."""
 _sigaction = ctypes.CDLL(None).sigaction if os.name == "posix" else lambda *_: 0
 _thread = threading.local()
 
@@ -31,38 +34,57 @@ class _Interruption(BaseException):
     """Unwinds the compiler in place of a handler's exception."""
 
 
-class Relay:
-    """A context for the compiler's work. It does nothing inside another, or on a thread that gets no signals."""
+class CriticalSection:
+    """Holds the compiler's lock, relays interrupts, and enters `contexts`.
 
-    def __init__(self) -> None:
+    An interrupt waits while any of them is entered or left, so that none is left half done.
+    """
+
+    def __init__(self, *contexts: AbstractContextManager[object]) -> None:
         self.raised: BaseException | None = None
+        self._contexts, self._entered = contexts, ExitStack()
         self._wrappers: dict[int, tuple[Handler, Handler]] = {}
 
     def __enter__(self) -> None:
-        if _current() is None and threading.current_thread() is threading.main_thread():
-            try:
-                _thread.relay = self
-                for number in _SIGNALS:
-                    if callable(handler := signal.getsignal(number)):
-                        wrapper = functools.partial(self._handle, handler)
-                        self._wrappers[number] = wrapper, handler
-                        _install(number, wrapper)
+        try:
+            if _current() is None and threading.current_thread() is threading.main_thread():
+                _thread.section = self
+                self._wrap_handlers()
+            lock = compiler_lock()
+            while not lock.acquire(timeout=0.1):
                 stop_if_interrupted()
-            except BaseException:
-                self.__exit__()
-                raise
+            self._entered.callback(lock.release)
+            for context in self._contexts:
+                self._entered.enter_context(context)
+            stop_if_interrupted()
+        except BaseException as error:
+            self.__exit__(type(error), error, error.__traceback__)
+            raise
 
-    def __exit__(self, *_: object) -> None:
+    def __exit__(self, *failure: Any) -> None:
+        try:
+            self._entered.__exit__(*failure)
+        finally:
+            if _current() is self:
+                self._unwrap_handlers()
+            if self.raised is not None and self.raised is not failure[1]:
+                raise self.raised from self.raised.__cause__
+
+    def _wrap_handlers(self) -> None:
+        for number in _SIGNALS:
+            if callable(handler := signal.getsignal(number)):
+                wrapper = functools.partial(self._handle, handler)
+                self._wrappers[number] = wrapper, handler
+                _install(number, wrapper)
+
+    def _unwrap_handlers(self) -> None:
         try:
             for number, (wrapper, handler) in self._wrappers.items():
                 if signal.getsignal(number) is wrapper:  # Or else the handler has put another in its place.
                     _install(number, handler)
         finally:
-            if _current() is self:
-                _thread.relay = None
+            _thread.section = None
             self._wrappers.clear()
-        if self.raised is not None:
-            raise self.raised from self.raised.__cause__
 
     def _handle(self, handler: Handler, number: int, frame: FrameType | None) -> None:
         try:
@@ -78,12 +100,12 @@ class Relay:
 
 def stop_if_interrupted() -> None:
     """For an exception that had to wait, or that was dropped. It would otherwise come only when the work is done."""
-    if (relay := _current()) is not None and relay.raised is not None:
-        raise _Interruption
+    if (section := _current()) is not None and section.raised is not None:
+        raise _Interruption if isinstance(section.raised, Exception) else section.raised
 
 
-def _current() -> Relay | None:
-    return getattr(_thread, "relay", None)
+def _current() -> CriticalSection | None:
+    return getattr(_thread, "section", None)
 
 
 def _install(number: int, handler: Handler) -> None:

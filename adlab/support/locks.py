@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import threading
-from contextlib import AbstractContextManager, nullcontext, suppress
+from contextlib import AbstractContextManager, suppress
 from typing import Any
 
 Lock = AbstractContextManager[Any]
@@ -14,14 +14,14 @@ _inner: list[Lock] = []
 _thread = threading.local()
 
 
-def compiler_lock() -> Lock:
+def compiler_lock() -> threading.RLock:
     """Neither the compiler's memory nor LLVM's JIT is made for two threads."""
-    return nullcontext() if getattr(_thread, "is_borrower", False) else _compiler
+    return getattr(_thread, "own_lock", _compiler)
 
 
 def borrow_compiler_lock() -> None:
     """For a thread whose whole life is spent on behalf of one that holds the lock and waits."""
-    _thread.is_borrower = True
+    _thread.own_lock = threading.RLock()
 
 
 def hold_across_fork(lock: Lock) -> Lock:
