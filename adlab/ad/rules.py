@@ -110,11 +110,17 @@ def _hypot(x: Term, y: Term, out: Term) -> Sequence[Partial]:
 
 
 def _atan2(y: Term, x: Term, _: Term) -> Sequence[Partial]:
-    def over_radius_squared(numerator: Term) -> Term:
-        radius = x.apply("hypot", y)
-        return (numerator / radius / radius).where(radius.apply("ne", 0), 0)
+    def over_radius_squared(numerator: Callable[[], Term]) -> Partial:
+        def partial(g: Term) -> Term:
+            """In two steps, since the square may leave the range where the whole product does not."""
+            radius = x.apply("hypot", y)
+            is_flat = radius.apply("eq", 0).apply("or", radius.apply("eq", math.inf))
+            radius = x.like(1).where(is_flat, radius)
+            return g.apply("scale", x.like(0).where(is_flat, numerator() / radius)).apply("unscale", radius)
 
-    return _times(lambda: over_radius_squared(x)), _times(lambda: over_radius_squared(-y))
+        return partial
+
+    return over_radius_squared(lambda: x), over_radius_squared(lambda: -y)
 
 
 def _gaussian(x: Term) -> Term:
@@ -232,6 +238,11 @@ def _student_density(df: Term, t: Term) -> Term:
     return (density / df.apply("sqrt")).where(df.apply("lt", math.inf), _gaussian(t / _ROOT_2) / (2 * _ROOT_2))
 
 
+def _mills_ratio(x: Term) -> Term:
+    """The normal distribution function over its density."""
+    return (x / -_ROOT_2).apply("erfcx") * math.sqrt(math.pi / 2)
+
+
 def _owens_t(h: Term, a: Term, _: Term) -> Sequence[Partial]:
     return (
         _times(lambda: _gaussian(h / _ROOT_2) * (a * h / _ROOT_2).apply("erf") / (-4 * _ROOT_2)),
@@ -305,7 +316,8 @@ RULES |= {
     "erfi": lambda x, out: (_times(lambda: (x * x).apply("exp") * (2 / math.sqrt(math.pi))),),
     "erfinv": lambda x, out: (_over(lambda: _gaussian(out)),),
     "erfcinv": lambda x, out: (_over(lambda: -_gaussian(out)),),
-    "log_ndtr": lambda x, out: (_over(lambda: (x / -_ROOT_2).apply("erfcx") * math.sqrt(math.pi / 2)),),
+    "log_ndtr": lambda x, out: (_over(lambda: _mills_ratio(x)),),
+    "ndtri_exp": lambda x, out: (_times(lambda: _mills_ratio(out)),),
     "ndtri": lambda x, out: (_over(lambda: _gaussian(out / _ROOT_2) / (2 * _ROOT_2)),),
     "owens_t": _owens_t,
     "stdtr": lambda df, t, out: (_DEGREES, _times(lambda: _student_density(df, t))),

@@ -93,7 +93,7 @@ LIBM = {
 
 SPECIAL = (
     *"psi zeta gammasgn loggamma rgamma beta betaln binom poch".split(),
-    *"erfcx erfi dawsn erfinv erfcinv log_ndtr ndtri owens_t stdtr stdtrit".split(),
+    *"erfcx erfi dawsn erfinv erfcinv log_ndtr ndtri ndtri_exp owens_t stdtr stdtrit".split(),
     *"gammainc gammaincc gammaincinv gammainccinv betainc betaincc betaincinv betainccinv".split(),
     *"j0 j1 jv y0 y1 yv i0 i1 iv i0e i1e ive k0 k1 kv k0e k1e kve".split(),
     *"exp1 expi expn spence ellipk ellipe ellipkinc ellipeinc hyp1f1 hyp2f1 sindg cosdg tandg".split(),

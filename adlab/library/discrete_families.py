@@ -10,7 +10,7 @@ from scipy import stats
 
 from adlab.frontend.host import call_python
 from adlab.frontend.registry import Intrinsic, intrinsic, method
-from adlab.library.core import Cx, scalar_op
+from adlab.library.core import Cx, detach, scalar_op
 from adlab.library.families import Positive, family
 from adlab.library.random_draws import draw_counts
 from adlab.library.special import special
@@ -56,17 +56,22 @@ class Trials(Counts):
     def outcome(self, k: Any) -> Any:
         raise NotImplementedError
 
+    def log_ways(self, k: Any) -> Any:
+        """For the mass itself, where SciPy avoids the difference of large factorials that its `logpmf` has."""
+        return self.outcome(k)[0]
+
     def log_density(self, k: Any) -> Any:
         ways, successes, failures = self.outcome(k)
         return ways + _log_trials(successes, failures, self.p)
 
     def density(self, k: Any) -> Any:
-        ways, successes, failures = self.outcome(k)
+        _, successes, failures = self.outcome(k)
+        ways = self.log_ways(k)
         if self.p == 0:
             return times_power(ways + special.xlog1py(failures, -self.p), self.p, successes)
         if self.p == 1:
             return times_power(ways + special.xlogy(successes, self.p), 1 - self.p, failures)
-        return np.exp(self.log_density(k))
+        return np.exp(ways + _log_trials(successes, failures, self.p))
 
 
 @family("poisson")
@@ -125,11 +130,14 @@ class Binomial(Trials):
     def outcome(self, k: Any) -> Any:
         return _log_ways(self.n, k), k, self.n - k
 
+    def log_ways(self, k: Any) -> Any:
+        return -np.log1p(self.n) - special.betaln(k + 1, self.n - k + 1)
+
     def cdf(self, k: Any) -> Any:
-        return special.betaincc(k + 1, self.n - k, self.p)
+        return scalar_op("betaincc", k + 1, detach(self.n) - k, self.p)
 
     def sf(self, k: Any) -> Any:
-        return special.betainc(k + 1, self.n - k, self.p)
+        return scalar_op("betainc", k + 1, detach(self.n) - k, self.p)
 
 
 @family("nbinom")
@@ -142,6 +150,9 @@ class NegativeBinomial(Trials):
 
     def outcome(self, k: Any) -> Any:
         return special.gammaln(self.n + k) - special.gammaln(k + 1) - special.gammaln(self.n), self.n, k
+
+    def log_ways(self, k: Any) -> Any:
+        return -np.log(self.n + k) - special.betaln(self.n, k + 1)
 
     def cdf(self, k: Any) -> Any:
         return special.betainc(self.n, k + 1, self.p)

@@ -20,6 +20,8 @@ from adlab.ir.errors import CompileError
 from adlab.library.core import Cx
 
 C = TypeVar("C", bound=type)
+_NEARLY_ONE = 0.99
+"""Past this, the logarithm of a probability is taken from its complement."""
 FAMILIES: dict[type, Any] = {}
 """By the class of SciPy's object."""
 
@@ -34,7 +36,14 @@ def family(name: str) -> Callable[[C], C]:
     return register
 
 
+def log1m_exp(x: Any) -> Any:
+    """log(1 - exp(x)), from the logarithm of a probability to that of its complement."""
+    return np.log(-np.expm1(x)) if x > -1 else np.log1p(-np.exp(x))
+
+
 class Family:
+    """Each tail needs formulas of its own, since `1 - q` loses a small probability."""
+
     is_discrete: ClassVar[bool] = False
     is_open: ClassVar[bool] = False
     """Whether the density is zero at the ends of the support, whatever the formula gives."""
@@ -58,19 +67,21 @@ class Family:
         raise CompileError("adlab has no formula for this distribution function", hint="integrate the density")
 
     def sf(self, x: Any) -> Any:
-        return 1 - self.cdf(x)
+        raise CompileError("adlab has no formula for this survival function", hint="integrate the density")
 
     def logcdf(self, x: Any) -> Any:
-        return np.log(self.cdf(x))
+        below = self.cdf(x)
+        return np.log1p(-self.sf(x)) if below > _NEARLY_ONE else np.log(below)
 
     def logsf(self, x: Any) -> Any:
-        return np.log(self.sf(x))
+        above = self.sf(x)
+        return np.log1p(-self.cdf(x)) if above > _NEARLY_ONE else np.log(above)
 
     def ppf(self, q: Any) -> Any:
         raise CompileError("adlab has no formula for this quantile function", hint="solve `cdf(x) = q` by iteration")
 
     def isf(self, q: Any) -> Any:
-        return self.ppf(1 - q)
+        raise CompileError("adlab has no formula for this quantile function", hint="solve `sf(x) = q` by iteration")
 
 
 class Symmetric(Family):
@@ -93,6 +104,9 @@ class Maximum(Family):
     def sf(self, x: Any) -> Any:
         return -np.expm1(self.logcdf(x))
 
+    def logsf(self, x: Any) -> Any:
+        return log1m_exp(self.logcdf(x))
+
 
 class Positive(Family):
     def support(self) -> Any:
@@ -110,6 +124,9 @@ class Lifetime(Positive):
 
     def sf(self, x: Any) -> Any:
         return np.exp(self.logsf(x))
+
+    def logcdf(self, x: Any) -> Any:
+        return log1m_exp(self.logsf(x))
 
     def ppf(self, q: Any) -> Any:
         return self.at_hazard(-np.log1p(-q))

@@ -54,8 +54,14 @@ def _beta_expansion(a: Any, b: Any, x: Any) -> Any:
     return np.exp(a * np.log(x) + b * np.log1p(-x) - special.betaln(a, b)) * _beta_fraction(a, b, x, 1 - x)
 
 
+def log1p_square(x: Any) -> Any:
+    """log(1 + x * x). Far out the square would overflow, and long before that its adjoint would underflow."""
+    is_far = abs(x) > 1e8
+    return np.log1p(select(~is_far, x * x, 0)) + 2 * np.log(select(is_far, abs(x), 1))
+
+
 def _student_expansion(df: Any, t: Any) -> Any:
-    density = np.exp(-(df + 1) / 2 * np.log1p(t * t / df) - special.betaln(df / 2, 0.5)) / np.sqrt(df)
+    density = np.exp(-(df + 1) / 2 * log1p_square(t / np.sqrt(df)) - special.betaln(df / 2, 0.5)) / np.sqrt(df)
     return t / 2 * density * _beta_fraction(np.float64(0.5), df / 2, t * t / (df + t * t), df / (df + t * t))
 
 

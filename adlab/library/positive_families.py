@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from adlab.library.core import select
-from adlab.library.families import Lifetime, Maximum, Positive, family
+from adlab.library.families import Lifetime, Maximum, Positive, family, log1m_exp
 from adlab.library.special import box_cox, box_cox_logarithm, special
 
 
@@ -32,6 +32,9 @@ class Gamma(Positive):
     def ppf(self, q: Any) -> Any:
         return special.gammaincinv(self.a, q)
 
+    def isf(self, q: Any) -> Any:
+        return special.gammainccinv(self.a, q)
+
 
 @family("invgamma")
 class InverseGamma(Positive):
@@ -50,6 +53,9 @@ class InverseGamma(Positive):
     def ppf(self, q: Any) -> Any:
         return 1 / special.gammainccinv(self.a, q)
 
+    def isf(self, q: Any) -> Any:
+        return 1 / special.gammaincinv(self.a, q)
+
 
 @family("chi2")
 class ChiSquared(Positive):
@@ -66,6 +72,9 @@ class ChiSquared(Positive):
 
     def ppf(self, q: Any) -> Any:
         return 2 * special.gammaincinv(self.df / 2, q)
+
+    def isf(self, q: Any) -> Any:
+        return 2 * special.gammainccinv(self.df / 2, q)
 
 
 @family("expon")
@@ -165,6 +174,9 @@ class GeneralisedExtreme(Maximum):
     def ppf(self, q: Any) -> Any:
         return -special.boxcox(-np.log(q), self.c)
 
+    def isf(self, q: Any) -> Any:
+        return -special.boxcox(-np.log1p(-q), self.c)
+
 
 @family("f")
 class Fisher(Positive):
@@ -175,11 +187,19 @@ class Fisher(Positive):
         a, b, ratio = self.dfn / 2, self.dfd / 2, self.dfn / self.dfd
         return a * np.log(ratio) + special.xlogy(a - 1, x) - (a + b) * np.log1p(ratio * x) - special.betaln(a, b)
 
+    def _tail(self, x: Any) -> Any:
+        """The probability on the side of x that is away from 1. The other side's argument may round to 1."""
+        is_left, total = x < 1, self.dfn * x + self.dfd
+        near, far = select(is_left, self.dfn, self.dfd), select(is_left, self.dfd, self.dfn)
+        return special.betainc(near / 2, far / 2, select(is_left, self.dfn * x, self.dfd) / total)
+
     def cdf(self, x: Any) -> Any:
-        return special.betainc(self.dfn / 2, self.dfd / 2, self.dfn * x / (self.dfn * x + self.dfd))
+        tail = self._tail(x)
+        return select(x < 1, tail, 1 - tail)
 
     def sf(self, x: Any) -> Any:
-        return special.betainc(self.dfd / 2, self.dfn / 2, self.dfd / (self.dfn * x + self.dfd))
+        tail = self._tail(x)
+        return select(x < 1, 1 - tail, tail)
 
 
 @family("invgauss")
@@ -190,11 +210,18 @@ class InverseGaussian(Positive):
     def log_density(self, x: Any) -> Any:
         return -(math.log(2 * math.pi) + 3 * np.log(x) + (x / self.mu - 1) ** 2 / x) / 2
 
-    def _reflected(self, x: Any) -> Any:
-        return np.exp(2 / self.mu + special.log_ndtr(-(x / self.mu + 1) / np.sqrt(x)))
+    def _log_reflected(self, x: Any) -> Any:
+        return 2 / self.mu + special.log_ndtr(-(x / self.mu + 1) / np.sqrt(x))
+
+    def logcdf(self, x: Any) -> Any:
+        return np.logaddexp(special.log_ndtr((x / self.mu - 1) / np.sqrt(x)), self._log_reflected(x))
+
+    def logsf(self, x: Any) -> Any:
+        direct = special.log_ndtr((1 - x / self.mu) / np.sqrt(x))
+        return direct + log1m_exp(self._log_reflected(x) - direct)
 
     def cdf(self, x: Any) -> Any:
-        return special.ndtr((x / self.mu - 1) / np.sqrt(x)) + self._reflected(x)
+        return np.exp(self.logcdf(x))
 
     def sf(self, x: Any) -> Any:
-        return special.ndtr((1 - x / self.mu) / np.sqrt(x)) - self._reflected(x)
+        return np.exp(self.logsf(x))
