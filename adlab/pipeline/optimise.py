@@ -18,6 +18,7 @@ from adlab.passes.narrow import specialise_narrow_loops
 from adlab.passes.parallel import outline_parallel_loops
 from adlab.passes.share import share_large_loops
 from adlab.passes.simplify import simplify
+from adlab.passes.squares import smooth_squares
 from adlab.pipeline.build import Build
 from adlab.support import settings
 
@@ -37,7 +38,7 @@ def _through(function: Function, *passes: Callable[[Function], Function]) -> Fun
 
 def optimise_before_ad(function: Function) -> Function:
     """These passes may know a callee's `EFFECTS`, and nothing else of it: the result outlives the callee's edits."""
-    return _through(checked(function), simplify, fuse, hoist, outline_parallel_loops)
+    return _through(checked(function), simplify, fuse, smooth_squares, hoist, outline_parallel_loops)
 
 
 def after_ad(function: Function, build: Build) -> Function:
