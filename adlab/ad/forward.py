@@ -13,7 +13,7 @@ from typing import Any
 from adlab.ad.activity import Activity
 from adlab.ad.buffers import assign, call, like, zeros_like
 from adlab.ad.opaque import mark_host, refuse_opaque
-from adlab.ad.rules import Term, partials
+from adlab.ad.rules import Tangent, Term, partials
 from adlab.ir.core import Block, Const, Function, Op, Role, Value
 from adlab.ir.errors import CompileError
 from adlab.ir.ops import PURE
@@ -157,8 +157,11 @@ class _Tangents(Rewriter):
         if op.name == "select":
             return self.b.select(self.value(op.args[0]), *tangents[1:])
         rules = partials(self.b, op.name, self.values(op.args), self.value(op.result))
+        # An adjoint's products are tested already. The square of a root at 0 is better NaN than a wrong 0.
+        is_plain = op.name in ("scale", "unscale") or (op.name == "mul" and op.args[0] is op.args[1])
+        kind = Term if is_plain else Tangent
         terms = [
-            rule(Term(self.b, tangent)).value
+            rule(kind(self.b, tangent)).value
             for rule, tangent in zip(rules, tangents, strict=True)
             if rule is not None and tangent != Const(tangent.type, 0)
         ]

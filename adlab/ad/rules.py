@@ -60,6 +60,25 @@ class Term:
         return self.apply("neg")
 
 
+class Tangent(Term):
+    """An infinite tangent times a partial derivative of zero is zero.
+
+    Reverse mode meets the same two factors in the other order, and there a zero adjoint cancels the infinity.
+    """
+
+    def apply(self, name: str, *others: Term | float) -> Term:
+        result = super().apply(name, *others)
+        if name not in ("scale", "unscale"):
+            return result
+        other = self.like(others[0])
+        if name == "unscale":
+            result = self.like(0).where(other.apply("abs").apply("eq", math.inf), result)
+        elif not isinstance(other.value, Const):
+            # Where products are not tested both sides are one product, and the choice costs nothing.
+            result = other.apply("scale", self).where(other.apply("eq", 0), result)
+        return Tangent(self.b, result.value)
+
+
 def _operand(term: Term | float) -> Value | float:
     return term.value if isinstance(term, Term) else term
 
@@ -100,7 +119,9 @@ def _share(mine: Term, other: Term, wins: str) -> Partial:
 
 def _power(x: Term, y: Term, out: Term) -> Sequence[Partial]:
     return (
-        _times(lambda: y.apply("scale", x.apply("pow", y - 1)).where(y.apply("ne", 0), 0)),
+        _times(
+            lambda: y.apply("scale", x.apply("pow", y - 1)).where(y.apply("ne", 0).apply("or", x.apply("ne", 0)), 0)
+        ),
         _times(lambda: (out * x.apply("log")).where(x.apply("ne", 0), 0)),
     )
 
