@@ -37,7 +37,7 @@ def test_logarithms_of_tails(name, method, sign):
     np.testing.assert_allclose(slopes, sign * np.exp(frozen.logpdf(at) - want), 1e-6, 1e-300)
 
 
-@pytest.mark.parametrize("name", [name for name in SHAPES if name not in ("f", "invgauss", "t", "beta")])
+@pytest.mark.parametrize("name", [name for name in SHAPES if name not in ("f", "invgauss", "t", "beta", "truncnorm")])
 def test_quantiles_from_the_top(name):
     frozen = getattr(stats, name)(*SHAPES[name])
     at = CHANCES[np.isclose(frozen.sf(frozen.isf(CHANCES)), CHANCES, 1e-8, 0)]
@@ -45,6 +45,12 @@ def test_quantiles_from_the_top(name):
     assert at[0] <= 1e-20
     np.testing.assert_allclose(values, frozen.isf(at), 1e-9)
     np.testing.assert_allclose(slopes, -np.exp(-frozen.logpdf(values)), 1e-6)
+
+
+def test_quantiles_of_a_normal_truncated_far_out():
+    values, slopes = with_slopes(stats.truncnorm, "isf", CHANCES, (40.0, np.inf))
+    np.testing.assert_allclose(stats.norm.logsf(values) - stats.norm.logsf(40), np.log(CHANCES), 1e-10)
+    np.testing.assert_allclose(slopes, -np.exp(-stats.truncnorm.logpdf(values, 40, np.inf)), 1e-8)
 
 
 def test_skew_normal_in_its_short_tail():
