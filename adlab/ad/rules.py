@@ -118,10 +118,12 @@ def _share(mine: Term, other: Term, wins: str) -> Partial:
 
 
 def _power(x: Term, y: Term, out: Term) -> Sequence[Partial]:
+    def by_base() -> Term:
+        """At y = 0 this is zero, but still changes with y."""
+        return y.apply("scale", x.apply("pow", y - 1)).where(y.apply("ne", 0).apply("or", x.apply("ne", 0)), 0)
+
     return (
-        _times(
-            lambda: y.apply("scale", x.apply("pow", y - 1)).where(y.apply("ne", 0).apply("or", x.apply("ne", 0)), 0)
-        ),
+        _times(by_base),
         _times(lambda: (out * x.apply("log")).where(x.apply("ne", 0), 0)),
     )
 
