@@ -83,6 +83,14 @@ def _changes_lists(main: Function) -> bool:
     return any(isinstance(op.args[0].type, List) for op in ops)
 
 
+def _gradient_of(primal: Function, wrt: Sequence[int], output: int | None, groups: tuple[int, ...]) -> GradientProgram:
+    """Kept with the primal, so that each fresh `grad` of a function finds the same machine code."""
+    if (key := (GradientProgram, tuple(wrt), output, groups)) not in primal.made:
+        primal.made[key] = gradient_program(primal, wrt, output, groups)
+    gradient: GradientProgram = primal.made[key]
+    return gradient
+
+
 class Program(Executable):
     """`typed` is the front end's function, `primal` is that made ready for AD, and `gradient` is AD's output."""
 
@@ -96,7 +104,7 @@ class Program(Executable):
         groups = overlap_groups(leaves, written if wrt is not None else ())
         self.gradient: GradientProgram | None = None
         if wrt is not None:
-            self.gradient = gradient_program(self.primal, wrt, 0 if call.specialisation.returns else None, groups)
+            self.gradient = _gradient_of(self.primal, wrt, 0 if call.specialisation.returns else None, groups)
         self.main = self.primal if self.gradient is None else self.gradient.function
         # The reverse pass has some too, in user rules.
         hosts = [op.attrs["call"] for function in self.main.reachable() for op in function.ops_named("host")]
