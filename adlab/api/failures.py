@@ -19,8 +19,11 @@ class Failures:
         self.lessons: list[Question] = []
         self._errors: list[BaseException] = []
 
-    def will_retry(self, traits: Traits, error: BaseException) -> bool:
-        """Whether the program should be compiled again, and this time throw where it has just failed."""
+    def will_retry(self, traits: Traits, revision: int, error: BaseException) -> bool:
+        """Whether the program should be compiled again, and this time throw where it has just failed.
+
+        `revision` is the profile's when it was compiled. Another call may have met the same error since.
+        """
         spans = [] if isinstance(error, NewType) else repeatable_at(error)
         if spans and error.args == (READ_ONLY,) and (mirror := self._log.outside.writable_mirror()) is not None:
             raise CompileError(
@@ -31,10 +34,11 @@ class Failures:
             ) from None
         is_caught = traits.unwinds and is_catchable(type(error))
         news = self._profile.learn_raises(type(error), spans) if is_caught else []
-        if news or isinstance(error, NewType):
+        is_outdated = is_caught and bool(spans) and revision < self._profile.revision
+        if is_outdated or isinstance(error, NewType):
             self.retried = error
             self.lessons += news
-            self._errors += [error] * bool(news)
+            self._errors += [error] * is_outdated
         return error is self.retried
 
     def with_frames(self, raised: Raised) -> BaseException:

@@ -23,6 +23,7 @@ from adlab.pipeline.program import Executable, NeedsStages, Program
 from adlab.pipeline.session import compiling
 from adlab.pipeline.stored import load_program, store_program
 from adlab.pipeline.typing_stage import Arguments, Call, Returns, TypedCall, is_familiar, type_call
+from adlab.support.locks import compiler_lock
 
 _MOST_PROGRAMS = 64
 _MOST_RESTARTS = 500
@@ -38,6 +39,8 @@ class Version:
     layout: GradientLayout
     stored: NativeProgram | None = None
     """The machine code that the disk cache has."""
+    revision: int = 0
+    """Of the profile, when it was compiled. One from the disk cache knows nothing of this profile."""
     _used: NativeProgram | None = None
     _shortcut: Shortcut | None = None
 
@@ -106,9 +109,8 @@ class Versions:
             )
             before_failing = before_failing if failures.lessons else self._known
             try:
-                outcome = run(
-                    program, adapt(arguments) if adapt else arguments, log, ledger, partial(failures.will_retry, traits)
-                )
+                will_retry = partial(failures.will_retry, traits, version.revision)
+                outcome = run(program, adapt(arguments) if adapt else arguments, log, ledger, will_retry)
                 if (raised := outcome.raised) is not None:
                     break
                 if version.stored is not program.native:
@@ -119,14 +121,16 @@ class Versions:
             except BaseException as signal:
                 if not (isinstance(signal, NeedsStages) or signal is failures.retried):
                     raise
-                self._known = [other for other in self._known if other is not version]
                 log.rewind()
-                if isinstance(signal, NewType):
-                    futile = 0 if _depends_on(program, learned) else futile + 1
-                    if restarts > _MOST_RESTARTS or futile > _MOST_FUTILE:
-                        raise unsettled(signal.refusal.at) from None
-                    learned = list(signal.answers)
-                    self._profile.learn(signal)
+                with compiler_lock():
+                    is_first = version in self._known  # Threads that meet the same news must count it once.
+                    self._known = [other for other in self._known if other is not version]
+                    if is_first and isinstance(signal, NewType):
+                        futile = 0 if _depends_on(program, learned) else futile + 1
+                        if restarts > _MOST_RESTARTS or futile > _MOST_FUTILE:
+                            raise unsettled(signal.refusal.at) from None
+                        learned = list(signal.answers)
+                        self._profile.learn(signal)
                 with_stages = True
             finally:
                 report(CompileReport.of(traits.call_graph, ledger) if ledger.seconds else version.all_reused)
@@ -137,27 +141,31 @@ class Versions:
         raise failures.with_frames(raised)
 
     def prepare(self, call: Call, ledger: Ledger, with_stages: bool) -> tuple[Version, Arguments]:
-        for version in self._known:
+        for version in (known := self._known):
             is_enough = not with_stages or isinstance(version.executable, Program)
             if is_enough and (arguments := version.executable.call.match(call)) is not None:
                 return version, arguments
         for position, template in zip(call.wrt, Arguments(call, ()).template.parts, strict=False):
             require_differentiable(template, call.args[position], position, call.function)
         with compiling(ledger):
-            loaded = None if with_stages or is_familiar(call, self.returns) else load_program(call, self.returns)
-            version = Version(loaded, _layout(call, loaded.call), loaded.native) if loaded else self._compile(call)
-        self._known = [version, *self._known[: _MOST_PROGRAMS - 1]]
+            if is_current := self._known is known:  # Or else another thread may have compiled it meanwhile.
+                loaded = None if with_stages or is_familiar(call, self.returns) else load_program(call, self.returns)
+                version = Version(loaded, _layout(call, loaded.call), loaded.native) if loaded else self._compile(call)
+                self._known = [version, *known[: _MOST_PROGRAMS - 1]]
+        if not is_current:
+            return self.prepare(call, ledger, with_stages)
         arguments = version.executable.call.match(call)
         assert arguments is not None
         return version, arguments
 
     def _compile(self, call: Call) -> Version:
+        revision = self._profile.revision
         try:
             typed = type_call(call, self.returns, self._profile)
             layout = _layout(call, typed)
             wrt, arguments = None if self.returns is Returns.ANYTHING else layout.positions, typed.match(call)
             assert arguments is not None
-            return Version(Program(typed, wrt, arguments.leaves), layout)
+            return Version(Program(typed, wrt, arguments.leaves), layout, revision=revision)
         except CompileError as error:
             if not self._profile.drop_hints():
                 raise with_other_problems(error, call, self.returns, self._profile) from None

@@ -51,6 +51,8 @@ class Profile:
         self._hinted: dict[Question, Any] = {}
         self._counts: Counter[Question] = Counter()
         self._takes_hints = True
+        self.revision = 0
+        """Goes up with each line that is found to raise. A program from before may not be ready to catch there."""
 
     def expected(self, question: Question) -> Any:
         question = _steady(question)
@@ -79,6 +81,7 @@ class Profile:
         """Gives the questions to which this was news."""
         new: list[Question] = [(span, RAISES) for span in spans if cls not in self._seen.get((span, RAISES), ())]
         self._seen |= {question: (*self._seen.get(question, ()), cls) for question in new}
+        self.revision += len(new)
         return new
 
     def forget(self, questions: Iterable[Question]) -> None:

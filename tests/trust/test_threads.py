@@ -73,6 +73,32 @@ def test_a_part_of_the_library_that_loads_on_first_use(tmp_path):
     assert run_alone(tmp_path, body) == ["True"]
 
 
+def rescued(x, k):
+    try:
+        return 2 * x[k]
+    except IndexError:
+        return 3 * x[0]
+
+
+def test_an_error_that_another_version_met_first_is_still_caught():
+    gradient, single = adlab.grad(rescued), X.astype(np.float32)
+    for x, k in (X, 0), (single, 0), (single, 9), (X, 9):
+        assert gradient(x, k).tolist() == [3 if k else 2, 0, 0]
+
+
+def meeting(count):
+    """A function without source, which Python runs. Each thread waits in its first call for all the others."""
+    namespace = {"barrier": threading.Barrier(count), "local": threading.local()}
+    exec("def meet(n):\n if not vars(local): local.met = barrier.wait(60)\n return n", namespace)
+    return namespace["meet"]
+
+
+def test_threads_that_meet_the_same_news_count_it_once():
+    meet = meeting(32)
+    gradient = adlab.grad(lambda x, k: rescued(x, meet(k)))
+    assert together(lambda _: gradient(X, 9).tolist(), count=32) == [[3, 0, 0]] * 32
+
+
 def test_one_pullback():
     _, pullback = adlab.vjp(lambda x: x**2, X)
     assert all(together(lambda k: all(np.array_equal(pullback(k * X)[0], 2 * k * X * X) for _ in range(10))))
