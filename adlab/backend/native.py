@@ -19,7 +19,7 @@ from adlab.backend.runtime import MOST_POOLED_BYTES, Context, memory_limit, supp
 from adlab.backend.slots import Marshaller, layout
 from adlab.backend.units import SITE_BITS, Entry
 from adlab.ir.errors import out_of_range, too_large
-from adlab.ir.ops import Effect, HostCall, PythonRaised
+from adlab.ir.ops import HostCall, PythonRaised
 from adlab.ir.types import Array, Type
 
 _EntryPoint = ctypes.PYFUNCTYPE(ctypes.c_int32, ctypes.c_size_t, ctypes.c_char_p, ctypes.c_void_p)
@@ -122,7 +122,7 @@ def _call_host(site: CallSite, slots: int, marshaller: Marshaller, host: HostRun
     returned = (_call_on_memory if call.borrows else _call_on_copies)(site, slots, marshaller, host)
     results = call.unpack(returned)
     if site.results:
-        packed = marshaller.pack(results, site.results, layout(site.results), True, Effect.LENDS in call.effect)
+        packed = marshaller.pack(results, site.results, layout(site.results), True, call.lends)
         ctypes.memmove(slots, packed, len(packed))
 
 

@@ -44,7 +44,12 @@ _DECLARED = {
     print: Effect.READS | Effect.ACTS,
 }
 """Any other call may do anything. So may one of these, if it turns out to run the user's code."""
-_EFFECTS = {How.LENDS: Effect.LENDS, How.REFILLS: Effect.REFILLS, How.WRITES_ARRAY: Effect.WRITES}
+_EFFECTS = {
+    How.LENDS: Effect.LENDS,
+    How.REFILLS: Effect.REFILLS,
+    How.WRITES_ARRAY: Effect.WRITES,
+    How.WRITES: Effect.WRITES,
+}
 
 
 def call_python(

@@ -38,6 +38,7 @@ from adlab.frontend.values import (
 from adlab.ir.builder import Builder
 from adlab.ir.core import Block, Const, Value, literal
 from adlab.ir.errors import CompileError, IntegerOverflow
+from adlab.ir.ops import FOREVER
 from adlab.ir.types import BOOL, INT, Scalar
 
 _MOST_WIDENINGS = 10
@@ -321,9 +322,10 @@ class Machine(Flattener):
             block.results = block.params[1:]
         else:
             self._yield(block, templates, [outcome.written[at] for at in locations])
-        breaks = not outcome.diverged and outcome.result != TRUE
+        go_on = TRUE if outcome.diverged else outcome.result
+        breaks = go_on != TRUE or literal(stop) == FOREVER  # Only an error ends such a loop, so its trips are unknown.
         types = [param.type for param in block.params[1:]] + [INT] * breaks
-        block.results += [outcome.result] * breaks
+        block.results += [go_on] * breaks
         inits = self._flatten_all(templates, [read(at) for at in locations])
         loop = self.b.emit("for", [start, stop, *inits], types, [block], step=step, reverse=False, breaks=breaks)
         self._assign(locations, templates, iter(loop.results))

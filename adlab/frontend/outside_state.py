@@ -21,16 +21,15 @@ from adlab.frontend.templates import Fresh, Grow
 from adlab.frontend.values import ITEMS
 from adlab.ir.errors import CompileError
 
-LARGE_REACH = 300
-"""A call that reaches more objects is not walked afresh each time, but only from its new arguments."""
 _MIRRORS_WATCHED = 4
 """For each call, the latest arrays that it returned. The rest are compared once, when the program ends."""
 
 
 def is_same(array: NDArray[Any], snapshot: NDArray[Any]) -> bool:
-    return array.shape == snapshot.shape and (
-        np.array_equal(array, snapshot) or array.tobytes() == snapshot.tobytes()  # NaN differs from itself.
-    )
+    """To the bit, so that NaN is the same as itself."""
+    if array.shape != snapshot.shape or array.dtype != snapshot.dtype:
+        return array.shape == snapshot.shape and np.array_equal(array, snapshot, equal_nan=True)
+    return array.tobytes() == snapshot.tobytes()
 
 
 def snapshot_of(array: NDArray[Any]) -> NDArray[Any]:
@@ -126,6 +125,10 @@ class OutsideState:
         self.managers: list[Any] = []
         """Python's context managers that have been entered, and not yet left."""
         self.touched: dict[Any, Touch] = {}
+        """By id, by global or by file name."""
+        self.has_touched_files = False
+        self.closed: dict[tuple[Any, ...], Any] = {}
+        """By `PythonCall.key`, the calls that need no more watching. The values keep their objects alive."""
         self.compiled_for: dict[Question, tuple[Share, ...]] = {}
         self.kept: list[tuple[Callable[[], bool], CompileError]] = []
         """For each copy that Python has kept: whether it has changed since, which compiled code would have missed."""
@@ -138,7 +141,7 @@ class OutsideState:
 
     def begin(self, *given: Any) -> None:
         """A run starts, with the arguments of an `Inventory`. Most runs never need one."""
-        self._given, self.compiled_for, self.originals = given, {}, {}
+        self._given, self.compiled_for, self.originals, self.closed = given, {}, {}, {}
         vars(self).pop("inventory", None)
 
     @cached_property
@@ -146,15 +149,23 @@ class OutsideState:
         return Inventory(*self._given)
 
     def reach(self, call: Question, roots: Sequence[Any], known: Iterable[Any]) -> Reach:
+        """A large one is kept, and only extended from the arguments of each later call."""
         reach = self._large.get(call) or Reach()
         reach.extend(roots, known)
-        if len(reach.objects) > LARGE_REACH:
+        if reach.is_large:
             self._large[call] = reach
         return reach
+
+    def is_apart(self, reach: Reach) -> bool:
+        inventory, ids = self.inventory, reach.objects.keys()
+        known = inventory.paths, inventory.arrays, self.originals
+        is_known = any(not ids.isdisjoint(table.keys()) for table in known) or any(map(reach.has, inventory.places))
+        return not (is_known or self.mirrors_in(reach))
 
     def mirror(self, array: NDArray[Any], call: Question, refusal: CompileError) -> Mirror:
         key = array.__array_interface__["data"][0], array.shape, array.strides, array.dtype
         if key not in self._mirrors:
+            self.closed.clear()
             self._mirrors[key] = Mirror(array, snapshot_of(array), refusal)
         mirror = self._mirrors[key]
         mirror.returned_by.add(call)

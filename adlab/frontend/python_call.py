@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from adlab.frontend.outside_state import OutsideState, snapshot_of
 from adlab.frontend.profile import NewType, Question
 from adlab.frontend.rebuild import rebuild
-from adlab.frontend.replies import UNCHANGED, Reply, blanks, describe, leaves_of, take
+from adlab.frontend.replies import NO_EFFECTS, UNCHANGED, Reply, blanks, describe, leaves_of, take
 from adlab.frontend.shares import How, Path, Share, lessons_from
 from adlab.frontend.templates import Known, Parts, Template, hole_types, join
 from adlab.frontend.watching import Watch
@@ -79,6 +79,10 @@ class PythonCall:
         return tuple(s.where for s in self.shares if s.how is How.KEEPS_ARRAY and s.where in self.arrays)
 
     @cached_property
+    def lends(self) -> bool:
+        return Effect.LENDS in self.effect
+
+    @cached_property
     def objects(self) -> list[int]:
         return [k for k, type_ in enumerate(self._types) if type_ == OBJECT]
 
@@ -96,27 +100,33 @@ class PythonCall:
         return Delivery(Reply(box[0] if self.typing is None else take(box, 0, snapshot_of)), {})
 
     def watched(self, state: OutsideState, leaves: Sequence[Any]) -> Reply:
-        return Watch(self, state, leaves).run()
+        watch = Watch(self, state, leaves)
+        return watch.run_closed() if self.key(leaves) in state.closed else watch.run()
+
+    def key(self, leaves: Sequence[Any]) -> tuple[Any, ...]:
+        return self, *[id(leaves[k]) for k in self.objects]
 
     def deliver(self, reply: Reply, state: OutsideState, leaves: Sequence[Any]) -> Delivery:
         """Leave the arrays as the call did, the first time or on a replay."""
-        for target, content in reply.written.items():
+        effects, known = reply.effects, state.compiled_for
+        known[self.question] = self.shares
+        if effects is NO_EFFECTS:
+            return Delivery(reply, {})
+        for target, content in effects.written.items():
             position = target if isinstance(target, int) else self.shared_arrays.get(target)
             if position is not None:
                 leaves[position][...] = content
-        for mirror, content in reply.mirrors:
-            if mirror.lent is not None or How.LENDS in (share.how for share in self.shares):
+        for mirror, content in effects.mirrors:
+            if mirror.lent is not None or self.lends:
                 mirror.lend(content)
         for position, original in zip(self.keeps, leaves[len(self._types) :], strict=False):
-            if (copy := reply.kept.get(position)) is not None:
+            if (copy := effects.kept.get(position)) is not None:
                 state.originals[id(copy)] = copy, original
-        state.compiled_for[self.question] = self.shares
-        known = state.compiled_for
-        return Delivery(reply, {q: new for q, new in reply.shares.items() if not set(new).issubset(known.get(q, ()))})
+        return Delivery(reply, {q: new for q, new in effects.shares.items() if not set(new).issubset(known.get(q, ()))})
 
     def unpack(self, delivery: Delivery) -> list[Any]:
-        reply, news = delivery.reply, lessons_from(delivery.unshared)
-        assigned = {share: reply.assigned.get(share, UNCHANGED) for share in (*self.assigns, *reply.assigned)}
+        reply, effects, news = delivery.reply, delivery.reply.effects, lessons_from(delivery.unshared)
+        assigned = {share: effects.assigned.get(share, UNCHANGED) for share in (*self.assigns, *effects.assigned)}
         for share, value in assigned.items():
             news |= _unless_covered((self.question[0], (self.name, share)), self.assigns.get(share), value)
         if reply.error is None and self.typing is not None:
@@ -125,8 +135,9 @@ class PythonCall:
             raise NewType(news, self.refusal)
         if reply.error is not None and type(reply.error) not in self.catches:
             raise PythonRaised(reply.error.with_traceback(reply.traceback))
-        lends = bool(self.effect & Effect.LENDS)
-        lent = {id(content): mirror.lent for mirror, content in reply.mirrors if lends and mirror.lent is not None}
+        lent = {
+            id(content): mirror.lent for mirror, content in effects.mirrors if self.lends and mirror.lent is not None
+        }
         result = self.result or IGNORED
         leaves = leaves_of(result, reply.value, lent) if reply.error is None else blanks(result)
         for share, template in self.assigns.items():

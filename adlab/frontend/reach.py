@@ -10,20 +10,24 @@ import dis
 import gc
 import io
 import logging
+import os
 import sys
 import types
+import weakref
 from collections.abc import Iterable
 from functools import lru_cache
+from pathlib import PurePath
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from adlab.frontend.outside import Place, is_foreign
 
 _ATOMS = frozenset({type(None), bool, int, float, complex, str, bytes, range, np.float64, np.int64, np.ufunc})
-_DEAD_ENDS = (logging.Logger, io.IOBase, types.FrameType, types.CodeType, types.TracebackType, np.dtype, np.number)
+_DEAD_ENDS = (types.FrameType, types.CodeType, types.TracebackType, np.dtype, np.number)
 _REFLECTIVE = frozenset({"globals", "eval", "exec", "vars", "__globals__", "modules", "__import__", "import_module"})
+_BULK = _ATOMS | {weakref.ref}  # pandas keeps a long list of those for each block.
+_FEW, _MANY, _MOST_TEXTS = 16, 300, 100
 _STORES = frozenset({"STORE_SUBSCR", "STORE_SLICE"})
 
 
@@ -32,9 +36,12 @@ class Reach:
         self.objects: dict[int, Any] = {}
         self.names: dict[tuple[int, str], dict[str, Any]] = {}
         """The globals, each with its namespace."""
+        self.texts: set[str] = set()
+        """Strings that it mentions, any of which may name a file."""
         self.has_users_code = False
         self.may_store = False
         """Whether the user's code that it reaches assigns to any subscript."""
+        self._looked_at = 0
         self._words: set[str] = set()
         self._modules: list[types.ModuleType] = []
 
@@ -43,17 +50,37 @@ class Reach:
         work, skipped = list(roots), set(map(id, known))
         while work:
             thing = work.pop()
-            if type(thing) not in _ATOMS and id(thing) not in self.objects and id(thing) not in skipped:
+            if type(thing) is str and len(self.texts) < _MOST_TEXTS:
+                self.texts.add(thing)
+            elif type(thing) not in _ATOMS and id(thing) not in self.objects and id(thing) not in skipped:
                 self.objects[id(thing)] = thing
                 work += self._next(thing)
             if not work and self._modules:
                 work += self._in_modules()
+
+    @property
+    def is_large(self) -> bool:
+        """Too large to walk afresh at each call."""
+        return len(self.objects) > _MANY or self._looked_at > 3 * _MANY
+
+    def files(self) -> set[str]:
+        return {os.path.abspath(text) for text in self.texts if os.path.isfile(text)}
 
     def has(self, place: Place) -> bool:
         owners = place.owner.__mro__[:-1] if isinstance(place.owner, type) else (place.owner,)
         return (place.owner_id, place.name) in self.names or any(id(owner) in self.objects for owner in owners)
 
     def _next(self, thing: Any) -> Iterable[Any]:
+        if type(thing) is dict and "__builtins__" in thing:  # Only code leads into a namespace, and only by name.
+            return ()
+        cls: Any = type(thing)
+        if _is_ordinary(cls):
+            referents = gc.get_referents(thing)
+            self._looked_at += len(referents)
+            is_bulk = len(referents) > _FEW and _BULK.issuperset(map(type, referents))
+            return () if is_bulk else referents
+        if isinstance(thing, weakref.ref):
+            return filter(_is_local, [thing()])
         if isinstance(thing, np.ndarray):
             return [
                 thing.base,
@@ -68,22 +95,28 @@ class Reach:
             return ()
         if isinstance(thing, type):
             return () if _is_closed(thing) else [*vars(thing).values(), *thing.__bases__]
-        if isinstance(thing, _DEAD_ENDS) or (type(thing) is dict and "__builtins__" in thing):
+        if isinstance(thing, logging.Logger):  # Its manager leads to every other logger.
+            return [thing.parent, *filter(_is_local, (*thing.handlers, *thing.filters))]
+        if isinstance(thing, io.IOBase) and not _is_local(thing):  # A notebook's output leads to the whole kernel.
+            return [getattr(thing, "name", None)]
+        if isinstance(thing, PurePath):
+            return [str(thing)]
+        if isinstance(thing, _DEAD_ENDS):
             return ()
         if str(type(thing).__module__).startswith("adlab.") and hasattr(thing, "__dict__"):
             return [vars(thing).get("__wrapped__")]
-        referents = gc.get_referents(thing)
-        return () if _ATOMS.issuperset(map(type, referents)) else referents
+        return gc.get_referents(thing)
 
     def _globals(self, function: types.FunctionType) -> list[Any]:
         if _is_closed(function):
-            return []
-        words, stores = _words_of(function.__code__)
+            return [logging.root] if function.__module__ == "logging" else []
+        words, texts, stores = _summary(function.__code__)
         self.has_users_code, self.may_store = True, self.may_store or stores
         self._words |= words
         namespace = function.__globals__
         imported = [sys.modules[word] for word in words if word in sys.modules and word not in namespace]
-        return [*self._read(namespace, words if _REFLECTIVE.isdisjoint(words) else {*words, *namespace}), *imported]
+        named = words if _REFLECTIVE.isdisjoint(words) else {*words, *namespace}
+        return [*self._read(namespace, named), *imported, *texts]
 
     def _in_modules(self) -> list[Any]:
         """Any code that was reached may be handed a module, and name any of its attributes."""
@@ -101,6 +134,18 @@ class Reach:
         return [namespace.get(name) for name in new]
 
 
+@lru_cache(maxsize=1024)
+def _is_ordinary(cls: type) -> bool:
+    special = (np.ndarray, types.FunctionType, types.ModuleType, type, logging.Logger, io.IOBase, PurePath, *_DEAD_ENDS)
+    return not (issubclass(cls, (*special, weakref.ref)) or str(cls.__module__).startswith("adlab."))
+
+
+def _is_local(instance: Any) -> bool:
+    """Whether its class is the user's own, and not that of any installed package."""
+    home = getattr(sys.modules.get(type(instance).__module__), "__file__", None) or ""
+    return not (_is_closed(type(instance)) or "site-packages" in home)
+
+
 def _is_closed(thing: Any) -> bool:
     if isinstance(thing, types.FunctionType):
         home = thing.__globals__.get("__name__")
@@ -110,13 +155,17 @@ def _is_closed(thing: Any) -> bool:
 
 
 @lru_cache(maxsize=4096)
-def _words_of(code: types.CodeType) -> tuple[frozenset[str], bool]:
-    inner = [_words_of(constant) for constant in code.co_consts if isinstance(constant, types.CodeType)]
+def _summary(code: types.CodeType) -> tuple[frozenset[str], frozenset[str], bool]:
+    """The names and the strings in the code, and whether it assigns to a subscript."""
+    words, texts = set(code.co_names), {constant for constant in code.co_consts if isinstance(constant, str)}
     stores = any(instruction.opname in _STORES for instruction in dis.get_instructions(code))
-    return frozenset(code.co_names).union(*(words for words, _ in inner)), stores or any(s for _, s in inner)
+    for inner in (_summary(constant) for constant in code.co_consts if isinstance(constant, types.CodeType)):
+        words, texts, stores = words | inner[0], texts | inner[1], stores or inner[2]
+    return frozenset(words), frozenset(texts), stores
 
 
-def owner_of(array: NDArray[Any]) -> NDArray[Any]:
-    """The array whose memory it is a view of, or else itself."""
-    base = getattr(array.base, "owner", array.base)  # A view that compiled code made keeps its array so.
-    return owner_of(base) if isinstance(base, np.ndarray) else array
+def owner_of(array: Any) -> Any:
+    """The array or the buffer whose memory it is a view of, or else itself."""
+    base = array.obj if isinstance(array, memoryview) else getattr(array, "base", None)
+    base = getattr(base, "owner", base)  # A view that compiled code made keeps its array so.
+    return array if base is None or isinstance(base, bytes) else owner_of(base)

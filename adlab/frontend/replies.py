@@ -6,7 +6,7 @@ import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from types import TracebackType
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,10 +24,9 @@ _SOLE = 2  # The references to an object that only one container holds, as `sys.
 
 
 @dataclass
-class Reply:
-    value: Any = None
-    error: BaseException | None = None
-    traceback: TracebackType | None = None
+class Effects:
+    """What a call did, besides giving its result."""
+
     assigned: dict[Share, Any] = field(default_factory=dict)
     written: dict[int | Share, NDArray[Any]] = field(default_factory=dict)
     """The new contents of the arrays that it changed: operands, by position, and arrays of the outside state."""
@@ -37,6 +36,16 @@ class Reply:
     """By position, the copies of operands that Python has kept."""
     shares: dict[Question, tuple[Share, ...]] = field(default_factory=dict)
     """What it showed of itself, and of other calls."""
+
+
+NO_EFFECTS = Effects()
+
+
+class Reply(NamedTuple):
+    value: Any = None
+    error: BaseException | None = None
+    traceback: TracebackType | None = None
+    effects: Effects = NO_EFFECTS
 
 
 @dataclass(frozen=True)

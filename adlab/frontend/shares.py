@@ -38,6 +38,8 @@ class How(Enum):
     """An object that it may also be given, and then must not be given a copy of."""
     READS_ARRAY = auto()
     WRITES_ARRAY = auto()
+    WRITES = auto()
+    """To its operands, though it was declared not to."""
     ASSIGNS_IN_COPY = auto()
     """A field of the object with the number `where`, among those that the call is given copies of."""
     KEEPS_COPY = auto()
@@ -68,8 +70,10 @@ class Relay(NamedTuple):
 
 
 def lessons_from(shares: dict[Question, tuple[Share, ...]]) -> dict[Question, Any]:
+    if not shares:
+        return {}
     paths = tuple(share.path for listed in shares.values() for share in listed if share.path)
-    return shares | ({EVERY_PATH: paths} if paths else {})
+    return shares | {EVERY_PATH: paths}
 
 
 def ends_in(template: Template, path: Path) -> Iterator[tuple[Path, Template]]:

@@ -9,7 +9,9 @@ from __future__ import annotations
 import functools
 import gc
 import operator
+import os
 import sys
+import time
 import types
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
@@ -21,7 +23,6 @@ from numpy.typing import NDArray
 from adlab.frontend.likeness import things_in
 from adlab.frontend.outside import Place, fields_of, is_literal
 from adlab.frontend.outside_state import (
-    LARGE_REACH,
     Mirror,
     OutsideState,
     Touch,
@@ -33,7 +34,7 @@ from adlab.frontend.outside_state import (
 from adlab.frontend.profile import NewType, Question
 from adlab.frontend.reach import Reach, owner_of
 from adlab.frontend.rebuild import rebuild, set_field, set_place
-from adlab.frontend.replies import Reply, take
+from adlab.frontend.replies import NO_EFFECTS, Effects, Reply, take
 from adlab.frontend.shares import How, Relay, Share, lessons_from
 from adlab.frontend.values import ITEMS, UNBOUND, Items
 from adlab.ir.errors import CompileError
@@ -43,6 +44,8 @@ if TYPE_CHECKING:
     from adlab.frontend.python_call import PythonCall
 
 _PASS_AGAIN = "make it outside the function, and pass it in"
+_JUST_NOW = 2.0
+"""In seconds. A file that is no older may be the call's work, since some file systems' clocks are coarse."""
 _IMMUTABLE = (tuple, frozenset, types.FunctionType, types.MethodType, types.BuiltinFunctionType, types.ModuleType)
 
 
@@ -72,22 +75,32 @@ def without_last(managers: list[Any], manager: Any) -> list[Any]:
 
 class Watch:
     def __init__(self, call: PythonCall, state: OutsideState, leaves: Sequence[Any]) -> None:
-        self.call, self.state, self.leaves, self.reply = call, state, leaves, Reply()
+        self.call, self.state, self.leaves, self.effects = call, state, leaves, Effects()
+        self._failure: tuple[Any, Any] = None, None
         self._new: dict[Share, Any] = {}
         """What Python has assigned."""
         self._copies: list[Any] = []
 
     def run(self) -> Reply:
-        reply = self.reply
         with ExitStack() as undo:
             box = self._lend_and_run(undo)
         # Only now do the counts of references show what Python itself holds.
         copies, self._copies = set(map(id, self._copies)), []
         for share in self._new:
             self._require_portable(share, copies)
-            reply.assigned[share] = self._take_assigned(share)
-        reply.value = take(box, 0, self._hold)
-        return reply
+            self.effects.assigned[share] = self._take_assigned(share)
+        value = take(box, 0, self._hold)
+        return Reply(value, *self._failure, NO_EFFECTS if self.effects == NO_EFFECTS else self.effects)
+
+    def run_closed(self) -> Reply:
+        """For a call that has been seen to reach nothing that compiled code knows, and is given nothing to change."""
+        (function, args, keywords) = rebuild(self.call.operands.parts[0], iter(self.leaves), [])
+        try:
+            box = [function(*args, **dict(keywords))]
+        except BaseException as error:
+            return Reply(None, error, error.__traceback__)
+        value = take(box, 0, self._hold) if self.call.wants_result else None
+        return Reply(value, effects=self.effects if self.effects.mirrors else NO_EFFECTS)
 
     def _lend_and_run(self, undo: ExitStack) -> list[Any]:
         call, state = self.call, self.state
@@ -103,7 +116,7 @@ class Watch:
         kept = state.refresh_copies(reach.objects.keys())
         for mirror in state.mirrors_in(reach):
             mirror.require_unchanged()
-        checks = [*self._watch_operands(), *self._watch_hidden_state(reach)]
+        checks = [*self._watch_operands(reach), *self._watch_hidden_state(reach)]
         if Effect.WRITES in call.effect or reach.has_users_code:
             checks += self._watch_outside_state(reach, undo)
         if function is exit_manager:
@@ -112,7 +125,7 @@ class Watch:
         try:
             box[0] = function(*args, **dict(keywords))
         except BaseException as error:
-            self.reply.error, self.reply.traceback = error, error.__traceback__
+            self._failure = error, error.__traceback__
         else:
             state.managers += args[:1] if function is enter_manager else ()
         box[0] = box[0] if call.wants_result else None
@@ -121,8 +134,17 @@ class Watch:
             self._note_kept_copies(reach, box[0])
         if not all(is_same(*pair) for pair in kept):
             raise self._refuse("changes an array of compiled code's that Python has kept", _PASS_AGAIN)
+        touched = len(state.touched)
         for check in checks:
             check()
+        if len(state.touched) > touched:
+            state.closed.clear()
+        elif self._copies or reach.has_users_code or len(call.objects) > 1:  # It may have linked one object to another.
+            state.closed = {key: held for key, held in state.closed.items() if reach.objects.keys().isdisjoint(key[1:])}
+        elif not (
+            call.arrays or call.shares or function is enter_manager or function is exit_manager
+        ) and state.is_apart(reach):
+            state.closed[call.key(self.leaves)] = self.leaves
         return box
 
     def _count_references(self, given: Sequence[Any]) -> list[int]:
@@ -130,8 +152,9 @@ class Watch:
         return list(map(sys.getrefcount, (*given, *copies))) if copies else []
 
     def _note(self, *shares: Share, of: Question | None = None) -> None:
-        question = of or self.call.question
-        self.reply.shares[question] = (*self.reply.shares.get(question, ()), *shares)
+        if shares:
+            question = of or self.call.question
+            self.effects.shares[question] = (*self.effects.shares.get(question, ()), *shares)
 
     def _refuse(self, what: str, hint: str = "have it return the new value instead") -> CompileError:
         problem = f"`{self.call.name}` runs in Python, and {what}"
@@ -153,8 +176,6 @@ class Watch:
 
     def _require_shared(self, reach: Reach) -> None:
         """Before the call: it must not see stale state, nor take a derivative that the IR does not know of."""
-        if not reach.objects:
-            return
         inventory, call = self.state.inventory, self.call
         self._note(*(Share(How.READS, (), place) for place in inventory.assigned_places if reach.has(place)))
         copied = {type(obj) for k, obj in enumerate(self._copies) if k not in call.reals}
@@ -167,18 +188,17 @@ class Watch:
                 relay = Share(How.RELAYS, (Relay(touch.call),))
                 self._note(relay)
                 self._note(relay, of=touch.call)
-        if not set(self.reply.shares[call.question]).issubset(call.shares):
-            raise NewType(lessons_from(self.reply.shares), call.refusal)
+        if not set(self.effects.shares.get(call.question, ())).issubset(call.shares):
+            raise NewType(lessons_from(self.effects.shares), call.refusal)
 
     def _touches_in(self, reach: Reach) -> list[Touch]:
         touched = self.state.touched
-        return [
-            touched[key] for key in (*(touched.keys() & reach.objects.keys()), *(touched.keys() & reach.names.keys()))
-        ]
+        kinds = reach.objects.keys(), reach.names.keys(), reach.files() if self.state.has_touched_files else set()
+        return [touched[key] for keys in kinds for key in touched.keys() & keys]
 
-    def _watch_operands(self) -> Iterator[Callable[[], None]]:
+    def _watch_operands(self, reach: Reach) -> Iterator[Callable[[], None]]:
         """Each check is to be run after the call."""
-        if not self.call.effect & Effect.WRITES:
+        if not (Effect.WRITES in self.call.effect or reach.has_users_code):
             return
         arrays = {k: self.leaves[k].copy() for k in self.call.arrays if self.leaves[k].flags.writeable}
         fixed = {k: repr(self._copies[k]) for k in self.call.unsynchronised}
@@ -187,7 +207,8 @@ class Watch:
         def check() -> None:
             for k, old in arrays.items():
                 if not is_same(self.leaves[k], old):
-                    self.reply.written[k] = self.leaves[k].copy()
+                    self.effects.written[k] = self.leaves[k].copy()
+                    self._note(*[Share(How.WRITES)] * (Effect.WRITES not in self.call.effect))
             if any(repr(self._copies[k]) != text for k, text in fixed.items()):
                 raise self._refuse("changed its copy of a set, a deque, a table or a list of lists")
             for k, fields in before.items():
@@ -224,7 +245,7 @@ class Watch:
             for path, array, old in arrays:
                 if not is_same(array, old) or (is_suspect and array.flags.writeable):
                     self._note(Share(How.WRITES_ARRAY, path))
-                    self.reply.written[Share(How.WRITES_ARRAY, path)] = array.copy()
+                    self.effects.written[Share(How.WRITES_ARRAY, path)] = array.copy()
                     if array.flags.writeable and array.shape == old.shape:
                         undo.callback(np.copyto, array, old)
                     else:
@@ -242,7 +263,7 @@ class Watch:
         if not (self.call.effect & Effect.WRITES and self._is_given_numbers(reach)):
             return
         state, own = self.state, {*self.state.inventory.paths, *map(id, self._copies)}
-        is_large = len(reach.objects) > LARGE_REACH
+        is_large = reach.is_large
         things = {} if is_large and self.call.question in state.touched else reach.objects
         things = {key: thing for key, thing in things.items() if key not in own and not isinstance(thing, _IMMUTABLE)}
         before = {key: _shallow_copy(thing) for key, thing in things.items() if not is_large}
@@ -255,6 +276,8 @@ class Watch:
                 if is_large or _has_changed(thing, before[key]) or (reach.may_store and isinstance(thing, np.ndarray))
             }
             changed |= {key: None for key, old in names.items() if reach.names[key].get(key[1]) is not old}
+            changed |= {name: None for name in reach.files() if time.time() - os.path.getmtime(name) < _JUST_NOW}
+            state.has_touched_files |= any(isinstance(key, str) for key in changed)
             carriers = {self._result, *(id(self.leaves[k]) for k in self.call.objects)}
             for touch in self._touches_in(reach):
                 touch.carriers |= carriers
@@ -280,7 +303,7 @@ class Watch:
         for k in self.call.arrays:  # Only compiled code's own arrays are copied.
             if id(array := self.leaves[k]) in after.objects and id(owner_of(array)) not in self.state.inventory.arrays:
                 self._note(Share(How.KEEPS_ARRAY, k))
-                self.reply.kept[k] = array
+                self.effects.kept[k] = array
 
     def _require_portable(self, share: Share, copies: set[int]) -> None:
         new, key = self._new[share], share.key
@@ -298,13 +321,13 @@ class Watch:
     def _hold(self, array: NDArray[Any]) -> NDArray[Any]:
         mirror = self.state.mirror(array, self.call.question, self.call.refusal)
         self._refill(mirror)
-        self.reply.mirrors.append((mirror, mirror.content))
+        self.effects.mirrors.append((mirror, mirror.content))
         return mirror.content
 
     def _refill(self, mirror: Mirror) -> None:
         if not is_same(mirror.source, mirror.content):
             mirror.content = snapshot_of(mirror.source)
-            self.reply.mirrors.append((mirror, mirror.content))
+            self.effects.mirrors.append((mirror, mirror.content))
             self._note(Share(How.REFILLS))
             for question in mirror.returned_by:
                 self._note(Share(How.LENDS), of=question)
@@ -318,5 +341,5 @@ def _shallow_copy(thing: Any) -> Any:
 
 def _has_changed(thing: Any, before: Any) -> bool:
     if isinstance(thing, np.ndarray):
-        return bool(thing.shape != before.shape or thing.tobytes() != before.tobytes())
+        return not is_same(thing, before)
     return list(map(id, _shallow_copy(thing))) != list(map(id, before))

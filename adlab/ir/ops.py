@@ -52,6 +52,7 @@ import operator
 from collections.abc import Callable
 from dataclasses import dataclass
 from enum import Flag, auto
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -193,13 +194,17 @@ class HostCall:
     is_untyped: bool = False
     """Nobody has seen it return yet, so the program ends at it and will be compiled again."""
 
-    @property
+    @cached_property
     def is_logged(self) -> bool:
         return Effect.READS in self.effect
 
-    @property
+    @cached_property
     def writes(self) -> bool:
         return Effect.WRITES in self.effect
+
+    @cached_property
+    def lends(self) -> bool:
+        return Effect.LENDS in self.effect
 
 
 class PythonRaised(Exception):

@@ -150,6 +150,16 @@ def exhausted(x):
             return total
 
 
+def exhausted_while_taping(x):
+    items, total = iter([0.2, 0.5]), x
+    while True:
+        try:
+            total = math.sin(total * next(items))
+        except StopIteration:
+            break
+    return total
+
+
 def suppressed(x):
     y = x
     with contextlib.suppress(ValueError), contextlib.nullcontext(2.0) as two:
@@ -214,7 +224,7 @@ def with_a_rule(x):
 PROGRAMS = [
     *(domain, scalar_or_array, in_a_callee, partial_work_is_kept, several_classes, finally_overrides, jitter),
     *(from_python, recursive, gathered, exhausted, suppressed, reraised, checkpointed, threaded, with_a_rule),
-    inner_transforms,
+    *(inner_transforms, exhausted_while_taping),
 ]
 
 

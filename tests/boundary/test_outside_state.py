@@ -250,6 +250,51 @@ def test_python_keeps_a_list_that_either_side_goes_on_to_change():
     refused(module(python, there), "keeps a copy")
 
 
+def test_the_users_code_behind_a_logger_or_print():
+    def loss(x):
+        for _ in range(2):
+            LOG.warning("large")
+            print(PROGRESS)
+        return x * len(SEEN) * PROGRESS.shown
+
+    python = """
+import logging
+class Tally(logging.Handler):
+    def emit(self, record): SEEN.append(record.levelno)
+class Progress:
+    shown = 0
+    def __str__(self): self.shown += 1; return "progress"
+SEEN, LOG, PROGRESS = [], logging.Logger("fit"), Progress()
+LOG.addHandler(Tally())
+def state(): return [*SEEN, PROGRESS.shown]
+"""
+    agrees(module(python, loss), 0.7, 0.9)
+
+
+def test_an_array_over_a_buffer_that_python_fills():
+    def loss(x):
+        y = np.sum(np.sin(x * A))
+        SOURCE.readinto(RAW)
+        return y + np.sum(A * x * x)
+
+    python = "import io\nRAW, SOURCE = bytearray(np.ones(2)), io.BytesIO(np.arange(9.0))\nA = np.frombuffer(RAW)"
+    agrees(module(python, loss), 0.7, 0.9)
+
+
+def test_a_derivative_cannot_pass_through_a_file(tmp_path):
+    def loss(x, path):
+        np.savetxt(path, np.array([x, x]))
+        return np.loadtxt(path)[0] + x
+
+    def harmless(x, path):
+        np.savetxt(path + ".log", np.array([x, x]))
+        return np.loadtxt(path)[0] * x
+
+    with pytest.raises(adlab.CompileError, match="depends on `x`"):
+        adlab.grad(loss)(0.7, str(tmp_path / "state"))
+    assert adlab.grad(harmless)(2.0, str(tmp_path / "state")) == 0.7
+
+
 def test_globals_that_are_views_of_one_array():
     def loss(x):
         y = np.sum(W * x * x)
