@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import inspect
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -27,9 +28,10 @@ def kernel(*ufuncs: Any, kinds: str = "biuf") -> Callable[[F], F]:
     """
 
     def register(function: F) -> F:
-        for ufunc in ufuncs:
+        for given in ufuncs:
+            ufunc = inspect.unwrap(given)  # SciPy wraps its own if the array API is switched on.
             _KERNELS.update({(ufunc, kind): function for kind in kinds})
-            implements(ufunc)(_entry(ufunc))
+            implements(given, ufunc)(_entry(ufunc))
         return function
 
     return register
