@@ -1,5 +1,9 @@
 """Formulas of our own keep the range of NumPy's and SciPy's, and their options and types."""
 
+import os
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 from checker import check, check_raises, normal
@@ -112,3 +116,24 @@ def test_real_results_stay_real():
     root = adlab.jit(lambda a: linalg.sqrtm(a))
     for a in (SPD, -SPD, SPD):
         np.testing.assert_allclose(root(a), linalg.sqrtm(a), atol=1e-12, strict=True)
+
+
+def test_results_have_scipys_layout():
+    def flattened(a, b):
+        solutions = linalg.solve_triangular(a, b), linalg.cho_solve((a, True), b), linalg.solve_banded((1, 1), a, b)
+        factors = linalg.cholesky(a), linalg.lu_factor(a)[0], linalg.eigh(a)[1], linalg.qr(a)[0], linalg.svd(b)[2]
+        return [x.ravel("K") for x in (*solutions, *factors, linalg.solve(a, b), linalg.lu(a)[2])]
+
+    a, b = SPD + np.tril(SPD), normal(3, 3)
+    for got, want in zip(adlab.jit(flattened)(a, b), flattened(a, b), strict=True):
+        np.testing.assert_allclose(got, want, atol=1e-12)
+
+
+def test_special_functions_with_the_array_api_on(tmp_path):
+    """SciPy then wraps its ufuncs in Python functions."""
+    script = tmp_path / "user.py"
+    script.write_text(
+        "import adlab\nfrom scipy import special\n"
+        "assert abs(adlab.grad(lambda x: special.gammaln(x))(1.5) - special.psi(1.5)) < 1e-12\n"
+    )
+    subprocess.run([sys.executable, script], env=os.environ | {"SCIPY_ARRAY_API": "1"}, check=True, timeout=120)

@@ -43,17 +43,18 @@ def real_type(dtype: Any) -> Any:
     return np.finfo(dtype).dtype
 
 
-def each_matrix(function: Any, operands: Any, *results: Any) -> Any:
+def each_matrix(function: Any, operands: Any, *results: Any, order: Any = "C") -> Any:
     """Apply `function`, in double precision, across broadcast stacks of matrices.
 
     It returns a tuple. `results` has the shape and dtype of each part, which an empty stack could not tell.
+    `order` is the layout of the parts for a single matrix.
     """
     working = np.result_type(inexact_type(*operands), np.float64)
     operands = tuple(a.astype(working, copy=False) for a in operands)
     batch = np.broadcast_shapes(*(a.shape[:-2] for a in operands))
     if not batch:
         parts = zip(function(*operands), results, strict=True)
-        return tuple(np.array(x, dtype, order="C") if shape else dtype.type(x) for x, (shape, dtype) in parts)
+        return tuple(np.array(x, dtype, order=order) if shape else dtype.type(x) for x, (shape, dtype) in parts)
     stacks = tuple(np.empty(batch + shape, dtype) for shape, dtype in results)
     operands = tuple(with_batch(a, batch) for a in operands) if len(operands) > 1 else operands
     for index in np.ndindex(batch):

@@ -24,14 +24,14 @@ def solve_one(a: Any, b: Any) -> Any:
     return solve_factored(a, lu, pivots, b, False)
 
 
-def solve_each(solver: Any, a: Any, b: Any) -> Any:
+def solve_each(solver: Any, a: Any, b: Any, order: Any = "C") -> Any:
     """`solver` takes two matrices. A `b` with one axis is a vector, and otherwise a stack of matrices."""
     b = np.asarray(b)
     if b.ndim == 1:
         return solve_each(solver, a, b[:, None])[..., 0]
     if b.ndim == 0 or b.shape[-2] != a.shape[-1]:
         raise ValueError(f"solve: the shapes {a.shape} and {b.shape} do not match")
-    return each_matrix(lambda m, rhs: (solver(m, rhs),), (a, b), (b.shape[-2:], inexact_type(a, b)))[0]
+    return each_matrix(lambda m, rhs: (solver(m, rhs),), (a, b), (b.shape[-2:], inexact_type(a, b)), order=order)[0]
 
 
 @implements(np.linalg.solve)

@@ -65,4 +65,4 @@ def _solve_banded(
     (below, above), bands = l_and_u, as_matrices(finite(ab, check_finite))
     if below < 0 or above < 0 or below + above + 1 != bands.shape[-2]:
         raise ValueError("invalid values for the number of lower and upper diagonals: l+u+1 must equal ab.shape[0]")
-    return solve_each(lambda band, rhs: _solve(band, rhs, above), bands, finite(b, check_finite))
+    return solve_each(lambda band, rhs: _solve(band, rhs, above), bands, finite(b, check_finite), "F")

@@ -22,7 +22,7 @@ from adlab.library.linalg.matrices import (
     is_real,
 )
 from adlab.library.linalg.polar import rotation, stretch
-from adlab.library.linalg.scipy.inputs import finite, square
+from adlab.library.linalg.scipy.inputs import column_major, finite, laid_out, square
 from adlab.library.versions import IS_SCIPY_1_18
 
 
@@ -68,7 +68,8 @@ def _eigh(
         return _spectrum(a, b, lower, subset, False)
     values, vectors = _spectrum(a, b, lower, subset, True)
     given = constant(vectors), constant(a), None if b is None else constant(b)
-    return values, vectors * python_array(np.int8, vectors.ndim, _scipy_signs, *given, lower, subset, driver)
+    signs = python_array(np.int8, vectors.ndim, _scipy_signs, *given, lower, subset, driver)
+    return values, column_major(vectors * signs)
 
 
 @implements(linalg.eigvalsh)
@@ -85,7 +86,7 @@ def _eigvals(a: Any, *, overwrite_a: Any = False, check_finite: Any = True) -> A
 def _eig(a: Any, *, overwrite_a: Any = False, check_finite: Any = True) -> Any:
     a = square(a, check_finite)
     values, vectors = complex_eigenpairs(a)
-    return values, vectors.real if is_real(values, a) else vectors
+    return values, laid_out(vectors.real if is_real(values, a) else vectors)
 
 
 @implements(linalg.svd)
@@ -100,7 +101,7 @@ def _svd(
     if lapack_driver != "gesdd":
         raise CompileError("adlab's `svd` has only the default `lapack_driver`", hint="leave it out")
     result = np.linalg.svd(finite(a, check_finite), full_matrices, compute_uv)
-    return tuple(result) if isinstance(result, tuple) else result
+    return tuple(map(laid_out, result)) if isinstance(result, tuple) else result
 
 
 @implements(linalg.svdvals)
@@ -129,7 +130,7 @@ def _qr(
     if static(pivoting, "`pivoting`") or mode not in ("full", "economic", "r"):
         raise CompileError("adlab's `qr` has no pivoting and no raw mode", hint='use `mode="economic"`')
     q, r = np.linalg.qr(finite(a, check_finite), "reduced" if mode == "economic" else "complete")
-    return (r,) if mode == "r" else (q, r)
+    return (r,) if mode == "r" else (laid_out(q), r)
 
 
 @implements(linalg.lstsq)
@@ -151,6 +152,7 @@ def _lstsq(
     x, residuals, rank, s = least_squares(
         a, b, eps if cond is None else cond if 0 < cond < 1 else eps / 2, cond is not None
     )
+    x = laid_out(x)
     if IS_SCIPY_1_18 and rank < a.shape[1] < len(a):
         return x, np.full(b.shape[1:], np.nan, x.dtype)[()], int(rank), s
     if rank == a.shape[1] < len(a) or a.shape[1] == 0:
@@ -166,7 +168,7 @@ def _pinv(a: Any, *, atol: Any = None, rtol: Any = None, return_rank: Any = Fals
     if relative < 0 or absolute < 0:
         raise ValueError("atol and rtol values must be positive.")
     inverse, rank = pseudo_inverse(a, relative, absolute, atol is not None or rtol is not None)
-    return (inverse, rank) if return_rank else inverse
+    return (laid_out(inverse), rank) if return_rank else laid_out(inverse)
 
 
 @implements(linalg.pinvh)
@@ -174,7 +176,8 @@ def _pinvh(
     a: Any, atol: Any = None, rtol: Any = None, lower: Any = True, return_rank: Any = False, check_finite: Any = True
 ) -> Any:
     whole = hermitian_from(square(a, check_finite), lower)
-    return _pinv(whole, atol=atol, rtol=rtol, return_rank=return_rank, check_finite=False)
+    inverse, rank = _pinv(whole, atol=atol, rtol=rtol, return_rank=True, check_finite=False)
+    return (inverse.copy(), rank) if return_rank else inverse.copy()
 
 
 @implements(linalg.norm)

@@ -1,4 +1,4 @@
-"""SciPy's checks on its arguments."""
+"""SciPy's checks on its arguments, and the layout of its results."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from adlab.library.linalg.matrices import all_finite, as_square
+from adlab.library.versions import IS_SCIPY_1_18
 
 
 def finite(a: Any, check_finite: Any) -> Any:
@@ -14,6 +15,16 @@ def finite(a: Any, check_finite: Any) -> Any:
     if a.dtype.kind in "fc" and check_finite and not all_finite(a):
         raise ValueError("array must not contain infs or NaNs")
     return a
+
+
+def column_major(a: Any) -> Any:
+    """A single matrix as LAPACK leaves it. The layout decides whether `ravel` and `reshape` give views."""
+    return np.array(a, order="F") if a.ndim == 2 else a
+
+
+def laid_out(a: Any) -> Any:
+    """For the routines whose results became row-major in SciPy 1.18."""
+    return a if IS_SCIPY_1_18 else column_major(a)
 
 
 def square(a: Any, check_finite: Any = False) -> Any:

@@ -13,7 +13,7 @@ from adlab.ir.errors import CompileError
 from adlab.library.core import static
 from adlab.library.linalg.lu import factor, row_order
 from adlab.library.linalg.matrices import adjoint, as_matrices, each_matrix, hermitian_from, inexact_type
-from adlab.library.linalg.scipy.inputs import finite, square
+from adlab.library.linalg.scipy.inputs import finite, laid_out, square
 from adlab.library.linalg.solving import solve_each
 from adlab.library.linalg.triangular import has_zero_on_diagonal, solve_triangular
 from adlab.library.products import conjugated
@@ -51,9 +51,9 @@ def _solve(
 ) -> Any:
     a, b = _as_assumed(square(a, check_finite), assume_a, lower), np.atleast_1d(finite(b, check_finite))
     a = a.mT if transposed else a
-    return (
-        _cho_solve((np.linalg.cholesky(a), True), b, False, False) if assume_a in _POSITIVE else np.linalg.solve(a, b)
-    )
+    if assume_a in _POSITIVE:
+        return _cho_solve((np.linalg.cholesky(a), True), b, False, False).copy()
+    return np.linalg.solve(a, b)
 
 
 @implements(linalg.inv)
@@ -98,12 +98,12 @@ def _solve_triangular(
             raise LinAlgError("singular matrix")
         return solve_triangular(t, rhs, lower != (trans > 0), unit)
 
-    return solve_each(solver, adjoint(a) if trans == 2 else a.mT if trans else a, finite(b, check_finite))
+    return solve_each(solver, adjoint(a) if trans == 2 else a.mT if trans else a, finite(b, check_finite), "F")
 
 
 @implements(linalg.cholesky)
 def _cholesky(a: Any, lower: Any = False, overwrite_a: Any = False, check_finite: Any = True) -> Any:
-    return np.linalg.cholesky(square(a, check_finite), upper=not lower)
+    return laid_out(np.linalg.cholesky(square(a, check_finite), upper=not lower))
 
 
 @implements(linalg.cho_factor)
@@ -112,7 +112,7 @@ def _cho_factor(a: Any, lower: Any = False, overwrite_a: Any = False, check_fini
     if a.ndim > 2:
         raise CompileError("adlab does not support `cho_factor` of a stack", hint="use `cholesky`")
     root = np.linalg.cholesky(a, upper=not lower)
-    return root if IS_SCIPY_1_18 else root + (np.triu(a, 1) if lower else np.tril(a, -1)), lower
+    return root if IS_SCIPY_1_18 else laid_out(root + (np.triu(a, 1) if lower else np.tril(a, -1))), lower
 
 
 @implements(linalg.cho_solve)
@@ -123,13 +123,14 @@ def _cho_solve(c_and_lower: Any, b: Any, overwrite_b: Any = False, check_finite:
         return solve_triangular(adjoint(t), solve_triangular(t, rhs, True, False), False, False)
 
     c = square(c, check_finite)
-    return solve_each(solver, c if lower else adjoint(c), finite(b, check_finite))
+    return solve_each(solver, c if lower else adjoint(c), finite(b, check_finite), "F")
 
 
 @implements(linalg.lu_factor)
 def _lu_factor(a: Any, overwrite_a: Any = False, check_finite: Any = True) -> Any:
     a = as_matrices(finite(a, check_finite))
-    return each_matrix(factor, (a,), (a.shape[-2:], inexact_type(a)), ((min(a.shape[-2:]),), np.dtype(np.int32)))
+    pivots = ((min(a.shape[-2:]),), np.dtype(np.int32))
+    return each_matrix(factor, (a,), (a.shape[-2:], inexact_type(a)), pivots, order="F")
 
 
 @implements(linalg.lu_solve)
@@ -146,7 +147,7 @@ def _lu_solve(lu_and_piv: Any, b: Any, trans: Any = 0, overwrite_b: Any = False,
         x[rows] = solve_triangular(lu.T, solve_triangular(lu.T, rhs, True, False), False, True)
         return x
 
-    return solve_each(solver, conjugated(both) if trans == 2 else both, finite(b, check_finite))
+    return solve_each(solver, conjugated(both) if trans == 2 else both, finite(b, check_finite), "F")
 
 
 @implements(linalg.lu)
@@ -156,6 +157,7 @@ def _lu(
     if np.ndim(a) > 2:
         raise CompileError("adlab does not support `lu` of a stack", hint="loop over the matrices")
     both, pivots = _lu_factor(a, check_finite=check_finite)
+    both = both.copy()
     height, count = len(both), len(pivots)
     lower, upper = np.tril(both[:, :count], -1) + np.eye(height, count, dtype=both.dtype), np.triu(both[:count])
     places = np.empty(height, np.int32)
