@@ -19,6 +19,7 @@ from adlab.library.entries import Entries, refuse_if_reached
 
 foldable(range)
 _SEQUENCES = (np.ndarray, tuple, list, range, str)
+_SPENT = 2**62
 _LIVE: Any = (abc.Mapping, abc.MappingView, abc.Set, deque)
 
 
@@ -90,7 +91,11 @@ class Cursor:
         return itertools.islice(self.sequence, self.position, None)
 
     def has_next(self) -> Any:
-        return self.position < len(self.sequence)
+        if self.position < _SPENT and self.position < len(self.sequence):
+            return True
+        if isinstance(self.sequence, list | Entries):
+            self.position = _SPENT  # It stays so even if the list grows.
+        return False
 
     def take(self) -> Any:
         self.position += 1

@@ -132,6 +132,15 @@ def _groupby(iterable: Any, key: Any = None) -> Iterator[Any]:
         if end == len(items) or labels[end] != labels[start]:
             yield labels[start], Cursor(items[start:end])
             start = end
+        if isinstance(iterable, list | np.ndarray) and end < len(items) and _has_changed(iterable, items, end):
+            refuse_if_reached("a sequence changed while `groupby` ran over it", "give it a copy")
+
+
+def _has_changed(source: Any, items: Any, position: Any) -> Any:
+    if len(source) != len(items):
+        return True
+    old = items[position]
+    return isinstance(old, int | float | np.number) and old != source[position] and not np.isnan(old)
 
 
 @implements(itertools.cycle)

@@ -161,6 +161,14 @@ def tee_keeps_what_it_read(x):
     return first, list(behind), list(ahead)
 
 
+def spent_iterator(x):
+    items = [x[0]]
+    cursor = iter(items)
+    total = sum(cursor)
+    items.append(x[1])
+    return total + next(cursor, 0.0)
+
+
 def itertools_keep_what_they_read(x):
     items, total = x.copy(), 0.0
     for a, b in itertools.chain(itertools.combinations(items, 2), itertools.pairwise(items)):
@@ -198,7 +206,7 @@ def lists_give_way_to_arrays(x):
     [
         *(flows_downstream, flows_upstream, kept_views, removes_one_and_leaves, deque_items_change),
         *(fixed_list_grows_under_zip, list_shrinks_under_zip, list_shrinks_under_reversed, list_items_change),
-        *(breadth_first, list_shrinks_under_its_loop, tee_keeps_what_it_read),
+        *(breadth_first, list_shrinks_under_its_loop, tee_keeps_what_it_read, spent_iterator),
         *(itertools_keep_what_they_read, extended_in_step, lists_give_way_to_arrays),
     ],
 )
@@ -250,7 +258,15 @@ def list_grows_under_zip(x):
     return sum(items)
 
 
-@pytest.mark.parametrize("program", [keys_swapped, list_grows_under_zip])
+def changes_under_groupby(x):
+    items, total = [1.0 + x[0] ** 2, -1.0, x[1]], 0.0
+    for _, group in itertools.groupby(items, lambda item: item > 0):
+        total += sum(group)
+        items[-1] *= 2
+    return total
+
+
+@pytest.mark.parametrize("program", [keys_swapped, list_grows_under_zip, changes_under_groupby])
 def test_the_rest_is_refused(program):
     with pytest.raises(adlab.CompileError, match="while"):
         adlab.grad(program)(X)
