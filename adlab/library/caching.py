@@ -18,7 +18,7 @@ from adlab.frontend.registry import constants, implements, intrinsic, method, st
 from adlab.frontend.values import Growable, Num, ir_values, is_static, number_type
 from adlab.ir.core import Block, Op, base_of
 from adlab.ir.errors import CompileError
-from adlab.ir.ops import ALLOCATES, WRITES_FIRST_OPERAND
+from adlab.ir.ops import ALLOCATES, WRITES_FIRST_OPERAND, Effect
 from adlab.ir.source import LibraryCall
 from adlab.library.containers import growable
 from adlab.library.core import Cx
@@ -134,7 +134,7 @@ def _call_and_watch(cx: Cx, function: Any, /, *args: Any, **kwargs: Any) -> tupl
 
 def _has_effect(op: Op) -> bool:
     if op.name == "host":
-        return not op.attrs["call"].pure
+        return bool(op.attrs["call"].effect & (Effect.ACTS | Effect.WRITES))
     if op.name not in WRITES_FIRST_OPERAND or op.site.library_call == _BOOKKEEPING:
         return False
     return not base_of(op.args[0]).made_by(*ALLOCATES)
