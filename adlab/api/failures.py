@@ -25,7 +25,12 @@ class Failures:
         `revision` is the profile's when it was compiled. Another call may have met the same error since.
         """
         spans = [] if isinstance(error, NewType) else repeatable_at(error)
-        if spans and error.args == (READ_ONLY,) and (mirror := self._log.outside.writable_mirror()) is not None:
+        if (
+            spans
+            and type(error) is ValueError
+            and str(error) == READ_ONLY
+            and (mirror := self._log.outside.writable_mirror()) is not None
+        ):
             raise CompileError(
                 "compiled code cannot write to an array that Python returned and still holds",
                 at=spans[-1],

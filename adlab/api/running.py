@@ -6,9 +6,13 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
+from numpy.typing import NDArray
+
 from adlab.api.gradients import has_nan, zero_shadows
 from adlab.api.host_log import HostLog
 from adlab.frontend.outside import Place
+from adlab.frontend.outside_state import is_same
 from adlab.frontend.rebuild import rebuild, set_field, set_place
 from adlab.frontend.templates import Grow
 from adlab.frontend.unwinding import Raised
@@ -45,6 +49,8 @@ def run(
     try:
         results, outcome = _run_native(program, leaves, log, ledger)
         log.outside.require_nothing_missed()
+        if arguments.copied and (written or program.traits.calls_python):
+            _require_fresh_copies(arguments, written)
     except BaseException as error:
         for array, before in (
             zip(written, saved, strict=False) if will_retry(error) or isinstance(error, CompileError) else ()
@@ -80,6 +86,15 @@ def _run_native(
     return results, Outcome(
         None, dict(zip((*traits.shadowed, *traits.scalars), (*shadows, *scalars), strict=True)), tape_bytes
     )
+
+
+def _require_fresh_copies(arguments: Arguments, written: list[NDArray[Any]]) -> None:
+    for original, copy in arguments.copied:
+        if any(np.may_share_memory(original, array) for array in written) or not is_same(original, copy):
+            raise CompileError(
+                "a byte-swapped, unaligned or self-overlapping array is read through a copy, and its memory is written",
+                hint="make that view inside the function, or pass a `.copy()` of it",
+            )
 
 
 def _refuse_sharing(program: Executable, arguments: Arguments) -> None:

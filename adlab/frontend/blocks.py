@@ -38,6 +38,8 @@ def run_block(cx: Interpreter, statements: Sequence[ast.stmt]) -> None:
                 )
             return
         cx.frame.variables.live = None
+        if not cx.in_library:
+            cx.frame.statement_began = cx.heap.mark().time
         with cx.at(statement):
             cx.execute(statement)
         leaving = exit_of(cx)

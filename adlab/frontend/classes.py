@@ -8,7 +8,7 @@ import functools
 import inspect
 import operator
 import types
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, TypeGuard
 
 import numpy as np
@@ -26,12 +26,14 @@ from adlab.frontend.reads import (
     is_open,
     module_attribute,
 )
+from adlab.frontend.unwinding import Raised
 from adlab.frontend.values import (
     UNBOUND,
     Bound,
     Closure,
     Deferred,
     Either,
+    Generator,
     Obj,
     Opaque,
     Partial,
@@ -47,7 +49,9 @@ if TYPE_CHECKING:
     from adlab.frontend.interpreter import Interpreter
 
 _MISSING = type(dataclasses.MISSING)  # A class that came in a pickle has a copy of it.
-_LINKS = ("__cause__", "__context__", "__traceback__")
+_LINKS = ("__cause__", "__traceback__")
+_UNSEEN: set[tuple[type, str]] = {(BaseException, "add_note"), (BaseException, "__context__")}
+_UNSEEN |= {(types.GeneratorType, name) for name in ("close", "send", "throw")}
 _METHOD_TYPES = (types.FunctionType, types.MethodDescriptorType, types.WrapperDescriptorType)
 
 
@@ -64,7 +68,26 @@ def get_attribute(cx: Interpreter, value: Any, name: str, default: Any = UNBOUND
         owner = f"module '{value.__name__}'" if isinstance(value, types.ModuleType) else f"'{cls.__name__}' object"
         cx.fail(AttributeError(f"{owner} has no attribute '{name}'"))
 
-    return cx.if_bound(_look_up(cx, value, name, default), present)
+    look_up = functools.partial(_look_up, cx, value, name, default)
+    is_tested = default is not UNBOUND and isinstance(value, Obj) and _runs_code(value.cls, name)
+    return cx.if_bound(_unless_missing(cx, look_up) if is_tested else look_up(), present)
+
+
+def _runs_code(cls: type, name: str) -> bool:
+    return isinstance(class_attribute(cls, name), property | functools.cached_property) or hasattr(cls, "__getattr__")
+
+
+def _unless_missing(cx: Interpreter, look_up: Callable[[], Any]) -> Any:
+    """`UNBOUND` if the user's code raises `AttributeError`."""
+
+    def absent(raised: Raised) -> Any:
+        return cx.each_class(
+            raised.exception,
+            lambda one, cls: UNBOUND if issubclass(cls, AttributeError) else cx.throw(Raised(one, raised.at)),
+        )
+
+    cx.inputs.receipt.has_handlers = True
+    return cx.catch(look_up, absent, has_except=True)
 
 
 def _look_up(cx: Interpreter, value: Any, name: str, default: Any) -> Any:
@@ -95,6 +118,10 @@ def _look_up(cx: Interpreter, value: Any, name: str, default: Any) -> Any:
         return _look_up(cx, value.function, name, default)
     if isinstance(value, Closure) and not hasattr(cls, name):
         return value.attributes.fields.get(name, UNBOUND) if value.attributes else UNBOUND
+    if (isinstance(value, Generator) and (cls, name) in _UNSEEN) or (
+        isinstance(value, Deferred | Obj) and issubclass(cls, BaseException) and (BaseException, name) in _UNSEEN
+    ):
+        raise CompileError(f"adlab does not support `{name}` of a `{cls.__name__}`", hint="do without it here")
     if isinstance(value, Deferred) and value.function is with_link:
         return value.args[2] if name == value.args[1] else _look_up(cx, value.args[0], name, default)
     if isinstance(value, Deferred) and value.function is cls and name == "args" and _keeps_only_args(cls):
@@ -190,8 +217,15 @@ def _instance_attribute(cx: Interpreter, obj: Obj, name: str) -> Any:
         if found is not UNBOUND:
             return found
         member = class_member(cx, obj.cls, name)
-        if member is not UNBOUND and not isinstance(member, types.MemberDescriptorType):
-            return _bind(cx, member, obj, name)
+        if member is UNBOUND or isinstance(member, types.MemberDescriptorType):
+            return from_fallback(UNBOUND)
+        if isinstance(member, property) and hasattr(obj.cls, "__getattr__"):
+            return cx.if_bound(_unless_missing(cx, lambda: _bind(cx, member, obj, name)), from_fallback)
+        return _bind(cx, member, obj, name)
+
+    def from_fallback(found: Any) -> Any:
+        if found is not UNBOUND:
+            return found
         fallback = special_method(cx, obj, "__getattr__")
         return UNBOUND if fallback is None else cx.call(fallback, name)
 
@@ -250,6 +284,8 @@ def set_attribute(cx: Interpreter, target: Any, name: str, value: Any) -> None:
         cx.call(operator.setitem, get_attribute(cx, target, name), ..., value)
     elif cls is np.ndarray and name == "shape":
         raise CompileError("adlab cannot change an array's shape in place", hint="write `a = a.reshape(...)`")
+    elif name in ("__dict__", "__class__"):
+        raise CompileError(f"adlab cannot assign to `{name}`", hint="set each attribute, or make a new object")
     elif isinstance(target, types.ModuleType) and not is_foreign(target):
         cx.write_place(Place.of(vars(target), name), value)
     elif not _is_instance(target):
@@ -312,6 +348,8 @@ def _keeps_only_args(cls: type) -> bool:
 
 def _new_exception(cx: Interpreter, cls: type, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     """One of the user's is an object like any other, so a derivative can pass through its fields."""
+    if cls is OSError and len(args) > 1:  # The number chooses a subclass.
+        cls = type(OSError(cx.static(args[0], "an error's number"), ""))
     if is_foreign(cls) or cls.__module__.startswith("adlab") or not _keeps_only_args(cls):
         return Deferred(cls, cls, tuple(args), tuple(kwargs.items()))
     exception = cx.heap.new(cls, {"args": tuple(args)})

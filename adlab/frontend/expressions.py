@@ -8,7 +8,7 @@ from collections.abc import Hashable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from adlab.frontend import registry
-from adlab.frontend.iteration import for_each
+from adlab.frontend.iteration import for_each, require_iterable
 from adlab.frontend.large import apply, exactly, takes_large
 from adlab.frontend.machine import list_items
 from adlab.frontend.scopes import Comprehension, FunctionNode
@@ -75,7 +75,7 @@ def _evaluate(cx: Interpreter, node: ast.expr) -> Any:
         case ast.Lambda():
             return make_closure(cx, node)
         case ast.GeneratorExp() | ast.ListComp() | ast.SetComp() | ast.DictComp():
-            generator = cx.call(make_closure(cx, node), evaluate(cx, node.generators[0].iter))
+            generator = cx.call(make_closure(cx, node), require_iterable(cx, evaluate(cx, node.generators[0].iter)))
             return cx.call(_COLLECTORS[type(node)], generator) if type(node) in _COLLECTORS else generator
         case ast.NamedExpr(target, value):
             cx.store_name(target.id, result := evaluate(cx, value))

@@ -48,7 +48,7 @@ class Flattener:
         if isinstance(template, Hole):
             ir = _named(next(holes), name)
             if isinstance(ir.type, Scalar):
-                return Num(ir, template.weak)
+                return Num(ir, template.weak, template.may_be_weak)
             return Arr(ir) if isinstance(ir.type, Array) else Opaque(ir, template.cls)
         if isinstance(template, Grow):
             return Growable(

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import ast
 import operator
+import sys
+import types
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 
-from adlab.frontend.blocks import ONWARD, arm, exit_of, run_block, set_exit, unless_leaving
+from adlab.frontend.blocks import ONWARD, RESULT, arm, exit_of, run_block, set_exit, unless_leaving
 from adlab.frontend.classes import with_link
 from adlab.frontend.expressions import evaluate
 from adlab.frontend.host import call_python
@@ -32,12 +34,14 @@ if TYPE_CHECKING:
 
 def execute_raise(cx: Interpreter, node: ast.Raise) -> None:
     if node.exc is None:
-        if not cx.frame.handling:
-            raise CompileError("a bare `raise` must stand inside its `except` clause", hint="name the exception")
-        cx.throw(cx.frame.handling[-1])
+        if not cx.handling:
+            # Refused only when it is reached, since Python could not run it either: the handler is not Python's.
+            problem = "a bare `raise` must stand inside its `except` clause"
+            cx.fail(CompileError(problem, at=cx.b.site.span, hint="pass the exception in, and raise it by name"))
+        cx.throw(cx.handling[-1])
     exception = _instance(cx, evaluate(cx, node.exc))
-    if cx.frame.handling and not isinstance(node.exc, ast.Name):
-        exception = _linked(cx, exception, "__context__", cx.frame.handling[-1].exception)
+    if not isinstance(node.exc, ast.Name) or isinstance(evaluate(cx, node.exc), type):
+        exception = in_context(cx, exception)
     if node.cause is not None:
         exception = _linked(cx, exception, "__cause__", _instance(cx, evaluate(cx, node.cause)))
     cx.each_class(exception, lambda one, _: raise_exception(cx, one))
@@ -45,6 +49,19 @@ def execute_raise(cx: Interpreter, node: ast.Raise) -> None:
 
 def _instance(cx: Interpreter, value: Any) -> Any:
     return cx.each_class(value, lambda one, _: cx.call(one) if isinstance(one, type) else one)
+
+
+def in_context(cx: Interpreter, exception: Any) -> Any:
+    """A new exception remembers the one that is being handled."""
+    return _linked(cx, exception, "__context__", _unlinked(cx, cx.handling[-1].exception)) if cx.handling else exception
+
+
+def _unlinked(cx: Interpreter, exception: Any) -> Any:
+    """Without its own context, or a recursion's exceptions would nest for ever."""
+    if isinstance(exception, Obj):
+        return cx.heap.new(exception.cls, {key: v for key, v in exception.fields.items() if key != "__context__"})
+    is_linked = isinstance(exception, Deferred) and exception.function is with_link
+    return cx.each_class(exception.args[0], lambda one, _: _unlinked(cx, one)) if is_linked else exception
 
 
 def _linked(cx: Interpreter, exception: Any, name: str, other: Any) -> Any:
@@ -88,10 +105,11 @@ def execute_try(cx: Interpreter, node: ast.Try) -> None:
 
     def cleanup(raised: Raised | None) -> None:
         """A jump out of `finally` overrides the one that led there."""
-        pending = exit_of(cx)
+        pending, result = exit_of(cx), cx.frame.variables.fields[RESULT]
 
         def resume() -> None:
             set_exit(cx, pending)
+            cx.heap.write(cx.frame.variables, RESULT, result)
             cx.rethrow(raised)
 
         set_exit(cx, ONWARD)
@@ -131,11 +149,11 @@ def _handle(cx: Interpreter, raised: Raised, handlers: Sequence[ast.ExceptHandle
         set_exit(cx, ONWARD)
         if handler.name:
             cx.store_name(handler.name, exception)
-        cx.frame.handling.append(Raised(exception, raised.at))
+        cx.handling.append(Raised(exception, raised.at))
         try:
             run_block(cx, handler.body)
         finally:
-            cx.frame.handling.pop()
+            cx.handling.pop()
         if handler.name:
             cx.store_name(handler.name, UNBOUND)
 
@@ -164,9 +182,13 @@ def execute_with(cx: Interpreter, items: Sequence[ast.withitem], body: Sequence[
             assign(cx, item.optional_vars, entered)
         execute_with(cx, items[1:], body)
 
+    def cancel_jump(raised: Raised) -> None:
+        set_exit(cx, ONWARD)
+        cx.throw(raised)
+
     def inside(entered: Any) -> None:
         with cx.in_frame(frame):
-            _guarded(cx, body, lambda: run(entered))()
+            cx.catch(_guarded(cx, body, lambda: run(entered)), cancel_jump)
 
     def manage(manager: Any) -> None:
         if isinstance(manager, Either):
@@ -208,8 +230,8 @@ def _inside_manager(cx: Interpreter, manager: Any, body: Callable[[Any], None]) 
     def on_error(raised: Raised) -> None:
         def offer(exception: Any, cls: type) -> None:
             cx.b.site, cx.unused_call = site, None
-            swallows = cx.truth(leave(cls, exception, None))
-            cx.branch(swallows, lambda: set_exit(cx, ONWARD), lambda: cx.throw(Raised(exception, raised.at)))
+            swallows = cx.truth(leave(cls, exception, Deferred(types.TracebackType, _some_traceback, ())))
+            cx.branch(swallows, lambda: None, lambda: cx.throw(Raised(exception, raised.at)))
 
         cx.each_class(raised.exception, offer)
 
@@ -223,6 +245,11 @@ def _inside_manager(cx: Interpreter, manager: Any, body: Callable[[Any], None]) 
     else:
         entered = cx.call(cx.get_attribute(manager, "__enter__"))
     cx.catch(lambda: body(entered), on_error, on_result)
+
+
+def _some_traceback() -> types.TracebackType:
+    """Compiled code has no frames, but `__exit__` may ask whether it was given any."""
+    return types.TracebackType(None, sys._getframe(), 0, 0)
 
 
 def _inside_generator(cx: Interpreter, manager: Managed, body: Callable[[Any], None]) -> None:

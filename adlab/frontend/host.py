@@ -10,6 +10,7 @@ code (`shares.py`), are learned in the same way.
 from __future__ import annotations
 
 import operator
+import types
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
@@ -28,7 +29,7 @@ from adlab.frontend.shares import SHARED, How, Share
 from adlab.frontend.signals import Diverged
 from adlab.frontend.templates import CallDescriber, Known, Parts, Template, hole_types, inner_templates
 from adlab.frontend.unwinding import Raised
-from adlab.frontend.values import ITEMS, Arr, Either, Generator, Growable, Num, Obj, Opaque, python_type
+from adlab.frontend.values import ITEMS, Arr, Deferred, Either, Generator, Growable, Num, Obj, Opaque, python_type
 from adlab.ir.core import Value
 from adlab.ir.errors import CompileError
 from adlab.ir.ops import Effect, HostCall
@@ -68,7 +69,9 @@ def call_python(
         hint="write it with arithmetic and the supported NumPy functions, or keep differentiated values out of it",
     )
     refusal.at = refusal.at or span
-    args = [cx.call(list, arg) if _is_own_iterator(arg) else arg for arg in args]
+    args = [
+        Deferred(types.GeneratorType, _resumed, (cx.call(list, arg),)) if _is_own_iterator(arg) else arg for arg in args
+    ]
     call = (function, tuple(args), tuple(kwargs.items()))
     template = CallDescriber().describe(call)
     if not can_rebuild(template):
@@ -86,6 +89,10 @@ def call_python(
 
 def _is_own_iterator(value: Any) -> bool:
     return isinstance(value, Generator) or (isinstance(value, Obj) and as_seen(value.cls) is Iterator)
+
+
+def _resumed(items: list[Any]) -> Iterator[Any]:
+    yield from items
 
 
 def _emit(cx: Interpreter, plain: PythonCall, call: tuple[Any, ...]) -> Any:
@@ -125,9 +132,9 @@ def _emit(cx: Interpreter, plain: PythonCall, call: tuple[Any, ...]) -> Any:
         is_untyped=made.result is None,
     )
     templates = [made.result or IGNORED, *made.assigns.values()]
-    types = [type_ for template in templates for type_ in hole_types(template)]
-    types += [INT, OBJECT] if made.catches else []
-    results = iter(cx.b.emit("host", cx.flatten(operands, (call, *lent.values())), types, call=host).results)
+    result_types = [type_ for template in templates for type_ in hole_types(template)]
+    result_types += [INT, OBJECT] if made.catches else []
+    results = iter(cx.b.emit("host", cx.flatten(operands, (call, *lent.values())), result_types, call=host).results)
     result, *assigned = (cx.build(template, results) for template in templates)
     for share, value in zip(made.assigns, assigned, strict=True):
         _take_back(cx, owners[share], share.key, value)

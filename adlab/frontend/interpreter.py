@@ -7,13 +7,14 @@ import builtins
 import types
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, NoReturn
 
 from adlab.frontend import calls, classes
 from adlab.frontend.advice import FROM_FLOATS
 from adlab.frontend.blocks import EXIT, ONWARD, RESULT, RETURN, run_block
 from adlab.frontend.code import LIBRARY, Code
+from adlab.frontend.handlers import in_context
 from adlab.frontend.host import call_python, observe
 from adlab.frontend.machine import FALSE, TRUE
 from adlab.frontend.outside import Place
@@ -56,9 +57,9 @@ class Frame:
     cells: dict[str, Obj]
     on_yield: Callable[[Any], Value] | None
     depth: int
+    statement_began: int
+    """The heap's time when the user's current statement did. An object that is no older has no name yet."""
     loop_depth: int = 0
-    handling: list[Raised] = field(default_factory=list)
-    """The exceptions of the `except` clauses that are being compiled."""
 
 
 class Interpreter(Unwinder):
@@ -71,6 +72,8 @@ class Interpreter(Unwinder):
         """The latest expression statement: nobody reads its value."""
         self.returns: list[tuple[Span, type]] = []
         """The `return` statements of `code`, each with the class of its value."""
+        self.handling: list[Raised] = []
+        """The exceptions of the `except` clauses that are being compiled."""
         self._frame: Frame | None = None
 
     @property
@@ -136,7 +139,10 @@ class Interpreter(Unwinder):
         cells = dict(zip(code.free_names, closure.cells, strict=True)) | {
             name: self.heap.new_cell() for name in code.scope.cells
         }
-        frame = Frame(code, self.heap.new(types.FrameType, {EXIT: ONWARD, RESULT: NOTHING}), cells, on_yield, depth)
+        began = self._frame.statement_began if self._frame else 0
+        frame = Frame(
+            code, self.heap.new(types.FrameType, {EXIT: ONWARD, RESULT: NOTHING}), cells, on_yield, depth, began
+        )
         with self.in_frame(frame):
             for name, value in arguments.items():
                 self.store_name(name, value)
@@ -215,6 +221,9 @@ class Interpreter(Unwinder):
         question = self.b.site.span, RAISES
         known = self.inputs.receipt.answers
         return (known[question] if question in known else self.expected(question)) or ()
+
+    def in_context(self, exception: Any) -> Any:
+        return in_context(self, exception)
 
     def truth(self, value: Any) -> Value:
         if isinstance(value, Num):

@@ -8,6 +8,7 @@ length is static and the body needs a static counter. A generator's body runs in
 from __future__ import annotations
 
 import copy
+import functools
 import itertools
 import operator
 from collections.abc import Callable, Sequence
@@ -34,6 +35,7 @@ from adlab.frontend.values import (
     Range,
     is_static,
     number,
+    number_type,
     python_type,
 )
 from adlab.ir.core import Value
@@ -77,7 +79,20 @@ def iterate(cx: Interpreter, iterable: Any, body: Body, assigned: Sequence[Locat
     elif isinstance(iterable, Arr) or cx.special_method(iterable, "__len__") is not None:
         _by_position(cx, iterable, body, assigned)
     else:
-        cx.fail(TypeError(f"'{python_type(iterable).__name__}' object is not iterable"))
+        problem = f"adlab cannot loop over a `{python_type(require_iterable(cx, iterable)).__name__}`"
+        raise CompileError(problem, hint="give it `__iter__`, or `__len__` beside `__getitem__`")
+
+
+def require_iterable(cx: Interpreter, value: Any) -> Any:
+    """Python raises this when the iterator is made, which is how a scalar is commonly told from a sequence."""
+    cls = python_type(value)
+    if isinstance(value, Arr) and not value.rank:
+        cx.fail(TypeError("iteration over a 0-d array"))
+    if not isinstance(value, Either) and (
+        number_type(value) or not (hasattr(cls, "__iter__") or hasattr(cls, "__getitem__"))
+    ):
+        cx.fail(TypeError(f"'{cls.__name__}' object is not iterable"))
+    return value
 
 
 def _by_position(cx: Interpreter, sequence: Any, body: Body, assigned: Sequence[Location]) -> None:
@@ -185,23 +200,45 @@ def repeat(cx: Interpreter, trip: Callable[[Value], Value], assigned: Sequence[L
 
 
 def _over_generator(cx: Interpreter, generator: Generator, body: Body) -> None:
-    """What the loop's body throws is not the generator's to catch. It stops the generator, and is thrown again."""
+    """What the loop's body throws is not the generator's to catch. It closes the generator, and is thrown again."""
     if not generator.closure.code.scope.has_handlers:
         return run_generator(cx, generator, body)
-    pending = cx.heap.new_cell(None)
+    pending, is_closing = cx.heap.new_cell(None), cx.heap.new_cell(False)
+    is_temporary, site = generator.started.born >= cx.frame.statement_began, cx.b.site
 
     def postpone(raised: Raised) -> bool:
         cx.heap.write(pending, CONTENT, raised)
         return False
 
-    run_generator(cx, generator, lambda item: cx.ir(cx.catch(lambda: number(body(item)), postpone)))
+    def refuse(problem: str, hint: str) -> None:
+        cx.fail(CompileError(problem, at=site.span, hint=hint))
+
+    def close() -> None:
+        if not is_temporary:  # Python would close it only when the last reference goes.
+            refuse("a generator with `try` or `with` is left early, and is still held", "call it in the `for` itself")
+        cx.heap.write(is_closing, CONTENT, True)
+        cx.throw(Raised(Deferred(GeneratorExit, GeneratorExit, ()), site.span))
+
+    def at_yield(item: Any) -> Value:
+        ignores = functools.partial(refuse, "a generator goes on after it is closed", "let `GeneratorExit` pass")
+        cx.branch(cx.truth(is_closing.fields[CONTENT]), ignores, lambda: None)
+        cx.branch(cx.ir(cx.catch(lambda: number(body(item)), postpone)), lambda: None, close)
+        return TRUE
+
+    def at_edge(raised: Raised) -> None:
+        """Python ignores what a generator raises as it is dropped."""
+        cx.branch(cx.truth(is_closing.fields[CONTENT]), lambda: None, lambda: cx.throw(raised))
+        cx.heap.write(generator.started, CONTENT, None)
+
+    cx.catch(lambda: run_generator(cx, generator, at_yield), at_edge)
     cx.rethrow(pending.fields[CONTENT])
 
 
 def run_generator(cx: Interpreter, generator: Generator, body: Body) -> None:
     def run() -> None:
         cx.heap.write(generator.started, CONTENT, True)
-        stopped = cx.run_function(generator.closure, dict(generator.arguments), on_yield=body)
+        with cx.in_generator(generator.closure.code.is_library) as suspended:
+            stopped = cx.run_function(generator.closure, dict(generator.arguments), on_yield=suspended(body))
         cx.heap.write(generator.started, CONTENT, stopped)
 
     def again() -> None:
@@ -231,25 +268,33 @@ class _Cursor(list[Any]):
         return self.pop()
 
 
+def _refusal_to_iterate(cls: type) -> CompileError:
+    problem = f"adlab cannot differentiate through the items of this `{cls.__name__}`"
+    return CompileError(problem, hint="convert it to a plain array or a list first")
+
+
+def python_cursor(cx: Interpreter, iterable: Opaque | Deferred) -> Any:
+    return call_python(cx, _Cursor, [iterable], {}, _refusal_to_iterate(iterable.cls), expect=Hole(OBJECT, cls=_Cursor))
+
+
+def advance_cursor(cx: Interpreter, cursor: Opaque, cls: type) -> Any:
+    return call_python(cx, _Cursor.advance, [cursor], {}, _refusal_to_iterate(cls), expect=Hole(BOOL, weak=True))
+
+
+def item_of_cursor(cx: Interpreter, cursor: Opaque, cls: type) -> Any:
+    return call_python(cx, _Cursor.current, [cursor], {}, _refusal_to_iterate(cls))
+
+
 def _over_python_iterator(
     cx: Interpreter, iterable: Opaque | Deferred, body: Body, assigned: Sequence[Location]
 ) -> None:
-    refusal = CompileError(
-        f"adlab cannot differentiate through the items of this `{iterable.cls.__name__}`",
-        hint="convert it to a plain array or a list first",
-    )
-    cursor = call_python(cx, _Cursor, [iterable], {}, refusal, expect=Hole(OBJECT, cls=_Cursor))
-    site = cx.b.site
+    cursor, site = python_cursor(cx, iterable), cx.b.site
 
     def take() -> Any:
         cx.b.site = site
-        return number(body(call_python(cx, _Cursor.current, [cursor], {}, refusal)))
+        return number(body(item_of_cursor(cx, cursor, iterable.cls)))
 
-    def trip(_: Value) -> Value:
-        more = call_python(cx, _Cursor.advance, [cursor], {}, refusal, expect=Hole(BOOL, weak=True))
-        return cx.ir(cx.branch(more.ir, take, lambda: False))
-
-    repeat(cx, trip, assigned)
+    repeat(cx, lambda _: cx.ir(cx.branch(advance_cursor(cx, cursor, iterable.cls).ir, take, lambda: False)), assigned)
 
 
 def for_each(cx: Interpreter, iterable: Any, action: Callable[[Any], object]) -> None:

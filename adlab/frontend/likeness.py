@@ -185,7 +185,7 @@ class Likeness:
         if isinstance(old, Known) and isinstance(new, Known):
             return old == new if old.value is None else self.of_things(old.value, new.value)
         if isinstance(old, Hole) and isinstance(new, Hole):
-            return (old.type, old.weak) == (new.type, new.weak) and self.of_things(old.cls, new.cls)
+            return replace(old, cls=object) == replace(new, cls=object) and self.of_things(old.cls, new.cls)
         if isinstance(old, Parts) and isinstance(new, Parts):
             alike = self.of_things(old.kind, new.kind)
         elif isinstance(old, Fresh) and isinstance(new, Fresh):

@@ -201,6 +201,8 @@ class PythonDescriber:
         self.objects: list[Any] = []
         self.lists: list[tuple[list[Any], list[list[Any]], Template]] = []
         """Each long list, with the leaves that stand for it and its element's template."""
+        self.copied: list[tuple[NDArray[Any], NDArray[Any]]] = []
+        """Each array that compiled code reads through a copy, with that copy."""
         self._numbers: dict[int, int] = {}
         self._count = 0
 
@@ -238,6 +240,7 @@ class PythonDescriber:
         if cls is np.ndarray or cls is np.memmap:
             if is_array(value):
                 native = as_native(value)
+                self.copied += [] if native is value or native.base is not None else [(value, native)]
                 return self._leaf(native, Hole(array_type(native, self._is_pinned())))
         elif cls is not bool and (hole := number_hole(value)) is not None:
             return Known.of(value) if self._is_pinned() else self._leaf(value, hole)

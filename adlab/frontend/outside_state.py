@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections import defaultdict, deque
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence, Set
 from contextlib import AbstractContextManager
@@ -36,6 +37,12 @@ def snapshot_of(array: NDArray[Any]) -> NDArray[Any]:
     copy = np.array(array, array.dtype.newbyteorder("="), order="K" if array.flags.forc else "C")
     copy.flags.writeable = False
     return copy
+
+
+def _files_behind(array: Any) -> list[str]:
+    if isinstance(array, np.memmap) and array.filename:
+        return [os.path.abspath(array.filename)]
+    return _files_behind(array.base) if isinstance(array, np.ndarray) else []
 
 
 @dataclass(eq=False)
@@ -88,6 +95,8 @@ class Inventory:
         self.objects: dict[Path, Any] = {}
         self.arrays: dict[int, list[tuple[Path, NDArray[Any], bool]]] = defaultdict(list)
         """By the id of their owner, each with whether compiled code may write it."""
+        self.mapped: dict[str, Any] = {}
+        """By file name, the memory of the arrays that are mapped from files."""
         self.assigned: dict[int, list[Any]] = defaultdict(list)
         """By the id of the object, the keys that compiled code may assign."""
         self.assigned_places = {change for change in assigned if isinstance(change, Place)}
@@ -104,6 +113,7 @@ class Inventory:
                 for array in leaf if isinstance(end, Grow) else [leaf]:
                     if type(array) is np.ndarray:
                         self.arrays[id(owner_of(array))].append((path, array, position in written))
+                        self.mapped |= dict.fromkeys(_files_behind(array), owner_of(array))
         for change in assigned:
             if not isinstance(change, Place):
                 self.assigned[id(arguments.objects[change[0]])].append(change[1])
@@ -130,8 +140,8 @@ class OutsideState:
         self.closed: dict[tuple[Any, ...], Any] = {}
         """By `PythonCall.key`, the calls that need no more watching. The values keep their objects alive."""
         self.compiled_for: dict[Question, tuple[Share, ...]] = {}
-        self.kept: list[tuple[Callable[[], bool], CompileError]] = []
-        """For each copy that Python has kept: whether it has changed since, which compiled code would have missed."""
+        self.kept: dict[Any, tuple[Callable[[], bool], CompileError]] = {}
+        """By id, what must not change, since compiled code would miss it: whether it has, and the error if so."""
         self.originals: dict[int, tuple[NDArray[Any], NDArray[Any]]] = {}
         """By its id, each copy of an array of compiled code's that Python has kept, with the array itself."""
         self._mirrors: dict[Any, Mirror] = {}
@@ -152,13 +162,15 @@ class OutsideState:
         """A large one is kept, and only extended from the arguments of each later call."""
         reach = self._large.get(call) or Reach()
         reach.extend(roots, known)
+        if reach.texts and (mapped := self.inventory.mapped):
+            reach.extend(mapped[name] for name in mapped.keys() & reach.files())
         if reach.is_large:
             self._large[call] = reach
         return reach
 
     def is_apart(self, reach: Reach) -> bool:
         inventory, ids = self.inventory, reach.objects.keys()
-        known = inventory.paths, inventory.arrays, self.originals
+        known = inventory.paths, inventory.arrays, self.originals, self.kept
         is_known = any(not ids.isdisjoint(table.keys()) for table in known) or any(map(reach.has, inventory.places))
         return not (is_known or self.mirrors_in(reach))
 
@@ -187,12 +199,15 @@ class OutsideState:
     def writable_mirror(self) -> Mirror | None:
         return next((mirror for mirror in self._mirrors.values() if mirror.source.flags.writeable), None)
 
+    def require_kept_unchanged(self, ids: Set[Any]) -> None:
+        for has_changed, refusal in map(self.kept.__getitem__, self.kept.keys() & ids):
+            if has_changed():
+                raise refusal
+
     def require_nothing_missed(self) -> None:
         """When the program ends."""
         self.refresh_copies(self.originals.keys())
-        for has_changed, refusal in self.kept:
-            if has_changed():
-                raise refusal
+        self.require_kept_unchanged(self.kept.keys())
         for mirror in self._mirrors.values():
             mirror.require_unchanged()
 

@@ -12,9 +12,11 @@ import io
 import logging
 import os
 import sys
+import threading
 import types
 import weakref
 from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
 from functools import lru_cache
 from pathlib import PurePath
 from typing import Any
@@ -28,6 +30,7 @@ _DEAD_ENDS = (types.FrameType, types.CodeType, types.TracebackType, np.dtype, np
 _REFLECTIVE = frozenset({"globals", "eval", "exec", "vars", "__globals__", "modules", "__import__", "import_module"})
 _BULK = _ATOMS | {weakref.ref}  # pandas keeps a long list of those for each block.
 _FEW, _MANY, _MOST_TEXTS = 16, 300, 100
+_THREADS = (threading.Thread, ThreadPoolExecutor)
 _STORES = frozenset({"STORE_SUBSCR", "STORE_SLICE"})
 
 
@@ -39,6 +42,7 @@ class Reach:
         self.texts: set[str] = set()
         """Strings that it mentions, any of which may name a file."""
         self.has_users_code = False
+        self.has_threads = False
         self.may_store = False
         """Whether the user's code that it reaches assigns to any subscript."""
         self._looked_at = 0
@@ -76,6 +80,7 @@ class Reach:
         cls: Any = type(thing)
         if _is_ordinary(cls):
             referents = gc.get_referents(thing)
+            self.has_threads = self.has_threads or issubclass(cls, _THREADS)
             self._looked_at += len(referents)
             is_bulk = len(referents) > _FEW and _BULK.issuperset(map(type, referents))
             return () if is_bulk else referents

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 import warnings
 from collections.abc import Sequence
 from typing import Any
@@ -20,7 +21,8 @@ _PROBLEM = "compiled code cannot raise on a floating-point warning"
 
 def require_lenient(function: Any, args: Sequence[Any]) -> None:
     """For a call in compiled code, with the values of its arguments and keywords."""
-    if function is np.errstate or function is np.seterr:
+    special = sys.modules.get("scipy.special", np)
+    if any(function is getattr(module, name) for module in (np, special) for name in ("errstate", "seterr")):
         is_strict = not all(isinstance(arg, str | None) and arg in _LENIENT for arg in args)
     elif function is warnings.simplefilter or function is warnings.filterwarnings:
         category = next((arg for arg in args if isinstance(arg, type)), Warning)

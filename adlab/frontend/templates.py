@@ -67,6 +67,7 @@ class Hole:
     type: Type
     weak: bool = False
     cls: builtins.type = object
+    may_be_weak: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -203,6 +204,7 @@ def loosen(template: Template) -> Template:
                 value.ir.type,
                 isinstance(value, Num) and value.weak,
                 object if isinstance(value, Num | Arr) else value.cls,
+                isinstance(value, Num) and value.may_be_weak,
             )
         return Grow(value.element, value.shared) if isinstance(value, Growable) else template
     return (
@@ -277,8 +279,9 @@ def _join_holes(a: Template, b: Template) -> Template:
     assert isinstance(b, Hole)
     if isinstance(a.type, Scalar) and isinstance(b.type, Scalar):
         type_, weak = promote((a.type, a.weak), (b.type, b.weak))
+        may_be_weak = not weak and (a.weak or b.weak or a.may_be_weak or b.may_be_weak)
         # A Python integer need not fit the other side's narrow type.
-        return Hole(INT if type_.is_integer and INT in (a.type, b.type) else type_, weak)
+        return Hole(INT if type_.is_integer and INT in (a.type, b.type) else type_, weak, object, may_be_weak)
     return Hole(a.type.join(b.type)) if isinstance(a.type, Array) and isinstance(b.type, Array) else a
 
 

@@ -9,10 +9,10 @@ been assigned, and jumps to the nearest `catch`. Every function has one, and ret
 from __future__ import annotations
 
 import copy
-from collections.abc import Callable, Collection, Hashable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any, NamedTuple, NoReturn
 
 from adlab.frontend.heap import Location, Mark, read
@@ -23,7 +23,7 @@ from adlab.frontend.templates import Describer, Template, hole_types, join, loos
 from adlab.frontend.values import Deferred, Either, Obj, assemble, number, parts_of, python_type
 from adlab.ir.builder import Operand, as_index, as_indices
 from adlab.ir.core import Block, Value, literal
-from adlab.ir.errors import is_catchable, out_of_range
+from adlab.ir.errors import CompileError, is_catchable, out_of_range
 from adlab.ir.source import Span
 from adlab.ir.types import Type
 from adlab.passes.throws import lower_throws, throws_in
@@ -54,9 +54,32 @@ class Unwinder(Machine):
         self.may_throw = True
         """False inside a primitive, whose results cannot carry an exception."""
         self._catches: list[_Catch] = []
+        self._generator: tuple[int, bool] | None = None
+        """While a generator's own code runs: the number of catches around it, and whether it is the library's."""
+
+    @contextmanager
+    def in_generator(self, is_library: bool) -> Iterator[Callable[[Callable[[Any], Value]], Callable[[Any], Value]]]:
+        """Gives a decorator for the consumer's code, which runs at each `yield` but is not part of the generator."""
+        outer, own = self._generator, (len(self._catches), is_library)
+
+        def suspended(consume: Callable[[Any], Value], item: Any) -> Value:
+            self._generator = outer
+            try:
+                return consume(item)
+            finally:
+                self._generator = own
+
+        self._generator = own
+        try:
+            yield lambda consume: partial(suspended, consume)
+        finally:
+            self._generator = outer
 
     def raised_before(self) -> Collection[type]:
         """The classes of the exceptions that runs have met at the line being compiled."""
+        raise NotImplementedError
+
+    def in_context(self, exception: Any) -> Any:
         raise NotImplementedError
 
     def is_thrown(self, cls: type, is_certain: bool = False) -> bool:
@@ -70,18 +93,28 @@ class Unwinder(Machine):
             self.throw(Raised(self.deferred(lambda: copy.copy(error), error, ()), self.b.site.span))
         super().fail(error)
 
-    def deferred(self, make: Callable[..., BaseException], sample: BaseException, args: Sequence[Value]) -> Deferred:
+    def deferred(self, make: Callable[..., BaseException], sample: BaseException, args: Sequence[Value]) -> Any:
         """`make(*args)`. Each visit to a line brings a new `make`, but templates that hold it must settle."""
         first = _makers(make.__code__, id(type(sample)), repr(sample))
         first += [] if first else [make]
-        return Deferred(type(sample), first[0], tuple(map(number, args)))
+        return self.in_context(Deferred(type(sample), first[0], tuple(map(number, args))))
 
     def throw(self, raised: Raised) -> NoReturn:
+        if self._generator is not None and self._generator[0] == len(self._catches):
+            raised = Raised(self.each_class(raised.exception, self._leaving_generator), raised.at)
         mark = self._catches[-1].mark
         written = self.heap.written_since(mark)
         raised, *values = _Snapshot(mark.time).of((raised, *written.values()))
         self.b.emit("throw", [], blocks=[Block()], raised=raised, written=dict(zip(written, values, strict=True)))
         raise Diverged
+
+    def _leaving_generator(self, exception: Any, cls: type) -> Any:
+        if not issubclass(cls, StopIteration):
+            return exception
+        if self._generator is not None and self._generator[1]:
+            problem = "a function that is applied to each item raises `StopIteration`"
+            self.fail(CompileError(problem, at=self.b.site.span, hint="use a loop with `break`"))
+        return Deferred(RuntimeError, RuntimeError, ("generator raised StopIteration",))
 
     def rethrow(self, raised: Any) -> None:
         """Throw, unless `raised` is None."""

@@ -52,6 +52,8 @@ class Num:
 
     ir: Value
     weak: bool
+    may_be_weak: bool = False
+    """It is a Python number on some of the paths that lead here, and NumPy's on others."""
 
 
 @dataclass(frozen=True, slots=True)

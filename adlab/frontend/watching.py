@@ -21,7 +21,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from adlab.frontend.likeness import things_in
-from adlab.frontend.outside import Place, fields_of, is_literal
+from adlab.frontend.outside import Place, dissolves, fields_of, is_literal
 from adlab.frontend.outside_state import (
     Mirror,
     OutsideState,
@@ -117,7 +117,9 @@ class Watch:
         for mirror in state.mirrors_in(reach):
             mirror.require_unchanged()
         checks = [*self._watch_operands(reach), *self._watch_hidden_state(reach)]
-        if Effect.WRITES in call.effect or reach.has_users_code:
+        if reach.has_threads and reach.has_users_code:
+            self._forbid_changes(reach)
+        elif Effect.WRITES in call.effect or reach.has_users_code:
             checks += self._watch_outside_state(reach, undo)
         if function is exit_manager:
             state.managers[:] = without_last(state.managers, args[0])
@@ -132,6 +134,7 @@ class Watch:
         self._result = id(box[0])
         if any(map(operator.gt, self._count_references(given), references)):
             self._note_kept_copies(reach, box[0])
+        state.require_kept_unchanged(reach.objects.keys())
         if not all(is_same(*pair) for pair in kept):
             raise self._refuse("changes an array of compiled code's that Python has kept", _PASS_AGAIN)
         touched = len(state.touched)
@@ -255,6 +258,21 @@ class Watch:
 
         yield check
 
+    def _forbid_changes(self, reach: Reach) -> None:
+        """Another thread may go on running the user's code after this call has returned."""
+        inventory, kept = self.state.inventory, self.state.kept
+        refusal = self._refuse(
+            "hands another thread state that compiled code also uses, and that one of them changes",
+            "have the threads take arguments and return results",
+        )
+        if any(share.how in (How.READS, How.READS_ARRAY) for share in self.call.shares):
+            raise refusal
+        things = [*(obj for _, obj in inventory.objects_in(reach)), *(a for _, a, _ in inventory.arrays_in(reach))]
+        for thing in (thing for thing in things if id(thing) not in kept):
+            kept[id(thing)] = functools.partial(_has_changed, thing, _shallow_copy(thing)), refusal
+        for place in filter(reach.has, inventory.places):
+            kept.setdefault(place, (functools.partial(_is_rebound, place, place.read()), refusal))
+
     def _is_given_numbers(self, reach: Reach) -> bool:
         return self.call.has_floats or bool(self._touches_in(reach))
 
@@ -299,7 +317,7 @@ class Watch:
         for k, obj in enumerate(self._copies):
             if id(obj) in after.objects and k not in self.call.reals:
                 self._note(Share(How.KEEPS_COPY, k))
-                self.state.kept.append((functools.partial(_has_changed, obj, _shallow_copy(obj)), refusal))
+                self.state.kept[id(obj)] = functools.partial(_has_changed, obj, _shallow_copy(obj)), refusal
         for k in self.call.arrays:  # Only compiled code's own arrays are copied.
             if id(array := self.leaves[k]) in after.objects and id(owner_of(array)) not in self.state.inventory.arrays:
                 self._note(Share(How.KEEPS_ARRAY, k))
@@ -333,10 +351,18 @@ class Watch:
                 self._note(Share(How.LENDS), of=question)
 
 
+def _is_rebound(place: Place, old: Any) -> bool:
+    return place.read() is not old
+
+
 def _shallow_copy(thing: Any) -> Any:
     if isinstance(thing, np.ndarray):
         return thing.copy()
-    return list(vars(thing).values()) if isinstance(thing, type) else gc.get_referents(thing)
+    if isinstance(thing, type) or dissolves(
+        type(thing)
+    ):  # Its `__dict__` may come into being when it is first asked for.
+        return list((vars(thing) if isinstance(thing, type) else fields_of(thing)).values())
+    return gc.get_referents(thing)
 
 
 def _has_changed(thing: Any, before: Any) -> bool:

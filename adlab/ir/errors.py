@@ -92,7 +92,7 @@ class IntegerOverflow(Limit, OverflowError):
     pass
 
 
-class ComplexResult(Limit, ValueError):
+class UnsupportedValue(Limit, ValueError):
     pass
 
 

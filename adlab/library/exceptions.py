@@ -5,6 +5,7 @@ from __future__ import annotations
 import builtins
 import contextlib
 import sys
+import traceback
 from typing import Any
 
 from adlab.frontend.calls import call_manager
@@ -20,8 +21,8 @@ def _initialise(exception: Any, *args: Any) -> None:
     exception.args = args
 
 
-@implements(sys.exc_info, sys.exception)
-def _current_exception() -> None:
+@implements(sys.exc_info, sys.exception, traceback.format_exc, traceback.print_exc)
+def _current_exception(*args: Any, **kwargs: Any) -> None:
     raise CompileError("Python cannot see the exception that compiled code handles", hint="write `except ... as error`")
 
 

@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 
 from adlab.frontend.registry import implements, intrinsic, method
-from adlab.frontend.values import Arr, Num, is_static, number, number_type
+from adlab.frontend.values import Arr, Num, is_static, number, number_type, python_type
 from adlab.ir.builder import as_index
 from adlab.ir.core import Value, literal
 from adlab.ir.errors import CompileError
-from adlab.ir.types import BOOL, INT, Array
+from adlab.ir.types import BOOL, F64, INT, Array, Scalar
 from adlab.library.broadcasting import assign, broadcast_shape, element_of, snapshot
 from adlab.library.containers import checked_index, slice_bounds
 from adlab.library.core import Cx, as_array, build_array, require_writable
@@ -201,12 +201,26 @@ def _get(cx: Cx, array: Arr, key: Any) -> Any:
 @intrinsic
 def _set(cx: Cx, array: Arr, key: Any, value: Any) -> None:
     require_writable(cx, array)
+    if array.element.is_integer and array.element is not BOOL and number_type(value) is not None:
+        _require_storable(cx, value, array.element)
     if number_type(value) is not None and (index := _element_index(cx, array, key)) is not None:
         cx.b.store(array.ir, index, cx.ir(value, array.element))
     elif isinstance(chosen := _select(cx, array, key), Arr):
         assign(cx, chosen, value)
     else:
         _scatter(cx, chosen, value, None)
+
+
+def _require_storable(cx: Cx, value: Any, element: Scalar) -> None:
+    """NumPy takes one number through `int`, but casts one of its own into an unsigned array, as C does."""
+    ir, bounds = cx.ir(value), np.iinfo(element.dtype)
+    if np.can_cast(ir.scalar.dtype, element.dtype) or (bounds.min == 0 and python_type(value) not in (int, float)):
+        return
+    real = cx.ir(value, F64)
+    cx.check(cx.b.op("eq", real, real), lambda: ValueError("cannot convert float NaN to integer"))
+    whole = cx.b.op("trunc", real)
+    fits = cx.b.op("and", cx.b.op("ge", whole, float(bounds.min)), cx.b.op("le", whole, float(bounds.max)))
+    cx.check(fits, lambda: OverflowError(f"Python integer out of bounds for {element.dtype}"))
 
 
 def _scatter(cx: Cx, chosen: Selection, value: Any, combine: Any) -> None:

@@ -11,8 +11,10 @@ from typing import Any
 
 import numpy as np
 
+from adlab.frontend.iteration import advance_cursor, item_of_cursor, python_cursor, require_iterable
+from adlab.frontend.outside import is_foreign
 from adlab.frontend.registry import foldable, imitates, implements, intrinsic, method
-from adlab.frontend.values import CONTENT, Generator, Range, is_static, number
+from adlab.frontend.values import CONTENT, Generator, Opaque, Range, is_static, number
 from adlab.ir.errors import CompileError
 from adlab.library.core import Cx, as_integer
 from adlab.library.entries import Entries, refuse_if_reached
@@ -106,6 +108,29 @@ class Cursor:
             yield self.take()
 
 
+_start, _advance, _item = intrinsic(python_cursor), intrinsic(advance_cursor), intrinsic(item_of_cursor)
+_iterable = intrinsic(require_iterable)
+
+
+class _Stream(Cursor):
+    """A cursor over what only Python can iterate. `has_next` draws the item, so `take` must follow it."""
+
+    def __init__(self, iterable: Any) -> None:
+        self.cursor, self.cls = _start(iterable), type(iterable)
+
+    def has_next(self) -> Any:
+        return _advance(self.cursor, self.cls)
+
+    def take(self) -> Any:
+        return _item(self.cursor, self.cls)
+
+
+@intrinsic
+def _is_stream(cx: Cx, iterable: Any) -> bool:
+    """Running it to its end first might change what else happens, or never end."""
+    return isinstance(iterable, Opaque) and not (issubclass(iterable.cls, abc.Sized) and is_foreign(iterable.cls))
+
+
 def _relay(iterable: Any) -> Iterator[Any]:
     yield from iterable
 
@@ -114,14 +139,16 @@ def _relay(iterable: Any) -> Iterator[Any]:
 def _iter(iterable: Any) -> Any:
     if isinstance(iterable, abc.Iterator):
         return iterable
+    _iterable(iterable)
     return Cursor(indexable(iterable)) if isinstance(iterable, (*_SEQUENCES, *_LIVE)) else _relay(iterable)
 
 
 @implements(next)
+@method(types.GeneratorType, "__next__")
 def _next(iterator: Any, *default: Any) -> Any:
     if isinstance(iterator, Cursor) and iterator.has_next():
         return iterator.take()
-    if _defines(iterator, "__next__") and not default:
+    if not isinstance(iterator, types.GeneratorType) and _defines(iterator, "__next__") and not default:
         return iterator.__next__()
     if isinstance(iterator, list | dict | str):
         raise TypeError(f"'{type(iterator).__name__}' object is not an iterator")
@@ -133,7 +160,11 @@ def _next(iterator: Any, *default: Any) -> Any:
 
 
 @implements(enumerate)
-def _enumerate(iterable: Any, start: Any = 0) -> Iterator[Any]:
+def _enumerate(iterable: Any, start: Any = 0) -> Any:
+    return _numbered(_iterable(iterable), start)
+
+
+def _numbered(iterable: Any, start: Any) -> Iterator[Any]:
     if isinstance(iterable, np.ndarray | range):
         # By position, so that the count is the loop's own counter and need not be carried or taped.
         for k in range(len(iterable)):
@@ -152,6 +183,7 @@ def indexable(iterable: Any) -> Any:
 
 @implements(zip)
 def _zip(*iterables: Any, strict: Any = False) -> Any:
+    iterables = tuple(_Stream(one) if not strict and _is_stream(one) else _iterable(one) for one in iterables)
     lazy = tuple(k for k, iterable in enumerate(iterables) if isinstance(iterable, types.GeneratorType))
     if any(isinstance(iterable, Cursor) for iterable in iterables):
         return _zip_in_step(lazy[0] if lazy else len(iterables), iterables, strict)
@@ -270,7 +302,11 @@ def _is_aggregate(cx: Cx, sequence: Any) -> bool:
 
 
 @implements(map)
-def _map(function: Any, first: Any, *others: Any) -> Iterator[Any]:
+def _map(function: Any, first: Any, *others: Any) -> Any:
+    return _mapped(function, _iterable(first), others)
+
+
+def _mapped(function: Any, first: Any, others: Any) -> Iterator[Any]:
     if others:
         for items in zip(first, *others):  # noqa: B905
             yield function(*items)
@@ -280,7 +316,11 @@ def _map(function: Any, first: Any, *others: Any) -> Iterator[Any]:
 
 
 @implements(filter)
-def _filter(function: Any, iterable: Any) -> Iterator[Any]:
+def _filter(function: Any, iterable: Any) -> Any:
+    return _filtered(function, _iterable(iterable))
+
+
+def _filtered(function: Any, iterable: Any) -> Iterator[Any]:
     for item in iterable:
         if item if function is None else function(item):
             yield item

@@ -65,7 +65,9 @@ def _core_ranks(cx: Cx, signature: Any, count: int) -> tuple[int, ...]:
     return tuple(len(re.findall(r"\w+", names)) for names in inputs)
 
 
-def _call_vectorized(function: Any, otypes: Any, excluded: Any, signature: Any, args: Any, kwargs: Any) -> Any:
+def _call_vectorized(
+    function: Any, otypes: Any, excluded: Any, signature: Any, cache: Any, args: Any, kwargs: Any
+) -> Any:
     given = {**dict(enumerate(args)), **kwargs}
     names = tuple(name for name in given if excluded is None or name not in excluded)
     if not names:
@@ -93,6 +95,8 @@ def _call_vectorized(function: Any, otypes: Any, excluded: Any, signature: Any, 
         origin = (0,) * len(shape)
         first = result_at(origin, otypes is not None and signature is None)
         dtypes = tuple(np.asarray(part).dtype for part in first) if otypes is None else otypes
+        if otypes is None and signature is None and not cache:  # NumPy's first call only finds the types.
+            first = result_at(origin)
         outputs = _stack_results(shape, result_at, first, dtypes)
     return outputs if len(outputs) > 1 else outputs[0]
 
@@ -108,7 +112,7 @@ def _vectorize(
 ) -> Any:
     if pyfunc is None:
         return lambda function: _vectorize(function, otypes, doc, excluded, cache, signature)
-    return lambda *args, **kwargs: _call_vectorized(pyfunc, otypes, excluded, signature, args, kwargs)
+    return lambda *args, **kwargs: _call_vectorized(pyfunc, otypes, excluded, signature, cache, args, kwargs)
 
 
 constants(np.vectorize)
@@ -119,5 +123,5 @@ constants(np.vectorize)
 def _call_instance(cx: Cx, self: np.vectorize, /, *args: Any, **kwargs: Any) -> Any:
     function = cx.read_place(Place.of(self, "pyfunc"))  # Read like a global, so that what it holds is never stale.
     otypes = None if self.otypes is None else tuple(map(np.dtype, self.otypes))
-    vectorized = cx.call(_vectorize, function, otypes, excluded=tuple(self.excluded), signature=self.signature)
+    vectorized = cx.call(_vectorize, function, otypes, None, tuple(self.excluded), self.cache, self.signature)
     return cx.call(vectorized, *args, **kwargs)

@@ -12,7 +12,7 @@ from adlab.frontend.registry import Intrinsic, attribute, foldable, implements, 
 from adlab.frontend.templates import Hole
 from adlab.frontend.values import PYTHON_NUMBERS, Deferred, Opaque, number, number_type, promote, python_type
 from adlab.ir.core import Const, Value
-from adlab.ir.errors import CompileError, ComplexResult, IntegerOverflow, Unsupported
+from adlab.ir.errors import CompileError, IntegerOverflow, Unsupported, UnsupportedValue
 from adlab.ir.fold import is_natural
 from adlab.ir.types import BOOL, F64, INT, SCALARS, Scalar
 from adlab.library import ufuncs
@@ -21,6 +21,11 @@ from adlab.library.kernels import integer_power
 
 NUMBERS = (int, float, complex, np.generic)
 _CHECKED: dict[Any, str] = {np.add: "add", np.subtract: "sub", np.multiply: "mul"}
+_DIVISIONS: dict[Any, Any] = {
+    np.divide: operator.truediv,
+    np.floor_divide: operator.floordiv,
+    np.remainder: operator.mod,
+}
 _KEEPS_BOOL = (np.bitwise_and, np.bitwise_or, np.bitwise_xor)
 foldable(*PYTHON_NUMBERS, *(dtype.type for dtype in SCALARS), round, divmod, pow, operator.index)
 
@@ -32,8 +37,9 @@ def python_arithmetic(cx: Cx, ufunc: np.ufunc, operands: tuple[Any, ...]) -> Any
     irs = [cx.ir(operand, type_) for operand in operands]
     if type_ is INT and (ufunc in _CHECKED or ufunc is np.negative):
         return number(cx.b.op(_CHECKED.get(ufunc, "sub"), *[cx.ir(0), *irs][-2:], checked=True))
-    if ufunc in (np.divide, np.floor_divide, np.remainder):
-        cx.check(cx.b.cast(irs[1], BOOL), lambda: ZeroDivisionError("division by zero"))
+    if ufunc in _DIVISIONS:
+        message = _zero_division(_DIVISIONS[ufunc], type_.dtype.type(0).item())
+        cx.check(cx.b.cast(irs[1], BOOL), lambda: ZeroDivisionError(message))
     if ufunc is np.power and type_.kind != "c":
         return cx.call(_integer_power if type_ is INT else _float_power, *map(number, irs))
     if ufunc in (np.left_shift, np.right_shift) and type_ is INT:
@@ -46,11 +52,19 @@ def python_arithmetic(cx: Cx, ufunc: np.ufunc, operands: tuple[Any, ...]) -> Any
     return number(result)
 
 
+def _zero_division(divide: Any, zero: Any) -> str:
+    """The wording differs with the operator, the type and the version of Python."""
+    try:
+        return str(divide(1, zero))
+    except (ZeroDivisionError, TypeError) as error:
+        return str(error)
+
+
 def _float_power(x: Any, y: Any) -> Any:
     if y < 0 and x == 0:
         raise ZeroDivisionError("0.0 cannot be raised to a negative power")
     if y != np.floor(y) and x < 0 and y == y:
-        raise ComplexResult(
+        raise UnsupportedValue(
             "a negative number to a fractional power is complex; write complex(x) ** y if that is meant"
         )
     result = np.power(x, y)

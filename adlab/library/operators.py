@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 import array
+import copy
+import functools
 import operator
 from collections import deque
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -72,6 +75,11 @@ def _operate(cx: Cx, name: str, ufunc: np.ufunc, operands: tuple[Any, ...]) -> A
     if all(kind is not None and kind[1] for kind in kinds) and name != "matmul":
         return python_arithmetic(cx, ufunc, operands)
     left, right = operands[0], operands[-1]
+    if all(
+        kind is not None and (kind[1] or getattr(x, "may_be_weak", False))
+        for x, kind in zip(operands, kinds, strict=True)
+    ):
+        return _operate_ambiguously(cx, name, ufunc, operands)
     has_array = isinstance(left, Arr) or isinstance(right, Arr)
     if all(_is_numeric(x) or (has_array and _is_sequence(x)) for x in operands):
         return cx.call(ufunc, *operands) if name == "matmul" else ufuncs.apply(cx, ufunc, *operands)
@@ -96,6 +104,18 @@ def _operate(cx: Cx, name: str, ufunc: np.ufunc, operands: tuple[Any, ...]) -> A
         problem = f"adlab does not support `{_SYMBOLS.get(name, name)}` for {names}"
         raise CompileError(problem, hint="write it out with a loop")
     cx.fail(TypeError(f"unsupported operand type(s) for {_SYMBOLS.get(name, name)}: {names}"))
+
+
+def _operate_ambiguously(cx: Cx, name: str, ufunc: np.ufunc, operands: tuple[Any, ...]) -> Any:
+    """Python's numbers raise on a division by zero and NumPy's do not, and here it is not known which these are."""
+    if name in ("truediv", "floordiv", "mod"):
+        problem = "this divides by zero, and a number here is Python's on some paths and NumPy's on others"
+        refusal = CompileError(
+            problem, at=cx.b.site.span, hint="make it one or the other, with `float` or `np.float64`"
+        )
+        cx.check(cx.truth(operands[1]), functools.partial(copy.copy, refusal))
+    result = cx.call(ufunc, *operands) if name == "matmul" else ufuncs.apply(cx, ufunc, *operands)
+    return replace(result, may_be_weak=True) if isinstance(result, Num) and name in (*_ARITHMETIC, *_UNARY) else result
 
 
 def _register(name: str, ufunc: np.ufunc) -> None:
@@ -139,7 +159,14 @@ def _is(cx: Cx, left: Any, right: Any) -> Any:
             return number(cx.b.op("eq", flag.ir, other))
     if left is right or (isinstance(left, Arr | Opaque) and left == right):
         return True
-    if python_type(left) is not python_type(right) or isinstance(left, Obj):
+    cls = python_type(left)
+    if cls is not python_type(right):
+        return False
+    if issubclass(cls, BaseException) and not (isinstance(left, Opaque) and isinstance(right, Opaque)):
+        # A throw copies its exception, so Python could not tell either.
+        problem = "adlab cannot tell whether two exceptions are one object"
+        cx.fail(CompileError(problem, at=cx.b.site.span, hint="compare their `args`"))
+    if isinstance(left, Obj):
         return False
     if isinstance(left, Opaque) or isinstance(right, Opaque):
         return _in_python(cx, operator.is_, (left, right), expect=Hole(BOOL, weak=True))
@@ -150,7 +177,7 @@ def _is(cx: Cx, left: Any, right: Any) -> Any:
     ):
         return False  # Each piece of arithmetic makes a new object.
     raise CompileError(
-        f"adlab cannot tell whether two `{python_type(left).__name__}` values are one object",
+        f"adlab cannot tell whether two `{cls.__name__}` values are one object",
         hint="pass a flag instead",
     )
 

@@ -50,10 +50,11 @@ def _size(size: Any, *parameters: Any) -> Any:
     return (np.broadcast_shapes(*map(np.shape, parameters)) or None) if size is None else size
 
 
-def _scaled(standard: Any, scale: Any) -> Any:
+def _scale(scale: Any) -> Any:
+    """Comes before the draw, so that an error leaves the stream where it was."""
     if np.any(np.asarray(scale) < 0):
         raise ValueError("scale < 0")
-    return _as_double(scale) * standard
+    return _as_double(scale)
 
 
 def _as_double(parameter: Any) -> Any:
@@ -62,22 +63,22 @@ def _as_double(parameter: Any) -> Any:
 
 @_draws(_NUMPY, np.random, "normal", "laplace", "logistic", "gumbel")
 def _located(draw: Any, loc: Any = 0.0, scale: Any = 1.0, size: Any = None) -> Any:
-    return _as_double(loc) + _scaled(draw(size=_size(size, loc, scale)), scale)
+    return _as_double(loc) + _scale(scale) * draw(size=_size(size, loc, scale))
 
 
 @_draws(_NUMPY, np.random, "lognormal")
 def _lognormal(draw: Any, mean: Any = 0.0, sigma: Any = 1.0, size: Any = None) -> Any:
-    return np.exp(_as_double(mean) + _scaled(np.log(draw(size=_size(size, mean, sigma))), sigma))
+    return np.exp(_as_double(mean) + _scale(sigma) * np.log(draw(size=_size(size, mean, sigma))))
 
 
 @_draws(_NUMPY, np.random, "exponential", "rayleigh")
 def _stretched(draw: Any, scale: Any = 1.0, size: Any = None) -> Any:
-    return _scaled(draw(size=_size(size, scale)), scale)
+    return _scale(scale) * draw(size=_size(size, scale))
 
 
 @_draws(_NUMPY, np.random, "gamma")
 def _gamma(draw: Any, shape: Any, scale: Any = 1.0, size: Any = None) -> Any:
-    return _scaled(draw(shape, size=_size(size, shape, scale)), scale)
+    return _scale(scale) * draw(shape, size=_size(size, shape, scale))
 
 
 @_draws(_NUMPY, np.random, "uniform")

@@ -9,7 +9,7 @@ from numpy.lib.stride_tricks import as_strided, sliding_window_view
 
 from adlab.frontend.registry import implements, intrinsic, method
 from adlab.frontend.values import number
-from adlab.ir.errors import CompileError
+from adlab.ir.errors import CompileError, UnsupportedValue
 from adlab.library.core import Cx, as_extents, is_known, normal_axes, normal_axis, static, strided_view, strides_of
 from adlab.library.shapes import ARRAYS
 
@@ -177,5 +177,5 @@ def _as_strided(x: Any, shape: Any = None, strides: Any = None, subok: Any = Fal
         fits = fits and stride >= 0 and stride % a.itemsize == 0
         last, is_empty = last + (extent - 1) * stride, is_empty or extent == 0
     if not (is_empty or (fits and last < a.nbytes)):
-        raise ValueError("adlab supports `as_strided` only within a contiguous array: use `sliding_window_view`")
+        raise UnsupportedValue("adlab supports `as_strided` only within a contiguous array: use `sliding_window_view`")
     return strided_view(a, 0, shape, tuple(stride // a.itemsize for stride in strides), False)

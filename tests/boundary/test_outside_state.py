@@ -295,6 +295,50 @@ def test_a_derivative_cannot_pass_through_a_file(tmp_path):
     assert adlab.grad(harmless)(2.0, str(tmp_path / "state")) == 0.7
 
 
+def test_what_changes_behind_a_copy_a_thread_or_a_file_is_refused(tmp_path):
+    def patched(x):
+        with mock.patch.object(S, "k", 3.0):
+            return x * S.k
+
+    def threaded(x):
+        with ThreadPoolExecutor(1) as pool:
+            pool.submit(job)
+        return x * A[0]
+
+    def windowed(x):
+        A[1] = x
+        return np.sum(WINDOWS)
+
+    def mapped(x):
+        MAPPED[1] = x
+        return np.fromfile(PATH).sum()
+
+    python = f"""
+from unittest import mock
+from concurrent.futures import ThreadPoolExecutor
+S, A, PATH = types.SimpleNamespace(k=1.0), np.ones(3), {str(tmp_path / "field")!r}
+WINDOWS, MAPPED = np.lib.stride_tricks.sliding_window_view(A, 2), np.memmap(PATH, float, "w+", shape=3)
+def job(): A[0] += 1
+"""
+    for loss, why in [(patched, "copy"), (threaded, "thread"), (windowed, "self-overlapping"), (mapped, "fromfile")]:
+        refused(module(python, loss), why)
+
+
+def test_python_is_called_as_often_as_without_adlab():
+    def loss(x):
+        for a, b, c in zip(ENDLESS, SHORT, [1.0, 2.0, 3.0]):
+            x = x * a * b + c
+        return np.sum(np.vectorize(ramp)(np.ones(2))) * x * next(ENDLESS)
+
+    python = """
+import itertools
+ENDLESS, SHORT, CALLS = itertools.count(1.0), iter([0.5, 0.25]), []
+def ramp(t): CALLS.append(t); return t
+def state(): return CALLS
+"""
+    agrees(module(python, loss), 0.7, 0.9)
+
+
 def test_globals_that_are_views_of_one_array():
     def loss(x):
         y = np.sum(W * x * x)

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from adlab.ir.errors import Unsupported
 from adlab.library.core import select, tabulate
 from adlab.library.linalg.matrices import adjoint
 
@@ -37,7 +38,7 @@ def onto_leading_columns(basis: Any, seed: Any, count: Any) -> Any:
     # so it gives them NaN tangents instead of raising.
     is_probed = is_free and d_rest[0, 0] != 0 and np.all(d_rest == d_rest[0, 0])
     if not is_probed and np.sum(np.abs(overlaps - adjoint(overlaps))) > _ASYMMETRY * np.sum(np.abs(d_rest)):
-        raise NotImplementedError(
+        raise Unsupported(
             "the result depends on which vectors complete the basis in a full SVD or QR, and adlab cannot "
             "differentiate that choice: use `full_matrices=False`, or the reduced QR"
         )

@@ -8,6 +8,7 @@ import numpy as np
 from scipy import linalg
 
 from adlab.frontend.registry import implements
+from adlab.ir.errors import Unsupported
 from adlab.library.core import python_array
 from adlab.library.linalg.matrices import adjoint, each_matrix, inexact_type, real_if_exact
 from adlab.library.linalg.scipy.inputs import square
@@ -89,7 +90,7 @@ def _logarithm_pullback(a: Any, logarithm: Any, d_logarithm: Any) -> Any:
     blocks[:size, :size] = blocks[size:, size:] = adjoint(a)
     blocks[:size, size:] = d_logarithm
     if a.dtype.kind != "c" and np.any(logarithm.imag != 0):
-        raise NotImplementedError("adlab cannot differentiate `logm` at a negative eigenvalue, on its branch cut")
+        raise Unsupported("adlab cannot differentiate `logm` at a negative eigenvalue, on its branch cut")
     return (_logarithm(blocks)[:size, size:],)
 
 
