@@ -19,7 +19,7 @@ from adlab.frontend.registry import Intrinsic, as_seen, foldable, implements, in
 from adlab.frontend.templates import Hole
 from adlab.frontend.values import Arr, Deferred, Num, Obj, Opaque, Range, is_static, number, number_type, python_type
 from adlab.ir.errors import CompileError
-from adlab.ir.ops import SCALAR_OPS
+from adlab.ir.ops import SCALAR_OPS, Effect
 from adlab.ir.types import BOOL, INT
 from adlab.library import ufuncs
 from adlab.library.broadcasting import assign
@@ -86,7 +86,10 @@ def _operate(cx: Cx, name: str, ufunc: np.ufunc, operands: tuple[Any, ...]) -> A
     if python_type(left) is str and (name == "mod" or (name == "add" and python_type(right) is str)):
         return text(getattr(operator, name), left, right)
     if any(isinstance(x, Opaque | Deferred) for x in operands):
-        return _in_python(cx, getattr(operator, f"__{name}__"), operands)
+        # To learn each result's type would take a compile for each string that a key is compared with.
+        compares_text = name in _MIRRORED and python_type(left) is python_type(right) is str
+        known = {"expect": Hole(BOOL, weak=True), "effect": Effect.NONE} if compares_text else {}
+        return _in_python(cx, getattr(operator, f"__{name}__"), operands, **known)
     reflected = f"__{_MIRRORED.get(name, f'r{name}')}__"
     for owner, special, others in ((left, f"__{name}__", operands[1:]), (right, reflected, operands[:-1])):
         if (found := cx.special_method(owner, special)) is not None and (
