@@ -123,17 +123,19 @@ class Replay:
         for before, after in like.pairs.values() if receipt.is_rigid else ():
             if isinstance(before, Code):
                 self.require(before is after, f"it includes `{before.name}`, which changed")
+        summaries = {(ask, self._links.get(f, f)): answer for (ask, f), answer in receipt.summaries.items()}
+        for (ask, callee), answer in () if receipt.is_rigid else summaries.items():
+            self.require(ask(callee) == answer, f"`{callee.qualname}` has other effects")
         held = (template for part in parts for template in part.held)
         self.require(all(like.template(t) == t for t in held), "what it hands to Python was defined again")
-        return self._renewed(arguments, steps)
+        return self._renewed(arguments, replace(receipt, steps=steps, summaries=summaries))
 
     def _require_same_bodies(self) -> None:
         for code in self.old.receipt.bodies:
             self.require(self.like.thing(code) is code, f"`{code.name}` changed")
 
-    def _renewed(self, arguments: Template, steps: dict[Place | Use, None]) -> Specialisation:
+    def _renewed(self, arguments: Template, receipt: Receipt) -> Specialisation:
         old, like = self.old, self.like
-        receipt: Receipt = replace(old.receipt, steps=steps)
         if receipt.is_rigid:
             receipt.staged, function = old.callees(), old.function
         else:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, Protocol, TypeAlias
 
@@ -46,6 +47,8 @@ class Receipt:
     held: list[Template] = field(default_factory=list)
     """What the IR hands to Python at run time, and so holds as the very objects."""
     answers: dict[Question, Any] = field(default_factory=dict)
+    summaries: dict[tuple[Callable[[Function], Any], Function], Any] = field(default_factory=dict)
+    """What it asked about the bodies of its callees, and the answers."""
     has_handlers: bool = False
     """It has a `try` or a `with`."""
     is_rigid: bool = False

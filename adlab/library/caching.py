@@ -16,7 +16,7 @@ import numpy as np
 from adlab.frontend.host import call_python
 from adlab.frontend.registry import constants, implements, intrinsic, method, storing_intrinsic
 from adlab.frontend.values import Growable, Num, ir_values, is_static, number_type
-from adlab.ir.core import Block, Op, base_of
+from adlab.ir.core import Block, Function, Op, base_of
 from adlab.ir.errors import CompileError
 from adlab.ir.ops import ALLOCATES, WRITES_FIRST_OPERAND, Effect
 from adlab.ir.source import LibraryCall
@@ -121,15 +121,20 @@ def _unseen(cx: Cx, function: Any, *args: Any) -> None:
 @storing_intrinsic
 def _call_and_watch(cx: Cx, function: Any, /, *args: Any, **kwargs: Any) -> tuple[Any, bool]:
     """The result, and whether the call may have side effects. A recursive call has none until it is typed."""
-    cx.inputs.receipt.is_rigid = True  # The answer depends on the callees' bodies.
     mark, start = cx.heap.mark(), len(cx.b.block.ops)
     result = cx.call(function, *args, **kwargs)
     written = cx.heap.undo(mark)
     assigns = any(not isinstance(obj.fields.get(key), Growable) for obj, key in written)
     cx.heap.redo(written)
     ops = list(Block(ops=cx.b.block.ops[start:]).walk())
-    callees = {callee for op in ops if op.name == "call" for callee in op.attrs["callee"].reachable()}
-    return result, assigns or any(map(_has_effect, (*ops, *(op for callee in callees for op in callee.body.walk()))))
+    callees = {op.attrs["callee"] for op in ops if op.name == "call"}
+    answers = {(_has_effects, callee): _has_effects(callee) for callee in callees}
+    cx.inputs.receipt.summaries.update(answers)
+    return result, assigns or any(map(_has_effect, ops)) or any(answers.values())
+
+
+def _has_effects(function: Function) -> bool:
+    return any(_has_effect(op) for callee in function.reachable() for op in callee.body.walk())
 
 
 def _has_effect(op: Op) -> bool:
@@ -171,5 +176,6 @@ def _call_cached(cx: Cx, cached: Any, /, *args: Any, **kwargs: Any) -> Any:
     except CompileError as error:
         if error is not refusal:
             raise
+        cx.inputs.receipt.is_rigid = True  # Python runs the very function that was typed.
         return call_python(cx, cached, args, kwargs, refusal)
     return result

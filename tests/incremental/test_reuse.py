@@ -287,6 +287,19 @@ def test_a_cached_helper_is_edited_like_any_other():
     assert after(first, first.replace("2 * t", "3 * t")) == {"gain"}
 
 
+def test_a_cached_helper_that_gains_a_side_effect_is_refused():
+    notebook = Notebook(
+        "import functools\ndef twice(t, log):\n    return 2 * t\n"
+        "def loss(x):\n    log = np.zeros(1)\n    gain = functools.cache(lambda t: twice(t, log))\n"
+        "    return gain(x[0]) * gain(x[0]) + log[0] * x[0]"
+    )
+    gradient = adlab.grad(notebook.loss)
+    compiled_by(gradient, notebook.loss)
+    notebook.run("def twice(t, log):\n    log[0] += 1\n    return 2 * t")
+    with pytest.raises(adlab.CompileError, match="cached function"):
+        gradient(X)
+
+
 def test_old_definitions_are_let_go(monkeypatch):
     monkeypatch.setattr(code, "_MOST_DEFINITIONS", 2)
     monkeypatch.setattr(code, "_users", deque())
