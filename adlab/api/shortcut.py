@@ -15,6 +15,7 @@ import numpy as np
 
 from adlab.api.gradients import GradientLayout
 from adlab.backend.cores import may_share
+from adlab.backend.direct import NeedsPython
 from adlab.backend.native import idle_contexts
 from adlab.frontend import strictness
 from adlab.frontend.likeness import Stamp
@@ -41,6 +42,8 @@ def shortcut(args):
         return None
     try:
         r = direct(context.address, {operands})
+    except NeedsPython:
+        r = None
     except BaseException:
         context.free_all()
         raise
@@ -72,7 +75,9 @@ def make_shortcut(program: Executable, layout: GradientLayout, call: Call, argnu
     direct = program.native.direct(watched=0 if program.build.guarded else len(shadowed))
     if direct is None:
         return no_shortcut
-    code = _Writer({"direct": direct.function, "keep": program.native, "idle": idle_contexts})
+    code = _Writer(
+        {"direct": direct.function, "keep": program.native, "idle": idle_contexts, "NeedsPython": NeedsPython}
+    )
     assert isinstance(made.arguments, Parts)
     code.require(f"len(args) == {len(call.args)}")
     settings, is_lenient = map(code.constant, (strictness.settings, strictness.is_lenient))

@@ -7,7 +7,7 @@ real numbers and contiguous arrays. An array that is returned must be a new one.
 from __future__ import annotations
 
 import ctypes
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -46,6 +46,10 @@ def _is_single(type_: Type) -> bool:
     return isinstance(type_, Scalar) and type_.dtype == np.float32
 
 
+class NeedsPython(Exception):
+    """The program came to a call into Python, which only the general way in can make."""
+
+
 class _MethodDef(ctypes.Structure):
     _fields_ = (("name", ctypes.c_char_p), ("code", ctypes.c_size_t), ("flags", ctypes.c_int), ("doc", ctypes.c_char_p))
 
@@ -53,9 +57,16 @@ class _MethodDef(ctypes.Structure):
 class DirectCall:
     """`function(context address, *arguments)` gives a tuple of the results. It gives False, having done
     nothing, if an array does not fit its type. It gives None if the program failed, or if one of the last
-    `watched` arguments then holds a NaN; the caller finds out why by the general way in."""
+    `watched` arguments then holds a NaN; the caller finds out why by the general way in.
+    It raises `NeedsPython` at a site that `is_host`."""
 
-    def __init__(self, entry: int, params: Sequence[Type], results: Sequence[Type], watched: int) -> None:
+    def __init__(
+        self, entry: int, params: Sequence[Type], results: Sequence[Type], watched: int, is_host: Callable[[int], bool]
+    ) -> None:
+        def callback(site: int, slots: int) -> None:
+            if is_host(site):
+                raise NeedsPython
+
         module = Module(guarded=False)
         text = module.text([_Wrapper(module).text(params, results, watched), *map(_nan_search, ("float", "double"))])
         code = compile_module(text, ["adlab_direct"], {ENTRY: entry, **_ADDRESSES, **support_code().addresses})
@@ -63,12 +74,8 @@ class DirectCall:
         # The last argument becomes its `__module__`, and so keeps alive the memory that it points to.
         make = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_void_p, ctypes.py_object, ctypes.py_object)
         self.function: Any = make(("PyCFunction_NewEx", ctypes.pythonapi))(
-            ctypes.byref(definition), _ignore_error, (definition, code)
+            ctypes.byref(definition), callback, (definition, code)
         )
-
-
-def _ignore_error(site: int, slots: int) -> None:
-    pass
 
 
 def _order(type_: Array) -> str:

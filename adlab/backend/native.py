@@ -19,7 +19,7 @@ from adlab.backend.runtime import MOST_POOLED_BYTES, Context, memory_limit, supp
 from adlab.backend.slots import Marshaller, layout
 from adlab.backend.units import SITE_BITS, Entry
 from adlab.ir.errors import out_of_range, too_large
-from adlab.ir.ops import HostCall, PythonRaised
+from adlab.ir.ops import Effect, HostCall, PythonRaised
 from adlab.ir.types import Array, Type
 
 _EntryPoint = ctypes.PYFUNCTYPE(ctypes.c_int32, ctypes.c_size_t, ctypes.c_char_p, ctypes.c_void_p)
@@ -49,11 +49,17 @@ class NativeProgram:
         return "\n".join(unit.code.llvm for unit in self._units.values())
 
     def direct(self, watched: int) -> DirectCall | None:
-        """The faster way in, if this program can have one."""
-        calls_python = any(unit.calls_python for unit in self._units.values())
+        """The faster way in, if this program can have one. It gives up at a call into Python, so any such call
+        must be one that is only there to stop the program, as when `eig` first meets a complex result."""
+        sites = (site for unit in self._units.values() if unit.calls_python for site in unit.sites)
+        hosts = (site for site in sites if site.event == "host")
+        calls_python = any(site.results or site.attrs["call"].effect is not Effect.RESTARTS for site in hosts)
         if calls_python or not can_call_directly(self.param_types, self.result_types):
             return None
-        return DirectCall(self._code.addresses[ENTRY], self.param_types, self.result_types, watched)
+        return DirectCall(self._code.addresses[ENTRY], self.param_types, self.result_types, watched, self._is_host)
+
+    def _is_host(self, number: int) -> bool:
+        return self._site(number).event == "host"
 
     def __call__(self, args: Sequence[Any], host: HostRunner = run_host) -> list[Any]:
         """Arrays among `args` are used in place, and lists are updated afterwards."""
