@@ -88,7 +88,7 @@ class Refusals:
         def path_to(value: Value) -> Path:
             return _path(graph.node(value), varied, starts)
 
-        hosts = _HostCalls(graph, varied, useful)
+        hosts, draws = _HostCalls(graph, varied, useful), set()
         for op in function.body.walk():
             given = [k for k, arg in enumerate(op.args) if graph.node(arg) in varied]
             needed = tuple(k for k, result in enumerate(op.results) if graph.node(result) in useful)
@@ -101,8 +101,11 @@ class Refusals:
                         op.attrs["callee"], {k: path_to(op.args[k]) for k in given}, needed, writes
                     )
                     yield from (error.called_from(op.site.span) for error in inner)
+            elif op.name == "detach" and "refusal" in op.attrs and given:
+                draws.add(op.attrs["refusal"].at)
+                yield _explained(op.attrs["refusal"], path_to(op.args[0]))
             elif op.name == "host":
-                if (culprit := hosts.culprit(op)) is not None:
+                if (culprit := hosts.culprit(op)) is not None and op.attrs["call"].refusal.at not in draws:
                     yield _explained(op.attrs["call"].refusal, path_to(culprit))
                 elif (given and needed) or any(isinstance(arg.type, Object) for arg in op.args):
                     self.excused.add(op.attrs["call"].refusal.at)

@@ -18,7 +18,7 @@ from adlab.frontend.values import Bound, Num, Opaque, ir_values, number_type
 from adlab.ir.errors import CompileError
 from adlab.ir.types import OBJECT, is_differentiable
 from adlab.library.broadcasting import map_elements
-from adlab.library.core import Cx, detach
+from adlab.library.core import Cx
 
 _NUMPY = (np.random.Generator, np.random.RandomState)
 
@@ -99,11 +99,6 @@ def _holds_floats(cx: Cx, items: Any) -> bool:
     return any(is_differentiable(ir.type) and ir.type != OBJECT for ir in ir_values(items))
 
 
-def _detached(p: Any) -> Any:
-    """Probabilities only choose, so like any comparison they pass no derivative on."""
-    return None if p is None else map_elements(detach, np.asarray(p, float))
-
-
 def draw_counts(draw: Any, name: Any, /, *args: Any, **kwargs: Any) -> Any:
     """A discrete draw, which `ad/draws.py` refuses if a parameter needs a derivative."""
 
@@ -124,7 +119,7 @@ def _without_derivative(cx: Cx, parameter: Any, name: str) -> Any:
     refusal = CompileError(
         f"adlab cannot differentiate a `{name}` draw by its parameters",
         at=cx.b.site.span,
-        notes=["the draw is a whole number, so its slope is 0, but its mean does depend on them"],
+        notes=["the draw moves only in steps, so its slope is 0, but its mean does depend on them"],
         hint="draw at `adlab.stop_gradient(p)`. For the slope of the mean, also weight each sample by the likelihood "
         "ratio `np.exp(logp - adlab.stop_gradient(logp))`, where `logp` is its log-probability at `p`",
     )
@@ -143,9 +138,22 @@ if hasattr(random, "binomialvariate"):
 
 @_draws(_NUMPY, np.random, "choice")
 def _choice(draw: Any, a: Any, size: Any = None, replace: Any = True, p: Any = None, **options: Any) -> Any:
+    if p is not None:
+        p = map_elements(lambda chance: _without_derivative(chance, "choice"), np.asarray(p, float))
     if options or not _holds_floats(a):
-        return draw(a, size, replace, _detached(p), **options)
-    return np.asarray(a)[draw(len(a), size, replace, _detached(p))]
+        return draw(a, size, replace, p, **options)
+    return np.asarray(a)[draw(len(a), size, replace, p)]
+
+
+@_draws((random.Random,), random, "choices")
+def _choices(draw: Any, population: Any, weights: Any = None, *, cum_weights: Any = None, k: Any = 1) -> Any:
+    def fixed(chances: Any) -> Any:
+        return None if chances is None else [_without_derivative(chance, "choices") for chance in chances]
+
+    if not _holds_floats(population):
+        return draw(population, fixed(weights), cum_weights=fixed(cum_weights), k=k)
+    positions = draw(range(len(population)), fixed(weights), cum_weights=fixed(cum_weights), k=k)
+    return [population[position] for position in positions]
 
 
 @_draws(_NUMPY, np.random, "permutation")

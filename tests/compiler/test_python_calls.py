@@ -144,7 +144,7 @@ def reparameterised(x, seed):
     plain.shuffle(items)
     rng.shuffle(items)
     rng.shuffle(x)
-    picked = [rng.choice(x, 3, p=x / x.sum()), rng.permutation(x), items, plain.sample(items, 2)]
+    picked = [rng.choice(x, 3, p=adlab.stop_gradient(x / x.sum())), rng.permutation(x), items, plain.sample(items, 2)]
     return draws, picked, plain.gauss(x[0], x[1]) + plain.uniform(x[1], x[2]) * plain.choice(x), rng.laplace(x[0])
 
 

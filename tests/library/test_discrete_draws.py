@@ -1,7 +1,10 @@
 """A count's distribution moves with its parameters, but a sample has no slope, so that derivative is refused."""
 
+import random
+
 import numpy as np
 import pytest
+from checker import check
 from scipy import stats
 
 import adlab
@@ -20,6 +23,10 @@ def jumps(rate):
         (lambda p: p * np.random.RandomState(0).multinomial(5, [p, 1 - p])[0], "multinomial"),
         (lambda p: p * stats.poisson.rvs(p, size=3).sum(), "poisson"),
         (lambda p: p * stats.bernoulli(p).rvs(3).sum(), "bernoulli"),
+        (lambda p: p * np.random.default_rng(0).choice(2, 9, p=[p, 1 - p]).mean(), "choice"),
+        (lambda p: np.random.choice(p * np.arange(2), p=np.array([p, 1 - p])), "choice"),
+        (lambda p: p * sum(random.choices([0, 1], weights=[p, 1], k=9)), "choices"),
+        (lambda p: random.Random(0).choices([p, 2 * p], cum_weights=(p, 1.0))[0], "choices"),
     ],
 )
 def test_the_rate_is_not_dropped(program, name):
@@ -60,3 +67,13 @@ def test_a_likelihood_ratio_gives_the_slope_of_the_mean():
         return np.mean(counts**2 * np.exp(logp - adlab.stop_gradient(logp)))
 
     assert adlab.grad(second_moment)(2.0) == pytest.approx(1 + 2 * 2.0, rel=0.03)
+
+
+def test_items_are_chosen_by_weights_that_are_data():
+    def f(x, weights):
+        rng, table = random.Random(3), {"a": weights[0], "bb": 2}
+        names = rng.choices(list(table), table.values(), k=5) + rng.choices(["a", "bb"])
+        picked = rng.choices(x, weights, k=4), rng.choices([x[0], x[1]], cum_weights=[1, 3], k=len(x))
+        return picked, x[0] * len("".join(names)), rng.choices(x, adlab.stop_gradient(x))
+
+    check(f, np.array([0.5, 1.0, 2.0]), np.array([3.0, 1.0, 2.0]), wrt=(0,))
