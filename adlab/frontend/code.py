@@ -5,7 +5,6 @@ from __future__ import annotations
 import ast
 import hashlib
 import inspect
-import itertools
 import types
 from collections import deque
 from contextlib import suppress
@@ -15,6 +14,7 @@ from typing import Any
 from weakref import WeakValueDictionary
 
 from adlab.frontend.finding import earlier_twins, find, first_line, inner_compiled
+from adlab.frontend.private_names import mangled
 from adlab.frontend.scopes import FunctionNode, Scope
 from adlab.frontend.texts import SENT
 from adlab.ir.errors import CompileError
@@ -40,7 +40,7 @@ class _Definition:
     @staticmethod
     def of(compiled: types.CodeType, namespace: dict[str, Any], verify: bool) -> _Definition:
         root, lines = find(compiled, namespace, verify)
-        nodes, words = _flatten(root)
+        nodes, words = _flatten(mangled(root, compiled.co_qualname))
         words += [compiled.co_qualname, namespace.get("__name__"), compiled.co_freevars]
         words += [earlier_twins(root, lines)] if isinstance(root, ast.Lambda) and verify else []
         text = tuple(line.rstrip("\r\n") for line in lines[first_line(root) - 1 : root.end_lineno])
@@ -194,14 +194,6 @@ class Code:
     def _numbers(self) -> dict[Any, int]:
         placed = [(k, node) for k, node in enumerate(self._definition.nodes) if hasattr(node, "lineno")]
         return {key: k for k, node in placed for key in (node, _extent(node))}
-
-    def mangle(self, attribute: str) -> str:
-        """Python's renaming of `self.__private` inside a class."""
-        if not attribute.startswith("__") or attribute.endswith("__"):
-            return attribute
-        path = self.name.split(".")
-        classes = [name for name, following in itertools.pairwise(path) if "<locals>" not in (name, following)]
-        return f"_{classes[-1].lstrip('_')}{attribute}" if classes else attribute
 
 
 _by_identity: dict[tuple[int, int], tuple[Code, _Definition | None]] = {}

@@ -49,7 +49,7 @@ def _evaluate(cx: Interpreter, node: ast.expr) -> Any:
         case ast.Call():
             return exactly(cx, _call(cx, node))
         case ast.Attribute(value, name):
-            return cx.get_attribute(evaluate(cx, value), cx.frame.code.mangle(name))
+            return cx.get_attribute(evaluate(cx, value), name)
         case ast.Subscript(value, index):
             return cx.call(operator.getitem, evaluate(cx, value), evaluate(cx, index))
         case ast.Compare(left, ops, comparators):

@@ -21,7 +21,7 @@ def assign(cx: Interpreter, target: ast.expr, value: Any) -> None:
         case ast.Name(name):
             cx.store_name(name, value)
         case ast.Attribute(owner, name):
-            cx.set_attribute(evaluate(cx, owner), cx.frame.code.mangle(name), value)
+            cx.set_attribute(evaluate(cx, owner), name, value)
         case ast.Subscript(container, index):
             with cx.at(target):
                 cx.call(operator.setitem, evaluate(cx, container), evaluate(cx, index), value)
@@ -49,7 +49,7 @@ def update(cx: Interpreter, target: ast.expr, operation: Any, value: ast.expr) -
         case ast.Name(name):
             cx.store_name(name, cx.call(operation, cx.load_name(name), evaluate(cx, value)))
         case ast.Attribute(owner, name):
-            obj, name = evaluate(cx, owner), cx.frame.code.mangle(name)
+            obj = evaluate(cx, owner)
             cx.set_attribute(obj, name, cx.call(operation, cx.get_attribute(obj, name), evaluate(cx, value)))
         case ast.Subscript(container, index):
             obj, key = evaluate(cx, container), evaluate(cx, index)
