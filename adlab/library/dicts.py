@@ -43,7 +43,7 @@ def _with_key(cx: Cx, obj: Obj, key: Any, use: Callable[[Any], Any], no_match: C
     return among(list(filter(is_comparable, obj.fields)))
 
 
-@method(dict, "_places", "_stamp")
+@method(dict, "_places")
 @intrinsic
 def _present_keys(cx: Cx, obj: Obj) -> tuple[Any, ...]:
     if tags := [value.tag for value in obj.fields.values() if isinstance(value, Either) and UNBOUND in value.variants]:
@@ -56,10 +56,18 @@ def _present_keys(cx: Cx, obj: Obj) -> tuple[Any, ...]:
     return tuple(key for key, value in obj.fields.items() if value is not UNBOUND)
 
 
+@method(dict, "_stamp")
+@intrinsic
+def _numbered_keys(cx: Cx, obj: Obj) -> frozenset[tuple[int, Any]]:
+    """One constant. In a tuple, the keys of two dicts that a branch chooses from would join into run-time numbers."""
+    return frozenset(enumerate(cx.call(_present_keys, obj)))
+
+
 @method(dict, "_require_unchanged")
 @intrinsic
-def _require_keys(cx: Cx, obj: Obj, keys: tuple[Any, ...]) -> None:
+def _require_keys(cx: Cx, obj: Obj, stamp: frozenset[tuple[int, Any]]) -> None:
     """The loop's body may add or remove a key on some paths only, so the keys are counted at run time."""
+    keys = [key for _, key in sorted(stamp)]
     known, count, kept = set(keys), cx.ir(0), cx.ir(0)
     for key, value in obj.fields.items():
         present = cx.ir(cx.if_bound(value, lambda found: int(found is not UNBOUND)))
