@@ -14,7 +14,9 @@ from adlab.api.report import CompileReport
 from adlab.api.running import Outcome, run
 from adlab.api.shortcut import Shortcut, make_shortcut, no_shortcut
 from adlab.backend.native import NativeProgram
+from adlab.frontend.outside import Place
 from adlab.frontend.profile import NewType, Profile, Question, is_among, unsettled
+from adlab.frontend.specialisation import Change
 from adlab.frontend.strictness import require_lenient_caller
 from adlab.ir.errors import CompileError
 from adlab.ir.work import Ledger
@@ -104,6 +106,7 @@ class Versions:
         for restarts in itertools.count():
             version, arguments = self.prepare(call, ledger, with_stages)
             program, traits = version.executable, version.executable.traits
+            _refuse_shared_attributes(arguments.objects, traits.assigned)
             log.outside.begin(
                 program.call.specialisation, arguments, traits.assigned, traits.written, traits.changes_lists
             )
@@ -179,3 +182,13 @@ def _depends_on(program: Executable, questions: Sequence[Question]) -> bool:
 
 def _layout(call: Call, typed: TypedCall) -> GradientLayout:
     return GradientLayout(Arguments(call, typed.pins).template.parts[: len(call.wrt)])
+
+
+def _refuse_shared_attributes(objects: Sequence[object], assigned: Sequence[Change]) -> None:
+    """An object and its `__dict__` dissolve separately, so a write to one would not be seen in the other."""
+    written = {id(objects[at[0]]) for at in assigned if not isinstance(at, Place)}
+    dicts = {id(obj) for obj in objects if type(obj) is dict} if written else ()
+    for obj in objects if dicts else ():
+        if type(obj).__dictoffset__ and id(vars(obj)) in dicts and written & {id(obj), id(vars(obj))}:
+            problem = f"this function changes a `{type(obj).__name__}` that it is also given as a dict"
+            raise CompileError(problem, hint="pass only the object, and call `vars` inside the function")

@@ -16,8 +16,9 @@ import numpy as np
 
 from adlab.frontend import registry
 from adlab.frontend.advice import refusal_of, refuse_introspection
-from adlab.frontend.classes import dataclass_of, initialise_dataclass, instantiate
+from adlab.frontend.classes import instantiate
 from adlab.frontend.code import Code
+from adlab.frontend.fields import dataclass_of, initialise_dataclass
 from adlab.frontend.host import call_python, name_of
 from adlab.frontend.machine import list_items
 from adlab.frontend.outside import Place, is_foreign, is_literal

@@ -15,6 +15,7 @@ import numpy as np
 
 from adlab.frontend import registry
 from adlab.frontend.advice import refusal_of
+from adlab.frontend.fields import bind_fields
 from adlab.frontend.host import IGNORED, call_python
 from adlab.frontend.outside import Place, class_attribute, dissolves, is_foreign, is_literal
 from adlab.frontend.packages import is_replacement, original_attribute
@@ -48,7 +49,6 @@ from adlab.ir.errors import CompileError
 if TYPE_CHECKING:
     from adlab.frontend.interpreter import Interpreter
 
-_MISSING = type(dataclasses.MISSING)  # A class that came in a pickle has a copy of it.
 _LINKS = ("__cause__", "__traceback__")
 _UNSEEN: set[tuple[type, str]] = {(BaseException, "add_note"), (BaseException, "__context__")}
 _UNSEEN |= {(types.GeneratorType, name) for name in ("close", "send", "throw")}
@@ -128,6 +128,8 @@ def _look_up(cx: Interpreter, value: Any, name: str, default: Any) -> Any:
         return value.args
     if isinstance(value, Obj) and issubclass(cls, BaseException) and name in _LINKS:
         return value.fields.get(name)
+    if isinstance(value, Opaque) and name in value.patched:
+        return call_python(cx, getattr, [value, name], {})
     if _is_instance(value):
         return _instance_attribute(cx, value, name)
     return _built_in_attribute(cx, value, cls, name, default)
@@ -310,7 +312,7 @@ def instantiate(cx: Interpreter, cls: type, args: Sequence[Any], kwargs: dict[st
         return _new_exception(cx, cls, args, kwargs)
     # A subclass of a named tuple may have a `__new__` of its own, which only Python can run.
     if issubclass(cls, tuple) and "_fields" in next(vars(base) for base in cls.__mro__ if "__new__" in vars(base)):
-        return tuple.__new__(cls, _bind_fields(cx, cls, args, kwargs).values())
+        return tuple.__new__(cls, bind_fields(cx, cls, args, kwargs).values())
     if cls is types.SimpleNamespace and not args:
         return cx.heap.new(cls, dict(kwargs))
     if not dissolves(cls) or type(cls).__call__ is not type.__call__:
@@ -358,65 +360,3 @@ def _new_exception(cx: Interpreter, cls: type, args: Sequence[Any], kwargs: dict
     elif kwargs:
         cx.fail(TypeError(f"{cls.__name__}() takes no keyword arguments"))
     return exception
-
-
-def dataclass_of(function: Any, receiver: Any) -> type | None:
-    """If `function` is the `__init__` that `@dataclass` wrote, which has no source: the class it wrote it for."""
-    compiled = function.code.compiled if isinstance(function, Closure) else getattr(function, "__code__", None)
-    if (
-        compiled is None
-        or compiled.co_name != "__init__"
-        or not compiled.co_filename.startswith("<")
-        or not isinstance(receiver, Obj)
-    ):
-        return None
-    own = (base for base in receiver.cls.__mro__ if getattr(vars(base).get("__init__"), "__code__", None) is compiled)
-    return next((base for base in own if dataclasses.is_dataclass(base) and compiled.co_filename == "<string>"), None)
-
-
-def initialise_dataclass(cx: Interpreter, cls: Any, obj: Obj, args: Sequence[Any], kwargs: dict[str, Any]) -> None:
-    given = _bind_fields(cx, functools.partial(cls.__init__, None), args, kwargs, defaults=False)
-    stored, passed_on = dataclasses.fields(cls), []
-    parameters = inspect.signature(cls.__init__).parameters
-    for name, field in cls.__dataclass_fields__.items():
-        if name in given:
-            value = given[name]
-        elif field not in stored and name not in parameters:  # A `ClassVar`.
-            continue
-        elif not isinstance(field.default_factory, _MISSING):
-            value = cx.call(ask(cx, name, _field_option, cls, name, "default_factory"))
-        elif not isinstance(field.default, _MISSING):
-            value = ask(cx, name, _field_option, cls, name, "default")
-        else:
-            continue
-        if field in stored:
-            cx.heap.write(obj, name, value)
-        else:  # An `InitVar`.
-            passed_on.append(value)
-    if (finish := special_method(cx, obj, "__post_init__")) is not None:
-        cx.call(finish, *passed_on)
-
-
-def _field_option(cls: Any, name: str, option: str) -> Any:
-    return getattr(cls.__dataclass_fields__.get(name), option, UNBOUND)
-
-
-def _tuple_defaults(cls: type) -> Any:
-    return cls.__new__.__defaults__
-
-
-def _bind_fields(
-    cx: Interpreter, maker: Any, args: Sequence[Any], kwargs: dict[str, Any], defaults: bool = True
-) -> dict[str, Any]:
-    signature = inspect.signature(maker)
-    try:
-        bound = signature.bind(*args, **kwargs)
-    except TypeError as error:
-        cx.fail(error)
-    if defaults:
-        if not all(is_literal(p.default) for name, p in signature.parameters.items() if name not in bound.arguments):
-            raise CompileError("a named tuple's default is not a constant", hint="pass that field explicitly")
-        if len(bound.arguments) < len(signature.parameters) and is_open(cx, maker):
-            ask(cx, maker.__name__, _tuple_defaults, maker)
-        bound.apply_defaults()
-    return dict(bound.arguments)

@@ -49,7 +49,7 @@ class Flattener:
             ir = _named(next(holes), name)
             if isinstance(ir.type, Scalar):
                 return Num(ir, template.weak, template.may_be_weak)
-            return Arr(ir) if isinstance(ir.type, Array) else Opaque(ir, template.cls)
+            return Arr(ir) if isinstance(ir.type, Array) else Opaque(ir, template.cls, template.patched)
         if isinstance(template, Grow):
             return Growable(
                 template.element, tuple(_named(next(holes), name) for _ in hole_types(template)), template.shared
@@ -171,7 +171,8 @@ def _position(template: Union, value: Any) -> int:
     families = [family(variant) for variant in template.variants]
     if isinstance(value, Obj):
         by_identity = Known.of(value)
-        return families.index(by_identity if by_identity in families else (Fresh, value.cls, tuple(value.fields)))
+        by_value = family(Fresh(value.cls, tuple(value.fields), ()))
+        return families.index(by_identity if by_identity in families else by_value)
     own = Describer(since=2**62).describe(value)
     return template.variants.index(TEXT) if TEXT in template.variants and is_text(own) else families.index(family(own))
 

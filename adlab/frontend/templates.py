@@ -68,6 +68,7 @@ class Hole:
     weak: bool = False
     cls: builtins.type = object
     may_be_weak: bool = False
+    patched: frozenset[str] = frozenset()
 
 
 @dataclass(frozen=True, slots=True)
@@ -205,6 +206,7 @@ def loosen(template: Template) -> Template:
                 isinstance(value, Num) and value.weak,
                 object if isinstance(value, Num | Arr) else value.cls,
                 isinstance(value, Num) and value.may_be_weak,
+                frozenset() if isinstance(value, Num | Arr) else value.patched,
             )
         return Grow(value.element, value.shared) if isinstance(value, Growable) else template
     return (
@@ -236,7 +238,9 @@ def family(template: Template) -> Any:
         # The static parts of a record, such as a closure's code, say what it is.
         fixed = () if issubclass(template.kind, tuple) else tuple(p for p in template.parts[:1] if family(p) is p)
         return template.kind, len(template.parts), fixed
-    return (Fresh, template.cls, template.keys) if isinstance(template, Fresh) else template
+    if isinstance(template, Fresh):
+        return Fresh, template.cls, exactly(template.keys) if issubclass(template.cls, dict) else template.keys
+    return template
 
 
 def join(a: Template, b: Template) -> Template:
@@ -282,7 +286,9 @@ def _join_holes(a: Template, b: Template) -> Template:
         may_be_weak = not weak and (a.weak or b.weak or a.may_be_weak or b.may_be_weak)
         # A Python integer need not fit the other side's narrow type.
         return Hole(INT if type_.is_integer and INT in (a.type, b.type) else type_, weak, object, may_be_weak)
-    return Hole(a.type.join(b.type)) if isinstance(a.type, Array) and isinstance(b.type, Array) else a
+    if isinstance(a.type, Array) and isinstance(b.type, Array):
+        return Hole(a.type.join(b.type))
+    return replace(a, patched=a.patched | b.patched)
 
 
 def variants_of(template: Template) -> tuple[Template, ...]:

@@ -75,6 +75,8 @@ class Opaque:
 
     ir: Value
     cls: type
+    patched: frozenset[str] = frozenset()
+    """The methods of its class that the instance may hide with its own."""
 
 
 Dynamic = Num | Arr | Opaque

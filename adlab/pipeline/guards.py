@@ -43,8 +43,9 @@ class Guards:
         match template:
             case Known(value):
                 own = self._mention(value)
-            case Hole(type_, weak, cls, may_be_weak):
+            case Hole(type_, weak, cls, may_be_weak, patched):
                 own = astuple(type_) if isinstance(type_, Array) else type_, weak, self._mention(cls), may_be_weak
+                own += (*sorted(patched),)
             case Parts(kind):
                 own = self._mention(kind)
             case Fresh(cls, keys, _, frozen):

@@ -75,6 +75,17 @@ def test_a_cell_runs_again_with_another_number(cell, factor):
         ("OPTIONS = {'k': 2.0}\ndef f(t, *, o=OPTIONS):\n    return o['k'] * t", "f(x[0])", "OPTIONS['k'] = 3.0"),
         (FAMILY, "Child().f(x[0])", "Middle.f = lambda self, t: 3 * t"),
         ("@adlab.jit\ndef f(t):\n    return t\nf.gain = 2.0", "f.gain", "f.gain = 3.0"),
+        (LAYER, "Layer().gain", "Layer.__init__.__defaults__ = (3.0,)"),
+        (
+            LAYER.replace("dataclass\n", "dataclass(kw_only=True)\n"),
+            "Layer().gain",
+            "Layer.__init__.__kwdefaults__['gain'] = 3.0",
+        ),
+        (
+            LAYER.replace("2.0", "dataclasses.field(default_factory=float)"),
+            "Layer().gain",
+            "Layer.__init__.__defaults__ = (3.0,)",
+        ),
         (
             LAYER,
             "Layer().gain",
@@ -93,3 +104,10 @@ def test_two_calls_that_shared_a_reverse_pass_part_ways(edited):
     cell = "f = lambda c: c + 1\ng = lambda c: c + 2\ndef scaled(h, t):\n    return np.sin(t) * h(2.0)\n"
     both = "def both(x):\n    return scaled(f, x[0]) + scaled(g, x[1])"
     check(cell + both, "both(x)", both.replace("+", "-"), f"{edited} = lambda c: 7")
+
+
+@pytest.mark.parametrize(("method", "call"), [("random", "rng.random()"), ("gauss", "rng.gauss(1.0, 2.0)")])
+def test_a_method_is_patched_on_one_instance(method, call):
+    cell = "import random\nfrom unittest import mock\nrng = random.Random()"
+    patch = f"patch = mock.patch.object(rng, '{method}', return_value=0.25)\npatch.start()"
+    check(cell, f"(rng.seed(1) or {call})", patch, "patch.stop()")
