@@ -6,7 +6,8 @@ import ast
 import operator
 import sys
 import types
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
@@ -38,7 +39,7 @@ def execute_raise(cx: Interpreter, node: ast.Raise) -> None:
             # Refused only when it is reached, since Python could not run it either: the handler is not Python's.
             problem = "a bare `raise` must stand inside its `except` clause"
             cx.fail(CompileError(problem, at=cx.b.site.span, hint="pass the exception in, and raise it by name"))
-        cx.throw(cx.handling[-1])
+        cx.throw(cx.handling)
     exception = _instance(cx, evaluate(cx, node.exc))
     if not isinstance(node.exc, ast.Name) or isinstance(evaluate(cx, node.exc), type):
         exception = in_context(cx, exception)
@@ -53,7 +54,30 @@ def _instance(cx: Interpreter, value: Any) -> Any:
 
 def in_context(cx: Interpreter, exception: Any) -> Any:
     """A new exception remembers the one that is being handled."""
-    return _linked(cx, exception, "__context__", _unlinked(cx, cx.handling[-1].exception)) if cx.handling else exception
+    return _linked(cx, exception, "__context__", _unlinked(cx, cx.handling.exception)) if cx.handling else exception
+
+
+def rethrow_from_callee(cx: Interpreter, raised: Any) -> None:
+    """A callee is compiled with no knowledge of what its caller is handling."""
+
+    def link(one: Any, cls: type) -> Any:
+        has_own = "__context__" in one.fields if isinstance(one, Obj) else getattr(one, "function", None) is with_link
+        may_be_same = cx.handling is not None and cls is python_type(cx.handling.exception)
+        return one if has_own or may_be_same else in_context(cx, one)
+
+    def throw(one: Raised) -> None:
+        cx.throw(Raised(cx.each_class(one.exception, link), one.at) if cx.handling else one)
+
+    cx.if_raised(raised, throw, lambda: None)
+
+
+@contextmanager
+def _handling(cx: Interpreter, raised: Raised | None) -> Iterator[None]:
+    outer, cx.handling = cx.handling, raised or cx.handling
+    try:
+        yield
+    finally:
+        cx.handling = outer
 
 
 def _unlinked(cx: Interpreter, exception: Any) -> Any:
@@ -113,7 +137,8 @@ def execute_try(cx: Interpreter, node: ast.Try) -> None:
             cx.rethrow(raised)
 
         set_exit(cx, ONWARD)
-        run_block(cx, node.finalbody)
+        with _handling(cx, raised):
+            run_block(cx, node.finalbody)
         cx.branch(cx.b.op("eq", exit_of(cx), ONWARD), arm(cx, resume, node), arm(cx, lambda: None, node))
         cx.frame.variables.live = cx.frame.code.scope.liveness.after[node]
 
@@ -149,11 +174,8 @@ def _handle(cx: Interpreter, raised: Raised, handlers: Sequence[ast.ExceptHandle
         set_exit(cx, ONWARD)
         if handler.name:
             cx.store_name(handler.name, exception)
-        cx.handling.append(Raised(exception, raised.at))
-        try:
+        with _handling(cx, Raised(exception, raised.at)):
             run_block(cx, handler.body)
-        finally:
-            cx.handling.pop()
         if handler.name:
             cx.store_name(handler.name, UNBOUND)
 
@@ -230,7 +252,8 @@ def _inside_manager(cx: Interpreter, manager: Any, body: Callable[[Any], None]) 
     def on_error(raised: Raised) -> None:
         def offer(exception: Any, cls: type) -> None:
             cx.b.site, cx.unused_call = site, None
-            swallows = cx.truth(leave(cls, exception, Deferred(types.TracebackType, _some_traceback, ())))
+            with _handling(cx, Raised(exception, raised.at)):
+                swallows = cx.truth(leave(cls, exception, Deferred(types.TracebackType, _some_traceback, ())))
             cx.branch(swallows, lambda: None, lambda: cx.throw(Raised(exception, raised.at)))
 
         cx.each_class(raised.exception, offer)

@@ -14,7 +14,7 @@ from adlab.frontend import calls, classes
 from adlab.frontend.advice import FROM_FLOATS
 from adlab.frontend.blocks import EXIT, ONWARD, RESULT, RETURN, run_block
 from adlab.frontend.code import LIBRARY, Code
-from adlab.frontend.handlers import in_context
+from adlab.frontend.handlers import in_context, rethrow_from_callee
 from adlab.frontend.host import call_python, observe
 from adlab.frontend.machine import FALSE, TRUE
 from adlab.frontend.outside import Place
@@ -72,8 +72,8 @@ class Interpreter(Unwinder):
         """The latest expression statement: nobody reads its value."""
         self.returns: list[tuple[Span, type]] = []
         """The `return` statements of `code`, each with the class of its value."""
-        self.handling: list[Raised] = []
-        """The exceptions of the `except` clauses that are being compiled."""
+        self.handling: Raised | None = None
+        """The exception of the innermost handler that is being compiled."""
         self._frame: Frame | None = None
 
     @property
@@ -224,6 +224,9 @@ class Interpreter(Unwinder):
 
     def in_context(self, exception: Any) -> Any:
         return in_context(self, exception)
+
+    def rethrow_from_callee(self, raised: Any) -> None:
+        rethrow_from_callee(self, raised)
 
     def truth(self, value: Any) -> Value:
         if isinstance(value, Num):

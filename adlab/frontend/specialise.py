@@ -350,7 +350,7 @@ def take_outcome(cx: Interpreter, callee: Specialisation, results: Iterator[Valu
             cx.heap.write(objects[change[0]], change[1], value)
     for number in callee.freezes:
         objects[number].frozen = True
-    cx.rethrow(raised)
+    cx.rethrow_from_callee(raised)
     return result
 
 

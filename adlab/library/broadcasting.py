@@ -36,7 +36,7 @@ def _covered(extent: Value) -> set[Value]:
 
 def broadcast_shape(cx: Cx, shapes: Sequence[Shape]) -> list[Value]:
     b, result = cx.b, []
-    message = "operands could not be broadcast together with shapes" + " {}" * len(shapes)
+    message = "operands could not be broadcast together with shapes " + "{} " * len(shapes)
     for back in range(max(map(len, shapes), default=0), 0, -1):
         extent = as_index(1)
         for other in (shape[-back] for shape in shapes if len(shape) >= back):

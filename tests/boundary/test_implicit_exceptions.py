@@ -193,6 +193,16 @@ def test_is_refused(loss, match):
     refused(stateless(loss), match)
 
 
+def test_an_error_in_an_exit_has_its_context():
+    def loss(x):
+        with LateFailure([x]):
+            return [x][int(x)]
+
+    with pytest.raises(ValueError, match="late") as caught:
+        adlab.grad(loss)(1.5)
+    assert type(caught.value.__context__) is IndexError
+
+
 def test_an_error_in_a_handler_has_its_context():
     def loss(x):
         try:

@@ -5,6 +5,7 @@ import types
 import numpy as np
 import pytest
 import scipy.integrate
+import scipy.linalg
 import scipy.optimize
 import scipy.sparse
 from agreement import agrees, refused, sourceless
@@ -357,3 +358,21 @@ def test_a_call_that_never_settles_is_refused():
 
     python = "def fresh(): return type('Novel', (), {'value': 1.0})()"
     refused(module(python, loss), "keeps giving")
+
+
+@pytest.mark.parametrize("order", "CF")
+def test_lapack_overwrites_what_it_is_allowed_to(order):
+    def make():
+        matrix, loads = np.array([[4.0, 1.0], [2.0, 3.0]], order=order), np.array([1.0, 2.0])
+
+        def loss(x):
+            rhs = loads * x
+            factors = scipy.linalg.lu_factor(matrix, overwrite_a=True)
+            scipy.linalg.lu_solve(factors, rhs, overwrite_b=True)
+            scipy.linalg.cho_solve((matrix, True), rhs, overwrite_b=True)
+            scipy.linalg.solve_triangular(matrix, loads, overwrite_b=True)
+            return rhs @ matrix @ loads
+
+        return loss, lambda: [*matrix.ravel(), *loads]
+
+    agrees(make, 0.7, 0.9)

@@ -107,7 +107,7 @@ def interpreted(gradient, direction):
 
         program.traits = dataclasses.replace(program.traits, is_gradient=False)
         program.native, program.build = in_place_of_native, Build(guarded=True, is_draft=False, is_threaded=True)
-        value, _ = run(program, arguments, HostLog()).result
+        value, _ = run(program, arguments, HostLog(), Ledger(), lambda _: False).result
         return (value, *tangents)
 
     return call

@@ -22,6 +22,14 @@ def column_major(a: Any) -> Any:
     return np.array(a, order="F") if a.ndim == 2 else a
 
 
+def overwriting(given: Any, overwrite: Any, result: Any) -> Any:
+    """LAPACK works in the caller's array, if it may and no conversion is needed."""
+    is_alike = overwrite and isinstance(given, np.ndarray) and given.ndim <= 2 and given.dtype == result.dtype
+    if is_alike and given.flags.f_contiguous and given.flags.writeable and given.shape == result.shape:
+        given[...] = result
+    return result
+
+
 def laid_out(a: Any) -> Any:
     """For the routines whose results became row-major in SciPy 1.18."""
     return a if IS_SCIPY_1_18 else column_major(a)

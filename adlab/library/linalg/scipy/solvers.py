@@ -13,7 +13,7 @@ from adlab.ir.errors import CompileError
 from adlab.library.core import static
 from adlab.library.linalg.lu import factor, row_order
 from adlab.library.linalg.matrices import adjoint, as_matrices, each_matrix, hermitian_from, inexact_type
-from adlab.library.linalg.scipy.inputs import finite, laid_out, square
+from adlab.library.linalg.scipy.inputs import finite, laid_out, overwriting, square
 from adlab.library.linalg.solving import solve_each
 from adlab.library.linalg.triangular import has_zero_on_diagonal, solve_triangular
 from adlab.library.products import conjugated
@@ -98,7 +98,8 @@ def _solve_triangular(
             raise LinAlgError("singular matrix")
         return solve_triangular(t, rhs, lower != (trans > 0), unit)
 
-    return solve_each(solver, adjoint(a) if trans == 2 else a.mT if trans else a, finite(b, check_finite), "F")
+    a = adjoint(a) if trans == 2 else a.mT if trans else a
+    return overwriting(b, overwrite_b, solve_each(solver, a, finite(b, check_finite), "F"))
 
 
 @implements(linalg.cholesky)
@@ -123,14 +124,15 @@ def _cho_solve(c_and_lower: Any, b: Any, overwrite_b: Any = False, check_finite:
         return solve_triangular(adjoint(t), solve_triangular(t, rhs, True, False), False, False)
 
     c = square(c, check_finite)
-    return solve_each(solver, c if lower else adjoint(c), finite(b, check_finite), "F")
+    return overwriting(b, overwrite_b, solve_each(solver, c if lower else adjoint(c), finite(b, check_finite), "F"))
 
 
 @implements(linalg.lu_factor)
 def _lu_factor(a: Any, overwrite_a: Any = False, check_finite: Any = True) -> Any:
     a = as_matrices(finite(a, check_finite))
     pivots = ((min(a.shape[-2:]),), np.dtype(np.int32))
-    return each_matrix(factor, (a,), (a.shape[-2:], inexact_type(a)), pivots, order="F")
+    both, swaps = each_matrix(factor, (a,), (a.shape[-2:], inexact_type(a)), pivots, order="F")
+    return overwriting(a, overwrite_a, both), swaps
 
 
 @implements(linalg.lu_solve)
@@ -147,7 +149,8 @@ def _lu_solve(lu_and_piv: Any, b: Any, trans: Any = 0, overwrite_b: Any = False,
         x[rows] = solve_triangular(lu.T, solve_triangular(lu.T, rhs, True, False), False, True)
         return x
 
-    return solve_each(solver, conjugated(both) if trans == 2 else both, finite(b, check_finite), "F")
+    both = conjugated(both) if trans == 2 else both
+    return overwriting(b, overwrite_b, solve_each(solver, both, finite(b, check_finite), "F"))
 
 
 @implements(linalg.lu)
