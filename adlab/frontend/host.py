@@ -29,7 +29,19 @@ from adlab.frontend.shares import SHARED, How, Share
 from adlab.frontend.signals import Diverged
 from adlab.frontend.templates import CallDescriber, Known, Parts, Template, hole_types, inner_templates
 from adlab.frontend.unwinding import Raised
-from adlab.frontend.values import ITEMS, Arr, Deferred, Either, Generator, Growable, Num, Obj, Opaque, python_type
+from adlab.frontend.values import (
+    CONTENT,
+    ITEMS,
+    Arr,
+    Deferred,
+    Either,
+    Generator,
+    Growable,
+    Num,
+    Obj,
+    Opaque,
+    python_type,
+)
 from adlab.ir.core import Value
 from adlab.ir.errors import CompileError
 from adlab.ir.ops import Effect, HostCall
@@ -69,9 +81,7 @@ def call_python(
         hint="write it with arithmetic and the supported NumPy functions, or keep differentiated values out of it",
     )
     refusal.at = refusal.at or span
-    args = [
-        Deferred(types.GeneratorType, _resumed, (cx.call(list, arg),)) if _is_own_iterator(arg) else arg for arg in args
-    ]
+    args = [_handed_over(cx, arg) if _is_own_iterator(arg) else arg for arg in args]
     call = (function, tuple(args), tuple(kwargs.items()))
     template = CallDescriber().describe(call)
     if not can_rebuild(template):
@@ -89,6 +99,17 @@ def call_python(
 
 def _is_own_iterator(value: Any) -> bool:
     return isinstance(value, Generator) or (isinstance(value, Obj) and as_seen(value.cls) is Iterator)
+
+
+def _handed_over(cx: Interpreter, iterator: Any) -> Deferred:
+    """Python gets all of its items. Nobody knows how many it takes, so the iterator cannot be used again."""
+    items = cx.call(list, iterator)
+    if isinstance(iterator, Generator):
+        cx.heap.write(iterator.started, CONTENT, True)
+    elif iterator.born < cx.frame.statement_began:
+        problem = "an iterator that has a name is passed to code that runs in Python"
+        cx.fail(CompileError(problem, at=cx.b.site.span, hint="pass a list"))
+    return Deferred(types.GeneratorType, _resumed, (items,))
 
 
 def _resumed(items: list[Any]) -> Iterator[Any]:
@@ -127,7 +148,7 @@ def _emit(cx: Interpreter, plain: PythonCall, call: tuple[Any, ...]) -> Any:
         made.unpack,
         made.refusal,
         made.effect,
-        overwrites=tuple(k for share, k in made.shared_arrays.items() if share.how is How.WRITES_ARRAY),
+        overwrites=made.overwrites,
         keeps=made.keeps,
         is_untyped=made.result is None,
     )

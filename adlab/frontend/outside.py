@@ -74,7 +74,7 @@ def is_immutable_type(cls: type) -> bool:
     return bool(cls.__flags__ & 1 << 8)  # Py_TPFLAGS_IMMUTABLETYPE
 
 
-def _is_extension_type(cls: type) -> bool:
+def is_extension_type(cls: type) -> bool:
     """Its instances may hold state that is no attribute. A `class` statement makes no methods in C."""
     in_c = (types.WrapperDescriptorType, types.MethodDescriptorType, types.GetSetDescriptorType)
     members = (member for name, member in vars(cls).items() if name not in ("__dict__", "__weakref__"))
@@ -87,7 +87,7 @@ def _dissolves(cls: type) -> bool:
 
     def is_plain(base: type) -> bool:
         return f"{base.__module__}.{base.__name__}" in harmless or (
-            not is_foreign(base) and not _is_extension_type(base) and "__new__" not in vars(base)
+            not is_foreign(base) and not is_extension_type(base) and "__new__" not in vars(base)
         )
 
     return all(map(is_plain, cls.__mro__))

@@ -17,6 +17,7 @@ from adlab.frontend.outside import Place, PythonDescriber
 from adlab.frontend.profile import Question
 from adlab.frontend.reach import Reach, owner_of
 from adlab.frontend.shares import Path, Share, ends_in
+from adlab.frontend.snapshots import is_same, snapshot_of
 from adlab.frontend.specialisation import Change, Specialisation
 from adlab.frontend.templates import Fresh, Grow
 from adlab.frontend.values import ITEMS
@@ -24,19 +25,6 @@ from adlab.ir.errors import CompileError
 
 _MIRRORS_WATCHED = 4
 """For each call, the latest arrays that it returned. The rest are compared once, when the program ends."""
-
-
-def is_same(array: NDArray[Any], snapshot: NDArray[Any]) -> bool:
-    """To the bit, so that NaN is the same as itself."""
-    if array.shape != snapshot.shape or array.dtype != snapshot.dtype:
-        return array.shape == snapshot.shape and np.array_equal(array, snapshot, equal_nan=True)
-    return array.tobytes() == snapshot.tobytes()
-
-
-def snapshot_of(array: NDArray[Any]) -> NDArray[Any]:
-    copy = np.array(array, array.dtype.newbyteorder("="), order="K" if array.flags.forc else "C")
-    copy.flags.writeable = False
-    return copy
 
 
 def _files_behind(array: Any) -> list[str]:
@@ -58,13 +46,12 @@ class Mirror:
     returned_by: set[Question] = field(default_factory=set)
     lent: NDArray[Any] | None = None
 
-    def lend(self, content: NDArray[Any]) -> NDArray[Any]:
+    def lend(self, content: NDArray[Any]) -> None:
         self.lent = np.array(content) if self.lent is None else self.lent
         self.lent[...] = content
-        return self.lent
 
-    def require_unchanged(self) -> None:
-        if not is_same(self.source, self.content):
+    def require_unchanged(self, is_written: bool = False) -> None:
+        if is_written or not is_same(self.source, self.content):
             problem = "an array that Python returns here, and still holds, is written while compiled code has a copy"
             raise CompileError(problem, at=self.refusal.at, hint="have Python return a `.copy()` of it")
 
@@ -137,7 +124,7 @@ class OutsideState:
         self.touched: dict[Any, Touch] = {}
         """By id, by global or by file name."""
         self.has_touched_files = False
-        self.closed: dict[tuple[Any, ...], Any] = {}
+        self.closed: dict[tuple[Any, ...], tuple[Sequence[Any], Reach]] = {}
         """By `PythonCall.key`, the calls that need no more watching. The values keep their objects alive."""
         self.compiled_for: dict[Question, tuple[Share, ...]] = {}
         self.kept: dict[Any, tuple[Callable[[], bool], CompileError]] = {}
@@ -167,6 +154,16 @@ class OutsideState:
         if reach.is_large:
             self._large[call] = reach
         return reach
+
+    def forget_reaches(self, linking: Reach) -> None:
+        """A call may have put one thing that it reaches into another, where other calls will now find it."""
+
+        def stands(reach: Reach) -> bool:
+            shares_globals = reach.has_users_code and linking.has_users_code
+            return reach is linking or not (shares_globals or reach.meets(linking))
+
+        self.closed = {key: entry for key, entry in self.closed.items() if stands(entry[1])}
+        self._large = {call: reach for call, reach in self._large.items() if stands(reach)}
 
     def is_apart(self, reach: Reach) -> bool:
         inventory, ids = self.inventory, reach.objects.keys()
@@ -209,7 +206,9 @@ class OutsideState:
         self.refresh_copies(self.originals.keys())
         self.require_kept_unchanged(self.kept.keys())
         for mirror in self._mirrors.values():
-            mirror.require_unchanged()
+            # A write that was undone since would leave no trace.
+            entries = self.inventory.arrays.get(id(owner_of(mirror.source)), ())
+            mirror.require_unchanged(any(is_written for *_, is_written in entries))
 
     def leave_managers(self, error: BaseException) -> None:
         """After an interrupt or a refusal, which no compiled handler sees."""

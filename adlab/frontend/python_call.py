@@ -7,11 +7,12 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from adlab.frontend.outside_state import OutsideState, snapshot_of
+from adlab.frontend.outside_state import OutsideState
 from adlab.frontend.profile import NewType, Question
 from adlab.frontend.rebuild import rebuild
 from adlab.frontend.replies import NO_EFFECTS, UNCHANGED, Reply, blanks, describe, leaves_of, take
 from adlab.frontend.shares import How, Path, Share, lessons_from
+from adlab.frontend.snapshots import snapshot_of
 from adlab.frontend.templates import Known, Parts, Template, hole_types, join
 from adlab.frontend.watching import Watch
 from adlab.ir.errors import CompileError
@@ -87,8 +88,14 @@ class PythonCall:
         return [k for k, type_ in enumerate(self._types) if type_ == OBJECT]
 
     @cached_property
-    def has_floats(self) -> bool:
-        return any(type_ != OBJECT and is_differentiable(type_) for type_ in self._types)
+    def floats(self) -> int:
+        """How many of its operands could have a derivative."""
+        return sum(type_ != OBJECT and is_differentiable(type_) for type_ in self._types)
+
+    @property
+    def overwrites(self) -> tuple[int, ...]:
+        given = (s.where for s in self.shares if s.how is How.OVERWRITES and s.where in self.arrays)
+        return *given, *(k for share, k in self.shared_arrays.items() if share.how is How.WRITES_ARRAY)
 
     def __call__(self, *leaves: Any) -> Delivery:
         """For a call that is closed by contract, and so is neither watched nor logged."""
@@ -112,10 +119,10 @@ class PythonCall:
         known[self.question] = self.shares
         if effects is NO_EFFECTS:
             return Delivery(reply, {})
-        for target, content in effects.written.items():
+        for target, (where, content) in effects.written.items():
             position = target if isinstance(target, int) else self.shared_arrays.get(target)
             if position is not None:
-                leaves[position][...] = content
+                leaves[position][where] = content
         for mirror, content in effects.mirrors:
             if mirror.lent is not None or self.lends:
                 mirror.lend(content)

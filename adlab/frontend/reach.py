@@ -15,6 +15,7 @@ import sys
 import threading
 import types
 import weakref
+from collections import deque
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from functools import lru_cache
@@ -23,7 +24,9 @@ from typing import Any
 
 import numpy as np
 
-from adlab.frontend.outside import Place, is_foreign
+from adlab.frontend.outside import Place, dissolves, fields_of, is_foreign
+from adlab.frontend.stores import Base, Store, stores_in
+from adlab.frontend.values import CONTENT
 
 _ATOMS = frozenset({type(None), bool, int, float, complex, str, bytes, range, np.float64, np.int64, np.ufunc})
 _DEAD_ENDS = (types.FrameType, types.CodeType, types.TracebackType, np.dtype, np.number)
@@ -31,7 +34,7 @@ _REFLECTIVE = frozenset({"globals", "eval", "exec", "vars", "__globals__", "modu
 _BULK = _ATOMS | {weakref.ref}  # pandas keeps a long list of those for each block.
 _FEW, _MANY, _MOST_TEXTS = 16, 300, 100
 _THREADS = (threading.Thread, ThreadPoolExecutor)
-_STORES = frozenset({"STORE_SUBSCR", "STORE_SLICE"})
+_NOT_ARRAYS = (dict, list, deque, int, float, str)
 
 
 class Reach:
@@ -43,8 +46,8 @@ class Reach:
         """Strings that it mentions, any of which may name a file."""
         self.has_users_code = False
         self.has_threads = False
-        self.may_store = False
-        """Whether the user's code that it reaches assigns to any subscript."""
+        self._stores: set[Store] = set()
+        self._variables: list[dict[str, Any]] = []
         self._looked_at = 0
         self._words: set[str] = set()
         self._modules: list[types.ModuleType] = []
@@ -67,6 +70,22 @@ class Reach:
         """Too large to walk afresh at each call."""
         return len(self.objects) > _MANY or self._looked_at > 3 * _MANY
 
+    def may_store(self, *bases: Base) -> bool:
+        """Whether the user's code that it reaches looks as if it writes an array: see `stores.py`."""
+        if any(store.base in bases for store in self._stores):
+            return True
+        names = {store.name for store in self._stores if store.base is Base.NAMED}
+        instances = [fields_of(thing) for thing in self.objects.values() if dissolves(type(thing))] if names else []
+        for name in names:
+            values = [scope[name] for scope in (*self._variables, *instances) if name in scope]
+            if not (values and all(isinstance(value, _NOT_ARRAYS) for value in values)):
+                return True
+        return False
+
+    def meets(self, other: Reach) -> bool:
+        shared = self.objects.keys() & other.objects.keys()
+        return any(not isinstance(self.objects[key], type | types.ModuleType) for key in shared)
+
     def files(self) -> set[str]:
         return {os.path.abspath(text) for text in self.texts if os.path.isfile(text)}
 
@@ -78,6 +97,8 @@ class Reach:
         if type(thing) is dict and "__builtins__" in thing:  # Only code leads into a namespace, and only by name.
             return ()
         cls: Any = type(thing)
+        if cls in weakref.ProxyTypes:
+            return _behind(thing)
         if _is_ordinary(cls):
             referents = gc.get_referents(thing)
             self.has_threads = self.has_threads or issubclass(cls, _THREADS)
@@ -116,9 +137,19 @@ class Reach:
         if _is_closed(function):
             return [logging.root] if function.__module__ == "logging" else []
         words, texts, stores = _summary(function.__code__)
-        self.has_users_code, self.may_store = True, self.may_store or stores
+        self.has_users_code = True
         self._words |= words
+        self._stores |= stores
         namespace = function.__globals__
+        if stores:
+            cells = zip(function.__code__.co_freevars, function.__closure__ or (), strict=True)
+            self._variables += [namespace, {name: fields_of(cell)[CONTENT] for name, cell in cells}]
+        if package := namespace.get("__package__"):  # For a relative import.
+            parts = package.split(".")
+            homes = [".".join(parts[: depth + 1]) for depth in range(len(parts))]
+            self._modules += [
+                sys.modules[name] for name in homes if name in sys.modules and _imports(function.__code__)
+            ]
         imported = [sys.modules[word] for word in words if word in sys.modules and word not in namespace]
         named = words if _REFLECTIVE.isdisjoint(words) else {*words, *namespace}
         return [*self._read(namespace, named), *imported, *texts]
@@ -145,6 +176,18 @@ def _is_ordinary(cls: type) -> bool:
     return not (issubclass(cls, (*special, weakref.ref)) or str(cls.__module__).startswith("adlab."))
 
 
+def _behind(proxy: Any) -> list[Any]:
+    try:
+        return [proxy.__repr__.__self__]
+    except (ReferenceError, AttributeError):
+        return []
+
+
+@lru_cache(maxsize=4096)
+def _imports(code: types.CodeType) -> bool:
+    return any(instruction.opname == "IMPORT_NAME" for instruction in dis.get_instructions(code))
+
+
 def _is_local(instance: Any) -> bool:
     """Whether its class is the user's own, and not that of any installed package."""
     home = getattr(sys.modules.get(type(instance).__module__), "__file__", None) or ""
@@ -160,13 +203,13 @@ def _is_closed(thing: Any) -> bool:
 
 
 @lru_cache(maxsize=4096)
-def _summary(code: types.CodeType) -> tuple[frozenset[str], frozenset[str], bool]:
-    """The names and the strings in the code, and whether it assigns to a subscript."""
+def _summary(code: types.CodeType) -> tuple[frozenset[str], frozenset[str], frozenset[Store]]:
+    """The names and the strings in the code, and what it writes into."""
     words, texts = set(code.co_names), {constant for constant in code.co_consts if isinstance(constant, str)}
-    stores = any(instruction.opname in _STORES for instruction in dis.get_instructions(code))
+    stores = stores_in(code)
     for inner in (_summary(constant) for constant in code.co_consts if isinstance(constant, types.CodeType)):
-        words, texts, stores = words | inner[0], texts | inner[1], stores or inner[2]
-    return frozenset(words), frozenset(texts), stores
+        words, texts, stores = words | inner[0], texts | inner[1], stores | inner[2]
+    return frozenset(words), frozenset(texts), frozenset(stores)
 
 
 def owner_of(array: Any) -> Any:

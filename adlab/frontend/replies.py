@@ -15,6 +15,7 @@ from adlab.frontend.outside import array_type, element_template, is_array, numbe
 from adlab.frontend.outside_state import Mirror
 from adlab.frontend.profile import Question
 from adlab.frontend.shares import Share
+from adlab.frontend.snapshots import Patch
 from adlab.frontend.templates import BOTTOM, Fresh, Grow, Hole, Known, Parts, Template, Union, family, hole_types
 from adlab.frontend.values import ITEMS, Items, Marker
 from adlab.ir.types import OBJECT, Array, List, Scalar, Type
@@ -28,8 +29,8 @@ class Effects:
     """What a call did, besides giving its result."""
 
     assigned: dict[Share, Any] = field(default_factory=dict)
-    written: dict[int | Share, NDArray[Any]] = field(default_factory=dict)
-    """The new contents of the arrays that it changed: operands, by position, and arrays of the outside state."""
+    written: dict[int | Share, Patch] = field(default_factory=dict)
+    """What it wrote to arrays: operands, by position, and arrays of the outside state."""
     mirrors: list[tuple[Mirror, NDArray[Any]]] = field(default_factory=list)
     """Those that it returned or refilled, with their contents."""
     kept: dict[int, NDArray[Any]] = field(default_factory=dict)

@@ -40,6 +40,8 @@ class How(Enum):
     WRITES_ARRAY = auto()
     WRITES = auto()
     """To its operands, though it was declared not to."""
+    OVERWRITES = auto()
+    """It is taken to write the operand at the position `where`, whether or not that changes it."""
     ASSIGNS_IN_COPY = auto()
     """A field of the object with the number `where`, among those that the call is given copies of."""
     KEEPS_COPY = auto()
@@ -60,7 +62,7 @@ class Share(NamedTuple):
 
     @property
     def path(self) -> Path:
-        return () if self.how in (How.ASSIGNS_IN_COPY, How.KEEPS_COPY, How.KEEPS_ARRAY) else self.where
+        return self.where if isinstance(self.where, tuple) else ()
 
 
 class Relay(NamedTuple):

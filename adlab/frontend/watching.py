@@ -7,13 +7,12 @@ So a call is lent that state, and what it assigns is taken back out. A restart t
 from __future__ import annotations
 
 import functools
-import gc
 import operator
 import os
 import sys
 import time
 import types
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from typing import TYPE_CHECKING, Any
 
@@ -21,22 +20,27 @@ import numpy as np
 from numpy.typing import NDArray
 
 from adlab.frontend.likeness import things_in
-from adlab.frontend.outside import Place, dissolves, fields_of, is_literal
-from adlab.frontend.outside_state import (
-    Mirror,
-    OutsideState,
-    Touch,
-    enter_manager,
-    exit_manager,
-    is_same,
-    snapshot_of,
-)
+from adlab.frontend.opened_files import noting_files
+from adlab.frontend.outside import Place, is_literal
+from adlab.frontend.outside_state import Mirror, OutsideState, Touch, enter_manager, exit_manager
 from adlab.frontend.profile import NewType, Question
 from adlab.frontend.reach import Reach, owner_of
 from adlab.frontend.rebuild import rebuild, set_field, set_place
 from adlab.frontend.replies import NO_EFFECTS, Effects, Reply, take
 from adlab.frontend.shares import How, Relay, Share, lessons_from
-from adlab.frontend.values import ITEMS, UNBOUND, Items
+from adlab.frontend.snapshots import (
+    contents,
+    differences,
+    has_changed,
+    hides_numbers,
+    is_same,
+    patch_from,
+    restore,
+    shallow_copy,
+    snapshot_of,
+)
+from adlab.frontend.stores import Base
+from adlab.frontend.values import Items
 from adlab.ir.errors import CompileError
 from adlab.ir.ops import Effect
 
@@ -46,26 +50,9 @@ if TYPE_CHECKING:
 _PASS_AGAIN = "make it outside the function, and pass it in"
 _JUST_NOW = 2.0
 """In seconds. A file that is no older may be the call's work, since some file systems' clocks are coarse."""
+_MOST_COMPARED = 20_000
+"""A call that is given numbers, and reaches more objects than this, is taken to change them all."""
 _IMMUTABLE = (tuple, frozenset, types.FunctionType, types.MethodType, types.BuiltinFunctionType, types.ModuleType)
-
-
-def contents(obj: Any) -> dict[Any, Any]:
-    return {ITEMS: list(obj)} if isinstance(obj, list) else dict(fields_of(obj))
-
-
-def differences(obj: Any, before: dict[Any, Any]) -> dict[Any, Any]:
-    if isinstance(obj, list):
-        old = before[ITEMS]
-        return {} if list(map(id, obj)) == list(map(id, old)) else {ITEMS: Items(tuple(obj))}
-    now = fields_of(obj)
-    return {key: now.get(key, UNBOUND) for key in before | now if now.get(key, UNBOUND) is not before.get(key, UNBOUND)}
-
-
-def restore(obj: Any, before: dict[Any, Any]) -> None:
-    if isinstance(obj, dict) and list(obj) != list(before):
-        obj.clear()
-    for key in differences(obj, before):
-        set_field(obj, key, before.get(key, UNBOUND))
 
 
 def without_last(managers: list[Any], manager: Any) -> list[Any]:
@@ -80,6 +67,7 @@ class Watch:
         self._new: dict[Share, Any] = {}
         """What Python has assigned."""
         self._copies: list[Any] = []
+        self._opened: dict[str, bool] = {}
 
     def run(self) -> Reply:
         with ExitStack() as undo:
@@ -124,6 +112,8 @@ class Watch:
         if function is exit_manager:
             state.managers[:] = without_last(state.managers, args[0])
         box, references = [None], self._count_references(given)
+        if state.has_touched_files or (call.floats and (reach.texts and Effect.WRITES in call.effect)):
+            undo.enter_context(noting_files(self._opened))
         try:
             box[0] = function(*args, **dict(keywords))
         except BaseException as error:
@@ -138,16 +128,20 @@ class Watch:
         if not all(is_same(*pair) for pair in kept):
             raise self._refuse("changes an array of compiled code's that Python has kept", _PASS_AGAIN)
         touched = len(state.touched)
+        self._relay(state.touched[name] for name in self._opened.keys() & state.touched.keys())
         for check in checks:
             check()
+        may_link = bool(self._copies) or reach.has_users_code or len(call.objects) > 1
+        is_plain = not (self._copies or call.arrays or call.shares or self.effects.shares or len(call.objects) > 1)
+        is_plain = is_plain and not (reach.has_threads or function is enter_manager or function is exit_manager)
         if len(state.touched) > touched:
             state.closed.clear()
-        elif self._copies or reach.has_users_code or len(call.objects) > 1:  # It may have linked one object to another.
-            state.closed = {key: held for key, held in state.closed.items() if reach.objects.keys().isdisjoint(key[1:])}
-        elif not (
-            call.arrays or call.shares or function is enter_manager or function is exit_manager
-        ) and state.is_apart(reach):
-            state.closed[call.key(self.leaves)] = self.leaves
+        if is_plain and state.is_apart(reach):
+            # The user's code may put a number anywhere, and might open any file.
+            if len(state.touched) == touched and not (may_link and (call.floats or state.has_touched_files)):
+                state.closed[call.key(self.leaves)] = self.leaves, reach
+        elif may_link:
+            state.forget_reaches(reach)
         return box
 
     def _count_references(self, given: Sequence[Any]) -> list[int]:
@@ -186,13 +180,16 @@ class Watch:
             self._note(*[Share(How.MEETS, path)] * (type(obj) in copied))
             self._note(*(Share(How.READS, path, key) for key in inventory.assigned.get(id(obj), ())))
         self._note(*(Share(How.READS_ARRAY, path) for path, _, is_written in inventory.arrays_in(reach) if is_written))
-        for touch in self._touches_in(reach):
-            if touch.carriers.isdisjoint(id(self.leaves[k]) for k in call.objects):
+        self._relay(self._touches_in(reach))
+        if not set(self.effects.shares.get(call.question, ())).issubset(call.shares):
+            raise NewType(lessons_from(self.effects.shares), call.refusal)
+
+    def _relay(self, touches: Iterable[Touch]) -> None:
+        for touch in touches:
+            if touch.carriers.isdisjoint(id(self.leaves[k]) for k in self.call.objects):
                 relay = Share(How.RELAYS, (Relay(touch.call),))
                 self._note(relay)
                 self._note(relay, of=touch.call)
-        if not set(self.effects.shares.get(call.question, ())).issubset(call.shares):
-            raise NewType(lessons_from(self.effects.shares), call.refusal)
 
     def _touches_in(self, reach: Reach) -> list[Touch]:
         touched = self.state.touched
@@ -206,11 +203,13 @@ class Watch:
         arrays = {k: self.leaves[k].copy() for k in self.call.arrays if self.leaves[k].flags.writeable}
         fixed = {k: repr(self._copies[k]) for k in self.call.unsynchronised}
         before = {k: contents(obj) for k, obj in enumerate(self._copies) if k not in fixed and k not in self.call.reals}
+        if arrays and self.call.floats > 1 and reach.may_store(Base.GIVEN):
+            self._note(*(Share(How.OVERWRITES, k) for k in arrays))
 
         def check() -> None:
             for k, old in arrays.items():
                 if not is_same(self.leaves[k], old):
-                    self.effects.written[k] = self.leaves[k].copy()
+                    self.effects.written[k] = patch_from(old, self.leaves[k])
                     self._note(*[Share(How.WRITES)] * (Effect.WRITES not in self.call.effect))
             if any(repr(self._copies[k]) != text for k, text in fixed.items()):
                 raise self._refuse("changed its copy of a set, a deque, a table or a list of lists")
@@ -231,8 +230,7 @@ class Watch:
         places = {place: place.read() for place in inventory.places if reach.has(place)}
         objects = [(path, obj, contents(obj)) for path, obj in inventory.objects_in(reach)]
         arrays = [(path, array, array.copy()) for path, array, _ in inventory.arrays_in(reach)]
-        # A store of the very number that was there already changes nothing, and yet carries a derivative.
-        is_suspect = reach.may_store and self._is_given_numbers(reach)
+        is_suspect = arrays and self._is_given_numbers(reach) and reach.may_store(Base.GIVEN, Base.LOCAL)
 
         def check() -> None:
             for place, old in places.items():
@@ -248,7 +246,7 @@ class Watch:
             for path, array, old in arrays:
                 if not is_same(array, old) or (is_suspect and array.flags.writeable):
                     self._note(Share(How.WRITES_ARRAY, path))
-                    self.effects.written[Share(How.WRITES_ARRAY, path)] = array.copy()
+                    self.effects.written[Share(How.WRITES_ARRAY, path)] = patch_from(old, array)
                     if array.flags.writeable and array.shape == old.shape:
                         undo.callback(np.copyto, array, old)
                     else:
@@ -269,32 +267,37 @@ class Watch:
             raise refusal
         things = [*(obj for _, obj in inventory.objects_in(reach)), *(a for _, a, _ in inventory.arrays_in(reach))]
         for thing in (thing for thing in things if id(thing) not in kept):
-            kept[id(thing)] = functools.partial(_has_changed, thing, _shallow_copy(thing)), refusal
+            kept[id(thing)] = functools.partial(has_changed, thing, shallow_copy(thing)), refusal
         for place in filter(reach.has, inventory.places):
             kept.setdefault(place, (functools.partial(_is_rebound, place, place.read()), refusal))
 
     def _is_given_numbers(self, reach: Reach) -> bool:
-        return self.call.has_floats or bool(self._touches_in(reach))
+        return bool(self.call.floats or self._touches_in(reach))
 
     def _watch_hidden_state(self, reach: Reach) -> Iterator[Callable[[], None]]:
         """A number that goes into state that only Python sees may come out of a later call."""
         if not (self.call.effect & Effect.WRITES and self._is_given_numbers(reach)):
             return
         state, own = self.state, {*self.state.inventory.paths, *map(id, self._copies)}
-        is_large = reach.is_large
-        things = {} if is_large and self.call.question in state.touched else reach.objects
+        has_touched = self.call.question in state.touched
+        is_large = len(reach.objects) > _MOST_COMPARED or (has_touched and reach.is_large)
+        things = {} if is_large and has_touched and not state.touched[self.call.question].thing else reach.objects
         things = {key: thing for key, thing in things.items() if key not in own and not isinstance(thing, _IMMUTABLE)}
-        before = {key: _shallow_copy(thing) for key, thing in things.items() if not is_large}
+        written = np.ndarray if reach.may_store(Base.GIVEN, Base.LOCAL) else ()
+        before = {
+            key: shallow_copy(thing)
+            for key, thing in things.items()
+            if not (is_large or isinstance(thing, written) or hides_numbers(thing))
+        }
         names = {key: namespace.get(key[1]) for key, namespace in reach.names.items()}
 
         def check() -> None:
             changed: dict[Any, Any] = {
-                key: thing
-                for key, thing in things.items()
-                if is_large or _has_changed(thing, before[key]) or (reach.may_store and isinstance(thing, np.ndarray))
+                key: thing for key, thing in things.items() if key not in before or has_changed(thing, before[key])
             }
             changed |= {key: None for key, old in names.items() if reach.names[key].get(key[1]) is not old}
             changed |= {name: None for name in reach.files() if time.time() - os.path.getmtime(name) < _JUST_NOW}
+            changed |= {name: None for name, is_written in self._opened.items() if is_written}
             state.has_touched_files |= any(isinstance(key, str) for key in changed)
             carriers = {self._result, *(id(self.leaves[k]) for k in self.call.objects)}
             for touch in self._touches_in(reach):
@@ -303,8 +306,8 @@ class Watch:
                 key = id(owner_of(thing)) if isinstance(thing, np.ndarray) else key
                 if key not in state.inventory.arrays:
                     state.touched[key] = Touch(self.call.question, carriers, thing)
-            if is_large:
-                state.touched[self.call.question] = Touch(self.call.question, carriers, None)
+            if is_large or (changed and reach.is_large):  # Its `thing` says whether some are yet to be marked.
+                state.touched[self.call.question] = Touch(self.call.question, carriers, not is_large)
 
         yield check
 
@@ -317,7 +320,7 @@ class Watch:
         for k, obj in enumerate(self._copies):
             if id(obj) in after.objects and k not in self.call.reals:
                 self._note(Share(How.KEEPS_COPY, k))
-                self.state.kept[id(obj)] = functools.partial(_has_changed, obj, _shallow_copy(obj)), refusal
+                self.state.kept[id(obj)] = functools.partial(has_changed, obj, shallow_copy(obj)), refusal
         for k in self.call.arrays:  # Only compiled code's own arrays are copied.
             if id(array := self.leaves[k]) in after.objects and id(owner_of(array)) not in self.state.inventory.arrays:
                 self._note(Share(How.KEEPS_ARRAY, k))
@@ -353,19 +356,3 @@ class Watch:
 
 def _is_rebound(place: Place, old: Any) -> bool:
     return place.read() is not old
-
-
-def _shallow_copy(thing: Any) -> Any:
-    if isinstance(thing, np.ndarray):
-        return thing.copy()
-    if isinstance(thing, type) or dissolves(
-        type(thing)
-    ):  # Its `__dict__` may come into being when it is first asked for.
-        return list((vars(thing) if isinstance(thing, type) else fields_of(thing)).values())
-    return gc.get_referents(thing)
-
-
-def _has_changed(thing: Any, before: Any) -> bool:
-    if isinstance(thing, np.ndarray):
-        return not is_same(thing, before)
-    return list(map(id, _shallow_copy(thing))) != list(map(id, before))

@@ -101,7 +101,9 @@ def as_scalar(cx: Cx, value: Any) -> Any:
 
 def require_writable(cx: Cx, array: Arr) -> None:
     if not array.ir.array.writable:
-        cx.fail(ValueError(READ_ONLY))
+        # No handler may see this until a run has shown that the array is read-only to Python too.
+        cx.b.check(cx.ir(False), lambda: ValueError(READ_ONLY))
+        raise Diverged
 
 
 def build_array(

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 
 def arrays_of(leaf: Any) -> Iterator[NDArray[Any]]:
-    return (item for item in (leaf if isinstance(leaf, list) else [leaf]) if isinstance(item, np.ndarray))
+    return (item for item in (leaf if isinstance(leaf, list) else [leaf]) if type(item) is np.ndarray)
 
 
 def overlaps(leaves: Sequence[Any], written: Sequence[int]) -> set[tuple[int, int]]:
