@@ -43,7 +43,7 @@ def run(
         program.rebuild(ledger, is_threaded=True)
     written = [array for position in program.traits.written for array in arrays_of(leaves[position])]
     specialisation = program.call.specialisation
-    if program.traits.is_gradient and (written or specialisation.changes):
+    if program.traits.is_gradient and specialisation.outcome is not None and (written or specialisation.changes):
         _refuse_sharing(program, arguments)
     saved = [array.copy() for array in written] if program.traits.calls_python or program.traits.unwinds else ()
     try:

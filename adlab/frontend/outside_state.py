@@ -168,7 +168,8 @@ class OutsideState:
     def is_apart(self, reach: Reach) -> bool:
         inventory, ids = self.inventory, reach.objects.keys()
         known = inventory.paths, inventory.arrays, self.originals, self.kept
-        is_known = any(not ids.isdisjoint(table.keys()) for table in known) or any(map(reach.has, inventory.places))
+        places = (place for place in inventory.places if place.name != "__code__")  # Read in trying to compile it.
+        is_known = any(not ids.isdisjoint(table.keys()) for table in known) or any(map(reach.has, places))
         return not (is_known or self.mirrors_in(reach))
 
     def mirror(self, array: NDArray[Any], call: Question, refusal: CompileError) -> Mirror:

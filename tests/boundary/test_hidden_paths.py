@@ -1,0 +1,164 @@
+"""Ways between compiled code and Python that leave little trace."""
+
+import sys
+import tracemalloc
+import types
+import weakref
+
+import numpy as np
+import pytest
+from agreement import agrees, refused, sourceless
+
+import adlab
+
+STORES = {
+    "out": ("np.zeros(1)", "np.multiply(x, 1.0, out=B)", "B[0]"),
+    "fill": ("np.zeros(1)", "B.fill(x)", "B[0]"),
+    "view": ("np.zeros(2)", "v = B[1:]; v[:] = x", "B[1]"),
+    "array": ("__import__('array').array('d', [0])", "B[0] = x", "B[0]"),
+    "ctypes": ("__import__('ctypes').c_double()", "B.value = x", "B.value"),
+    "context": ("__import__('contextvars').ContextVar('b')", "B.set(x)", "B.get()"),
+    "text": ("__import__('io').StringIO()", "B.seek(0); B.write(repr(x))", "float(B.getvalue())"),
+    "file": ("FOLDER", "np.save(f'{B}/run{1}', x)", "float(np.load(f'{B}/run{1}.npy'))"),
+}
+
+
+@pytest.mark.parametrize("kind", STORES)
+def test_a_value_that_is_stored_again_keeps_its_derivative(kind, tmp_path):
+    text = "B = {}\ndef put(x): {}\ndef get(): return {}".format(*STORES[kind])
+    helpers = sourceless(text, FOLDER=str(tmp_path))
+    put, get = helpers["put"], helpers["get"]
+
+    def loss(x):
+        put(x)
+        return x + get()
+
+    assert loss(0.7) == 1.4
+    refused(lambda: [loss], "`get` has no Python source")
+
+
+def test_an_argument_is_filled_with_what_it_held():
+    fill = sourceless("def fill(x, out): out[:] = x")["fill"]
+
+    def loss(x):
+        out = np.zeros(2)
+        fill(x, out)
+        return x + out[0]
+
+    refused(lambda: [loss], "`fill` has no Python source", x=0.0)
+
+
+def test_a_report_may_read_the_data():
+    def make():
+        text = "def report(k, v): history[k] = v / len(data) / len(rows)\ndef load(k): return rows[k]['y'][0]"
+        data, history = np.arange(3.0), {}
+        helpers = sourceless(text, data=data, history=history, rows=[{"y": [k + 1.0]} for k in range(400)])
+        report, load = helpers["report"], helpers["load"]
+
+        def loss(x):
+            total = 0.0
+            for k in range(3):
+                total += x * data.sum() * load(k)
+                report(k, total)
+            return total
+
+        return loss, lambda: list(history.values())
+
+    agrees(make)
+
+
+def test_state_is_linked_into_a_large_reach():
+    def make():
+        text = "def attach(): held.append(u)\ndef step():\n for a in held: a += len(rows)"
+        u = np.zeros(2)
+        helpers = sourceless(text, u=u, held=[], rows=[[k] for k in range(400)])
+        attach, step = helpers["attach"], helpers["step"]
+
+        def loss(x):
+            total = 0.0
+            for k in range(3):
+                step()
+                total += x * u[0]
+                if k == 0:
+                    attach()
+            return total
+
+        return loss, lambda: u
+
+    agrees(make)
+
+
+def test_a_weak_proxy_leads_to_its_object():
+    class Model:
+        rate = 1.0
+
+    def make():
+        model = Model()
+        get = sourceless("def get(): return proxy.rate", proxy=weakref.proxy(model))["get"]
+
+        def loss(x):
+            model.rate = 5.0
+            return x * get()
+
+        return loss, lambda: [model.rate]
+
+    agrees(make)
+
+
+def test_a_relative_import_leads_to_its_module(monkeypatch):
+    package, config = types.ModuleType("tides"), types.ModuleType("tides.config")
+    package.config, package.__path__, config.RATE = config, [], 1.0
+    for module in (package, config):
+        monkeypatch.setitem(sys.modules, module.__name__, module)
+    get = sourceless("def get():\n from .config import RATE\n return RATE", __package__="tides")["get"]
+
+    def loss(x):
+        config.RATE = 5.0
+        return x * get()
+
+    assert adlab.grad(loss)(0.7) == 5.0
+
+
+def test_a_write_is_undone_behind_an_alias():
+    weights = np.ones(3)
+    get = sourceless("def get(): return weights", weights=weights)["get"]
+
+    def loss(x):
+        alias = get()
+        weights[0] = 5.0
+        result = x * alias[0]
+        weights[0] = 1.0
+        return result
+
+    refused(lambda: [loss], "still holds")
+
+
+def test_python_takes_a_part_of_a_generator():
+    first = sourceless("def first(items): return next(items)")["first"]
+
+    def loss(x):
+        items = (k + 1.0 for k in range(4))
+        return x * (first(items) + sum(items))
+
+    refused(lambda: [loss], "resumed")
+
+
+def test_the_log_keeps_only_the_elements_that_were_written():
+    grid = np.ones(50_000)
+    poke = sourceless("def poke(k): grid[k] += 1", grid=grid)["poke"]
+
+    def loss(x):
+        total = 0.0
+        for k in range(100):
+            poke(k)
+            total += x * grid[k]
+        return total
+
+    gradient = adlab.grad(loss)
+    assert gradient(1.0) == 200
+    tracemalloc.start()
+    try:
+        assert gradient(1.0) == 300
+        assert tracemalloc.get_traced_memory()[1] < 20 * grid.nbytes
+    finally:
+        tracemalloc.stop()
