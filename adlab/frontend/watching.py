@@ -50,7 +50,7 @@ if TYPE_CHECKING:
 _PASS_AGAIN = "make it outside the function, and pass it in"
 _JUST_NOW = 2.0
 """In seconds. A file that is no older may be the call's work, since some file systems' clocks are coarse."""
-_MOST_COMPARED = 20_000
+_MOST_COMPARED = 5000
 """A call that is given numbers, and reaches more objects than this, is taken to change them all."""
 _IMMUTABLE = (tuple, frozenset, types.FunctionType, types.MethodType, types.BuiltinFunctionType, types.ModuleType)
 
@@ -279,9 +279,8 @@ class Watch:
         if not (self.call.effect & Effect.WRITES and self._is_given_numbers(reach)):
             return
         state, own = self.state, {*self.state.inventory.paths, *map(id, self._copies)}
-        has_touched = self.call.question in state.touched
-        is_large = len(reach.objects) > _MOST_COMPARED or (has_touched and reach.is_large)
-        things = {} if is_large and has_touched and not state.touched[self.call.question].thing else reach.objects
+        is_large = len(reach.objects) > _MOST_COMPARED
+        things = {} if is_large and self.call.question in state.touched else reach.objects
         things = {key: thing for key, thing in things.items() if key not in own and not isinstance(thing, _IMMUTABLE)}
         written = np.ndarray if reach.may_store(Base.GIVEN, Base.LOCAL) else ()
         before = {
@@ -306,8 +305,8 @@ class Watch:
                 key = id(owner_of(thing)) if isinstance(thing, np.ndarray) else key
                 if key not in state.inventory.arrays:
                     state.touched[key] = Touch(self.call.question, carriers, thing)
-            if is_large or (changed and reach.is_large):  # Its `thing` says whether some are yet to be marked.
-                state.touched[self.call.question] = Touch(self.call.question, carriers, not is_large)
+            if is_large:
+                state.touched[self.call.question] = Touch(self.call.question, carriers, None)
 
         yield check
 
