@@ -103,7 +103,12 @@ def _is_own_iterator(value: Any) -> bool:
 
 def _handed_over(cx: Interpreter, iterator: Any) -> Deferred:
     """Python gets all of its items. Nobody knows how many it takes, so the iterator cannot be used again."""
+    mark = cx.heap.mark()
     items = cx.call(list, iterator)
+    owners = (owner.cls for owner, _ in cx.heap.written_since(mark))
+    if any(as_seen(cls) is not Iterator and cls not in (types.CellType, types.FrameType) for cls in owners):
+        problem = "a generator that changes state is passed to code that runs in Python"
+        cx.fail(CompileError(problem, at=cx.b.site.span, hint="loop over it yourself, or pass a list"))
     if isinstance(iterator, Generator):
         cx.heap.write(iterator.started, CONTENT, True)
     elif iterator.born < cx.frame.statement_began:

@@ -122,8 +122,7 @@ class Watch:
             state.managers += args[:1] if function is enter_manager else ()
         box[0] = box[0] if call.wants_result else None
         self._result = id(box[0])
-        if any(map(operator.gt, self._count_references(given), references)):
-            self._note_kept_copies(reach, box[0])
+        may_keep = any(map(operator.gt, self._count_references(given), references))
         state.require_kept_unchanged(reach.objects.keys())
         if not all(is_same(*pair) for pair in kept):
             raise self._refuse("changes an array of compiled code's that Python has kept", _PASS_AGAIN)
@@ -131,6 +130,8 @@ class Watch:
         self._relay(state.touched[name] for name in self._opened.keys() & state.touched.keys())
         for check in checks:
             check()
+        if may_keep:
+            self._note_kept_copies(reach, box[0])
         may_link = bool(self._copies) or reach.has_users_code or len(call.objects) > 1
         is_plain = not (self._copies or call.arrays or call.shares or self.effects.shares or len(call.objects) > 1)
         is_plain = is_plain and not (reach.has_threads or function is enter_manager or function is exit_manager)
@@ -320,6 +321,7 @@ class Watch:
             if id(obj) in after.objects and k not in self.call.reals:
                 self._note(Share(How.KEEPS_COPY, k))
                 self.state.kept[id(obj)] = functools.partial(has_changed, obj, shallow_copy(obj)), refusal
+        after.extend(new.values if isinstance(new, Items) else new for new in self._new.values())
         for k in self.call.arrays:  # Only compiled code's own arrays are copied.
             if id(array := self.leaves[k]) in after.objects and id(owner_of(array)) not in self.state.inventory.arrays:
                 self._note(Share(How.KEEPS_ARRAY, k))

@@ -273,8 +273,18 @@ def _zip_by_position(iterables: Any, strict: Any) -> Iterator[Any]:
             yield tuple(sequence[k] for sequence in sequences)
             if any(isinstance(s, list | Entries) for s in sequences) and _reach(sequences, k + 1) != (k + 1 < count):
                 refuse_if_reached("a list changed length while `zip` ran over it", "use a `while` loop")
-    if strict and any(len(sequence) != len(sequences[0]) for sequence in sequences):
-        raise ValueError("zip() arguments have different lengths")
+    if strict:
+        _require_one_length(tuple(map(len, sequences)))
+
+
+def _require_one_length(lengths: Any) -> None:
+    """Python blames the first that is shorter than the first of all, and else the first that is longer."""
+    for k, length in enumerate(lengths):
+        if length < lengths[0] and length == min(lengths):
+            raise ValueError(f"zip() argument {k + 1} is shorter than argument{' 1' if k == 1 else f's 1-{k}'}")
+    for k, length in enumerate(lengths):
+        if length > lengths[0]:
+            raise ValueError(f"zip() argument {k + 1} is longer than argument{' 1' if k == 1 else f's 1-{k}'}")
 
 
 def _reach(sequences: Any, position: Any) -> Any:

@@ -162,3 +162,27 @@ def test_the_log_keeps_only_the_elements_that_were_written():
         assert tracemalloc.get_traced_memory()[1] < 20 * grid.nbytes
     finally:
         tracemalloc.stop()
+
+
+def test_python_puts_a_local_array_in_a_field():
+    recorder = types.SimpleNamespace(watched=None)
+    watch = sourceless("def watch(recorder, array): recorder.watched = array")["watch"]
+
+    def loss(x):
+        load = np.zeros(3)
+        watch(recorder, load)
+        load[0] = 2.0
+        return x * recorder.watched[0]
+
+    refused(lambda: [loss], "still holds")
+
+
+def test_python_is_given_a_generator_that_changes_state():
+    first, counts = sourceless("def first(items): return next(items)")["first"], {"served": 0}
+
+    def batches():
+        for size in (3.0, 1.0):
+            counts["served"] += 1
+            yield size
+
+    refused(lambda: [lambda x: x * first(batches()) * counts["served"]], "changes state")

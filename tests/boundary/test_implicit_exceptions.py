@@ -108,6 +108,10 @@ def numbers_that_do_not_fit(x):
     return x * counts.sum()
 
 
+def uneven_records(x):
+    return sum(a * b * c for a, b, c in zip(np.ones(2), np.ones(2), np.ones(int(3 * x)) * x, strict=True))
+
+
 def a_failed_draw_leaves_the_stream(x):
     rng = np.random.default_rng(1)
     try:
@@ -127,6 +131,7 @@ def a_failed_draw_leaves_the_stream(x):
         property_is_missing,
         scalars_are_not_iterable,
         numbers_that_do_not_fit,
+        uneven_records,
         a_failed_draw_leaves_the_stream,
     ],
 )

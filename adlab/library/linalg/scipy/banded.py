@@ -11,7 +11,7 @@ from scipy import linalg
 from adlab.frontend.registry import implements
 from adlab.library.linalg.matrices import as_matrices, where_used
 from adlab.library.linalg.routines import for_writing, leading, routine, run
-from adlab.library.linalg.scipy.inputs import finite
+from adlab.library.linalg.scipy.inputs import finite, overwriting
 from adlab.library.linalg.solving import solve_each
 from adlab.library.primitive import primitive
 from adlab.library.products import conjugated
@@ -65,4 +65,5 @@ def _solve_banded(
     (below, above), bands = l_and_u, as_matrices(finite(ab, check_finite))
     if below < 0 or above < 0 or below + above + 1 != bands.shape[-2]:
         raise ValueError("invalid values for the number of lower and upper diagonals: l+u+1 must equal ab.shape[0]")
-    return solve_each(lambda band, rhs: _solve(band, rhs, above), bands, finite(b, check_finite), "F")
+    x = solve_each(lambda band, rhs: _solve(band, rhs, above), bands, finite(b, check_finite), "F")
+    return overwriting(b, overwrite_b, x)

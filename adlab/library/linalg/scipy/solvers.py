@@ -52,8 +52,8 @@ def _solve(
     a, b = _as_assumed(square(a, check_finite), assume_a, lower), np.atleast_1d(finite(b, check_finite))
     a = a.mT if transposed else a
     if assume_a in _POSITIVE:
-        return _cho_solve((np.linalg.cholesky(a), True), b, False, False).copy()
-    return np.linalg.solve(a, b)
+        return _cho_solve((np.linalg.cholesky(a), True), b, overwrite_b, False).copy()
+    return overwriting(b, overwrite_b, np.linalg.solve(a, b))
 
 
 @implements(linalg.inv)
@@ -62,7 +62,7 @@ def _inv(
 ) -> Any:
     a = square(a, check_finite)
     if assume_a is None:
-        return np.linalg.inv(a)
+        return overwriting(a, overwrite_a, np.linalg.inv(a))
     return _solve(a, np.eye(a.shape[-1], dtype=a.dtype), lower, check_finite=False, assume_a=assume_a)
 
 
@@ -104,7 +104,7 @@ def _solve_triangular(
 
 @implements(linalg.cholesky)
 def _cholesky(a: Any, lower: Any = False, overwrite_a: Any = False, check_finite: Any = True) -> Any:
-    return laid_out(np.linalg.cholesky(square(a, check_finite), upper=not lower))
+    return overwriting(a, overwrite_a, laid_out(np.linalg.cholesky(square(a, check_finite), upper=not lower)))
 
 
 @implements(linalg.cho_factor)
@@ -113,7 +113,8 @@ def _cho_factor(a: Any, lower: Any = False, overwrite_a: Any = False, check_fini
     if a.ndim > 2:
         raise CompileError("adlab does not support `cho_factor` of a stack", hint="use `cholesky`")
     root = np.linalg.cholesky(a, upper=not lower)
-    return root if IS_SCIPY_1_18 else laid_out(root + (np.triu(a, 1) if lower else np.tril(a, -1))), lower
+    root = root if IS_SCIPY_1_18 else laid_out(root + (np.triu(a, 1) if lower else np.tril(a, -1)))
+    return overwriting(a, overwrite_a, root), lower
 
 
 @implements(linalg.cho_solve)
