@@ -176,6 +176,10 @@ def _is_given_labels(function: Any, values: Sequence[Any]) -> bool:
 
 
 def _on_foreign_arrays(cx: Interpreter, function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+    hook = "__array_ufunc__" if isinstance(function, np.ufunc) else "__array_function__"
+    hooked = [arg for arg in (*args, *kwargs.values()) if isinstance(arg, Obj) and getattr(arg.cls, hook, None)]
+    if hooked and isinstance(function, np.ufunc | type(np.sum)) and not is_foreign(hooked[0].cls):
+        return _by_hook(cx, hooked, hook, function, args, kwargs)
     is_pythons = all(isinstance(arg, Opaque) or is_static(arg) for arg in (*args, *kwargs.values()))
     if not is_pythons:
         wrappers = [registry.stand_in(arg.cls) if isinstance(arg, Opaque) else None for arg in args]
@@ -197,6 +201,22 @@ def _on_foreign_arrays(cx: Interpreter, function: Any, args: Sequence[Any], kwar
     if isinstance(wrapped, Opaque):
         wrapped = cx.call(registry.stand_in(wrapped.cls), wrapped)
     return cx.call(cx.special_method(wrapped, "__apply__"), function, *args, **kwargs)
+
+
+def _by_hook(
+    cx: Interpreter, hooked: Sequence[Obj], hook: str, function: Any, args: Sequence[Any], kwargs: dict[str, Any]
+) -> Any:
+    """NumPy's protocols, by which a class of the user's takes a function over."""
+    cls, method, result = hooked[0].cls, cx.get_attribute(hooked[0], hook), NotImplemented
+    if all(arg.cls is cls for arg in hooked) and "out" not in kwargs:
+        if isinstance(function, np.ufunc):
+            result = cx.call(method, function, "__call__", *args, **kwargs)
+        else:
+            classes = (cls, *[np.ndarray] * any(isinstance(arg, Arr) for arg in args))
+            result = cx.call(method, function, classes, tuple(args), cx.heap.new(dict, dict(kwargs)))
+    if result is NotImplemented:
+        raise CompileError(f"adlab cannot follow `{hook}` of a `{cls.__name__}` here", hint="pass plain arrays")
+    return result
 
 
 def _call_intrinsic(cx: Interpreter, function: registry.Intrinsic, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:

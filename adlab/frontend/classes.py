@@ -74,7 +74,11 @@ def get_attribute(cx: Interpreter, value: Any, name: str, default: Any = UNBOUND
 
 
 def _runs_code(cls: type, name: str) -> bool:
-    return isinstance(class_attribute(cls, name), property | functools.cached_property) or hasattr(cls, "__getattr__")
+    member = class_attribute(cls, name)
+    is_descriptor = hasattr(type(member), "__get__") and not isinstance(
+        member, (*_METHOD_TYPES, types.MemberDescriptorType)
+    )
+    return is_descriptor or hasattr(cls, "__getattr__")
 
 
 def _unless_missing(cx: Interpreter, look_up: Callable[[], Any]) -> Any:
@@ -145,7 +149,7 @@ def _attribute_of_class(cx: Interpreter, cls: type, name: str) -> Any:
     if is_foreign_descriptor or isinstance(held, types.GetSetDescriptorType | types.ClassMethodDescriptorType):
         return computed_attribute(cx, cls, name)
     if member is not UNBOUND:
-        return _bind(cx, member, cls, name) if isinstance(member, classmethod | staticmethod) else member
+        return _bind(cx, member, cls, name) if isinstance(member, classmethod | staticmethod | Obj | Opaque) else member
     if any(name in vars(meta) for meta in type.mro(type(cls)) if not is_foreign(meta)):
         return _bind(cx, class_member(cx, type(cls), name), cls, name)
     return computed_attribute(cx, cls, name) if hasattr(cls, name) else UNBOUND
@@ -212,7 +216,7 @@ def _instance_attribute(cx: Interpreter, obj: Obj, name: str) -> Any:
     own = obj.fields.get(name, UNBOUND)
     if name == "__dict__":
         return cx.call(vars, obj) if obj.cls.__dictoffset__ else UNBOUND
-    if isinstance(class_attribute(obj.cls, name), property):
+    if _is_data_descriptor(held := class_attribute(obj.cls, name)) and hasattr(type(held), "__get__"):
         own = UNBOUND
 
     def from_class(found: Any) -> Any:
@@ -245,10 +249,22 @@ def _bind(cx: Interpreter, member: Any, receiver: Any, name: str) -> Any:
     if isinstance(member, classmethod):
         return Bound(member.__func__, receiver if isinstance(receiver, type) else python_type(receiver))
     if isinstance(member, Obj | Opaque) and hasattr(member.cls, "__get__"):
-        raise CompileError(
-            f"`{name}` is a custom descriptor, which adlab does not support", hint="use a method or a `property`"
-        )
+        instance, owner = (None, receiver) if isinstance(receiver, type) else (receiver, python_type(receiver))
+        return cx.call(_hook(cx, member, "__get__", name), instance, owner)
     return member.__func__ if isinstance(member, staticmethod) else member
+
+
+def _hook(cx: Interpreter, descriptor: Any, hook: str, name: str) -> Any:
+    if (found := special_method(cx, descriptor, hook)) is None:
+        problem = f"`{name}` is a descriptor whose `{hook}` adlab cannot follow"
+        raise CompileError(problem, hint="use a method or a `property`")
+    return found
+
+
+def _is_data_descriptor(member: Any) -> bool:
+    """It comes before the instance's own entry. Slots and an exception's `args` are kept among those."""
+    is_field = isinstance(member, types.MemberDescriptorType | types.GetSetDescriptorType)
+    return not is_field and (hasattr(type(member), "__set__") or hasattr(type(member), "__delete__"))
 
 
 def special_method(cx: Interpreter, value: Any, name: str) -> Any:
@@ -299,10 +315,19 @@ def set_attribute(cx: Interpreter, target: Any, name: str, value: Any) -> None:
         cx.fail(dataclasses.FrozenInstanceError(f"cannot assign to field '{name}'"))
     elif (custom := special_method(cx, target, "__setattr__")) is not None:
         cx.call(custom, name, value)
-    elif isinstance(member := class_attribute(cls, name), property):
+    else:
+        store_attribute(cx, target, name, value)
+
+
+def store_attribute(cx: Interpreter, target: Obj, name: str, value: Any) -> None:
+    """As `object.__setattr__` does."""
+    cls = target.cls
+    if isinstance(member := class_attribute(cls, name), property):
         if member.fset is None:
             cx.fail(AttributeError(f"property '{name}' of '{cls.__name__}' object has no setter"))
         cx.call(member.fset, target, value)
+    elif _is_data_descriptor(member) and not is_foreign(cls):
+        cx.call(_hook(cx, class_member(cx, cls, name), "__set__", name), target, value)
     else:
         cx.heap.write(target, name, value)
 

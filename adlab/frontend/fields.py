@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from adlab.frontend.outside import is_literal
 from adlab.frontend.reads import ask, is_open
-from adlab.frontend.values import UNBOUND, Closure, Obj
+from adlab.frontend.values import UNBOUND, Closure, Obj, is_immutable_instance
 from adlab.ir.errors import CompileError
 
 if TYPE_CHECKING:
@@ -51,7 +51,7 @@ def initialise_dataclass(cx: Interpreter, cls: Any, obj: Obj, args: Sequence[Any
         else:
             continue
         if field in stored:
-            cx.heap.write(obj, name, value)
+            cx.call(object.__setattr__ if is_immutable_instance(cls) else setattr, obj, name, value)
         else:  # An `InitVar`.
             passed_on.append(value)
     if (finish := cx.special_method(obj, "__post_init__")) is not None:

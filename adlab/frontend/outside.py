@@ -87,7 +87,9 @@ def _dissolves(cls: type) -> bool:
 
     def is_plain(base: type) -> bool:
         return f"{base.__module__}.{base.__name__}" in harmless or (
-            not is_foreign(base) and not is_extension_type(base) and "__new__" not in vars(base)
+            not is_foreign(base)
+            and not is_extension_type(base)
+            and vars(base).keys().isdisjoint(("__new__", "__getattribute__"))
         )
 
     return all(map(is_plain, cls.__mro__))

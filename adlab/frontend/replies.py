@@ -81,7 +81,7 @@ def _is_plain_tuple(value: Any) -> bool:
 
 
 def describe(value: Any) -> Template:
-    if value is None or isinstance(value, Marker):
+    if value is None or value is NotImplemented or isinstance(value, Marker):
         return Known.of(value)
     if (hole := number_hole(value)) is not None:
         return hole

@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from adlab.frontend.classes import store_attribute
 from adlab.frontend.expressions import text
 from adlab.frontend.host import IGNORED, call_python
 from adlab.frontend.outside import dissolves
@@ -117,7 +118,7 @@ def _setattr(cx: Cx, target: Any, name: Any, value: Any) -> None:
 @implements(object.__setattr__)
 @storing_intrinsic
 def _set_field(cx: Cx, target: Obj, name: Any, value: Any) -> None:
-    cx.heap.write(target, cx.static(name, "an attribute's name"), value)
+    store_attribute(cx, target, cx.static(name, "an attribute's name"), value)
 
 
 @implements(object.__init__)

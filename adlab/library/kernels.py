@@ -112,7 +112,7 @@ def _integer_fmod(x: Any, y: Any) -> Any:
 
 @kernel(np.sign)
 def _sign(x: Any) -> Any:
-    return detach(select((x == 0) | (x != x), x, np.int8(x > 0) - np.int8(x < 0)))
+    return detach(select(x != x, x, np.int8(x > 0) - np.int8(x < 0)))
 
 
 @kernel(np.signbit, kinds="f")

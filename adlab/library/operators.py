@@ -7,6 +7,7 @@ import copy
 import functools
 import operator
 from collections import deque
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -15,9 +16,22 @@ import numpy as np
 from adlab.frontend.expressions import text
 from adlab.frontend.host import IGNORED, call_python
 from adlab.frontend.machine import list_items
+from adlab.frontend.outside import is_foreign
 from adlab.frontend.registry import Intrinsic, as_seen, foldable, implements, intrinsic
 from adlab.frontend.templates import Hole
-from adlab.frontend.values import Arr, Deferred, Num, Obj, Opaque, Range, is_static, number, number_type, python_type
+from adlab.frontend.values import (
+    Arr,
+    Deferred,
+    Either,
+    Num,
+    Obj,
+    Opaque,
+    Range,
+    is_static,
+    number,
+    number_type,
+    python_type,
+)
 from adlab.ir.errors import CompileError
 from adlab.ir.ops import SCALAR_OPS, Effect
 from adlab.ir.types import BOOL, INT
@@ -90,12 +104,34 @@ def _operate(cx: Cx, name: str, ufunc: np.ufunc, operands: tuple[Any, ...]) -> A
         compares_text = name in _MIRRORED and python_type(left) is python_type(right) is str
         known = {"expect": Hole(BOOL, weak=True), "effect": Effect.NONE} if compares_text else {}
         return _in_python(cx, getattr(operator, f"__{name}__"), operands, **known)
+    if python_type(left).__module__ == "numpy" and getattr(python_type(right), "__array_ufunc__", None):
+        return cx.call(ufunc, *operands)
     reflected = f"__{_MIRRORED.get(name, f'r{name}')}__"
-    for owner, special, others in ((left, f"__{name}__", operands[1:]), (right, reflected, operands[:-1])):
-        if (found := cx.special_method(owner, special)) is not None and (
-            result := cx.call(found, *others)
-        ) is not NotImplemented:
-            return result
+    turns = [(left, f"__{name}__", operands[1:]), (right, reflected, operands[:-1])][: len(operands)]
+    base, derived = python_type(left), python_type(right)
+    if derived is not base and issubclass(derived, base) and not is_foreign(derived):
+        overrides = getattr(derived, reflected, None) is not getattr(base, reflected, None)
+        turns = turns[::-1] if overrides or name in _MIRRORED else turns
+    return _by_methods(cx, turns, lambda: _by_default(cx, name, ufunc, operands))
+
+
+def _by_methods(cx: Cx, turns: list[tuple[Any, str, tuple[Any, ...]]], otherwise: Callable[[], Any]) -> Any:
+    """The first result that is not `NotImplemented`."""
+    if not turns:
+        return otherwise()
+    (owner, special, others), *rest = turns
+
+    def settle(result: Any) -> Any:
+        if isinstance(result, Either) and any(variant is NotImplemented for variant in result.variants):
+            return cx.split(result, settle)
+        return _by_methods(cx, rest, otherwise) if result is NotImplemented else result
+
+    found = cx.special_method(owner, special)
+    return settle(NotImplemented if found is None else cx.call(found, *others))
+
+
+def _by_default(cx: Cx, name: str, ufunc: np.ufunc, operands: tuple[Any, ...]) -> Any:
+    left, right = operands[0], operands[-1]
     if any(issubclass(python_type(x), np.generic) for x in operands) and any(map(_is_sequence, operands)):
         return ufuncs.apply(cx, ufunc, *operands)
     if name == "ne":
@@ -133,8 +169,8 @@ def _register(name: str, ufunc: np.ufunc) -> None:
             return left
         if isinstance(left, Arr):
             return ufuncs.apply(cx, ufunc, left, right, out=left)
-        special = cx.special_method(left, f"__i{name}__") if isinstance(left, Obj) else None
-        return plain(cx, left, right) if special is None else cx.call(special, right)
+        turns: list[Any] = [(left, f"__i{name}__", (right,))] if isinstance(left, Obj) else []
+        return _by_methods(cx, turns, lambda: plain(cx, left, right))
 
     functions = {getattr(operator, f"__{name}__"): plain} | (
         {getattr(operator, f"i{name}"): in_place} if name in _ARITHMETIC else {}

@@ -10,14 +10,16 @@ from typing import Any, TypeVar
 import numpy as np
 
 from adlab.frontend.registry import Intrinsic, implements
-from adlab.frontend.values import Arr, number, number_type
+from adlab.frontend.values import Arr, number, number_type, python_type
+from adlab.ir.core import Value
 from adlab.ir.errors import CompileError
-from adlab.ir.types import BOOL, Scalar
+from adlab.ir.types import BOOL, INT, Scalar
 from adlab.library.broadcasting import as_operand, assign, elementwise
 from adlab.library.core import Cx, as_array, computed_type, element_type
 
 F = TypeVar("F")
 _WEAK = {"i": int, "f": float, "c": complex}
+_COMPARISONS = (np.equal, np.not_equal, np.less, np.less_equal, np.greater, np.greater_equal)
 _KERNELS: dict[tuple[np.ufunc, str], Any] = {}
 
 
@@ -70,6 +72,35 @@ def _loop_types(cx: Cx, ufunc: np.ufunc, operands: list[Any], dtype: Any) -> lis
         cx.fail(TypeError(str(error)))
 
 
+def _unsure(operand: Any, type_: Scalar) -> bool:
+    """Whether it is a Python integer that may lie outside an integer type."""
+    if python_type(operand) is not int or type_.kind not in "iu" or type_ is INT:
+        return False
+    return not (isinstance(operand, int) and np.iinfo(type_.dtype).min <= operand <= np.iinfo(type_.dtype).max)
+
+
+def _may_not_fit(operands: list[Any], inputs: list[Scalar]) -> bool:
+    return {type_.kind for type_ in inputs} == {"i", "u"} or any(map(_unsure, operands, inputs))
+
+
+def _require_fit(cx: Cx, operands: list[Any], inputs: list[Scalar]) -> None:
+    for operand, type_ in zip(operands, inputs, strict=True):
+        if _unsure(operand, type_):
+            ir, message = cx.ir(operand), f"Python integer {{}} out of bounds for {type_.dtype}"
+            fits = _compare_exactly(cx, "eq", ir, cx.b.cast(ir, type_))
+            cx.check(fits, lambda n, message=message: OverflowError(message.format(n)), ir)
+
+
+def _compare_exactly(cx: Cx, name: str, left: Value, right: Value) -> Value:
+    """For integers of any two types. Only a uint64 may not fit in an int64, and it then wraps to a negative one."""
+    a, b = cx.b.cast(left, INT), cx.b.cast(right, INT)
+    result = cx.b.op(name, a, b)
+    for ir, wrapped, order in ((left, a, (1, 0)), (right, b, (0, 1))):
+        if ir.scalar.dtype == np.uint64:
+            result = cx.b.select(cx.b.op("lt", wrapped, 0), cx.b.op(name, *map(cx.ir, order)), result)
+    return result
+
+
 def apply(
     cx: Cx,
     ufunc: np.ufunc,
@@ -89,11 +120,16 @@ def apply(
         raise CompileError(
             f"adlab does not support `{ufunc.__name__}` of {inputs[0]}", hint="write it with real floats"
         )
+    is_mixed = ufunc in _COMPARISONS and _may_not_fit(operands, inputs)
+    if not is_mixed:
+        _require_fit(cx, operands, inputs)
 
     def scalar(*items: Any) -> Any:
+        if is_mixed:
+            return number(_compare_exactly(cx, chosen, *(cx.ir(item) for item in items)), False)
         irs = [cx.ir(item, type_) for item, type_ in zip(items, inputs, strict=True)]
         if isinstance(chosen, str):
-            # An operand of another type, as in comparing int64 with uint64, joins the first one's.
+            # An operand of another type joins the first one's.
             return number(cx.b.cast(cx.b.op(chosen, *(cx.b.cast(ir, inputs[0]) for ir in irs)), output), False)
         return number(cx.ir(cx.call(chosen, *(number(ir, False) for ir in irs)), output), False)
 
