@@ -49,10 +49,8 @@ def _entry(ufunc: np.ufunc) -> Intrinsic:
 
 
 @functools.cache
-def _resolve(ufunc: np.ufunc, operands: tuple[Any, ...], result: Any) -> list[Scalar]:
-    options: dict[str, Any] = (
-        {} if result is None else {"signature": (*[None] * ufunc.nin, result), "casting": "unsafe"}
-    )
+def _resolve(ufunc: np.ufunc, operands: tuple[Any, ...], result: Any, casting: str) -> list[Scalar]:
+    options: dict[str, Any] = {} if result is None else {"signature": (*[None] * ufunc.nin, result), "casting": casting}
     dtypes = ufunc.resolve_dtypes((*operands, *[None] * ufunc.nout), **options)
     if any(dtype.kind not in "biufc" or dtype.itemsize > 8 * (1 + (dtype.kind == "c")) for dtype in dtypes):
         raise CompileError(
@@ -61,13 +59,13 @@ def _resolve(ufunc: np.ufunc, operands: tuple[Any, ...], result: Any) -> list[Sc
     return list(map(computed_type, dtypes))
 
 
-def _loop_types(cx: Cx, ufunc: np.ufunc, operands: list[Any], dtype: Any) -> list[Scalar]:
+def _loop_types(cx: Cx, ufunc: np.ufunc, operands: list[Any], dtype: Any, casting: str) -> list[Scalar]:
     kinds = [(x.element, False) if isinstance(x, Arr) else number_type(x) or (BOOL, False) for x in operands]
     # Python numbers give way only to NumPy's own.
-    some_strong = not all(weak for _, weak in kinds)
+    some_strong = dtype is not None or not all(weak for _, weak in kinds)
     given = [_WEAK[t.kind] if weak and some_strong and t is not BOOL else t.dtype for t, weak in kinds]
     try:
-        return _resolve(ufunc, tuple(given), None if dtype is None else element_type(cx, dtype).dtype)
+        return _resolve(ufunc, tuple(given), None if dtype is None else element_type(cx, dtype).dtype, casting)
     except TypeError as error:
         cx.fail(TypeError(str(error)))
 
@@ -114,7 +112,7 @@ def apply(
         cx.fail(TypeError(f"{ufunc.__name__}() takes {ufunc.nin} operands but {len(args)} were given"))
     out = args[-1] if len(args) > ufunc.nin else out[0] if isinstance(out, tuple) else out
     operands = [as_operand(cx, arg) for arg in args[: ufunc.nin]]
-    *inputs, output = _loop_types(cx, ufunc, operands, dtype)
+    *inputs, output = _loop_types(cx, ufunc, operands, dtype, casting)
     chosen = _KERNELS.get((ufunc, inputs[0].kind))
     if chosen is None:
         raise CompileError(
