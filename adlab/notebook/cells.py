@@ -55,7 +55,7 @@ def parse_cell(shell: Any, body: str) -> tuple[ast.Module, str]:
     number = (running and running.execution_count) or shell.execution_count
     filename = shell.compile.cache(text, number, raw_code=text)
     CELL_LABELS[filename] = f"cell {number}"
-    return shell.compile.ast_parse(text, filename), filename
+    return shell.transform_ast(shell.compile.ast_parse(text, filename)), filename
 
 
 def _blank_lines(text: str) -> int:

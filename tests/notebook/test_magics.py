@@ -137,3 +137,18 @@ def test_importing_adlab_leaves_the_notebook_libraries_alone(environment):
     heavy = "{'IPython', 'ipywidgets', 'anywidget', 'graphviz', 'pygraphviz'}"
     code = f"import sys, adlab; print({heavy} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], env=environment, text=True) == "set()\n"
+
+
+def test_cell_passes_through_the_ast_transformers(run_cell):
+    run_cell(
+        "import ast\n"
+        "class Doubler(ast.NodeTransformer):\n"
+        "    def visit_Constant(self, node):\n"
+        "        return ast.Constant(2 * node.value) if type(node.value) is float else node\n"
+        "get_ipython().ast_transformers.append(Doubler())"
+    )
+    ran = run_cell("%%grad --quiet\ndef tripled(x):\n    return 3.0 * x")
+    run_cell("get_ipython().ast_transformers.pop()")
+    assert not ran.error
+    assert run_cell("tripled(1.0)").value == "6.0"
+    assert run_cell("grad_tripled(1.0)").error == "CompileError"  # The text no longer says what the function does.
