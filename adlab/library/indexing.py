@@ -153,6 +153,15 @@ class Selection:
         extents = enumerate(cx.b.shape(self.view.ir))
         return [picked(axis, extent) if axis in self.indices else next(rest) for axis, extent in extents]
 
+    def order(self) -> list[int] | None:
+        """In memory, NumPy puts the index arrays' axes first, and the others as they were. None stands for C order."""
+        picked = range(self.first, self.first + self.width)
+        kept = [axis for axis in range(self.view.rank) if axis not in self.indices]
+        places = dict(zip(kept, (k for k in range(len(self.shape)) if k not in picked), strict=True))
+        order = [*picked, *(places[axis] for axis in self.view.ir.array.order if axis in places)]
+        long_axes = [axis for axis in order if literal(self.shape[axis]) != 1]
+        return None if long_axes == sorted(long_axes) else order
+
     def check(self, cx: Cx) -> None:
         """All at once, as NumPy does, so that a failed store writes nothing and a gather can be fused."""
         extents, picked = cx.b.shape(self.view.ir), self.shape[self.first : self.first + self.width]
@@ -194,7 +203,10 @@ def _get(cx: Cx, array: Arr, key: Any) -> Any:
     def element(at: list[Value]) -> Num:
         return Num(cx.b.load(chosen.view.ir, chosen.locate(cx, at)), False)
 
-    return build_array(cx, chosen.shape, element) if chosen.shape else element([])
+    # The library's own subscripts stand for `take` and its like, whose results are in C order.
+    called = cx.b.site.library_call
+    order = chosen.order() if called is None or called.name == "getitem" else None
+    return build_array(cx, chosen.shape, element, order) if chosen.shape else element([])
 
 
 @method(np.ndarray, "__setitem__")
