@@ -180,6 +180,9 @@ def _einsum(
     if not all(np.can_cast(np.asarray(operand).dtype, arrays[0].dtype, casting) for operand in given):
         raise TypeError(f"an operand of einsum cannot be cast to {arrays[0].dtype} according to the rule {casting!r}")
     inputs, labels = _parse(subscripts, output, tuple(array.ndim for array in arrays))
+    if len(given) == 1 and out is None and labels and all(label in labels for label in inputs[0]):
+        # With nothing to sum, NumPy gives a view whatever `order` and `dtype` ask for.
+        return _contract_all((_diagonals(np.asarray(given[0]), inputs[0]),), labels)
     result = _contract_all(tuple(_diagonals(a, own) for a, own in zip(arrays, inputs, strict=True)), labels)
     if not labels:
         return delivered(np.asarray(result)[()], out)

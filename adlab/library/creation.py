@@ -17,6 +17,7 @@ from adlab.ir.errors import CompileError
 from adlab.ir.types import F64, INT, Array, Scalar
 from adlab.library.broadcasting import element_of
 from adlab.library.core import Cx, allocate, build_array, element_type, memory_order, tabulate
+from adlab.library.layouts import known_fortran, order_letter
 
 _RAGGED = "setting an array element with a sequence. The requested array has an inhomogeneous shape"
 
@@ -25,7 +26,7 @@ def axis_order(order: Any, rank: Any, like: Any = None) -> Any:
     """NumPy's `order` letter as axes from slowest to fastest."""
     own = memory_order(like) if isinstance(like, np.ndarray) and like.ndim == rank else tuple(range(rank))
     backwards = tuple(range(rank))[::-1]
-    if order is None or order == "K":
+    if order == "K":
         return own
     return backwards if order == "F" or (order == "A" and own == backwards) else tuple(range(rank))
 
@@ -37,13 +38,13 @@ def _as_shape(shape: Any) -> Any:
 @implements(np.empty)
 def _empty(shape: Any, dtype: Any = None, order: Any = "C") -> Any:
     shape = _as_shape(shape)
-    return allocate(shape, dtype, False, axis_order(order, len(shape)))
+    return allocate(shape, dtype, False, axis_order(order_letter(order, "C", "CF"), len(shape)))
 
 
 @implements(np.zeros)
 def _zeros(shape: Any, dtype: Any = None, order: Any = "C") -> Any:
     shape = _as_shape(shape)
-    return allocate(shape, dtype, True, axis_order(order, len(shape)))
+    return allocate(shape, dtype, True, axis_order(order_letter(order, "C", "CF"), len(shape)))
 
 
 @implements(np.full)
@@ -61,7 +62,8 @@ def _ones(shape: Any, dtype: Any = None, order: Any = "C") -> Any:
 def _like(a: Any, dtype: Any, order: Any, shape: Any, zero: Any) -> Any:
     a = np.asarray(a)
     shape = a.shape if shape is None else _as_shape(shape)
-    return allocate(shape, a.dtype if dtype is None else dtype, zero, axis_order(order, len(shape), a))
+    axes = axis_order(order_letter(order, "K"), len(shape), a)
+    return allocate(shape, a.dtype if dtype is None else dtype, zero, axes)
 
 
 @implements(np.empty_like)
@@ -227,10 +229,14 @@ def _array(
 ) -> Any:
     is_plain = _is_compiled(object)
     a = object if is_plain else _from_nested(object, dtype, subok)
-    dtype = a.dtype if dtype is None else np.dtype(dtype)
-    fits = order is None or order in "KA" or (a.flags.c_contiguous if order == "C" else a.flags.f_contiguous)
+    dtype, order = a.dtype if dtype is None else np.dtype(dtype), order_letter(order, "K")
+    fits = order in "KA" or (a.flags.c_contiguous if order == "C" else a.flags.f_contiguous)
+    if copy is False and (dtype != a.dtype or not fits or isinstance(object, list | tuple | int | float)):
+        raise ValueError("Unable to avoid copy while creating an array as requested.")
     if (copy and is_plain) or dtype != a.dtype or not fits:
         a = _converted(a, dtype, axis_order(order, a.ndim, a))
+    elif order == "F":
+        a = known_fortran(a)
     return a[(None,) * (ndmin - a.ndim)] if ndmin > a.ndim else a
 
 
@@ -259,7 +265,7 @@ def _copy(a: Any, order: Any = "K", subok: Any = False) -> Any:
 
 @method((np.ndarray, np.generic), "copy")
 def _copy_method(a: Any, order: Any = "C") -> Any:
-    return _array(a, order=order) if isinstance(a, np.ndarray) else a
+    return _array(a, order=order_letter(order, "C")) if isinstance(a, np.ndarray) else a
 
 
 @implements(np.astype)
@@ -269,4 +275,4 @@ def _astype(a: Any, dtype: Any, order: Any = "K", casting: Any = "unsafe", subok
         raise TypeError(
             f"Cannot cast array data from {a.dtype!r} to {np.dtype(dtype)!r} according to the rule {casting!r}"
         )
-    return _array(a, dtype, copy=copy, order=order) if isinstance(a, np.ndarray) else np.dtype(dtype).type(a)
+    return _array(a, dtype, copy=copy or None, order=order) if isinstance(a, np.ndarray) else np.dtype(dtype).type(a)

@@ -9,6 +9,7 @@ import numpy as np
 
 from adlab.frontend.registry import implements
 from adlab.library.core import normal_axis, python_array, select, static, tabulate
+from adlab.library.layouts import joined_order
 from adlab.library.primitive import primitive
 
 
@@ -139,12 +140,25 @@ def _along_axes(last: Any, others: Any, default_axes: Any) -> Any:
     return function
 
 
+def _keeping_order(transform: Any) -> Any:
+    """NumPy lays the result out like the operand. One in C order is spared the copy that this takes."""
+
+    def function(a: Any, *args: Any, **kwargs: Any) -> Any:
+        a = np.asarray(a)
+        result, out = transform(a, *args, **kwargs), args[3] if len(args) > 3 else kwargs.get("out")
+        if out is not None or joined_order(a) == tuple(range(a.ndim)):
+            return result
+        return stored(result, np.empty_like(a, result.dtype, shape=result.shape))
+
+    return function
+
+
 TRANSFORMS = {"fft": fft, "ifft": ifft, "rfft": rfft, "irfft": irfft, "hfft": hfft, "ihfft": ihfft}
 for _name, _others in {"fft": fft, "ifft": ifft, "rfft": fft, "irfft": ifft}.items():
     TRANSFORMS[f"{_name}2"] = _along_axes(TRANSFORMS[_name], _others, (-2, -1))
     TRANSFORMS[f"{_name}n"] = _along_axes(TRANSFORMS[_name], _others, None)
 for _name, _transform in TRANSFORMS.items():
-    implements(getattr(np.fft, _name))(_transform)
+    implements(getattr(np.fft, _name))(_keeping_order(_transform))
 
 
 def _shift(direction: int) -> Any:

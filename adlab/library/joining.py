@@ -9,7 +9,8 @@ import numpy as np
 from adlab.frontend.registry import implements, intrinsic
 from adlab.frontend.values import Arr
 from adlab.ir.core import Value
-from adlab.library.core import Cx, is_known, normal_axis, static, tabulate
+from adlab.library.core import Cx, allocate, is_known, normal_axis, static, tabulate
+from adlab.library.layouts import fortran_or_c, joined_order
 from adlab.library.views import along, as_index_array, replaced
 
 
@@ -22,7 +23,7 @@ def write_part(cx: Cx, result: Arr, part: Arr, corner: tuple[Any, ...], is_first
         moved = [b.op("add", i, cx.ir(start)) for i, start in zip(index, corner, strict=True)]
         b.store(result.ir, moved, b.cast(b.load(part.ir, index), result.element), first=is_first)
 
-    b.nest(b.shape(part.ir), store)
+    b.nest(b.shape(part.ir), store, order=result.ir.array.order)
 
 
 @intrinsic
@@ -69,7 +70,8 @@ def _concatenate(arrays: Any, axis: Any = 0, out: Any = None, *, dtype: Any = No
         _require_joinable(first, part, axis)
         common, length = np.result_type(common, part), length + part.shape[axis]
     dtype = out.dtype if out is not None else common if dtype is None else np.dtype(dtype)
-    result, start = np.empty(replaced(first.shape, axis, length), dtype), 0
+    order = joined_order(*parts) if is_known(len(parts)) else joined_order(first)
+    result, start = allocate(replaced(first.shape, axis, length), dtype, False, order), 0
     for part in parts:
         require_casts(part.dtype, dtype, casting)
         write_part(result, part, replaced((0,) * first.ndim, axis, start), True)
@@ -167,12 +169,13 @@ def _delete(arr: Any, obj: Any, axis: Any = None) -> Any:
         if not -length <= obj < length:
             raise IndexError(f"index {obj} is out of bounds for axis {axis} with size {length}")
         gap = int(obj) % length
-        return a[along(axis, tabulate(length - 1, lambda k: k + (k >= gap)))]
+        return np.asarray(a[along(axis, tabulate(length - 1, lambda k: k + (k >= gap)))], order=fortran_or_c(a))
     if not isinstance(obj, slice) and np.asarray(obj).dtype.kind == "b" and np.shape(obj) != (length,):
         raise ValueError(f"boolean array argument obj to delete must be one dimensional and of length {length}")
     keep = np.ones(length, bool)
     keep[_as_positions(obj, length)] = False
-    return a[along(axis, keep)]
+    is_fortran = fortran_or_c(a) == "F" and (isinstance(obj, slice) or axis == a.ndim - 1)
+    return np.asarray(a[along(axis, keep)], order="F" if is_fortran else None)
 
 
 def _insertion_slots(positions: Any, length: Any) -> Any:
@@ -203,7 +206,7 @@ def _insert(arr: Any, obj: Any, values: Any, axis: Any = None) -> Any:
     values = np.moveaxis(values, 0, axis) if given.ndim == 0 else values
     # One position takes any number of values.
     slots = positions[0] + np.arange(values.shape[axis]) if len(positions) == 1 else _insertion_slots(positions, length)
-    result = np.empty(replaced(a.shape, axis, length + len(slots)), a.dtype)
+    result = np.empty(replaced(a.shape, axis, length + len(slots)), a.dtype, fortran_or_c(a))
     is_old = np.ones(result.shape[axis], bool)
     is_old[slots] = False
     result[along(axis, slots)] = values

@@ -10,6 +10,7 @@ from adlab.frontend.registry import implements
 from adlab.ir.errors import CompileError
 from adlab.library.core import normal_axis, select
 from adlab.library.joining import write_part
+from adlab.library.layouts import fortran_or_c
 from adlab.library.rearranging import remapped
 from adlab.library.views import along, replaced
 
@@ -122,12 +123,18 @@ def _option(mode: Any, options: Any) -> Any:
 def _pad(array: Any, pad_width: Any, mode: Any = "constant", **kwargs: Any) -> Any:
     if not isinstance(mode, str):
         raise CompileError("adlab does not support a function as the mode of `np.pad`", hint="use a named mode")
-    a, option = np.asarray(array), _option(mode, kwargs)
-    widths = _widths(pad_width, a.ndim)
+    a = np.asarray(array)
+    order = fortran_or_c(a)
+    return np.asarray(_padded(a, _widths(pad_width, a.ndim), mode, kwargs, order), order=order)
+
+
+def _padded(a: Any, widths: Any, mode: Any, kwargs: Any, order: Any) -> Any:
+    option = _option(mode, kwargs)
     shape = tuple(n + sum(pair) for n, pair in zip(a.shape, widths, strict=True))
     if mode in ("constant", "empty"):
         if _is_single(option):
-            result = np.zeros(shape, a.dtype) if "constant_values" not in kwargs else np.full(shape, option, a.dtype)
+            is_filled = "constant_values" in kwargs
+            result = np.full(shape, option, a.dtype, order) if is_filled else np.zeros(shape, a.dtype, order)
             write_part(result, a, tuple(before for before, _ in widths), False)
             return result
     elif any(old == 0 and new > 0 for old, new in zip(a.shape, shape, strict=True)):

@@ -47,7 +47,12 @@ def _draws(owners: tuple[type, ...], module: Any, *names: str) -> Callable[[Any]
 
 
 def _size(size: Any, *parameters: Any) -> Any:
-    return (np.broadcast_shapes(*map(np.shape, parameters)) or None) if size is None else size
+    shape = np.broadcast_shapes(*map(np.shape, parameters))
+    if size is None:
+        return shape or None
+    if shape and np.broadcast_shapes(shape, size) != np.broadcast_shapes(size):
+        raise ValueError("Output size is not compatible with broadcast dimensions of inputs.")
+    return size
 
 
 def _scale(scale: Any) -> Any:

@@ -48,7 +48,7 @@ def _roll(a: Any, shift: Any, axis: Any = None) -> Any:
         if k in axes:  # Two slices vectorise, where a subscript that wraps around would not.
             before, cut = (slice(None),) * k, a.shape[k] - totals[k]
             a = np.concatenate((a[(*before, slice(cut, None))], a[(*before, slice(cut))]), k)
-    return a if axes else a.copy()
+    return a if axes else np.copy(a)
 
 
 @implements(np.tile)

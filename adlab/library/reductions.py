@@ -146,8 +146,11 @@ def _add_up(cx: Cx, a: Arr, axes: tuple[int, ...], dtype: Any) -> Any:
     return cx.call(cx.get_attribute(total, "astype"), dtype, copy=False)
 
 
-def accumulator_dtype(a: Any, dtype: Any) -> Any:
-    """Small integers and bools add and multiply in 64 bits."""
+def accumulator_dtype(a: Any, dtype: Any, out: Any) -> Any:
+    """Small integers and bools add and multiply in 64 bits, and a wider `out` lends its precision."""
+    target = out[0] if isinstance(out, tuple) else out
+    if dtype is None and target is not None and target.dtype.kind in "fc":
+        return np.result_type(a.dtype, target.dtype)
     if dtype is not None or a.dtype.kind in "fc":
         return a.dtype if dtype is None else np.dtype(dtype)
     return np.dtype(np.uint64 if a.dtype.kind == "u" else np.int64)
@@ -165,7 +168,7 @@ def _sum(
     where: Any = True,
 ) -> Any:
     a = masked(a, where, 0)
-    axes, dtype = reduced_axes(axis, a.ndim), accumulator_dtype(a, dtype)
+    axes, dtype = reduced_axes(axis, a.ndim), accumulator_dtype(a, dtype, out)
     total = _add_up(a.astype(dtype, copy=False), axes, dtype)
     return with_kept_axes(total if initial is None else total + dtype.type(initial), axes, keepdims, out)
 
@@ -182,7 +185,7 @@ def _prod(
     where: Any = True,
 ) -> Any:
     a = masked(a, where, 1)
-    axes, dtype = reduced_axes(axis, a.ndim), accumulator_dtype(a, dtype)
+    axes, dtype = reduced_axes(axis, a.ndim), accumulator_dtype(a, dtype, out)
     total = fold_axes(np.multiply, dtype.type(1 if initial is None else initial), a.astype(dtype, copy=False), axes)
     return with_kept_axes(total, axes, keepdims, out)
 

@@ -30,31 +30,31 @@ def scan(ufunc: Any, a: Any, axis: Any, dtype: Any, include_identity: Any = Fals
 @method(ARRAYS, "cumsum")
 def _cumsum(a: Any, axis: Any = None, dtype: Any = None, out: Any = None) -> Any:
     a = np.asarray(a)
-    return deliver(scan(np.add, a, axis, accumulator_dtype(a, dtype)), out)
+    return deliver(scan(np.add, a, axis, accumulator_dtype(a, dtype, out)), out)
 
 
 @implements(np.cumprod)
 @method(ARRAYS, "cumprod")
 def _cumprod(a: Any, axis: Any = None, dtype: Any = None, out: Any = None) -> Any:
     a = np.asarray(a)
-    return deliver(scan(np.multiply, a, axis, accumulator_dtype(a, dtype)), out)
+    return deliver(scan(np.multiply, a, axis, accumulator_dtype(a, dtype, out)), out)
 
 
-def _cumulative(ufunc: Any, x: Any, axis: Any, dtype: Any, include_initial: Any) -> Any:
+def _cumulative(ufunc: Any, x: Any, axis: Any, dtype: Any, out: Any, include_initial: Any) -> Any:
     if axis is None and x.ndim > 1:
         raise ValueError("For arrays which have more than one dimension `axis` argument is required.")
-    return scan(ufunc, x, axis, accumulator_dtype(x, dtype), include_initial)
+    return scan(ufunc, x, axis, accumulator_dtype(x, dtype, out), include_initial)
 
 
 @implements(np.cumulative_sum)
 def _cumulative_sum(
     x: Any, /, *, axis: Any = None, dtype: Any = None, out: Any = None, include_initial: Any = False
 ) -> Any:
-    return deliver(_cumulative(np.add, np.asarray(x), axis, dtype, include_initial), out)
+    return deliver(_cumulative(np.add, np.asarray(x), axis, dtype, out, include_initial), out)
 
 
 @implements(np.cumulative_prod)
 def _cumulative_prod(
     x: Any, /, *, axis: Any = None, dtype: Any = None, out: Any = None, include_initial: Any = False
 ) -> Any:
-    return deliver(_cumulative(np.multiply, np.asarray(x), axis, dtype, include_initial), out)
+    return deliver(_cumulative(np.multiply, np.asarray(x), axis, dtype, out, include_initial), out)

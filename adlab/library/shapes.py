@@ -27,6 +27,7 @@ from adlab.library.core import (
     normal_axis,
     strides_of,
 )
+from adlab.library.layouts import order_letter
 
 ARRAYS = (np.ndarray, np.generic)
 """NumPy's scalars have most of an array's methods."""
@@ -259,7 +260,7 @@ def _strides_without_copy(cx: Cx, a: Arr, new: Sequence[Value]) -> tuple[Value, 
 
 
 @intrinsic
-def _reshape_c(cx: Cx, a: Arr, shape: Any) -> Arr:
+def _reshape_c(cx: Cx, a: Arr, shape: Any, may_copy: bool) -> Arr:
     b, old = cx.b, cx.b.shape(a.ir)
     new = _resolve_shape(cx, old, as_extents(cx, shape))
     dense = Array(a.element, (), tuple(range(len(new))), len(new), a.ir.array.writable)
@@ -268,6 +269,9 @@ def _reshape_c(cx: Cx, a: Arr, shape: Any) -> Arr:
     if a.ir.array.is_c_contiguous:
         return Arr(b.view(a.ir, 0, new, _dense_strides(cx, new), dense))
     possible, strides = _strides_without_copy(cx, a, new)
+    if not may_copy:
+        is_empty = b.op("eq", b.product(old), 0)
+        cx.check(b.op("or", possible, is_empty), lambda: ValueError("Unable to avoid creating a copy while reshaping."))
 
     def copied() -> list[Value]:
         return [b.view(cx.call(np.array, a, order="C").ir, 0, new, _dense_strides(cx, new), dense)]
@@ -277,10 +281,11 @@ def _reshape_c(cx: Cx, a: Arr, shape: Any) -> Arr:
 
 @implements(np.reshape)
 def _reshape(a: Any, shape: Any, order: Any = "C", *, copy: Any = None) -> Any:
+    order, may_copy = order_letter(order, "C", "CFA"), copy is not False
     a = np.array(a, order=order) if copy else np.asarray(a)
     if order == "F" or (order == "A" and a.flags.f_contiguous and not a.flags.c_contiguous):
-        return _reshape_c(a.T, shape if isinstance(shape, int | np.integer) else tuple(shape)[::-1]).T
-    return _reshape_c(a, shape)
+        return _reshape_c(a.T, shape if isinstance(shape, int | np.integer) else tuple(shape)[::-1], may_copy).T
+    return _reshape_c(a, shape, may_copy)
 
 
 @method(ARRAYS, "reshape")
@@ -290,7 +295,7 @@ def _reshape_method(a: Any, *shape: Any, order: Any = "C", copy: Any = None) -> 
 
 def _in_order(a: Any, order: Any) -> Any:
     """The view whose C order is `a`'s in the given one."""
-    a = np.asarray(a)
+    a, order = np.asarray(a), order_letter(order, "C")
     if order == "K":
         return a.transpose(memory_order(a))
     return a.T if order == "F" or (order == "A" and a.flags.f_contiguous) else a

@@ -22,8 +22,10 @@ def _result_dtype(cx: Cx, ufunc: np.ufunc, given: np.dtype[Any], dtype: Any) -> 
         cx.fail(TypeError(str(error)) if isinstance(error, TypeError) else error)
 
 
-def _working_dtype(ufunc: Any, a: Any, dtype: Any) -> Any:
-    return accumulator_dtype(a, dtype) if ufunc in (np.add, np.multiply) else _result_dtype(ufunc, a.dtype, dtype)
+def _working_dtype(ufunc: Any, a: Any, dtype: Any, out: Any) -> Any:
+    if ufunc in (np.add, np.multiply):
+        return accumulator_dtype(a, dtype, out)
+    return _result_dtype(ufunc, a.dtype, dtype)
 
 
 @intrinsic
@@ -46,7 +48,7 @@ def _reduce(
     axis = axis if a.ndim else None
     if ufunc in (np.add, np.multiply):
         return (np.sum if ufunc is np.add else np.prod)(a, axis, dtype, out, keepdims, initial, where)
-    dtype = _working_dtype(ufunc, a, dtype)
+    dtype = _working_dtype(ufunc, a, dtype, out)
     a = a.astype(dtype, copy=False)
     if ufunc in (np.maximum, np.minimum, np.fmax, np.fmin):
         return extreme(ufunc, a, axis, out, keepdims, initial, where)
@@ -68,13 +70,13 @@ def _accumulate(ufunc: Any, array: Any, axis: Any = 0, dtype: Any = None, out: A
     a = np.asarray(array)
     if a.ndim == 0:
         raise TypeError("cannot accumulate on a scalar")
-    return deliver(scan(ufunc, a, normal_axis(axis, a.ndim), _working_dtype(ufunc, a, dtype)), out)
+    return deliver(scan(ufunc, a, normal_axis(axis, a.ndim), _working_dtype(ufunc, a, dtype, out)), out)
 
 
 @method(np.ufunc, "reduceat")
 def _reduceat(ufunc: Any, array: Any, indices: Any, axis: Any = 0, dtype: Any = None, out: Any = None) -> Any:
     a, starts = np.asarray(array), np.asarray(indices)
-    axis, dtype = normal_axis(axis, a.ndim), _working_dtype(ufunc, a, dtype)
+    axis, dtype = normal_axis(axis, a.ndim), _working_dtype(ufunc, a, dtype, out)
     if np.any((starts < 0) | (starts >= a.shape[axis])):
         raise IndexError("index out-of-bounds in reduceat")
     result = np.empty(replaced(a.shape, axis, len(starts)), dtype)

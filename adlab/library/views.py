@@ -8,7 +8,7 @@ import numpy as np
 from numpy.lib.stride_tricks import as_strided, sliding_window_view
 
 from adlab.frontend.registry import implements, intrinsic, method
-from adlab.frontend.values import number
+from adlab.frontend.values import Arr, number
 from adlab.ir.errors import CompileError, UnsupportedValue
 from adlab.library.core import Cx, as_extents, is_known, normal_axes, normal_axis, static, strided_view, strides_of
 from adlab.library.shapes import ARRAYS
@@ -139,11 +139,16 @@ def _diagonal(a: Any, offset: Any = 0, axis1: Any = 0, axis2: Any = 1) -> Any:
     return diagonal_view(np.asarray(a), offset, axis1, axis2, False)
 
 
+@intrinsic
+def _is_known_shape(cx: Cx, a: Arr, shape: Any) -> bool:
+    return list(cx.b.shape(a.ir)) == as_extents(cx, shape)
+
+
 @implements(np.broadcast_arrays)
 def _broadcast_arrays(*args: Any, subok: Any = False) -> Any:
     arrays = tuple(np.asarray(a) for a in args)
     shape = np.broadcast_shapes(*(a.shape for a in arrays))
-    return tuple(np.broadcast_to(a, shape) for a in arrays)
+    return tuple(a if _is_known_shape(a, shape) else np.broadcast_to(a, shape) for a in arrays)
 
 
 @implements(sliding_window_view)

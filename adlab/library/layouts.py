@@ -1,0 +1,55 @@
+"""The order in memory that NumPy gives to new arrays. It decides whether `ravel` and `reshape` give views."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any
+
+from adlab.frontend.registry import intrinsic
+from adlab.frontend.values import Arr
+from adlab.library.core import Cx
+
+
+@intrinsic
+def order_letter(cx: Cx, order: Any, default: str, allowed: str = "CFAK") -> str:
+    """An `order` argument as one capital."""
+    given = default if order is None else cx.static(order, "`order`")
+    if not isinstance(given, str | bytes):
+        cx.fail(TypeError(f"order must be str, not {type(given).__name__}"))
+    letter = (given if isinstance(given, str) else given.decode()).upper()
+    if letter not in tuple(allowed):
+        cx.fail(ValueError(f"order must be one of {', '.join(map(repr, allowed))} (got {given!r})"))
+    return letter
+
+
+@intrinsic
+def fortran_or_c(cx: Cx, a: Arr) -> str:
+    """The letter F for an array that is contiguous in that order alone, and C for any other."""
+    type_ = a.ir.array
+    return "F" if replace(type_, order=type_.order[::-1]).is_c_contiguous and not type_.is_c_contiguous else "C"
+
+
+@intrinsic
+def known_fortran(cx: Cx, a: Arr) -> Arr:
+    """An array that is contiguous in Fortran order, with a type that says so."""
+    type_, shape = a.ir.array, cx.b.shape(a.ir)
+    like = replace(type_, order=tuple(range(a.rank))[::-1], packed=a.rank)
+    if a.rank < 2 or like == type_:
+        return a
+    return Arr(cx.b.view(a.ir, 0, shape, [cx.b.product(shape[:axis]) for axis in range(a.rank)], like))
+
+
+@intrinsic
+def joined_order(cx: Cx, *parts: Arr) -> tuple[int, ...]:
+    """The axes of a concatenation from slowest to fastest. One passes another only if no part disagrees."""
+    orders = [[axis for axis in part.ir.array.order if part.ir.array.shape[axis] != 1] for part in parts]
+    result: list[int] = []
+    for axis in range(parts[0].rank):
+        place = len(result)
+        for k, other in reversed(list(enumerate(result))):
+            is_slower = [own.index(axis) < own.index(other) for own in orders if axis in own and other in own]
+            if not all(is_slower):
+                break
+            place = k if is_slower else place
+        result.insert(place, axis)
+    return tuple(result)
