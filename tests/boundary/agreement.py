@@ -1,6 +1,7 @@
 """Compares a compiled gradient with plain Python, on a program that builds its own state."""
 
 import copy
+import re
 
 import numpy as np
 import pytest
@@ -21,7 +22,8 @@ def outcome(function, x):
     except adlab.CompileError:
         raise
     except Exception as error:
-        return None, (type(error), str(error))
+        # Since Python 3.14, `math` words each domain error in its own way.
+        return None, (type(error), re.sub("^expected a.*, got .*", "math domain error", str(error)))
 
 
 def plainly(make, points):

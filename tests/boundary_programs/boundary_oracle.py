@@ -5,6 +5,7 @@ They must agree on the value, on the gradient by central differences, on any err
 
 import math
 import random
+import re
 import sys
 import threading
 import types
@@ -69,7 +70,8 @@ def observe(module, function, x):
         raise
     except Exception as error:
         fields = {name: field for name, field in vars(error).items() if not name.startswith("_")}
-        left = [type(error).__name__, str(error), fields]
+        # Since Python 3.14, `math` words each domain error in its own way.
+        left = [type(error).__name__, re.sub("^expected a.*, got .*", "math domain error", str(error)), fields]
     state = {name: item for name, item in vars(module).items() if name.isupper()} | {"arguments": arguments}
     return Outcome(*map(snapshot, (value, gradient, left, state)))
 
