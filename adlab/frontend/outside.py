@@ -255,7 +255,7 @@ class PythonDescriber:
         elif (parts := record_parts(value)) is not None:
             return Parts(parts[0], tuple(map(self.describe, parts[1:])))
         self._count += 1
-        return self._leaf(value, Hole(OBJECT, cls=cls, patched=_patched_methods(value)))
+        return self._leaf(value, Hole(OBJECT, cls=cls, patched=patched_methods(value)))
 
     def _object(self, obj: Any) -> Template:
         if id(obj) in self._numbers:
@@ -274,7 +274,7 @@ class PythonDescriber:
         return Fresh(list, (ITEMS,), (Parts(Items, tuple(map(self.describe, obj))),))
 
 
-def _patched_methods(value: Any) -> frozenset[str]:
+def patched_methods(value: Any) -> frozenset[str]:
     cls = type(value)
     own = tuple(vars(value).items()) if cls.__dictoffset__ else ()  # Another thread may be adding to it.
     return frozenset(name for name, held in own if callable(held) and callable(class_attribute(cls, name)))

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from adlab.frontend.outside import array_type, element_template, is_array, number_hole
+from adlab.frontend.outside import array_type, element_template, is_array, number_hole, patched_methods
 from adlab.frontend.outside_state import Mirror
 from adlab.frontend.profile import Question
 from adlab.frontend.shares import Share
@@ -95,7 +95,8 @@ def describe(value: Any) -> Template:
     if isinstance(value, Items):
         element = element_template(list(value.values)) if value.values else BOTTOM
         return Parts(Items, tuple(map(describe, value.values))) if element is None else Grow(element)
-    return Hole(OBJECT, cls=type(value.value if isinstance(value, _Held) else value))
+    value = value.value if isinstance(value, _Held) else value
+    return Hole(OBJECT, cls=type(value), patched=patched_methods(value))
 
 
 def leaves_of(template: Template, value: Any, lent: dict[int, NDArray[Any]]) -> list[Any]:

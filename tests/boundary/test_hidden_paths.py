@@ -1,5 +1,6 @@
 """Ways between compiled code and Python that leave little trace."""
 
+import random
 import sys
 import tracemalloc
 import types
@@ -186,3 +187,12 @@ def test_python_is_given_a_generator_that_changes_state():
             yield size
 
     refused(lambda: [lambda x: x * first(batches()) * counts["served"]], "changes state")
+
+
+def test_a_method_is_patched_on_an_object_that_python_returns():
+    rng = random.Random(1)
+    get = sourceless("def get(): return rng", rng=rng)["get"]
+    gradient = adlab.grad(lambda x: x * get().gauss(2.0, 3.0))
+    assert gradient(1.0) == pytest.approx(random.Random(1).gauss(2.0, 3.0))
+    rng.gauss = lambda mu, sigma: 0.5
+    assert gradient(1.0) == 0.5
