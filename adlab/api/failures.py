@@ -6,7 +6,7 @@ from adlab.api.host_log import HostLog
 from adlab.backend.frames import add_frames, repeatable_at
 from adlab.frontend.profile import NewType, Profile, Question
 from adlab.frontend.unwinding import Raised
-from adlab.ir.errors import READ_ONLY, CompileError, is_catchable
+from adlab.ir.errors import CompileError, is_catchable, is_read_only_write
 from adlab.pipeline.program import Traits
 
 
@@ -25,12 +25,7 @@ class Failures:
         `revision` is the profile's when it was compiled. Another call may have met the same error since.
         """
         spans = [] if isinstance(error, NewType) else repeatable_at(error)
-        if (
-            spans
-            and type(error) is ValueError
-            and str(error) == READ_ONLY
-            and (mirror := self._log.outside.writable_mirror()) is not None
-        ):
+        if spans and is_read_only_write(error) and (mirror := self._log.outside.writable_mirror()) is not None:
             raise CompileError(
                 "compiled code cannot write to an array that Python returned and still holds",
                 at=spans[-1],

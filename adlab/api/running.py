@@ -16,7 +16,7 @@ from adlab.frontend.rebuild import rebuild, set_field, set_place
 from adlab.frontend.snapshots import is_same
 from adlab.frontend.templates import Grow
 from adlab.frontend.unwinding import Raised
-from adlab.ir.errors import READ_ONLY, CompileError, UnsupportedValue
+from adlab.ir.errors import CompileError, UnsupportedValue, is_read_only_write
 from adlab.ir.work import Ledger
 from adlab.pipeline.build import wants_threads
 from adlab.pipeline.overlap import arrays_of, overlaps
@@ -52,17 +52,12 @@ def run(
         if arguments.copied and (written or program.traits.calls_python):
             _require_fresh_copies(arguments, written)
     except BaseException as error:
-        if (
-            type(error) is ValueError
-            and str(error) == READ_ONLY
-            and any(a.flags.writeable for a, _ in arguments.copied)
-        ):
+        if is_read_only_write(error) and any(original.flags.writeable for original, _ in arguments.copied):
             problem = "adlab cannot write to a byte-swapped, unaligned or self-overlapping array; pass a `.copy()`"
             raise UnsupportedValue(problem).with_traceback(error.__traceback__) from None
-        for array, before in (
-            zip(written, saved, strict=False) if will_retry(error) or isinstance(error, CompileError) else ()
-        ):
-            array[...] = before
+        if will_retry(error) or isinstance(error, CompileError):
+            for array, before in zip(written, saved, strict=False):
+                array[...] = before
         raise
     if program.build.is_draft:
         program.rebuild(ledger, is_draft=False)

@@ -38,7 +38,7 @@ def execute_raise(cx: Interpreter, node: ast.Raise) -> None:
         if not cx.handling:
             # Refused only when it is reached, since Python could not run it either: the handler is not Python's.
             problem = "a bare `raise` must stand inside its `except` clause"
-            cx.fail(CompileError(problem, at=cx.b.site.span, hint="pass the exception in, and raise it by name"))
+            cx.refuse_if_reached(problem, "pass the exception in, and raise it by name")
         cx.throw(cx.handling)
     exception = _instance(cx, evaluate(cx, node.exc))
     if not isinstance(node.exc, ast.Name) or isinstance(evaluate(cx, node.exc), type):

@@ -108,12 +108,12 @@ def _handed_over(cx: Interpreter, iterator: Any) -> Deferred:
     owners = (owner.cls for owner, _ in cx.heap.written_since(mark))
     if any(as_seen(cls) is not Iterator and cls not in (types.CellType, types.FrameType) for cls in owners):
         problem = "a generator that changes state is passed to code that runs in Python"
-        cx.fail(CompileError(problem, at=cx.b.site.span, hint="loop over it yourself, or pass a list"))
+        cx.refuse_if_reached(problem, "loop over it yourself, or pass a list")
     if isinstance(iterator, Generator):
         cx.heap.write(iterator.started, CONTENT, True)
     elif iterator.born < cx.frame.statement_began:
         problem = "an iterator that has a name is passed to code that runs in Python"
-        cx.fail(CompileError(problem, at=cx.b.site.span, hint="pass a list"))
+        cx.refuse_if_reached(problem, "pass a list")
     return Deferred(types.GeneratorType, _resumed, (items,))
 
 

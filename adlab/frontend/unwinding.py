@@ -93,6 +93,10 @@ class Unwinder(Machine):
             self.throw(Raised(self.deferred(lambda: copy.copy(error), error, ()), self.b.site.span))
         super().fail(error)
 
+    def refuse_if_reached(self, problem: str, hint: str) -> NoReturn:
+        """Unlike raising the error, this spares a run that never gets here, and leaves nothing to Python."""
+        self.fail(CompileError(problem, at=self.b.site.span, hint=hint))
+
     def deferred(self, make: Callable[..., BaseException], sample: BaseException, args: Sequence[Value]) -> Any:
         """`make(*args)`. Each visit to a line brings a new `make`, but templates that hold it must settle."""
         first = _makers(make.__code__, id(type(sample)), repr(sample))
@@ -113,7 +117,7 @@ class Unwinder(Machine):
             return exception
         if self._generator is not None and self._generator[1]:
             problem = "a function that is applied to each item raises `StopIteration`"
-            self.fail(CompileError(problem, at=self.b.site.span, hint="use a loop with `break`"))
+            self.refuse_if_reached(problem, "use a loop with `break`")
         return Deferred(RuntimeError, RuntimeError, ("generator raised StopIteration",))
 
     def rethrow(self, raised: Any) -> None:

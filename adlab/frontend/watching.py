@@ -132,18 +132,22 @@ class Watch:
             check()
         if may_keep:
             self._note_kept_copies(reach, box[0])
+        self._update_closed(reach, function is enter_manager or function is exit_manager, len(state.touched) > touched)
+        return box
+
+    def _update_closed(self, reach: Reach, is_manager: bool, has_touched: bool) -> None:
+        """Whether this call need be watched again, and which others now must be."""
+        call, state = self.call, self.state
         may_link = bool(self._copies) or reach.has_users_code or len(call.objects) > 1
-        is_plain = not (self._copies or call.arrays or call.shares or self.effects.shares or len(call.objects) > 1)
-        is_plain = is_plain and not (reach.has_threads or function is enter_manager or function is exit_manager)
-        if len(state.touched) > touched:
+        is_given_state = self._copies or call.arrays or call.shares or self.effects.shares or len(call.objects) > 1
+        if has_touched:
             state.closed.clear()
-        if is_plain and state.is_apart(reach):
+        if not (is_given_state or reach.has_threads or is_manager) and state.is_apart(reach):
             # The user's code may put a number anywhere, and might open any file.
-            if len(state.touched) == touched and not (may_link and (call.floats or state.has_touched_files)):
+            if not (has_touched or (may_link and (call.floats or state.has_touched_files))):
                 state.closed[call.key(self.leaves)] = self.leaves, reach
         elif may_link:
             state.forget_reaches(reach)
-        return box
 
     def _count_references(self, given: Sequence[Any]) -> list[int]:
         copies = [*self._copies, *(self.leaves[k] for k in self.call.arrays)]

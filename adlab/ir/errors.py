@@ -137,3 +137,7 @@ def _clipped(line: str, carets: str) -> tuple[str, str]:
     start = max(0, carets.index("^") - _WIDEST_EXCERPT // 4)
     end, lead = start + _WIDEST_EXCERPT, "..." * (start > 0)
     return lead + line[start:end] + "..." * (end < len(line)), " " * len(lead) + carets[start:end]
+
+
+def is_read_only_write(error: BaseException) -> bool:
+    return type(error) is ValueError and str(error) == READ_ONLY

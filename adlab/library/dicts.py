@@ -189,7 +189,7 @@ def _set_entry(cx: Cx, obj: Obj, key: Any, value: Any = UNBOUND) -> None:
         if not obj.fields:
             cx.need_static(key, "a dict's key")
         problem = "a dict gets a new key that is known only at run time"
-        cx.fail(CompileError(problem, at=cx.b.site.span, hint="give every key a value first, or use an array"))
+        cx.refuse_if_reached(problem, "give every key a value first, or use an array")
 
     _with_key(cx, obj, key, lambda known: cx.heap.write(obj, known, value), new_key)
 

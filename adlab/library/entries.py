@@ -7,7 +7,6 @@ from collections.abc import Iterator
 from typing import Any
 
 from adlab.frontend.registry import imitates, intrinsic
-from adlab.ir.errors import CompileError
 from adlab.library.core import Cx, is_known
 
 
@@ -48,4 +47,4 @@ def positions_in(items: Any) -> Any:
 @intrinsic
 def refuse_if_reached(cx: Cx, problem: str, hint: str) -> None:
     """`raise CompileError` would refuse the program even if no run gets here."""
-    cx.fail(CompileError(problem, at=cx.b.site.span, hint=hint))
+    cx.refuse_if_reached(problem, hint)

@@ -204,7 +204,7 @@ def _is(cx: Cx, left: Any, right: Any) -> Any:
     if issubclass(cls, BaseException) and not (isinstance(left, Opaque) and isinstance(right, Opaque)):
         # A throw copies its exception, so Python could not tell either.
         problem = "adlab cannot tell whether two exceptions are one object"
-        cx.fail(CompileError(problem, at=cx.b.site.span, hint="compare their `args`"))
+        cx.refuse_if_reached(problem, "compare their `args`")
     if isinstance(left, Obj):
         return False
     if isinstance(left, Opaque) or isinstance(right, Opaque):
