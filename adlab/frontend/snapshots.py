@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import gc
 import io
+import types
 from typing import Any
 
 import numpy as np
@@ -80,8 +81,18 @@ def shallow_copy(thing: Any) -> Any:
         return thing.copy()
     if isinstance(thing, type):
         return list(vars(thing).values())
-    # An instance's `__dict__` may come into being when it is first asked for.
-    return list(fields_of(thing).values()) if dissolves(type(thing)) else gc.get_referents(thing)
+    if dissolves(type(thing)):
+        return list(fields_of(thing).values())
+    # An instance's `__dict__` comes into being when it is first asked for, which would look like a change.
+    cls: Any = type(thing)
+    fields = object.__getattribute__(thing, "__dict__") if _has_fields(cls) else {}
+    return [*fields.values(), *gc.get_referents(thing)]
+
+
+@functools.lru_cache(maxsize=1024)
+def _has_fields(cls: type) -> bool:
+    found = next((vars(base)["__dict__"] for base in cls.__mro__ if "__dict__" in vars(base)), None)
+    return isinstance(found, types.GetSetDescriptorType)
 
 
 def has_changed(thing: Any, before: Any) -> bool:

@@ -11,6 +11,7 @@ import pytest
 from agreement import agrees, refused, sourceless
 
 import adlab
+from adlab.frontend.snapshots import has_changed, shallow_copy
 
 STORES = {
     "out": ("np.zeros(1)", "np.multiply(x, 1.0, out=B)", "B[0]"),
@@ -196,3 +197,19 @@ def test_a_method_is_patched_on_an_object_that_python_returns():
     assert gradient(1.0) == pytest.approx(random.Random(1).gauss(2.0, 3.0))
     rng.gauss = lambda mu, sigma: 0.5
     assert gradient(1.0) == 0.5
+
+
+def test_asking_for_an_objects_dict_is_no_change_to_it():
+    class Record:
+        def __new__(cls):
+            return super().__new__(cls)
+
+        def __init__(self):
+            self.level = 1.5
+
+    record = Record()
+    before = shallow_copy(record)
+    assert vars(record) == {"level": 1.5}
+    assert not has_changed(record, before)
+    record.level = 2.5
+    assert has_changed(record, before)
