@@ -209,7 +209,9 @@ def _library_method(original: Any, implementation: Any) -> registry.Intrinsic:
     def emit(cx: Interpreter, /, *args: Any, **kwargs: Any) -> Any:
         return cx.call_library(original, implementation, args, kwargs)
 
-    return registry.Intrinsic(emit, splits=False)
+    intrinsic = registry.Intrinsic(emit, splits=False)
+    intrinsic.original = original
+    return intrinsic
 
 
 def _instance_attribute(cx: Interpreter, obj: Obj, name: str) -> Any:

@@ -10,7 +10,7 @@ from typing import Any
 from adlab.frontend.code import Code
 from adlab.frontend.heap import reorder
 from adlab.frontend.outside import DICTS, Place, fields_of
-from adlab.frontend.registry import as_seen
+from adlab.frontend.registry import Intrinsic, as_seen
 from adlab.frontend.templates import (
     Again,
     Grow,
@@ -121,6 +121,8 @@ def _real(value: Any) -> Any:
             return value.function(*value.args, **dict(value.keywords))
         case Range():
             return range(value.start, value.stop, value.step)
+        case Bound(Intrinsic(original=method)) if method is not None:
+            return types.MethodType(method, value.receiver)
         case Bound():
             return types.MethodType(value.function, value.receiver)
         case Partial():

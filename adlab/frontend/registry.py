@@ -30,6 +30,9 @@ _imitated: dict[type, type] = {}
 
 
 class Intrinsic:
+    original: Any = None
+    """What Python gets in its place, if it stands for a method of Python's or NumPy's."""
+
     def __init__(self, emit: Callable[..., Any], splits: bool = True, looks_inside: bool = True) -> None:
         """Unless `splits` is off, it is compiled once for each variant of an `Either` argument,
         or of one in a tuple if it `looks_inside`."""
