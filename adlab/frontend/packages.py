@@ -11,7 +11,7 @@ from typing import Any
 
 _FOREIGN = frozenset(
     {*sys.stdlib_module_names, *"numpy scipy pandas matplotlib tqdm IPython ipywidgets".split()}
-) | frozenset("sklearn xarray astropy sympy numba jax jaxlib torch h5py PIL polars".split())
+) | frozenset("sklearn xarray astropy sympy numba jax jaxlib torch h5py PIL polars pytest _pytest pluggy".split())
 _originals: dict[str, dict[str, Any]] = {}
 
 
