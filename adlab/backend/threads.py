@@ -129,7 +129,13 @@ class Shares:
             _cancel(list(futures.values()), self.team.contexts)
             del self.team  # A notebook keeps the last traceback, which must not keep the tapes.
             raise
-        return [sum(terms) for terms in zip(*sums, strict=True)]
+        return [_total(terms, type_) for *terms, type_ in zip(*sums, program.result_types, strict=True)]
+
+
+def _total(terms: Sequence[Any], type_: Any) -> Any:
+    """In the total's own type, which may wrap round or overflow."""
+    with np.errstate(all="ignore"):
+        return np.array(terms, type_.dtype).sum(dtype=type_.dtype).item()
 
 
 def run_alone(program: NativeProgram, written: Sequence[int], *args: Any) -> list[Any]:
