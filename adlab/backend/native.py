@@ -110,13 +110,18 @@ class NativeProgram:
             is_repeatable = bool(own) and own.pop() is error and failed[0].event not in _LIMITS
             add_frames(error, (span for site in failed for span in site.spans), is_repeatable)
             raise
-        results = marshaller.unpack(self._results.unpack_from(buffer), self.result_types, release=True)
+        fields, types = self._results.unpack_from(buffer), self.result_types
+        if not marshaller.lists:
+            return marshaller.unpack(fields, types, release=True)
+        # The lists that it was given come out with the results, since they may hold the same arrays.
         inner = {id(item) for items, _, _ in marshaller.lists for item in items if isinstance(item, list)}
-        for items, type_, block in marshaller.lists:
-            if id(items) not in inner:
-                items[:] = marshaller.items(block, type_)
-                context.release(block)
-        return results
+        lists, list_types, blocks = zip(
+            *(entry for entry in marshaller.lists if id(entry[0]) not in inner), strict=True
+        )
+        values = marshaller.unpack((*fields, *blocks), (*types, *list_types), release=True)
+        for items, new in zip(lists, values[len(types) :], strict=True):
+            items[:] = new
+        return values[: len(types)]
 
 
 def _fields(slots: int, types_: tuple[Type, ...]) -> tuple[Any, ...]:

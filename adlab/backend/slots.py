@@ -11,17 +11,17 @@ import struct
 import weakref
 from collections.abc import Iterator, Sequence
 from functools import cache
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from adlab.backend.runtime import Context, ListHeader
+from adlab.backend.windows import copy_together, data_address, view_into, window_at
 from adlab.ir.types import Array, List, Scalar, Tape, Type, is_reference, size_in_bytes
 
 _CODES = {"b1": "?", "i1": "b", "i2": "h", "i4": "i", "i8": "q", "u1": "B", "u2": "H", "u4": "I", "u8": "Q"}
 _CODES |= {"f4": "f", "f8": "d", "c8": "ff", "c16": "dd"}
-_pointer_at = ctypes.c_size_t.from_address
 
 
 @cache
@@ -30,20 +30,9 @@ def layout(types: tuple[Type, ...]) -> struct.Struct:
     return struct.Struct("=" + "".join(codes))
 
 
-def data_address(array: NDArray[Any]) -> int:
-    """`array.ctypes.data`, several times faster: the pointer is the first field after the object header."""
-    return _pointer_at(id(array) + object.__basicsize__).value
-
-
-class _Memory:
-    def __init__(self, address: int, dtype: np.dtype[Any], shape: Sequence[int], strides: Sequence[int]) -> None:
-        self.__array_interface__ = {
-            "version": 3,
-            "data": (address, False),
-            "typestr": dtype.str,
-            "shape": tuple(shape),
-            "strides": tuple(stride * dtype.itemsize for stride in strides),
-        }
+_Places: TypeAlias = dict[tuple[Any, ...], tuple[NDArray[Any], list[tuple[list[Any], int]]]]
+_Pooled = dict[int, _Places]
+"""By block, and then by dtype and layout: a window, and each list and position at which it has been put."""
 
 
 class TapeHandle(NamedTuple):
@@ -98,9 +87,7 @@ class Marshaller:
         dense = array if array.flags.forc else np.array(array, order="K")
         block, address = self.context.new_buffer(array.nbytes)
         ctypes.memmove(address, data_address(dense), array.nbytes)
-        return block, np.asarray(
-            _Memory(address, array.dtype, array.shape, [s // array.itemsize for s in dense.strides])
-        )
+        return block, window_at(address, array.dtype, array.shape, dense.strides)
 
     def _list(self, items: list[Any], type_: List, copy: bool, lends: bool) -> int:
         one = (type_.element,)
@@ -115,43 +102,52 @@ class Marshaller:
 
     def unpack(self, fields: Sequence[Any], types: Sequence[Type], release: bool = False) -> list[Any]:
         """Pooled arrays come out as copies, and lent ones as themselves or views. `release` drops the references."""
-        copies: dict[tuple[int, ...], NDArray[Any]] = {}
-        stream = iter(fields)
-        return [self._read(stream, type_, release, copies) for type_ in types]
+        pooled, stream, values = _Pooled(), iter(fields), list[Any]()
+        blocks = [self._read(stream, type_, values, pooled) for type_ in types]
+        pooled.pop(0, None)
+        for places in pooled.values():
+            copies = copy_together([window for window, _ in places.values()])
+            for copy, (_, homes) in zip(copies, places.values(), strict=True):
+                for home, position in homes:
+                    home[position] = copy
+        for block in filter(None, blocks if release else ()):
+            self.context.release(block)
+        return values
 
-    def _read(
-        self, stream: Iterator[Any], type_: Type, release: bool, copies: dict[tuple[int, ...], NDArray[Any]]
-    ) -> Any:
+    def _read(self, stream: Iterator[Any], type_: Type, values: list[Any], pooled: _Pooled) -> int:
+        """Appends one value, and gives the block that it refers to. A pooled array is left for the caller to copy."""
         first = next(stream)
-        if isinstance(type_, Scalar):
-            return complex(first, next(stream)) if type_.kind == "c" else first
-        value: Any
         if isinstance(type_, Array):
             place = tuple(next(stream) for _ in range(1 + 2 * type_.rank))
-            if place not in copies:
-                copies[place] = self._array(first, place, type_)
-            value = copies[place]
-        elif isinstance(type_, List):
-            value = self.items(first, type_) if first else []
-        elif isinstance(type_, Tape):
-            return TapeHandle(first, self.context, self.lent)
+            places = pooled.setdefault(first, {})
+            if (key := (type_.element, *place)) not in places:
+                places[key] = self._array(first, place, type_), []
+            places[key][1].append((values, len(values)))
+            values.append(places[key][0])
+            return int(first)
+        if isinstance(type_, List):
+            values.append(self._items(first, type_, pooled) if first else [])
+            return int(first)
+        if isinstance(type_, Scalar):
+            values.append(complex(first, next(stream)) if type_.kind == "c" else first)
         else:
-            return self.objects[first]
-        if release and first:
-            self.context.release(first)
-        return value
+            values.append(
+                TapeHandle(first, self.context, self.lent) if isinstance(type_, Tape) else self.objects[first]
+            )
+        return 0
 
-    def items(self, block: int, type_: List) -> list[Any]:
-        header, one = ListHeader.from_address(block), (type_.element,)
-        contents = ctypes.string_at(header.base, header.top - header.base)
-        return [self.unpack(fields, one)[0] for fields in layout(one).iter_unpack(contents)]
+    def _items(self, block: int, type_: List, pooled: _Pooled) -> list[Any]:
+        header, items = ListHeader.from_address(block), list[Any]()
+        for fields in layout((type_.element,)).iter_unpack(ctypes.string_at(header.base, header.top - header.base)):
+            self._read(iter(fields), type_.element, items, pooled)
+        return items
 
     def window(self, fields: Sequence[Any], type_: Array) -> NDArray[Any]:
         """The memory itself, valid only while compiled code holds it."""
         address, shape, strides = fields[0], fields[1 : 1 + type_.rank], fields[1 + type_.rank :]
         if not address:  # A variable that was never assigned.
             return np.zeros([0] * type_.rank, type_.element.dtype)
-        return np.asarray(_Memory(address, type_.element.dtype, shape, strides))
+        return window_at(address, type_.element.dtype, shape, [stride * type_.element.size for stride in strides])
 
     def lasting_window(self, type_: Any, fields: Sequence[Any]) -> NDArray[Any]:
         """The memory itself, which now stays valid for as long as the window lives."""
@@ -164,20 +160,16 @@ class Marshaller:
 
     def _array(self, block: int, place: tuple[int, ...], type_: Array) -> NDArray[Any]:
         window = self.window(place, type_)
-        for lent in () if block else self.lent:
-            if (data_address(lent), lent.shape, lent.strides, lent.dtype) == (
-                place[0],
-                window.shape,
-                window.strides,
-                window.dtype,
-            ):
+        if block:
+            if not type_.writable:
+                window.flags.writeable = False
+            return window
+        layout = place[0], window.shape, window.strides, window.dtype
+        for lent in self.lent:
+            if (data_address(lent), lent.shape, lent.strides, lent.dtype) == layout:
                 return lent
-        for lent in () if block else self.lent:
-            if np.may_share_memory(lent, window):
-                view = _Memory(place[0], window.dtype, window.shape, place[1 + type_.rank :])
-                view.owner = lent  # type: ignore[attr-defined]
-                result = np.asarray(view)
-                if not (lent.flags.writeable and type_.writable):
-                    result.flags.writeable = False
-                return result
-        return np.array(window, order="K")
+        owners = [lent for lent in self.lent if np.may_share_memory(lent, window)]
+        if not owners:
+            return np.array(window, order="K")
+        owner = max(owners, key=lambda lent: (lent.flags.writeable, lent.size))
+        return view_into(owner, place[0], window, owner.flags.writeable and type_.writable)
