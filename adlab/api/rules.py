@@ -56,7 +56,8 @@ class custom_vjp(CustomRule):
 
     def defvjp(self, fwd: Callable[..., Any], bwd: Callable[..., Any]) -> None:
         """`fwd(*args)` returns `(value, residuals)`. `bwd(*nondiff_args, residuals, cotangent)` returns a
-        tuple with a cotangent, or None, for each of the other arguments."""
+        tuple with a cotangent, or None, for each of the other arguments. Keyword-only arguments are constants,
+        which `fwd` gets by name, and `bwd` too if it asks for them."""
         self.rule = fwd, bwd
 
 
@@ -64,7 +65,8 @@ class custom_jvp(CustomRule):
     """Gives a function its own forward rule, as in JAX. Reverse mode uses its transpose."""
 
     def defjvp(self, rule: Callable[..., T]) -> Callable[..., T]:
-        """`rule(*nondiff_args, primals, tangents)` returns `(value, tangent)`. It works as a decorator."""
+        """`rule(*nondiff_args, primals, tangents)` returns `(value, tangent)`. It works as a decorator.
+        Keyword-only arguments are constants, which `rule` gets by name."""
         self.rule = (rule,)
         return rule
 
@@ -74,11 +76,12 @@ registry.constants(CustomRule)
 
 @dataclass
 class _Unfolding:
-    """A rule that is being typed by `cx`, for a call on `args` that gave `value`."""
+    """A rule that is being typed by `cx`, for a call on `args` and `constants` that gave `value`."""
 
     custom: CustomRule
     cx: Cx
     args: Sequence[Any]
+    constants: dict[str, Any]
     value: Any
 
 
@@ -99,30 +102,41 @@ def _is_same(cx: Cx, a: Any, b: Any) -> bool:
     return template == FloatDescriber().describe(b) and cx.flatten(template, a) == cx.flatten(template, b)
 
 
+def _key(args: Sequence[Any], constants: dict[str, Any]) -> tuple[Any, ...]:
+    return tuple(args), tuple(constants.items())
+
+
 def _pair(cx: Cx, result: Any, what: str) -> Sequence[Any]:
     if not issubclass(python_type(result), tuple | list) or len(parts := cx.unpack(result, 2)) != 2:
         cx.fail(TypeError(f"the rule must return {what}, not `{python_type(result).__name__}`"))
     return parts
 
 
-def _apply_rule(cx: Cx, context: Any, args: Sequence[Any], _: dict[str, Any]) -> tuple[Any, None]:
+def _apply_rule(cx: Cx, context: Any, args: Sequence[Any], constants: dict[str, Any]) -> tuple[Any, None]:
     """Plain Python never runs a rule, so no handler of the user's is there to catch what it raises."""
-    leaves: tuple[Any, ...] = cx.catch(lambda: _derivatives(cx, context, args), lambda e: abort(cx, e.exception))
+    derivatives = functools.partial(_derivatives, cx, context, args, constants)
+    leaves: tuple[Any, ...] = cx.catch(derivatives, lambda e: abort(cx, e.exception))
     return leaves, None
 
 
-def _derivatives(cx: Cx, context: Any, args: Sequence[Any]) -> tuple[Any, ...]:
+def _derivatives(cx: Cx, context: Any, args: Sequence[Any], constants: dict[str, Any]) -> tuple[Any, ...]:
     """The leaves of the cotangents of the arguments, or of the tangent of the value."""
-    custom, rule, _, value, seeds = context
+    custom, rule, _, value, seeds, named = context
     fixed = [args[k] for k in custom.nondiff_argnums]
     varying = tuple(arg for k, arg in enumerate(args) if k not in custom.nondiff_argnums)
-    with _inside(_Unfolding(custom, cx, args, value)):
+
+    def apply(part: int, *given: Any) -> Any:
+        """What the call names, the first part must take: to drop it would give the derivative of another function."""
+        required = {} if part else {name: constants[name] for name in named}
+        return cx.call(rule[part], *given, **_accepted(custom.rule[part], len(given), constants) | required)
+
+    with _inside(_Unfolding(custom, cx, args, constants, value)):
         if isinstance(custom, custom_jvp):
-            _, tangent = _pair(cx, cx.call(rule[0], *fixed, varying, seeds), "(value, tangent)")
+            _, tangent = _pair(cx, apply(0, *fixed, varying, seeds), "(value, tangent)")
             pairs = [(value, tangent)]
         else:
-            _, residuals = _pair(cx, cx.call(rule[0], *args), "(value, residuals)")
-            given = cx.call(rule[1], *fixed, residuals, seeds)
+            _, residuals = _pair(cx, apply(0, *args), "(value, residuals)")
+            given = apply(1, *fixed, residuals, seeds)
             if not issubclass(python_type(given), tuple | list) or len(cx.unpack(given, len(varying))) != len(varying):
                 cx.fail(TypeError(f"the rule must return a tuple of {len(varying)} cotangents, one for each argument"))
             pairs = list(zip(varying, cx.unpack(given, len(varying)), strict=True))
@@ -135,61 +149,74 @@ def _derivatives(cx: Cx, context: Any, args: Sequence[Any]) -> tuple[Any, ...]:
     return tuple(leaves)
 
 
-def _by_position(cx: Cx, custom: CustomRule, args: Sequence[Any], kwargs: dict[str, Any]) -> Sequence[Any]:
-    """A rule is given every argument by position, defaults too."""
+def _bind(
+    cx: Cx, custom: CustomRule, args: Sequence[Any], kwargs: dict[str, Any]
+) -> tuple[Sequence[Any], dict[str, Any], dict[str, Any]]:
+    """A rule is given by position all that can be, defaults too. The rest are constants: those that the call
+    names, and the defaults of the other keyword-only parameters."""
+    plain = inspect.unwrap(custom.function)
     with suppress(TypeError, ValueError):
         signature = inspect.signature(custom.function)
         bound = signature.bind(*args, **kwargs)
         defaults = {name: p.default for name, p in signature.parameters.items() if p.kind is p.POSITIONAL_OR_KEYWORD}
         unset = {name: default for name, default in defaults.items() if name not in bound.arguments}
         if inspect.isfunction(custom.function) and all(map(is_literal, unset.values())):
-            if unset and inspect.isfunction(plain := inspect.unwrap(custom.function)):
+            if unset and inspect.isfunction(plain):
                 cx.read_place(Place.of(plain, "__defaults__"))  # So that new ones are noticed.
             bound.arguments.update(unset)
         args, kwargs = bound.args, bound.kwargs
-    if kwargs:
-        raise CompileError(
-            f"`{short_name(custom.function)}` has a custom rule, which cannot be given `{next(iter(kwargs))}` by name",
-            hint="pass it by position",
-        )
-    return args
+    has_defaults = inspect.isfunction(plain) and plain.__kwdefaults__
+    items = cx.read_place(Place.of(plain, "__kwdefaults__")) if has_defaults else ()
+    return args, kwargs, {name: default for name, default in items if name not in kwargs}
+
+
+def _accepted(function: Any, count: int, keywords: dict[str, Any]) -> dict[str, Any]:
+    """Those that `function` can take after `count` positional arguments."""
+    accepted = {}
+    for name, value in keywords.items():
+        with suppress(TypeError, ValueError):
+            inspect.signature(function).bind_partial(*[None] * count, **{name: None})
+            accepted[name] = value
+    return accepted
 
 
 @registry.method(CustomRule, "__call__")
 @storing_intrinsic
-def _call_custom(cx: Cx, custom: CustomRule, /, *given: Any, **kwargs: Any) -> Any:
-    args = _by_position(cx, custom, given, kwargs)
+def _call_custom(cx: Cx, custom: CustomRule, /, *given: Any, **keywords: Any) -> Any:
+    args, kwargs, defaults = _bind(cx, custom, given, keywords)
+    constants = dict(sorted((kwargs | defaults).items(), key=lambda item: item[0]))
     outer = [unfolding for unfolding in _unfolding if unfolding.custom is custom]
-    if outer and outer[-1].cx is cx and _is_same(cx, tuple(args), tuple(outer[-1].args)):
+    if outer and outer[-1].cx is cx and _is_same(cx, _key(args, constants), _key(outer[-1].args, outer[-1].constants)):
         return outer[-1].value  # A rule nearly always starts with this call, which may be a costly solve.
     argnums = [k for k in range(len(args)) if k not in custom.nondiff_argnums]
     function = cx.read_place(Place.of(custom, "function"))
-    staged = StagedCall(cx, function, args, {}, argnums, kinds="fc")
+    staged = StagedCall(cx, function, args, kwargs, argnums, kinds="fc")
     staged.require_return()
     if staged.made.raises:  # It is called beforehand, so that the rule never meets a call that failed.
-        value = cx.call(
-            function, *(cx.call(_stop_gradient, arg) if k in argnums else arg for k, arg in enumerate(args))
-        )
-        staged = StagedCall(cx, Partial(_already_called, (function, value), ()), args, {}, argnums, kinds="fc")
+        stopped = [cx.call(_stop_gradient, arg) if k in argnums else arg for k, arg in enumerate(args)]
+        value = cx.call(function, *stopped, **kwargs)
+        staged = StagedCall(cx, Partial(_already_called, (function, value), ()), args, kwargs, argnums, kinds="fc")
     ends = (*(staged.leaves[k] for k in staged.wrt), *staged.function.body.results)
     if staged.made.changes or not all(isinstance(end.type, Scalar | Array) for end in ends):
         raise CompileError(
             f"`{staged.name}` has a custom rule, so it must only turn numbers and arrays into new ones",
             hint="use arrays in place of long lists and foreign objects, and assign to nothing outside it",
         )
-    return _Primitive(cx, custom, staged).call(args, argnums, depth=len(outer))
+    return _Primitive(cx, custom, staged, constants, tuple(kwargs)).call(args, argnums, depth=len(outer))
 
 
 @storing_intrinsic
-def _already_called(cx: Cx, function: Any, value: Any, /, *args: Any) -> Any:
+def _already_called(cx: Cx, function: Any, value: Any, /, *args: Any, **kwargs: Any) -> Any:
     return value
 
 
 class _Primitive:
     """Its parameters are the staged function's, then whatever else the rule reads, then a tripwire."""
 
-    def __init__(self, cx: Cx, custom: CustomRule, staged: StagedCall) -> None:
-        self.cx, self.custom, self.staged = cx, custom, staged
+    def __init__(
+        self, cx: Cx, custom: CustomRule, staged: StagedCall, constants: dict[str, Any], named: tuple[str, ...]
+    ) -> None:
+        self.cx, self.custom, self.staged, self.constants, self.named = cx, custom, staged, constants, named
         self.is_forward = isinstance(custom, custom_jvp)
         # Stand-ins, from which the rule learns its parameters' types.
         self.results = like(sealed(staged.function, staged.leaves, staged.site).body.results)
@@ -205,7 +232,7 @@ class _Primitive:
         unseen = [leaf for k, leaf in enumerate(staged.leaves) if k not in staged.wrt and has_tangent(leaf)]
         refuse = refusing(
             f"`{staged.name}` reads a differentiated value that its rule gives no derivative for",
-            "pass that value as an argument, and leave it out of `nondiff_argnums`",
+            "pass that value as a positional argument, and leave it out of `nondiff_argnums`",
             site,
         )
         extra.append(tripwire(cx.b, unseen, refuse))
@@ -227,7 +254,8 @@ class _Primitive:
             if self.is_forward
             else Structure(self.cx, value, "fc").build(stream)
         )
-        return StagedCall(self.cx, (self.custom, rule, depth, value, seeds), args, {}, argnums, _apply_rule, "fc")
+        context = (self.custom, rule, depth, value, seeds, self.named)
+        return StagedCall(self.cx, context, args, self.constants, argnums, _apply_rule, "fc")
 
     def _attach(self, primitive: Function, rule: StagedCall) -> None:
         given = functools.cache(lambda: before_ad(self._adapt(primitive, rule)))
