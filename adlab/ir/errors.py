@@ -10,7 +10,7 @@ from enum import Enum, auto
 
 from adlab.ir.source import Span
 
-READ_ONLY = "assignment destination is read-only"
+_FROM_COMPILED_WRITE = "_adlab_read_only"
 _MOST_PROBLEMS = 6
 _MOST_CALLERS = 6
 _WIDEST_EXCERPT, _WIDEST_HINT = 120, 100
@@ -139,5 +139,12 @@ def _clipped(line: str, carets: str) -> tuple[str, str]:
     return lead + line[start:end] + "..." * (end < len(line)), " " * len(lead) + carets[start:end]
 
 
+def read_only_write() -> ValueError:
+    """A plain ValueError, as NumPy's is. The mark tells it from one that Python raised with the same words."""
+    error = ValueError("assignment destination is read-only")
+    vars(error)[_FROM_COMPILED_WRITE] = True
+    return error
+
+
 def is_read_only_write(error: BaseException) -> bool:
-    return type(error) is ValueError and str(error) == READ_ONLY
+    return _FROM_COMPILED_WRITE in vars(error)

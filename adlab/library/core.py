@@ -18,7 +18,7 @@ from adlab.frontend.signals import Diverged
 from adlab.frontend.templates import Hole
 from adlab.frontend.values import Arr, Num, Opaque, is_static, number, number_type, python_type
 from adlab.ir.core import Const, Value
-from adlab.ir.errors import READ_ONLY, CompileError
+from adlab.ir.errors import CompileError, read_only_write
 from adlab.ir.ops import Effect
 from adlab.ir.types import F32, F64, INT, SCALARS, Array, Scalar, scalar_type
 
@@ -102,7 +102,7 @@ def as_scalar(cx: Cx, value: Any) -> Any:
 def require_writable(cx: Cx, array: Arr) -> None:
     if not array.ir.array.writable:
         # No handler may see this until a run has shown that the array is read-only to Python too.
-        cx.b.check(cx.ir(False), lambda: ValueError(READ_ONLY))
+        cx.b.check(cx.ir(False), read_only_write)
         raise Diverged
 
 
