@@ -10,29 +10,34 @@ import sys
 import types
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from adlab.api.cancelled import CancelledInfinity, cancelled_infinities
 from adlab.api.compiled import Argnums, Gradient, grad
 from adlab.api.differences import Slope, slope_at_zero
+from adlab.api.jumps import Jump, find_jumps
+from adlab.api.probes import MOST_SINGLED_OUT, Budget, Point
 from adlab.api.pullbacks import vjp
 from adlab.api.rules import CustomRule
 from adlab.api.staging import short_name
+from adlab.api.tracebacks import users_frames
 from adlab.api.trees import map_leaves, ravel_pytree
 from adlab.api.versions import Version
 from adlab.api.zeros import SilentZero, describe_zeros, silent_zeros
 from adlab.frontend.labels import leaf_labels, parameter_name
 from adlab.frontend.outside import is_foreign
 from adlab.ir.errors import CompileError, show_hint
+from adlab.ir.memory import copy_values
 from adlab.ir.types import F32
-from adlab.ir.work import Ledger
+from adlab.pipeline.typing_stage import Arguments
 from adlab.support.interrupts import CriticalSection
 from adlab.support.quiet import quietly
 
-_MOST_SINGLED_OUT = 4  # The elements of a larger array are tested together, along random directions.
+_FOR_JUMPS = Budget(seconds=10, least_runs=100)  # It takes about 50 runs to close in on one.
 _CALLS_SAMPLED = 3
 _ONLY_HERE = "wrong only here"
 _WRONG = ("wrong", _ONLY_HERE)
@@ -60,6 +65,11 @@ class CheckReport:
     advice: str = ""
     zeros: tuple[SilentZero, ...] = ()
     """Where the culprit loses a derivative."""
+    jumps: tuple[Jump, ...] = ()
+    """Where the function jumps within a large step. The gradient may be right, and yet not the slope that is wanted."""
+    cancelled: tuple[CancelledInfinity, ...] = ()
+    is_cut_short: bool = False
+    """Whether time ran out before each comparison had been tried at a large step."""
 
     def __bool__(self) -> bool:
         return all(comparison.verdict in ("agrees", "kink") for comparison in self.comparisons)
@@ -79,7 +89,11 @@ class CheckReport:
         lines += [f"  {where}: at a kink or a jump; the gradient is right just beside it" for where in self.kinks[:5]]
         lines += [f"  the innermost function that disagrees is `{self.culprit}`"] if self.culprit else []
         lines += show_hint(self.advice)
-        return "\n".join([*lines, *([describe_zeros(self.zeros)] if self.zeros else [])])
+        lines += ["  there was no time to try every comparison at a large step"] * self.is_cut_short
+        lines += [describe_zeros(self.zeros)] if self.zeros else []
+        shown = {reason.at for zero in self.zeros for reason in zero.reasons}
+        lines += [repr(jump) for jump in self.jumps if jump.at not in shown]
+        return "\n".join([*lines, *map(repr, self.cancelled)])
 
 
 def copied(tree: Any) -> Any:
@@ -161,7 +175,7 @@ class _Experiment:
             for leaf in own.positions:
                 span, elements = next(spans), np.ndindex(np.shape(own.leaves[leaf]))
                 size = span.stop - span.start
-                is_small = size <= _MOST_SINGLED_OUT
+                is_small = size <= MOST_SINGLED_OUT
                 for part in np.eye(size) if is_small else self.rng.normal(size=(2, size)):
                     direction = np.zeros_like(self.point)
                     direction[span] = part
@@ -244,10 +258,20 @@ def _real_positions(function: Any, args: Sequence[Any]) -> tuple[int, ...]:
     return tuple(k for k, arg in enumerate(args) if k not in skipped and ravel_pytree(arg)[0].size)
 
 
-def _compiled(gradient: Gradient, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Version:
+def _run(gradient: Gradient, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Point:
     """A mistake in the call is reported as `grad` reports it."""
-    gradient(*copied(args), **copied(kwargs))
-    return gradient._versions.prepare(gradient._call(args, kwargs), Ledger(), with_stages=True)[0]
+    at_entry: list[Any] = []
+
+    def note(arguments: Arguments) -> Arguments:
+        at_entry[:] = copy_values(arguments.leaves)
+        return arguments
+
+    try:
+        call = gradient._call(copied(args), copied(kwargs))
+        made = gradient._evaluate(call, note)
+    except BaseException as error:
+        raise error.with_traceback(users_frames(error))  # noqa: B904
+    return Point(call.function, call.wrt, at_entry, made.version, made.log, made.outcome.adjoints)
 
 
 def _coarsest_eps(version: Version) -> float:
@@ -265,7 +289,7 @@ def _coarsest_eps(version: Version) -> float:
 
 def _lost_derivatives(call: Call, wrt: tuple[int, ...]) -> list[SilentZero]:
     try:
-        version = _compiled(grad(call[0], wrt), *call[1:])
+        version = _run(grad(call[0], wrt), *call[1:]).version
     except (CompileError, TypeError):  # It does not return one number.
         return []
     return [zero for zero in silent_zeros(call[0], version, wrt) if zero.reasons[0].through]
@@ -284,13 +308,15 @@ def _disagrees(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any], eps
 def check(function: Callable[..., Any], /, *args: Any, argnums: Argnums = 0, **kwargs: Any) -> CheckReport:
     """Compare `grad(function, argnums)` with finite differences of the plain function, on copies of the arguments.
 
-    The report is true if they agree. If they do not, it names the innermost function that disagrees.
+    The report is true if they agree. If they do not, it names the innermost function that disagrees. Either way,
+    it names each comparison that makes the function jump within a large step, since no gradient shows those.
     """
     listed = tuple(argnums) if isinstance(argnums, tuple | list) else (argnums,)
     name = short_name(function)
     with quietly():
         gradient: Gradient = grad(function, listed)
-        eps = _coarsest_eps(_compiled(gradient, args, kwargs))
+        point = _run(gradient, args, kwargs)
+        eps = _coarsest_eps(point.version)
         if max(listed) >= len(args):
             bound = inspect.signature(function).bind(*args, **kwargs)
             bound.apply_defaults()
@@ -304,23 +330,27 @@ def check(function: Callable[..., Any], /, *args: Any, argnums: Argnums = 0, **k
             )
             return CheckReport(name, (Comparison("the value", math.nan, math.nan, "undecided"),), None, f"it {problem}")
         comparisons = tuple(experiment.compare(lambda at: gradient(*experiment.arguments(at), **copied(kwargs))))
+        jumps, is_cut_short = find_jumps(point, point.directions(), _FOR_JUMPS)
+        cancelled = cancelled_infinities(point) if any(c.verdict != "agrees" for c in comparisons) else ()
+        report = CheckReport(name, comparisons, jumps=jumps, cancelled=cancelled, is_cut_short=is_cut_short)
         if all(comparison.verdict not in _WRONG for comparison in comparisons):
-            return CheckReport(name, comparisons)
+            return report
         copies = copied(args), copied(kwargs)
         calls = _inner_calls(lambda: function(*copies[0], **copies[1]))
         worst = next((call for call in calls if _disagrees(*call, experiment.eps)), (function, args, kwargs))
         culprit = worst[0]
         is_outermost = getattr(culprit, "__code__", culprit) is getattr(function, "__code__", function)
         zeros = _lost_derivatives(worst, tuple(positions) if is_outermost else _real_positions(*worst[:2]))
-    return CheckReport(name, comparisons, short_name(culprit), _advice(culprit, comparisons, zeros), tuple(zeros))
+    report = replace(report, culprit=short_name(culprit), zeros=tuple(zeros))
+    return replace(report, advice=_advice(culprit, report))
 
 
-def _advice(culprit: Any, comparisons: Sequence[Comparison], zeros: Sequence[SilentZero]) -> str:
+def _advice(culprit: Any, report: CheckReport) -> str:
     if isinstance(culprit, CustomRule):
         return f"its {type(culprit).__name__} rule is not its derivative"
-    if zeros:
+    if report.zeros or report.cancelled or any(jump.is_search for jump in report.jumps):
         return ""  # They say it better.
-    if all(comparison.verdict != "wrong" for comparison in comparisons):
+    if all(comparison.verdict != "wrong" for comparison in report.comparisons):
         return (
             "the gradient is right just beside this point, so the code takes a special path exactly here: "
             "a test for equality, a tie, or a loop with no trips. Give that path the right slope too"

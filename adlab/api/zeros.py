@@ -66,6 +66,14 @@ def describe_zeros(zeros: Sequence[SilentZero]) -> str:
     return "\n".join([*map(repr, zeros[:_MOST_ZEROS]), *([f"and {len(rest)} more inputs"] if rest else [])])
 
 
+def input_labels(function: Any, version: Version, wrt: Sequence[int]) -> list[str]:
+    """One for each leaf of the differentiated arguments."""
+    arguments = version.program.call.specialisation.arguments
+    assert isinstance(arguments, Parts)
+    pairs = zip(wrt, arguments.parts, strict=False)
+    return [label for k, template in pairs for label in leaf_labels(template, parameter_name(function, k))]
+
+
 def silent_zeros(function: Any, version: Version, wrt: Sequence[int]) -> list[SilentZero]:
     """Read off the compiled program, so a gradient that only happens to be zero here is not among them."""
     program = version.program
@@ -117,7 +125,8 @@ def _wording(op: Op) -> tuple[str, str]:
     if _is_comparison(op):
         return "a comparison", (
             "a choice has no slope: use a smooth one, such as a sigmoid or a softmax, "
-            "or give the function a rule with `adlab.custom_jvp`"
+            "or give the function a rule with `adlab.custom_jvp`. If this is a search such as bisection, whose result "
+            "does move with its input, end it with one Newton step"
         )
     if op.name in ("host", "call"):
         return "a call that gives no float", "give it a rule with `adlab.custom_jvp`"

@@ -18,11 +18,13 @@ from IPython.display import display
 
 from adlab.api.checking import check, copied
 from adlab.api.compiled import Gradient, grad
+from adlab.api.probes import Point
 from adlab.api.zeros import describe_zeros, silent_zeros
 from adlab.notebook.cells import only_user_frames, parse_cell, span_in_cell
 from adlab.notebook.example import defined_functions, example_of, without_calling
 from adlab.notebook.explanation import Explanation
 from adlab.notebook.following import FollowingGradient
+from adlab.notebook.hidden import hidden_by_zeros
 from adlab.notebook.recording import Recording, compile_only, record
 from adlab.notebook.stages import STAGES
 
@@ -164,7 +166,7 @@ class GradMagics(Magics):
             if options.quiet:
                 gradient(*args, **kwargs)
             else:
-                _show(function, record(gradient, args, kwargs, on_copies=False), options.stage)
+                _show(function, record(gradient, args, kwargs, on_copies=False), options)
         except TypeError as error:
             if str(error).startswith("cannot differentiate by") and not options.wrt and len(args) + len(kwargs) > 1:
                 error.args = (f"{error}; or choose another parameter with `--wrt`",)
@@ -192,7 +194,7 @@ class GradMagics(Magics):
             defaults = [p.default for p in _positional(function)[len(required) :]]
             recording = compile_only(gradient, (*(_EXAMPLES[p.annotation] for p in required), *defaults))
         if recording is not None and recording.program.call.specialisation.outcome is not None:
-            _show(function, recording, options.stage)
+            _show(function, recording, options)
         else:
             print(
                 f"{options.name or f'grad_{written}'} will compile at its first call. "
@@ -200,11 +202,17 @@ class GradMagics(Magics):
             )
 
 
-def _show(function: Any, recording: Recording, stage: str) -> None:
+def _show(function: Any, recording: Recording, options: Options) -> None:
     print(recording.report)
     if zeros := silent_zeros(function, recording.version, recording.wrt):
         print(describe_zeros(zeros))
-    display(Explanation(function, recording, stage))  # type: ignore[no-untyped-call]
+    if recording.result is not None and not options.check:  # Which would say it again.
+        point = Point(
+            function, recording.wrt, recording.leaves, recording.version, recording.log, recording.first_adjoints
+        )
+        for found in hidden_by_zeros(point):
+            print(found)
+    display(Explanation(function, recording, options.stage))  # type: ignore[no-untyped-call]
 
 
 def _find(namespace: dict[str, Any], name: str, path: list[str]) -> Any:

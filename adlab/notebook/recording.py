@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 import random
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -59,6 +59,8 @@ class Recording:
     report: CompileReport | None
     result: Result | None
     objects: Sequence[Any] = ()
+    first_adjoints: dict[int, Any] = field(default_factory=dict)
+    """Of the call itself, before any edit."""
 
     @property
     def program(self) -> Program:
@@ -117,7 +119,9 @@ def record(compiled: CompiledFunction, args: tuple[Any, ...], kwargs: dict[str, 
     version, outcome = evaluation.version, evaluation.outcome
     value = outcome.result if version.program.gradient is None else outcome.result[0]
     result = Result(value, version.layout.build(outcome.adjoints), outcome.tape_bytes)
-    return Recording(version, call.wrt, at_entry, evaluation.log, compiled.last_compile, result, objects)
+    return Recording(
+        version, call.wrt, at_entry, evaluation.log, compiled.last_compile, result, objects, outcome.adjoints
+    )
 
 
 def compile_only(gradient: Gradient, args: tuple[Any, ...]) -> Recording:
