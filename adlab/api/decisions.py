@@ -9,7 +9,7 @@ from collections.abc import Collection, Iterator
 from adlab.ad.activity import Dependence
 from adlab.ad.prepare import has_derivatives
 from adlab.api.probes import CLOCK, Counting
-from adlab.ir.core import Function, Op, Role, Value
+from adlab.ir.core import Block, Function, Op, Role, Value
 from adlab.ir.ops import SCALAR_OPS
 from adlab.ir.rewrite import linked_throughout
 from adlab.ir.source import Span
@@ -66,24 +66,41 @@ class Decisions(Counting):
             result = b.op("and", b.op("lt", args[0], 0), b.op("lt", args[1], 0))
         return b.cast(result, INT)
 
-    def searches(self, varied: Collection[int]) -> set[Span]:
-        """The comparisons in a loop between what the parameters at `varied` move, and floats that the loop carries
-        and that have no derivative. A bisection on a fixed bracket is such a loop."""
-        found, work = set[Span](), [(self.functions[0], tuple(varied))]
+    def only_compares(self, span: Span) -> bool:
+        return all(_is_comparison(op) for op, at in self.ops.items() if at is span)
+
+    def may_search(self, varied: Collection[int]) -> bool:
+        """Whether a loop or a recursion makes a choice by what the parameters at `varied` move, and by a bracket."""
+        work = [(self.functions[0], tuple(varied))]
         for function, positions in work:
-            graph = Dependence(function, Aliases(function))
+            graph, ops = Dependence(function, Aliases(function)), list(function.body.walk())
             moved = graph.reach([function.body.params[k] for k in positions], graph.forward)
-            for op in function.body.walk():
+            for op in ops:
                 if op.name == "call" and op.attrs["callee"] in self.functions:
                     callee = op.attrs["callee"], tuple(k for k, arg in enumerate(op.args) if graph.node(arg) in moved)
                     work += [callee] * (bool(callee[1]) and callee not in work)
-                elif op.name == "for" and (inner := [other for other in op.walk() if other in self.ops]):
-                    carried = [p for p in op.blocks[0].params if is_differentiable(p.type)]
-                    steered = graph.reach([p for p in carried if graph.node(p) not in moved], graph.forward)
-                    for other in inner:
-                        if any(arg in moved for arg in other.args) and any(arg in steered for arg in other.args):
-                            found.add(self.ops[other])
-        return found
+            bodies = [op.blocks[0] for op in ops if op.name == "for"] + [function.body] * function.is_recursive()
+            for body in bodies:
+                choices = [op for op in body.walk() if op in self.ops and any(arg in moved for arg in op.args)]
+                steered = graph.reach(_brackets(body, graph, moved), graph.forward) if choices else {}
+                if any(arg in steered for op in choices for arg in op.args):
+                    return True
+        return False
+
+
+def _brackets(body: Block, graph: Dependence, moved: Collection[Value]) -> list[Value]:
+    """The floats that it carries and that have no derivative, and the sum or difference of two that it carries."""
+    carried = [param for param in body.params if is_differentiable(param.type)]
+    pairs = (op for op in body.walk() if op.name in ("add", "sub") and all(arg in carried for arg in op.args))
+    return [*(value for value in carried if graph.node(value) not in moved), *(op.result for op in pairs)]
+
+
+def whole_text(span: Span) -> str:
+    """On one line, however many it takes up."""
+    lines = list(span.source.lines[span.line : span.end_line + 1])
+    lines[-1] = lines[-1][: span.end_column]
+    lines[0] = lines[0][span.column :]
+    return " ".join(map(str.strip, lines))
 
 
 def _is_comparison(op: Op) -> bool:
@@ -124,8 +141,8 @@ def _is_continuous(op: Op, span: Span) -> bool:
 
 
 def _syntax(span: Span) -> ast.expr | None:
-    """None for a statement, and for an expression that goes on to another line."""
+    """None for a statement."""
     try:
-        return ast.parse(span.text, mode="eval").body if span.line == span.end_line else None
+        return ast.parse(whole_text(span), mode="eval").body
     except SyntaxError:
         return None

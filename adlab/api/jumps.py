@@ -17,7 +17,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from adlab.api.decisions import COUNT, HASH, INVERTED, LIMIT, WHEN, Decisions
+from adlab.api.decisions import COUNT, HASH, INVERTED, LIMIT, WHEN, Decisions, whole_text
 from adlab.api.probes import Budget, Direction, OutOfBudget, Point, Probe
 from adlab.ir.errors import show_hint, show_place
 from adlab.ir.source import Span
@@ -27,7 +27,6 @@ _STEPS = (0.1, 0.01, 0.001)
 _LEAST_SHARE = 1e-3
 """Of the change over the step. Smaller jumps, such as those of a loop that runs until it converges, mislead nobody."""
 _MOST_JUMPS = 5
-_MANY_FLIPS = 100
 
 
 @dataclass(frozen=True, repr=False)
@@ -47,13 +46,15 @@ class Jump:
 
     def __repr__(self) -> str:
         if self.is_search:
-            title = f"the result moves in tiny jumps, which the gradient misses, as `{self.at.text}` steers a search"
+            title = (
+                f"the result moves in tiny jumps, which the gradient misses, as `{whole_text(self.at)}` steers a search"
+            )
             hint = (
                 "a comparison passes on no derivative: end the search with one Newton step from "
                 "`adlab.stop_gradient` of its result, or give it a rule with `adlab.custom_jvp`"
             )
         else:
-            title = f"the result jumps where `{self.at.text}` changes"
+            title = f"the result jumps where `{whole_text(self.at)}` changes"
             hint = (
                 "the gradient is the slope between jumps, and leaves out all that they add. So for a mean over random "
                 "draws it is not the gradient of the expected value, however many draws there are. Smooth the step, "
@@ -162,7 +163,9 @@ class _Line:
         if not size and not (flips * piece.width > whole.width / 1000 and self._gradient_misses_the_slope()):
             return None
         at, unit = self._cause(piece), self.direction.unit
-        is_search = not size or (flips > _MANY_FLIPS and at in self.decisions.searches(self.point.positions))
+        # In a simulation each choice flips about once. In a search a few choices flip over and over.
+        choices = int(piece.low.counters[self.decisions.rows[at], COUNT])
+        is_search = not size or (self.decisions.only_compares(at) and 3 < choices < flips / 10)
         slope = whole.rise / whole.width / unit if whole.low.is_faithful and whole.high.is_faithful else None
         return Jump(at, self.direction.label, whole.high.t, slope, self.gradient / unit + 0.0, size, is_search)
 
@@ -174,11 +177,11 @@ class _Line:
         return all(abs(self.at(end.t + k * piece.width).value - end.value) < abs(piece.rise) / 8 for end, k in sides)
 
     def _gradient_misses_the_slope(self) -> bool:
-        """For flips so close together that the function looks smooth."""
+        """For flips so close together that the function looks smooth. A chaotic one does not."""
         pieces = [self.around(self.point.eps**0.25 / k) for k in (1, 4)]
         wide, narrow = (piece.rise / piece.width for piece in pieces)
         error = abs(wide - narrow) + self.point.eps * abs(pieces[1].low.value) / pieces[1].width
-        return abs(narrow - self.gradient) > 20 * error + _LEAST_SHARE * abs(narrow)
+        return 100 * error < abs(narrow) and abs(narrow - self.gradient) > 20 * error + _LEAST_SHARE * abs(narrow)
 
     def _cause(self, piece: _Piece) -> Span:
         """Of the places that flip together, the first to do so. The others follow from it, unless it is a mere kink

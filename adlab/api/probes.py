@@ -134,6 +134,8 @@ def flat(leaf: Any) -> NDArray[Any]:
 
 def _filled(leaf: Any, numbers: NDArray[Any]) -> Any:
     if isinstance(leaf, list):
+        if all(map(np.isscalar, leaf)):
+            return numbers.tolist()
         parts = np.split(numbers, np.cumsum([flat(item).size for item in leaf]))
         return [_filled(item, part) for item, part in zip(leaf, parts, strict=False)]
     if not isinstance(leaf, np.ndarray):

@@ -31,7 +31,7 @@ def _searches(point: Point) -> list[Jump]:
     primal = decisions.functions[0]
     # An input with no path at all to the result has been named as a silent zero.
     varied = [k for k in point.positions if decisions.ops and (k, len(primal.body.params)) in FLOWS[primal]]
-    has_search = bool(varied and decisions.searches(varied))
+    has_search = bool(varied and decisions.may_search(varied))
     directions = [
         direction
         for direction in point.directions()

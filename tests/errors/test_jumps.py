@@ -134,9 +134,18 @@ def test_kinks_and_smooth_functions_get_no_remark(f, x):
 @pytest.mark.parametrize("tolerance", [1e-14, 1e-6])
 def test_a_bisection_whose_bracket_has_a_slope(tolerance):
     report = adlab.check(lambda a: a + bisection(a, a, tolerance), 2.0)
-    assert [jump.at.text for jump in report.jumps] == ["middle * middle < a"]
+    assert [(jump.at.text, jump.is_search) for jump in report.jumps] == [("middle * middle < a", True)]
     assert report.jumps[0].slope == pytest.approx(1 + (2.2**0.5 - 1.8**0.5) / 0.4, rel=1e-4)
     assert "fault in adlab" not in str(report)
+
+
+def test_a_chaotic_map_of_kinks_has_no_jump():
+    def tent(x):
+        for _ in range(30):
+            x = 2 * x if x < 0.5 else 2 - 2 * x
+        return x
+
+    assert not adlab.check(tent, 0.3123).jumps
 
 
 def test_a_loop_that_would_not_end_at_a_large_step():
