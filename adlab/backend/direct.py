@@ -188,6 +188,8 @@ class _Wrapper:
             pass
         (target,) = out.read(out.offset(array, abi.DATA), ["ptr"])
         size = self._product(str(type_.element.size), extents)
+        is_unset = out.let(f"icmp eq ptr {data}, null")  # As for a variant that the call did not choose.
+        size = out.let(f"select i1 {is_unset}, i64 0, i64 {size}")
         out.call("ptr", "memcpy", [("ptr", target), ("ptr", data), ("i64", size)])
         out.call("void", "adlab_release", [("ptr", context), ("ptr", block)])
         return array
