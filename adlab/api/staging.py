@@ -11,6 +11,7 @@ from adlab.ad.buffers import call, like
 from adlab.ad.refusals import Refusals
 from adlab.api.structure import FloatDescriber, Structure, detached_copy
 from adlab.frontend.host import name_of, observe
+from adlab.frontend.mixed import widen_throughout
 from adlab.frontend.outside import Place
 from adlab.frontend.registry import Intrinsic
 from adlab.frontend.shares import SHARED
@@ -38,7 +39,8 @@ def whole_result(cx: Cx, function: Any, args: Sequence[Any], kwargs: dict[str, A
         return cx.fail(TypeError("the function returned None, which has no derivative")) if variant is None else variant
 
     result = cx.call(function, *args, **kwargs)
-    return _settled(cx, cx.split(result, present) if isinstance(result, Either) else result), None
+    result = cx.split(result, present) if isinstance(result, Either) else result
+    return _settled(cx, widen_throughout(cx, result)), None
 
 
 def _settled(cx: Cx, result: Any) -> Any:
@@ -112,6 +114,7 @@ class StagedCall:
         kinds: str = "f",
     ) -> None:
         self.cx, self.site, self.name = cx, Site(cx.b.site.span), short_name(function)
+        args = [widen_throughout(cx, arg) if k in argnums else arg for k, arg in enumerate(args)]
         others = [k for k in range(len(args)) if k not in argnums]
         rest = (tuple(args[k] for k in others), tuple(kwargs.items()), function)
         order = [*argnums, *others]

@@ -11,6 +11,7 @@ import numpy as np
 from adlab.ad.buffers import zeros_like
 from adlab.api.trees import fill_holes
 from adlab.frontend.machine import list_items
+from adlab.frontend.mixed import widen_throughout
 from adlab.frontend.templates import Again, CallDescriber, Fresh, Grow, Hole, Known, Parts, Template, Union, hole_types
 from adlab.frontend.values import Arr, Items, Num, Obj, Record, number_type, python_type
 from adlab.ir.core import Value
@@ -32,6 +33,7 @@ class FloatDescriber(CallDescriber):
 
 def detached_copy(cx: Cx, value: Any) -> Any:
     """The same leaves in new containers, with no literal floats."""
+    value = widen_throughout(cx, value)
     template = FloatDescriber().describe(value)
     return cx.build(template, iter(cx.flatten(template, value)))
 
@@ -45,7 +47,7 @@ class Structure:
 
     def __init__(self, cx: Cx, value: Any, kinds: str = "f") -> None:
         """`kinds` are those of the dtypes that count."""
-        self.cx, self._kinds = cx, kinds
+        self.cx, self._kinds, value = cx, kinds, widen_throughout(cx, value)
         template = FloatDescriber().describe(value)
         self.leaves = cx.flatten(template, value)
         self.positions: list[int] = []
@@ -106,6 +108,7 @@ class Structure:
 
     def match(self, given: Any, what: str, exact: bool = False) -> list[Value]:
         """The leaves of a derivative that the user gave. Unless `exact`, they are converted, and None is zero."""
+        given = widen_throughout(self.cx, given)
         return _Matcher(self.cx, iter(self.primals), what, exact).match(self.derivative, given)
 
 

@@ -21,6 +21,7 @@ from adlab.frontend.code import Code
 from adlab.frontend.fields import dataclass_of, initialise_dataclass
 from adlab.frontend.host import call_python, name_of
 from adlab.frontend.machine import list_items
+from adlab.frontend.mixed import without_splitting
 from adlab.frontend.outside import Place, is_foreign, is_literal
 from adlab.frontend.specialise import call_specialised
 from adlab.frontend.strictness import require_lenient
@@ -37,6 +38,7 @@ from adlab.frontend.values import (
     Opaque,
     Partial,
     assemble,
+    is_mixed,
     is_static,
     parts_of,
     python_type,
@@ -125,6 +127,12 @@ def call_library(
 ) -> Any:
     """What the library cannot do for these arguments, Python may, if no derivative is needed."""
     values = (*args, *kwargs.values())
+    if (
+        not kwargs
+        and any(map(is_mixed, args))
+        and (result := without_splitting(cx, original, args)) is not NotImplemented
+    ):
+        return result
     splits = getattr(implementation, "splits", not cx.in_library or is_numpy(original))
     if splits and (either := _first_either(values, getattr(implementation, "looks_inside", True))) is not None:
         if registry.implementation_of(original) is None:  # A method, which `call` would hand to Python.
@@ -143,7 +151,7 @@ def call_library(
     if site.library_call is None and (of_numpy or on_arrays):
         cx.b.site = replace(site, library_call=LibraryCall(name_of(original), on_arrays))
     try:
-        with cx.attempt():
+        with cx.attempt(), cx.promoting(of_numpy or getattr(original, "__module__", None) in ("math", "cmath")):
             return call(cx, implementation, args, kwargs)
     except CompileError as error:
         # An error inside the user's own code, reached through the library, is not the library's.

@@ -22,12 +22,28 @@ from adlab.frontend.templates import (
     Union,
     family,
     hole_types,
+    is_number,
     is_text,
     variants_of,
+    widen,
 )
-from adlab.frontend.values import ITEMS, NOTHING, Arr, Dynamic, Either, Growable, Num, Obj, Opaque, assemble, parts_of
+from adlab.frontend.values import (
+    ITEMS,
+    KINDS,
+    NOTHING,
+    Arr,
+    Dynamic,
+    Either,
+    Growable,
+    Num,
+    Obj,
+    Opaque,
+    assemble,
+    number_type,
+    parts_of,
+)
 from adlab.ir.builder import Builder
-from adlab.ir.core import Const, Value
+from adlab.ir.core import Const, Value, literal
 from adlab.ir.errors import CompileError
 from adlab.ir.types import INT, Array, Scalar
 
@@ -56,7 +72,8 @@ class Flattener:
             )
         if isinstance(template, Union):
             tag = _named(next(holes), name and f"{name}_kind")
-            return Either(tag, tuple(self.build(variant, holes, objects, name) for variant in template.variants))
+            variants = tuple(self.build(variant, holes, objects, name) for variant in template.variants)
+            return Either(tag, variants) if (known := literal(tag)) is None else variants[known]
         if isinstance(template, Parts):
             labels = getattr(template.kind, "_fields", None) or [name] * len(template.parts)
             return assemble(
@@ -78,6 +95,8 @@ class Flattener:
             return list(map(self.b.undefined, hole_types(template)))
         if isinstance(template, Union):
             return self._flatten_union(template, value)
+        if isinstance(value, Either) and is_number(template):
+            return [self._as_number(value, template.type)]
         if isinstance(value, Either):  # Its variants have joined into one, so it needs no tag.
             return self._flatten_union(Union((template,)), value)[1:]
         if isinstance(template, Hole):
@@ -121,12 +140,33 @@ class Flattener:
         holes = [tag]
         for position, variant in enumerate(template.variants):
             sources = [k for k, target in enumerate(positions) if target == position]
+            if is_number(variant) and (sources or variant.type.is_inexact):
+                holes.append(self._as_number(value, variant.type, sources))
+                continue
             filled = self.flatten(variant, given[sources[0]] if sources else NOTHING)
             for k in sources[1:]:
                 other = self.flatten(variant, given[k])
                 filled = self.b.branch(self.b.op("eq", value.tag, k), other.copy, filled.copy)
             holes += filled
         return holes
+
+    def _as_number(self, value: Any, type_: Scalar, own: Sequence[int] | None = None) -> Value:
+        """A float's hole takes narrower numbers as well as its `own` variants, on which `mixed.py` relies."""
+        given = value.variants if isinstance(value, Either) else (value,)
+        ranks = {k: KINDS.index(kind[0].kind) for k, kind in enumerate(map(number_type, given)) if kind}
+        highest = KINDS.index(type_.kind) if type_.is_inexact else -1
+        result = None
+        for k in sorted((k for k in ranks if own is None or k in own or ranks[k] <= highest), key=ranks.__getitem__):
+            (ir,) = self.flatten(Hole(type_), given[k])
+            covers = isinstance(given[k], Num) and given[k].ir.scalar.is_inexact
+            result = ir if covers or result is None else self.b.select(self.b.op("eq", value.tag, k), ir, result)
+        return self.b.undefined(type_) if result is None else result
+
+    def widest(self, value: Either) -> Num:
+        """A mixed number, in the type that fits all of its variants."""
+        hole = widen(Describer(0).describe(value))
+        assert is_number(hole)
+        return Num(self._as_number(value, hole.type), hole.weak, hole.may_be_weak)
 
     def regrow(self, items: Any, template: Grow) -> Growable:
         """A list's elements, as IR lists of the template's element."""
@@ -174,6 +214,8 @@ def _position(template: Union, value: Any) -> int:
         by_value = family(Fresh(value.cls, tuple(value.fields), ()))
         return families.index(by_identity if by_identity in families else by_value)
     own = Describer(since=2**62).describe(value)
+    if number_type(value) and family(own) not in families:  # The numbers have been widened into one.
+        return next(k for k, variant in enumerate(template.variants) if is_number(variant))
     return template.variants.index(TEXT) if TEXT in template.variants and is_text(own) else families.index(family(own))
 
 

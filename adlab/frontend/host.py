@@ -241,7 +241,7 @@ def observe(cx: Interpreter, value: Num, refusal: CompileError) -> int:
 def can_rule_out(cx: Interpreter, rare: Value) -> bool:
     """True until a run meets the `rare` condition, which stops it to be compiled again."""
     question = cx.b.site.span, _RARE
-    if cx.expected(question) is not None:
+    if cx.parallel or cx.expected(question) is not None:  # Threads cannot call Python.
         return False
     refusal = CompileError("adlab cannot differentiate a test")
 

@@ -118,11 +118,21 @@ class Interpreter(Unwinder):
 
     @contextmanager
     def in_frame(self, frame: Frame) -> Iterator[None]:
-        outer, self._frame = self._frame, frame
+        outer, self._frame = (self._frame, self.numeric_since), frame
+        self.numeric_since = self.numeric_since if frame.code.is_library else None
         try:
             yield
         finally:
-            self._frame = outer
+            self._frame, self.numeric_since = outer
+
+    @contextmanager
+    def promoting(self, is_numeric: bool) -> Iterator[None]:
+        """NumPy's types do not depend on values, so in its functions a choice among numbers takes their common type."""
+        outer, self.numeric_since = self.numeric_since, self.heap.mark().time if is_numeric else None
+        try:
+            yield
+        finally:
+            self.numeric_since = outer
 
     def run_function(
         self, closure: Closure, arguments: dict[str, Any], on_yield: Callable[[Any], Value] | None = None

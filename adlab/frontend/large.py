@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from adlab.frontend import registry
-from adlab.frontend.values import Arr, is_static, number_type, python_type
+from adlab.frontend.values import Arr, is_mixed, is_static, number_type, python_type
 
 if TYPE_CHECKING:
     from adlab.frontend.interpreter import Interpreter
@@ -53,6 +53,8 @@ def _kind(value: Any) -> str | None:
         return "i"
     if isinstance(value, Arr):
         return "f" if value.element.is_inexact else None
+    if is_mixed(value):
+        return "f" if "f" in map(_kind, value.variants) else None
     kind = number_type(value)
     return None if kind is None else "f" if kind[0].is_inexact else "i"
 

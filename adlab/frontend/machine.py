@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NoReturn
 
 from adlab.frontend.flatten import Flattener
@@ -14,13 +14,18 @@ from adlab.frontend.signals import LESSONS, Diverged, NeedsStatic, Unroll, roots
 from adlab.frontend.templates import (
     Describer,
     Grow,
+    Hole,
     Template,
+    Union,
     as_hole,
     copies_objects,
     family,
     hole_types,
+    is_number,
     join,
     loosen,
+    variants_of,
+    widen,
 )
 from adlab.frontend.values import (
     ITEMS,
@@ -32,6 +37,7 @@ from adlab.frontend.values import (
     Marker,
     Obj,
     ir_values,
+    is_mixed,
     is_static,
     number_type,
 )
@@ -53,6 +59,7 @@ class _Outcome:
     result: Any
     written: dict[Location, Any]
     diverged: bool
+    is_parallel: bool = False
 
 
 class Machine(Flattener):
@@ -64,12 +71,18 @@ class Machine(Flattener):
         """The counters of the enclosing loops that have a static length."""
         self.upper_bounds: dict[Value, Value] = {}
         """For a counter that starts at 0 or more and rises: what it stays below."""
+        self.numeric_since: int | None = None
+        """While the library's own code for a numeric function runs: the heap's time at that call. Its joins promote."""
+        self.parallel: set[Value] = set()
+        """The counters of the enclosing `prange` loops, which can carry no tags."""
         self._chosen: dict[Value, int] = {}
 
     def ir(self, value: Any, type_: Scalar | None = None) -> Value:
         """A number as IR, cast to `type_` if that is given."""
         if isinstance(value, Dynamic):
             return value.ir if type_ is None else self.b.cast(value.ir, type_)
+        if is_mixed(value):
+            return self.ir(self.widest(value), type_)
         kind = number_type(value)
         assert kind is not None, value
         try:
@@ -167,6 +180,7 @@ class Machine(Flattener):
             locations = that_matter([*first.written, *second.written])
             states = [[arm.result, *(arm.written.get(at, read(at)) for at in locations)] for arm in (first, second)]
             templates = list(map(join, *(Describer(mark.time).describe_all(state) for state in states)))
+            templates = [self._promoted(*pair) for pair in zip([None, *locations], templates, strict=True)]
             if _would_copy_objects(templates[1:]):
                 raise NeedsStatic([condition], self._copied_objects())
             if not self._regrow_older_lists(locations, templates[1:]):
@@ -177,6 +191,10 @@ class Machine(Flattener):
         result = self.build(templates[0], holes)
         self._assign(locations, templates[1:], holes)
         return result
+
+    def _promoted(self, location: Location | None, template: Template) -> Template:
+        since = self.numeric_since
+        return widen(template) if since is not None and (location is None or location[0].born >= since) else template
 
     def _emit_failure(self, condition: Value, block: Block) -> None:
         if len(block.ops) == 1 and block.ops[0].name == "check":
@@ -252,6 +270,7 @@ class Machine(Flattener):
             joined = {
                 at: join(carried.get(at, old), new) for at, old, new in zip(locations, before, after, strict=True)
             }
+            joined = {at: _as_total(t) if outcome.is_parallel else self._promoted(at, t) for at, t in joined.items()}
             if can_unroll and any(isinstance(t, Grow) and isinstance(read(at), Items) for at, t in joined.items()):
                 raise Unroll
             if _would_copy_objects(joined.values()):
@@ -304,7 +323,7 @@ class Machine(Flattener):
         outer = self.unrollable
         self.unrollable = [*outer, counter] if can_unroll else outer
         try:
-            return self._run(block, trip, mark)
+            return replace(self._run(block, trip, mark), is_parallel=counter in self.parallel)
         except NeedsStatic as need:
             own = need.roots.intersection(block.params)
             if is_static and any(isinstance(root.type, Scalar) for root in own):
@@ -313,6 +332,7 @@ class Machine(Flattener):
             raise
         finally:
             self.unrollable = outer
+            self.parallel.discard(counter)
 
     def _emit_loop(
         self, start: Value, stop: Value, step: int, carried: dict[Location, Template], outcome: _Outcome
@@ -328,7 +348,27 @@ class Machine(Flattener):
         block.results += [go_on] * breaks
         inits = self._flatten_all(templates, [read(at) for at in locations])
         loop = self.b.emit("for", [start, stop, *inits], types, [block], step=step, reverse=False, breaks=breaks)
-        self._assign(locations, templates, iter(loop.results))
+        results, position = list(loop.results), 0
+        for template in templates:
+            end = position + len(hole_types(template))
+            if isinstance(template, Union) and isinstance(tag := block.results[position], Const):
+                # Each trip ends with the same variant, so the others need not be carried to the end.
+                for k in range(position, end):
+                    is_unset = isinstance(ir := block.results[k], Const) and ir.value is None
+                    results[k] = inits[k] if is_unset and isinstance(ir.type, Scalar) else results[k]
+                results[position] = self.b.select(
+                    self.b.op("lt" if step > 0 else "gt", start, stop), tag, inits[position]
+                )
+            position = end
+        self._assign(locations, templates, iter(results))
+
+
+def _as_total(template: Template) -> Template:
+    """What a `prange` loop carries. A Python integer gives way to NumPy's, as it does when they are added."""
+    holes = [as_hole(variant) for variant in variants_of(template)]
+    if len(holes) == 2 and Hole(INT, weak=True) in holes and all(is_number(h) and h.type.is_integer for h in holes):
+        return next(hole for hole in holes if hole != Hole(INT, weak=True))
+    return widen(template)
 
 
 def _would_copy_objects(templates: Iterable[Template]) -> bool:

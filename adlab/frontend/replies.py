@@ -16,8 +16,20 @@ from adlab.frontend.outside_state import Mirror
 from adlab.frontend.profile import Question
 from adlab.frontend.shares import Share
 from adlab.frontend.snapshots import Patch
-from adlab.frontend.templates import BOTTOM, Fresh, Grow, Hole, Known, Parts, Template, Union, family, hole_types
-from adlab.frontend.values import ITEMS, Items, Marker
+from adlab.frontend.templates import (
+    BOTTOM,
+    Fresh,
+    Grow,
+    Hole,
+    Known,
+    Parts,
+    Template,
+    Union,
+    family,
+    hole_types,
+    is_number,
+)
+from adlab.frontend.values import ITEMS, KINDS, Items, Marker, number_type
 from adlab.ir.types import OBJECT, Array, List, Scalar, Type
 
 UNCHANGED = Marker("unchanged")
@@ -105,7 +117,7 @@ def leaves_of(template: Template, value: Any, lent: dict[int, NDArray[Any]]) -> 
         own = family(describe(value))
         tag = next(k for k, variant in enumerate(template.variants) if family(variant) == own)
         parts = [
-            leaves_of(variant, value, lent) if k == tag else blanks(variant)
+            leaves_of(variant, value, lent) if k == tag or _holds_too(variant, value) else blanks(variant)
             for k, variant in enumerate(template.variants)
         ]
         return [tag, *(leaf for part in parts for leaf in part)]
@@ -127,6 +139,14 @@ def leaves_of(template: Template, value: Any, lent: dict[int, NDArray[Any]]) -> 
     if isinstance(template.type, Scalar):
         return [template.type.dtype.type(value)]
     return [value.value if isinstance(value, _Held) else value]
+
+
+def _holds_too(variant: Template, value: Any) -> bool:
+    """A float's hole takes a narrower number as well, on which `mixed.py` relies."""
+    kind = number_type(value) if number_hole(value) else None
+    if not (kind and is_number(variant) and variant.type.is_inexact):
+        return False
+    return KINDS.index(kind[0].kind) < KINDS.index(variant.type.kind)
 
 
 def blanks(template: Template) -> list[Any]:

@@ -12,7 +12,7 @@ import types
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from functools import reduce
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeGuard
 
 import numpy as np
 
@@ -225,13 +225,9 @@ def family(template: Template) -> Any:
     template = as_hole(template) if isinstance(template, Known) else template
     if isinstance(template, Hole):
         type_ = template.type
-        return (
-            Scalar
-            if isinstance(type_, Scalar)
-            else (type_.element, type_.rank)
-            if isinstance(type_, Array)
-            else template.cls
-        )
+        if isinstance(type_, Scalar):  # Floats of two precisions differ only by rounding.
+            return type_.kind if type_.is_inexact else type_
+        return (type_.element, type_.rank) if isinstance(type_, Array) else template.cls
     if isinstance(template, Grow) or (isinstance(template, Parts) and template.kind is Items):
         return Items
     if isinstance(template, Parts):
@@ -289,6 +285,25 @@ def _join_holes(a: Template, b: Template) -> Template:
     if isinstance(a.type, Array) and isinstance(b.type, Array):
         return Hole(a.type.join(b.type))
     return replace(a, patched=a.patched | b.patched)
+
+
+def widen(template: Template, inside_lists: bool = False) -> Template:
+    """With their common type in place of each choice among numbers."""
+    if isinstance(template, Union):
+        variants = [widen(variant, inside_lists) for variant in template.variants]
+        numbers = [hole for hole in map(as_hole, variants) if is_number(hole)]
+        if len(numbers) > 1:
+            variants = [reduce(_join_holes, numbers), *(v for v in variants if not is_number(as_hole(v)))]
+        return _union(variants)
+    if isinstance(template, Parts | Fresh):
+        return replace(template, parts=tuple(widen(part, inside_lists) for part in template.parts))
+    if inside_lists and isinstance(template, Grow):
+        return Grow(widen(template.element, inside_lists), template.shared)
+    return template
+
+
+def is_number(template: Template) -> TypeGuard[Any]:
+    return isinstance(template, Hole) and isinstance(template.type, Scalar)
 
 
 def variants_of(template: Template) -> tuple[Template, ...]:

@@ -15,7 +15,7 @@ import functools
 import types
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeGuard
 
 import numpy as np
 
@@ -27,6 +27,8 @@ if TYPE_CHECKING:
     from adlab.frontend.templates import Template
 
 PYTHON_NUMBERS: dict[type, Scalar] = {bool: BOOL, int: INT, float: F64, complex: C128}
+KINDS = "biufc"
+"""NumPy's letters for the kinds of number, from the narrowest."""
 _PYTHON_TYPES = {scalar: cls for cls, scalar in PYTHON_NUMBERS.items()}
 
 
@@ -265,6 +267,11 @@ def number_type(value: Any) -> tuple[Scalar, bool] | None:
     if isinstance(value, np.generic):
         return (SCALARS[value.dtype], False) if value.dtype in SCALARS else None
     return next(((scalar, True) for cls, scalar in PYTHON_NUMBERS.items() if isinstance(value, cls)), None)
+
+
+def is_mixed(value: Any) -> TypeGuard[Either]:
+    """Whether it is a number whose kind depends on the path: see `mixed.py`."""
+    return isinstance(value, Either) and all(map(number_type, value.variants))
 
 
 @functools.cache

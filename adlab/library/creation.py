@@ -11,13 +11,38 @@ import numpy as np
 from adlab.frontend.host import call_python
 from adlab.frontend.machine import list_items
 from adlab.frontend.registry import Intrinsic, as_seen, implements, intrinsic, method
-from adlab.frontend.templates import Describer, Fresh, Grow, Hole, Known, Parts, Template, Union, as_hole
-from adlab.frontend.values import Arr, Growable, Items, Num, Obj, Opaque, Range, number_type, promote, python_type
+from adlab.frontend.templates import (
+    Describer,
+    Fresh,
+    Grow,
+    Hole,
+    Known,
+    Parts,
+    Template,
+    Union,
+    as_hole,
+    inner_templates,
+    is_number,
+)
+from adlab.frontend.values import (
+    Arr,
+    Growable,
+    Items,
+    Num,
+    Obj,
+    Opaque,
+    Range,
+    is_mixed,
+    number_type,
+    promote,
+    python_type,
+)
 from adlab.ir.errors import CompileError
 from adlab.ir.types import F64, INT, Array, Scalar
 from adlab.library.broadcasting import element_of
 from adlab.library.core import Cx, allocate, build_array, element_type, memory_order, tabulate
 from adlab.library.layouts import known_fortran, order_letter
+from adlab.library.rare import rarely
 
 _RAGGED = "setting an array element with a sequence. The requested array has an inhomogeneous shape"
 
@@ -183,7 +208,7 @@ def _nested_shape(data: Any, rank: Any) -> Any:
 
 
 def _write(cx: Cx, result: Arr, index: tuple[Any, ...], data: Any) -> None:
-    if number_type(data) is not None:
+    if number_type(data) is not None or (is_mixed(data) and result.element.is_inexact):
         cx.b.store(result.ir, [cx.ir(i) for i in index], cx.ir(data, result.element), first=True)
     elif isinstance(data, tuple) or isinstance(list_items(data), Items):
         items = cx.unpack(data)
@@ -223,11 +248,36 @@ def _converted(cx: Cx, a: Arr, dtype: Any, order: tuple[int, ...]) -> Arr:
 _is_compiled = Intrinsic(lambda cx, value: isinstance(value, Arr))
 
 
+@intrinsic
+def _may_hold_only_integers(cx: Cx, data: Any) -> bool:
+    """Whether the user converts a list whose floats may all turn out to be integers, as `[max(0, x)]` may."""
+
+    def kinds(template: Template) -> set[str]:
+        template = as_hole(template)
+        if isinstance(template, Hole | Known):
+            return {template.type.kind if is_number(template) else "other"}
+        inner = {kind for part in inner_templates(template) for kind in kinds(part)}
+        return {"either"} if isinstance(template, Union) and inner == {"i", "f"} else inner
+
+    called = cx.b.site.library_call
+    if called is None or called.name not in _CONVERSIONS or python_type(data) not in (list, tuple):
+        return False
+    return kinds(_Reader(0).describe(data)) - {"i"} == {"either"}
+
+
+def _holds_only_integers(data: Any) -> Any:
+    if isinstance(data, list | tuple):
+        return len(data) > 0 and all(map(_holds_only_integers, data))
+    return isinstance(data, int | np.integer)
+
+
 @implements(np.array)
 def _array(
     object: Any, dtype: Any = None, *, copy: Any = True, order: Any = "K", subok: Any = False, ndmin: Any = 0
 ) -> Any:
     is_plain = _is_compiled(object)
+    if not is_plain and dtype is None and _may_hold_only_integers(object) and rarely(_holds_only_integers(object)):
+        return _array(object, int, copy=copy, order=order, subok=subok, ndmin=ndmin)
     a = object if is_plain else _from_nested(object, dtype, subok)
     dtype, order = a.dtype if dtype is None else np.dtype(dtype), order_letter(order, "K")
     fits = order in "KA" or (a.flags.c_contiguous if order == "C" else a.flags.f_contiguous)

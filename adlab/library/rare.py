@@ -1,6 +1,6 @@
 """Branches that most programs never take, and that would cost them compile time or a wider type.
 
-The test calls into Python, so a program that has one gets no native entry point. Keep it out of quick functions.
+A program that has one copies the arrays that it writes at each call, so that it can start again.
 """
 
 from __future__ import annotations

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from adlab.frontend.registry import implements, intrinsic
+from adlab.frontend.values import is_static
 from adlab.ir.core import Block, Function, Value
 from adlab.ir.types import INT
 from adlab.library.core import Cx, as_integer
@@ -38,6 +39,8 @@ def _validate(steps: range, snapshots: int | None) -> None:
 @intrinsic
 def _mark(cx: Cx, schedule: str, counter: Any, detail: Any) -> None:
     """See `adlab.passes.outline`."""
+    if schedule == "prange" and not is_static(counter):
+        cx.parallel.add(cx.ir(counter))
     nothing = Function(schedule, Block([Value(INT), Value(INT)]))
     cx.b.emit("call", [cx.ir(counter), as_integer(cx, detail)], callee=nothing, schedule=schedule)
 

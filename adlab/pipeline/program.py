@@ -12,6 +12,7 @@ from adlab.ad.prepare import has_derivatives
 from adlab.backend.native import NativeProgram
 from adlab.frontend.specialisation import Change
 from adlab.ir.core import Function
+from adlab.ir.ops import Effect
 from adlab.ir.types import Array, List, Scalar, Type
 from adlab.ir.work import Ledger
 from adlab.passes.alias import EFFECTS
@@ -110,7 +111,7 @@ class Program(Executable):
         hosts = [op.attrs["call"] for function in self.main.reachable() for op in function.ops_named("host")]
         calls_python = any(call.effect for call in hosts)
         takes_lists = any(isinstance(param.type, List) for param in self.primal.body.params)
-        guarded = wrt is not None and bool(written or calls_python or takes_lists)
+        guarded = wrt is not None and bool(written or takes_lists or any(c.effect & ~Effect.RESTARTS for c in hosts))
         guarded |= has_derivatives(self.primal)  # There a NaN may never come out, and yet steer a branch.
         is_draft = any(call.is_untyped for call in hosts)
         roots = [root for result in EFFECTS[self.primal].points_to[len(self.primal.body.params) :] for root in result]

@@ -23,7 +23,7 @@ from adlab.frontend.signals import LESSONS, Lessons, NeedsStatic, Restart
 from adlab.frontend.specialisation import Specialisation
 from adlab.frontend.specialise import Specialiser
 from adlab.frontend.templates import Known, Parts, Template
-from adlab.frontend.values import Arr, Either, Num, Opaque, number_type, python_type
+from adlab.frontend.values import Arr, Either, Num, Opaque, is_mixed, number_type, python_type
 from adlab.ir.errors import CompileError
 from adlab.ir.types import F64
 from adlab.support.deep_stack import on_deep_stack
@@ -167,6 +167,7 @@ def _key(call: Call, returns: Returns) -> tuple[str, Returns, tuple[int, ...]]:
 
 def _as_objective(cx: Interpreter, result: Any, returns: Returns) -> Any:
     """(the value, anything else). The value is always dynamic, and so is the function's first result."""
+    result = cx.widest(result) if is_mixed(result) else result
     if isinstance(result, Either):
         return cx.split(result, lambda variant: _as_objective(cx, variant, returns))
     if returns is Returns.SCALAR_AND_AUX:
