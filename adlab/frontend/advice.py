@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 
+from adlab.frontend.heap import FROM_CALLER
 from adlab.frontend.host import name_of
-from adlab.frontend.values import python_type
+from adlab.frontend.values import Arr, Num, Obj, Record, python_type
 from adlab.ir.errors import CompileError
 
 if TYPE_CHECKING:
@@ -40,6 +41,7 @@ _INSTEAD = {
     **dict.fromkeys(("decimal", "fractions", "mpmath"), "compute with floats"),
 }
 _READ_FRAMES = ("sys._getframe", "inspect.currentframe", "inspect.stack")
+_NEED_ORIGINALS = ("builtins.id", "weakref.ReferenceType", "_weakref.proxy", "weakref.finalize")
 _READ_VARIABLES = ("builtins.locals", "builtins.globals", "builtins.vars", "builtins.dir")
 # For a result of each class.
 _TO_A_NUMBER = {
@@ -78,6 +80,16 @@ def refuse_introspection(function: Any, args: Sequence[Any], kwargs: dict[str, A
             f"`{function.__name__}` cannot see the variables of compiled code",
             hint="write the expression out, or pass a function" if runs_text else "use the variables by name",
         )
+    if name in _NEED_ORIGINALS and args and _is_copied(args[0]):
+        problem = f"`{function.__name__}` would see only a copy of this `{python_type(args[0]).__name__}`"
+        raise CompileError(problem, hint="compare objects with `is`, and hold them directly")
+
+
+def _is_copied(value: Any) -> bool:
+    """Whether Python gets a new object for it at each call. One that came from outside goes back as itself."""
+    if isinstance(value, Obj):
+        return value.born != FROM_CALLER
+    return isinstance(value, tuple | slice | Num | Record) or (isinstance(value, Arr) and value.ir.op is not None)
 
 
 def fail_as_objective(cx: Interpreter, result: Any, expected: str) -> NoReturn:

@@ -18,6 +18,7 @@ from adlab.frontend import registry
 from adlab.frontend.advice import refusal_of, refuse_introspection
 from adlab.frontend.classes import instantiate
 from adlab.frontend.code import Code
+from adlab.frontend.fallbacks import can_fall_back, is_for_python
 from adlab.frontend.fields import dataclass_of, initialise_dataclass
 from adlab.frontend.host import call_python, name_of
 from adlab.frontend.machine import list_items
@@ -146,6 +147,8 @@ def call_library(
             return result
     if cx.in_library:
         return call(cx, implementation, args, kwargs)
+    if is_for_python(original, args, kwargs):
+        return call_python(cx, original, args, kwargs)
     site, of_numpy = cx.b.site, is_numpy(original)
     on_arrays = any(isinstance(value, Arr) for value in values)
     if site.library_call is None and (of_numpy or on_arrays):
@@ -156,7 +159,9 @@ def call_library(
     except CompileError as error:
         # An error inside the user's own code, reached through the library, is not the library's.
         is_own = not error.callers and error.at in (None, site.span)
-        if not (is_own and (of_numpy or any(isinstance(value, Opaque | Deferred) for value in values))):
+        if not (
+            is_own and (of_numpy or can_fall_back(original) or any(isinstance(v, Opaque | Deferred) for v in values))
+        ):
             raise
         return call_python(cx, original, args, kwargs, error)
     finally:

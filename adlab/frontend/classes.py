@@ -8,13 +8,14 @@ import functools
 import inspect
 import operator
 import types
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, TypeGuard
 
 import numpy as np
 
 from adlab.frontend import registry
 from adlab.frontend.advice import refusal_of
+from adlab.frontend.fallbacks import can_fall_back, imitated_attribute, library_method
 from adlab.frontend.fields import bind_fields
 from adlab.frontend.host import IGNORED, call_python
 from adlab.frontend.outside import Place, class_attribute, dissolves, is_foreign, is_literal
@@ -27,7 +28,7 @@ from adlab.frontend.reads import (
     is_open,
     module_attribute,
 )
-from adlab.frontend.unwinding import Raised
+from adlab.frontend.real_iterators import ask_for_real
 from adlab.frontend.values import (
     UNBOUND,
     Bound,
@@ -70,7 +71,7 @@ def get_attribute(cx: Interpreter, value: Any, name: str, default: Any = UNBOUND
 
     look_up = functools.partial(_look_up, cx, value, name, default)
     is_tested = default is not UNBOUND and isinstance(value, Obj) and _runs_code(value.cls, name)
-    return cx.if_bound(_unless_missing(cx, look_up) if is_tested else look_up(), present)
+    return cx.if_bound(cx.unless_raised(look_up, AttributeError) if is_tested else look_up(), present)
 
 
 def _runs_code(cls: type, name: str) -> bool:
@@ -81,23 +82,12 @@ def _runs_code(cls: type, name: str) -> bool:
     return is_descriptor or hasattr(cls, "__getattr__")
 
 
-def _unless_missing(cx: Interpreter, look_up: Callable[[], Any]) -> Any:
-    """`UNBOUND` if the user's code raises `AttributeError`."""
-
-    def absent(raised: Raised) -> Any:
-        return cx.each_class(
-            raised.exception,
-            lambda one, cls: UNBOUND if issubclass(cls, AttributeError) else cx.throw(Raised(one, raised.at)),
-        )
-
-    cx.inputs.receipt.has_handlers = True
-    return cx.catch(look_up, absent, has_except=True)
-
-
 def _look_up(cx: Interpreter, value: Any, name: str, default: Any) -> Any:
     cls = python_type(value)
+    if not (cx.in_library or (isinstance(value, Generator) and name == "__next__")):
+        ask_for_real(cx, value, f"its `{name}` is used")
     if name == "__class__":
-        return cls
+        return registry.as_seen(cls)
     if isinstance(value, types.ModuleType):
         is_librarys = cx.in_library and is_foreign(value)
         return original_attribute(value, name, UNBOUND) if is_librarys else module_attribute(cx, value, name)
@@ -134,6 +124,8 @@ def _look_up(cx: Interpreter, value: Any, name: str, default: Any) -> Any:
         return value.fields.get(name)
     if isinstance(value, Opaque) and name in value.patched:
         return call_python(cx, getattr, [value, name], {})
+    if (real := registry.as_seen(cls)) is not cls and can_fall_back(real) and not cx.in_library:
+        return imitated_attribute(value, name, lambda: _instance_attribute(cx, value, name))
     if _is_instance(value):
         return _instance_attribute(cx, value, name)
     return _built_in_attribute(cx, value, cls, name, default)
@@ -176,7 +168,7 @@ def _built_in_attribute(cx: Interpreter, value: Any, cls: type, name: str, defau
         implementation, is_attribute = entry
         if is_attribute:
             return cx.call(implementation, value)
-        return Bound(_library_method(getattr(cls, name, implementation), implementation), value)
+        return Bound(library_method(getattr(cls, name, implementation), implementation), value)
     if isinstance(original, types.FunctionType | property | classmethod | staticmethod) and isinstance(
         value, tuple | enum.Enum
     ):
@@ -202,18 +194,6 @@ def _own_entry(instance: Any, name: str) -> Any:
     return vars(instance).get(name, UNBOUND)
 
 
-@functools.cache
-def _library_method(original: Any, implementation: Any) -> registry.Intrinsic:
-    """Calls an implementation as `implements` would, so that Python's own method remains a fallback."""
-
-    def emit(cx: Interpreter, /, *args: Any, **kwargs: Any) -> Any:
-        return cx.call_library(original, implementation, args, kwargs)
-
-    intrinsic = registry.Intrinsic(emit, splits=False)
-    intrinsic.original = original
-    return intrinsic
-
-
 def _instance_attribute(cx: Interpreter, obj: Obj, name: str) -> Any:
     own = obj.fields.get(name, UNBOUND)
     if name == "__dict__":
@@ -228,7 +208,7 @@ def _instance_attribute(cx: Interpreter, obj: Obj, name: str) -> Any:
         if member is UNBOUND or isinstance(member, types.MemberDescriptorType):
             return from_fallback(UNBOUND)
         if isinstance(member, property) and hasattr(obj.cls, "__getattr__"):
-            return cx.if_bound(_unless_missing(cx, lambda: _bind(cx, member, obj, name)), from_fallback)
+            return cx.if_bound(cx.unless_raised(lambda: _bind(cx, member, obj, name), AttributeError), from_fallback)
         return _bind(cx, member, obj, name)
 
     def from_fallback(found: Any) -> Any:

@@ -166,14 +166,18 @@ class Code:
         names = (tuple(arg and arg.arg for arg in group) for group in groups)
         return self.name, self.free_names, is_generator and self.fingerprint, *names
 
+    @property
+    def first_compiled(self) -> types.CodeType | None:
+        """The bytecode whose line numbers are those of the syntax tree."""
+        return self.compiled if self.outermost is not self else self._definition.compiled
+
     def inner(self, node: ast.AST) -> Code:
         """The code of a `def`, a lambda or a comprehension in this function."""
         if node not in self._inner:
             scope = self.scope.inner[node]  # type: ignore[index]
             name = f"{self.name}.<locals>.{getattr(scope.node, 'name', '<lambda>')}"
             free = tuple(sorted(scope.unresolved & {*self.scope.cells, *self.free_names}))
-            first = self.compiled if self.outermost is not self else self._definition.compiled
-            compiled = inner_compiled(first, node) if isinstance(node, FunctionNode) else None
+            compiled = inner_compiled(self.first_compiled, node) if isinstance(node, FunctionNode) else None
             self._inner[node] = Code(name, self.namespace, free, compiled, self.outermost)
             self._inner[node].scope = scope
         return self._inner[node]

@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import ast
+import contextlib
 import operator
 from collections.abc import Hashable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from adlab.frontend import registry
+from adlab.frontend.host import call_python, settled
 from adlab.frontend.iteration import for_each, require_iterable
 from adlab.frontend.large import apply, exactly, takes_large
 from adlab.frontend.machine import list_items
+from adlab.frontend.real_iterators import note_origin, origin_for, refusal_to_differentiate
 from adlab.frontend.scopes import Comprehension, FunctionNode
 from adlab.frontend.signals import LESSONS, ask_for_tables
 from adlab.frontend.values import CONTENT, Closure, Deferred, Growable, Num, Super, is_static, number, python_type
@@ -37,7 +40,11 @@ def evaluate(cx: Interpreter, node: ast.expr) -> Any:
     if isinstance(node, ast.Constant):
         return node.value
     with cx.at(node):
-        return _evaluate(cx, node)
+        value = _evaluate(cx, node)
+        if not (isinstance(value, Deferred) and value.cls is str) or cx.in_library:
+            return value
+        is_new = isinstance(node, ast.JoinedStr | ast.Call | ast.BinOp)
+        return settled(cx, value) if is_new and node not in cx.frame.code.scope.shown_at_once else value
 
 
 def _evaluate(cx: Interpreter, node: ast.expr) -> Any:
@@ -106,7 +113,10 @@ def _arithmetic(cx: Interpreter, node: ast.BinOp) -> Any:
 
 def text(function: Any, *args: Any) -> Any:
     """A string: now if its ingredients are static, or else when Python needs it."""
-    return function(*args) if is_static(args) else Deferred(str, function, args)
+    with contextlib.suppress(Exception):  # Python will raise it again, when the program gets that far.
+        if is_static(args):
+            return function(*args)
+    return Deferred(str, function, args)
 
 
 def _concatenate(*parts: str) -> str:
@@ -178,7 +188,9 @@ def _call(cx: Interpreter, node: ast.Call) -> Any:
     for keyword in node.keywords:
         value = evaluate(cx, keyword.value)
         for name, item in [(keyword.arg, value)] if keyword.arg else _entries(cx, value):
-            if name in kwargs:
+            if not issubclass(python_type(name), str):
+                cx.fail(TypeError("keywords must be strings"))
+            if cx.static(name, "the name of a keyword") in kwargs:
                 cx.fail(TypeError(f"got multiple values for keyword argument '{name}'"))
             kwargs[name] = item
     if function is super:
@@ -186,10 +198,16 @@ def _call(cx: Interpreter, node: ast.Call) -> Any:
         return Super(
             *args or (cx.frame.cells["__class__"].fields[CONTENT], cx.load_name([*spec.posonlyargs, *spec.args][0].arg))
         )
+    origin = origin_for(cx, function, (*args, *kwargs.values()))
+    if origin and (reasons := cx.expected(origin)):
+        return call_python(cx, function, args, kwargs, refusal_to_differentiate(reasons))
     result = cx.call(function, *args, **kwargs)
     # The library reverses a sequence into another, which makes the fastest loop but could be read twice.
     is_kept = function is reversed and not cx.in_library and node not in cx.frame.code.scope.used_at_once
-    return cx.call(iter, result) if is_kept else result
+    result = cx.call(iter, result) if is_kept else result
+    if origin:
+        note_origin(result, origin)
+    return result
 
 
 def _compare(cx: Interpreter, left: Any, ops: Sequence[ast.cmpop], rest: Sequence[ast.expr]) -> Any:

@@ -109,7 +109,7 @@ def _owner(code: types.CodeType, candidates: list[FunctionNode]) -> FunctionNode
     return exact[0]
 
 
-def inner_compiled(outer: types.CodeType | None, node: FunctionNode) -> types.CodeType | None:
+def inner_compiled(outer: types.CodeType | None, node: FunctionNode | ast.ClassDef) -> types.CodeType | None:
     first, outer = first_line(node), outer and _moved.get(outer, outer)
     found = [code for code in _nested(outer) if code.co_firstlineno == first and _matches(code, node)] if outer else []
     return found[0] if found else None

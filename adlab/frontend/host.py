@@ -22,12 +22,13 @@ from adlab.frontend.heap import read
 from adlab.frontend.profile import NewType, Question, Topic
 from adlab.frontend.python_call import IGNORED as IGNORED
 from adlab.frontend.python_call import PythonCall
+from adlab.frontend.real_iterators import before_handing_over, is_own_iterator
 from adlab.frontend.rebuild import can_rebuild
 from adlab.frontend.registry import as_seen
 from adlab.frontend.replies import UNCHANGED
 from adlab.frontend.shares import SHARED, How, Share
 from adlab.frontend.signals import Diverged
-from adlab.frontend.templates import CallDescriber, Known, Parts, Template, hole_types, inner_templates
+from adlab.frontend.templates import TEXT, CallDescriber, Known, Parts, Template, hole_types, inner_templates
 from adlab.frontend.unwinding import Raised
 from adlab.frontend.values import (
     CONTENT,
@@ -40,6 +41,9 @@ from adlab.frontend.values import (
     Num,
     Obj,
     Opaque,
+    Record,
+    is_static,
+    parts_of,
     python_type,
 )
 from adlab.ir.core import Value
@@ -81,8 +85,9 @@ def call_python(
         hint="write it with arithmetic and the supported NumPy functions, or keep differentiated values out of it",
     )
     refusal.at = refusal.at or span
-    args = [_handed_over(cx, arg) if _is_own_iterator(arg) else arg for arg in args]
-    call = (function, tuple(args), tuple(kwargs.items()))
+    before_handing_over(cx, function, args, kwargs)
+    args = [_handed_over(cx, arg) if is_own_iterator(arg) else arg for arg in args]
+    call = (*_without_repeats(function, args), tuple(kwargs.items()))
     template = CallDescriber().describe(call)
     if not can_rebuild(template):
         raise refusal
@@ -97,14 +102,25 @@ def call_python(
     return _emit(cx, plain, call)
 
 
-def _is_own_iterator(value: Any) -> bool:
-    return isinstance(value, Generator) or (isinstance(value, Obj) and as_seen(value.cls) is Iterator)
+def _without_repeats(function: Any, args: Sequence[Any]) -> tuple[Any, tuple[Any, ...]]:
+    """A tuple or a string is made anew for Python, so one that is given twice would arrive as two objects."""
+    firsts = tuple(next(k for k, other in enumerate(args) if other is arg) for arg in args)
+    repeats = [k for k, first in enumerate(firsts) if first != k and isinstance(args[k], tuple | slice | Record)]
+    if not repeats:
+        return function, tuple(args)
+    return _with_repeats, (function, firsts, *(None if k in repeats else arg for k, arg in enumerate(args)))
+
+
+def _with_repeats(function: Any, positions: Sequence[int], /, *args: Any, **kwargs: Any) -> Any:
+    return function(*(args[k] for k in positions), **kwargs)
 
 
 def _handed_over(cx: Interpreter, iterator: Any) -> Deferred:
     """Python gets all of its items. Nobody knows how many it takes, so the iterator cannot be used again."""
     mark = cx.heap.mark()
-    items = cx.call(list, iterator)
+    items, cx.inputs.receipt.has_handlers = cx.heap.new_list(), True
+    extend = cx.get_attribute(items, "extend")
+    error = cx.catch(lambda: cx.call(extend, iterator), lambda raised: raised.exception, has_except=True)
     owners = (owner.cls for owner, _ in cx.heap.written_since(mark))
     if any(as_seen(cls) is not Iterator and cls not in (types.CellType, types.FrameType) for cls in owners):
         problem = "a generator that changes state is passed to code that runs in Python"
@@ -114,11 +130,27 @@ def _handed_over(cx: Interpreter, iterator: Any) -> Deferred:
     elif iterator.born < cx.frame.statement_began:
         problem = "an iterator that has a name is passed to code that runs in Python"
         cx.refuse_if_reached(problem, "pass a list")
-    return Deferred(types.GeneratorType, _resumed, (items,))
+    return Deferred(types.GeneratorType, _resumed, (items, error))
 
 
-def _resumed(items: list[Any]) -> Iterator[Any]:
+def _resumed(items: list[Any], error: BaseException | None) -> Iterator[Any]:
     yield from items
+    if error is not None:
+        raise error
+
+
+def settled(cx: Interpreter, text: Deferred) -> Any:
+    """The string now, if its ingredients might change before it is needed, or if its failure might go unseen."""
+    if not (_can_change(text) or is_static(text.args) or cx.is_unused_call()):
+        return text
+    return call_python(cx, text.function, text.args, dict(text.keywords), expect=TEXT, effect=Effect.READS)
+
+
+def _can_change(value: Any) -> bool:
+    if isinstance(value, Opaque):
+        return value.cls not in (str, bytes, int)
+    parts = value.variants if isinstance(value, Either) else parts_of(value) or ()
+    return isinstance(value, Obj | Arr) or any(map(_can_change, parts))
 
 
 def _emit(cx: Interpreter, plain: PythonCall, call: tuple[Any, ...]) -> Any:

@@ -74,6 +74,8 @@ class Interpreter(Unwinder):
         """The `return` statements of `code`, each with the class of its value."""
         self.handling: Raised | None = None
         """The exception of the innermost handler that is being compiled."""
+        self.local_classes: dict[type, Span | None] = {}
+        """Those that `code` defines."""
         self._frame: Frame | None = None
 
     @property
@@ -237,6 +239,18 @@ class Interpreter(Unwinder):
 
     def rethrow_from_callee(self, raised: Any) -> None:
         rethrow_from_callee(self, raised)
+
+    def unless_raised(self, body: Callable[[], Any], *classes: type) -> Any:
+        """`UNBOUND` if the body raises one of these."""
+
+        def absent(raised: Raised) -> Any:
+            return self.each_class(
+                raised.exception,
+                lambda one, cls: UNBOUND if issubclass(cls, classes) else self.throw(Raised(one, raised.at)),
+            )
+
+        self.inputs.receipt.has_handlers = True
+        return self.catch(body, absent, has_except=True)
 
     def truth(self, value: Any) -> Value:
         if isinstance(value, Num):

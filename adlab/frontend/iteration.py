@@ -9,21 +9,25 @@ from __future__ import annotations
 
 import copy
 import functools
+import inspect
 import itertools
 import operator
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from adlab.frontend.heap import Location
-from adlab.frontend.host import call_python
+from adlab.frontend.host import call_python, can_rule_out
 from adlab.frontend.limits import MOST_UNROLLED, Unrolling
 from adlab.frontend.machine import FALSE, TRUE, list_items
+from adlab.frontend.real_iterators import ask_for_real, origin_of
+from adlab.frontend.registry import as_seen
 from adlab.frontend.signals import NeedsStatic, Unroll
 from adlab.frontend.templates import Hole
 from adlab.frontend.unwinding import Raised
 from adlab.frontend.values import (
     CONTENT,
     ITEMS,
+    UNBOUND,
     Arr,
     Deferred,
     Either,
@@ -62,10 +66,8 @@ def iterate(cx: Interpreter, iterable: Any, body: Body, assigned: Sequence[Locat
     elif isinstance(iterable, Opaque | Deferred):
         _over_python_iterator(cx, iterable, body, assigned)
     elif (start := cx.special_method(iterable, "__iter__")) is not None:
-        if isinstance(iterator := cx.call(start), Obj) and cx.special_method(iterator, "__next__") is not None:
-            problem = f"adlab cannot loop over a `{iterator.cls.__name__}`, which ends by raising `StopIteration`"
-            raise CompileError(problem, hint="write `__iter__` with `yield`, in place of `__next__`")
-        iterate(cx, iterator, body, assigned)
+        is_users = not cx.is_library_module(inspect.getmodule(getattr(start, "function", None)))
+        (_over_iterator if is_users else iterate)(cx, cx.call(start), body, assigned)
     elif isinstance(iterable, tuple) or isinstance(items, Items):
         _unrolled(cx, iterable if isinstance(iterable, tuple) else _LiveItems(cx, iterable), body)
     elif (
@@ -78,9 +80,33 @@ def iterate(cx: Interpreter, iterable: Any, body: Body, assigned: Sequence[Locat
         _over_growing_list(cx, iterable, body, assigned)
     elif isinstance(iterable, Arr) or cx.special_method(iterable, "__len__") is not None:
         _by_position(cx, iterable, body, assigned)
+    elif (item_at := cx.special_method(iterable, "__getitem__")) is not None:
+        _until_raised(cx, lambda k: cx.call(item_at, k), (IndexError, StopIteration), body, assigned)
     else:
         problem = f"adlab cannot loop over a `{python_type(require_iterable(cx, iterable)).__name__}`"
-        raise CompileError(problem, hint="give it `__iter__`, or `__len__` beside `__getitem__`")
+        raise CompileError(problem, hint="give it `__iter__`")
+
+
+def _over_iterator(cx: Interpreter, iterator: Any, body: Body, assigned: Sequence[Location]) -> None:
+    """For what the user's `__iter__` gives."""
+    if isinstance(iterator, Either):
+        cx.split(iterator, lambda variant: _over_iterator(cx, variant, body, assigned))
+    elif isinstance(iterator, Obj) and (advance := cx.special_method(iterator, "__next__")) is not None:
+        _until_raised(cx, lambda _: cx.call(advance), (StopIteration,), body, assigned)
+    elif isinstance(iterator, Arr) or hasattr(as_seen(python_type(iterator)), "__next__"):  # `a.flat` is an `Arr`.
+        iterate(cx, iterator, body, assigned)
+    else:
+        cx.fail(TypeError(f"iter() returned non-iterator of type '{as_seen(python_type(iterator)).__name__}'"))
+
+
+def _until_raised(
+    cx: Interpreter, draw: Callable[[Any], Any], ends: tuple[type, ...], body: Body, assigned: Sequence[Location]
+) -> None:
+    def trip(k: Value) -> Value:
+        item = cx.unless_raised(lambda: draw(number(k)), *ends)
+        return cx.ir(cx.if_bound(item, lambda found: found is not UNBOUND and number(body(found))))
+
+    repeat(cx, trip, assigned)
 
 
 def require_iterable(cx: Interpreter, value: Any) -> Any:
@@ -242,9 +268,12 @@ def run_generator(cx: Interpreter, generator: Generator, body: Body) -> None:
         cx.heap.write(generator.started, CONTENT, stopped)
 
     def again() -> None:
-        resumable = cx.call(operator.is_not, generator.started.fields[CONTENT], None)
+        resumable = cx.truth(cx.call(operator.is_not, generator.started.fields[CONTENT], None))
+        is_certain = resumable == TRUE and not cx.depth
+        if resumable != FALSE and origin_of(generator) and (is_certain or not can_rule_out(cx, resumable)):
+            ask_for_real(cx, generator, "it is resumed after a loop left it")
         cx.check(
-            cx.b.op("not", cx.truth(resumable)),
+            cx.b.op("not", resumable),
             lambda: CompileError("a generator is resumed after a loop left it", hint="make a list of it"),
         )
 

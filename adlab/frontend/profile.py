@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 from types import FunctionType
 from typing import Any, TypeAlias
 
-from adlab.frontend.templates import Fresh, Known, Parts, Template, join
+from adlab.frontend.templates import Fresh, Known, Parts, Template, family, join
 from adlab.ir.errors import CompileError
 from adlab.ir.source import Span
 
@@ -49,6 +49,8 @@ class Profile:
     def __init__(self) -> None:
         self._seen: dict[Question, Any] = {}
         self._hinted: dict[Question, Any] = {}
+        self._like: dict[Any, Template] = {}
+        """The latest result of each kind of call, which is the first guess for such a call on another line."""
         self._counts: Counter[Question] = Counter()
         self._takes_hints = True
         self.revision = 0
@@ -57,7 +59,7 @@ class Profile:
     def expected(self, question: Question) -> Any:
         question = _steady(question)
         if self._takes_hints and _is_general(question) and question not in self._seen and question not in self._hinted:
-            hint = _hints.get(question, _hints.get(_loosely(question)))
+            hint = _hints.get(question, _hints.get(_loosely(question), self._like.get(_kind_of_call(question))))
             self._hinted |= {} if hint is None else {question: hint}
         return self._seen.get(question, self._hinted.get(question))
 
@@ -72,6 +74,8 @@ class Profile:
             elif question[1] is not None and question in self._seen:
                 answer = join(self._seen[question], answer)
             self._seen[question] = answer
+            if (kind := _kind_of_call(question)) is not None:
+                self._like[kind] = answer
             if _is_general(question):
                 _hints[question] = _hints[_loosely(question)] = answer
         while len(_hints) > _MOST_HINTS:
@@ -124,3 +128,10 @@ def _is_general(question: Question) -> bool:
 def _loosely(question: Question) -> Any:
     span, call = question
     return span and (span.source.name, span.text), call
+
+
+def _kind_of_call(question: Question) -> Any:
+    match question[1]:
+        case Parts(_, (function, Parts(_, args), keywords)):
+            return function, tuple(map(family, args)), keywords
+    return None

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ast
-import builtins
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 
@@ -12,6 +11,7 @@ from adlab.frontend.limits import require_modest_source
 FunctionNode = ast.FunctionDef | ast.Lambda
 Comprehension = ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp
 FIRST_ITERABLE = "<iterable>"
+_CONSUMERS = frozenset("list tuple set dict sum min max any all sorted enumerate zip map filter".split())
 _NAMING = ast.FunctionDef | ast.ClassDef | ast.MatchAs | ast.MatchStar | ast.ExceptHandler
 
 
@@ -21,6 +21,8 @@ def own_nodes(nodes: Iterable[ast.AST]) -> Iterator[ast.AST]:
         yield node
         if isinstance(node, FunctionNode):
             inner = [*node.args.defaults, *filter(None, node.args.kw_defaults), *getattr(node, "decorator_list", ())]
+        elif isinstance(node, ast.ClassDef):  # It may read any of the names in it, and binds none of them here.
+            inner = [n for n in ast.walk(node) if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Load)]
         elif isinstance(node, Comprehension):
             inner = [node.generators[0].iter, *(n.target for n in ast.walk(node) if isinstance(n, ast.NamedExpr))]
         else:
@@ -107,8 +109,21 @@ class Scope:
         for node in own_nodes(self.body):
             if isinstance(node, ast.For | Comprehension):
                 found.add(node.iter if isinstance(node, ast.For) else node.generators[0].iter)
-            elif isinstance(node, ast.Call) and getattr(node.func, "id", "") in vars(builtins):
+            elif isinstance(node, ast.Call) and getattr(node.func, "id", "") in _CONSUMERS:
                 found.update(node.args)
+        return found
+
+    @cached_property
+    def shown_at_once(self) -> set[ast.AST]:
+        """The parts of what is printed or raised, and of longer strings."""
+        found: set[ast.AST] = set()
+        for node in own_nodes(self.body):
+            if isinstance(node, ast.Raise) or (isinstance(node, ast.Call) and getattr(node.func, "id", "") == "print"):
+                found.update(ast.walk(node))
+            elif isinstance(node, ast.Assert) and node.msg:
+                found.update(ast.walk(node.msg))
+            elif isinstance(node, ast.FormattedValue):
+                found.update(filter(None, (node.value, node.format_spec)))
         return found
 
     @cached_property

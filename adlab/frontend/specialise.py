@@ -7,7 +7,7 @@ from collections.abc import Callable, Hashable, Iterator
 from typing import TYPE_CHECKING, Any
 
 from adlab.frontend.heap import FROM_CALLER, Heap, has_moved, keys_of, read
-from adlab.frontend.likeness import Portraits
+from adlab.frontend.likeness import Portraits, things_in
 from adlab.frontend.outside import Place
 from adlab.frontend.profile import Profile, Question
 from adlab.frontend.reuse import Memory, Outdated, Replay, seal
@@ -183,6 +183,7 @@ class Specialiser:
             if made.outcome is not None and changes == made.changes:
                 outcome = join(made.outcome, outcome)
             assert isinstance(outcome, Parts)
+            _require_classes_stay_inside(cx, outcome.parts[:-1])
             body.results = cx.flatten(outcome, values)
             made.outcome, made.changes = outcome, changes
             if isinstance(raised, Either):
@@ -194,6 +195,16 @@ class Specialiser:
         made.freezes = [number for number, obj in enumerate(inputs.objects) if obj.frozen]
         made.function.source, made.function.qualname = (cx.code.source, cx.code.name) if cx.code else (None, "")
         made.function.body = drop_dead(Function("", body)).body
+
+
+def _require_classes_stay_inside(cx: Interpreter, results: tuple[Template, ...]) -> None:
+    """In Python each call has classes of its own, which only the results of two calls could show."""
+    for thing in things_in(Parts(tuple, results)) if cx.local_classes else ():
+        if isinstance(thing, type) and thing in cx.local_classes:
+            problem = (
+                "adlab does not support a class definition inside a function if it or an instance outlives the call"
+            )
+            raise CompileError(problem, at=cx.local_classes[thing], hint="define the class outside the function")
 
 
 def _to_the_end(cx: Interpreter, body: Callable[[], Any]) -> tuple[Any, Any]:

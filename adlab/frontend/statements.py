@@ -14,6 +14,7 @@ from adlab.frontend.blocks import BREAK, CONTINUE, ONWARD, RESULT, RETURN, arm, 
 from adlab.frontend.expressions import BINARY, evaluate, make_closure
 from adlab.frontend.handlers import execute_raise, execute_try, execute_with, raise_exception
 from adlab.frontend.iteration import iterate, repeat
+from adlab.frontend.local_classes import define_class
 from adlab.frontend.machine import FALSE, TRUE
 from adlab.frontend.outside import Place, is_foreign
 from adlab.frontend.patterns import matches
@@ -89,8 +90,7 @@ def execute(cx: Interpreter, node: ast.stmt) -> None:
         case ast.Pass() | ast.Global() | ast.Nonlocal():
             pass
         case ast.ClassDef():
-            hint = "define the class outside the function"
-            cx.refuse(node, CompileError("adlab does not support a class definition inside a function", hint=hint))
+            define_class(cx, node)
         case _:
             hint = "move it outside the function"
             cx.refuse(node, CompileError("adlab does not support this kind of statement", hint=hint))

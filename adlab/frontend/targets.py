@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Any
 
 from adlab.frontend.calls import unpacking_error
 from adlab.frontend.expressions import evaluate
-from adlab.frontend.values import UNBOUND, Either
+from adlab.frontend.host import IGNORED, call_python
+from adlab.frontend.values import UNBOUND, Either, Opaque
 from adlab.ir.errors import CompileError
 
 if TYPE_CHECKING:
@@ -64,5 +65,11 @@ def delete(cx: Interpreter, target: ast.expr) -> None:
         cx.store_name(target.id, UNBOUND)
     elif isinstance(target, ast.Subscript):
         cx.call(operator.delitem, evaluate(cx, target.value), evaluate(cx, target.slice))
+    elif isinstance(target, ast.Tuple | ast.List):
+        for part in target.elts:
+            delete(cx, part)
     else:
-        raise CompileError("adlab does not support this `del`", hint="assign None instead")
+        assert isinstance(target, ast.Attribute)
+        if not isinstance(owner := evaluate(cx, target.value), Opaque):
+            raise CompileError("adlab does not support this `del`", hint="assign None instead")
+        call_python(cx, delattr, [owner, target.attr], {}, expect=IGNORED)

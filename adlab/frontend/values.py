@@ -20,7 +20,7 @@ from typing import TYPE_CHECKING, Any, TypeGuard
 import numpy as np
 
 from adlab.ir.core import Const, Value
-from adlab.ir.types import BOOL, C128, F64, INT, SCALARS, Scalar
+from adlab.ir.types import BOOL, C128, F64, INT, OBJECT, SCALARS, Scalar, is_differentiable
 
 if TYPE_CHECKING:
     from adlab.frontend.code import Code
@@ -249,6 +249,11 @@ def ir_values(value: Any, seen: set[Obj] | None = None) -> Iterator[Value]:
     else:
         for part in parts_of(value) or ():
             yield from ir_values(part, seen)
+
+
+def has_floats(value: Any) -> bool:
+    """Whether any part of it could have a derivative."""
+    return any(ir.type != OBJECT and is_differentiable(ir.type) for ir in ir_values(value))
 
 
 def python_type(value: Any) -> type:

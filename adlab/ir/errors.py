@@ -84,8 +84,8 @@ class CompileError(Exception):
         return f"CompileError: {self}".splitlines()
 
 
-class Limit(Exception):
-    """Plain Python would not have raised this, so no handler in compiled code may take it for an error of its own."""
+class Limit(CompileError):
+    """A refusal that only a run can find. No handler in compiled code may take it for an error of Python's."""
 
 
 class IntegerOverflow(Limit, OverflowError):
@@ -101,7 +101,7 @@ class Unsupported(Limit, NotImplementedError):
 
 
 def is_catchable(cls: type) -> bool:
-    return not issubclass(cls, CompileError | Limit)
+    return not issubclass(cls, CompileError)
 
 
 def too_large() -> OverflowError:

@@ -15,19 +15,33 @@ import numpy as np
 from adlab.frontend.classes import store_attribute
 from adlab.frontend.expressions import text
 from adlab.frontend.host import IGNORED, call_python
-from adlab.frontend.outside import dissolves
+from adlab.frontend.machine import list_items
 from adlab.frontend.reads import class_member, is_subclass, module_attribute
+from adlab.frontend.real_iterators import ask_for_real
 from adlab.frontend.registry import (
     Intrinsic,
     as_seen,
     constants,
     foldable,
+    imitates,
     implements,
     intrinsic,
     method,
     storing_intrinsic,
 )
-from adlab.frontend.values import UNBOUND, Arr, Either, Marker, Obj, Opaque, Partial, assemble, parts_of, python_type
+from adlab.frontend.values import (
+    UNBOUND,
+    Closure,
+    Deferred,
+    Either,
+    Marker,
+    Obj,
+    Opaque,
+    Partial,
+    is_static,
+    parts_of,
+    python_type,
+)
 from adlab.library.core import Cx, is_known
 
 foldable(str, repr, format, ord, chr, min, max, sum, sorted, any, all, frozenset, slice, tuple, callable)
@@ -54,18 +68,32 @@ def _apply(function: Any, args: Any, keywords: Any) -> Any:
 for _function in (str, repr, format):
     implements(_function)(_as_text(_function))
 method(str, "format")(_as_text(str.format))
-method(str, "join")(Intrinsic(lambda cx, separator, parts: text(str.join, separator, cx.call(list, parts))))
+
+
+@method(str, "join")
+@intrinsic
+def _join(cx: Cx, separator: Any, parts: Any) -> Any:
+    listed = cx.call(list, parts)
+    fixed = parts_of(list_items(listed))
+    return text(str.join, separator, listed if fixed is None else tuple(fixed))
 
 
 @implements(type)
 @intrinsic
-def _type(cx: Cx, value: Any) -> type:
+def _type(cx: Cx, value: Any, /) -> type:
+    if not cx.in_library:
+        ask_for_real(cx, value, "its class is asked for")
     return as_seen(python_type(value))
 
 
 @implements(isinstance)
 @intrinsic
-def _isinstance(cx: Cx, value: Any, classes: Any) -> bool:
+def _isinstance(cx: Cx, value: Any, classes: Any) -> Any:
+    listed = classes if isinstance(classes, tuple) else (classes,)
+    if any(isinstance(one, Opaque) for one in listed):
+        return call_python(cx, isinstance, [value, classes], {})
+    if not cx.in_library and any(type(one) is type and hasattr(one, "__next__") for one in listed):
+        ask_for_real(cx, value, "its class is asked for")
     cls, classes = python_type(value), cx.static(classes, "the class to test for")
     try:
         return is_subclass(cx, cls, classes) or is_subclass(cx, as_seen(cls), classes)
@@ -75,7 +103,9 @@ def _isinstance(cx: Cx, value: Any, classes: Any) -> bool:
 
 @implements(issubclass)
 @intrinsic
-def _issubclass(cx: Cx, cls: Any, classes: Any) -> bool:
+def _issubclass(cx: Cx, cls: Any, classes: Any) -> Any:
+    if isinstance(cls, Opaque) or isinstance(classes, Opaque):
+        return call_python(cx, issubclass, [cls, classes], {})
     try:
         return is_subclass(cx, cx.static(cls, "the class to test"), cx.static(classes, "the class to test for"))
     except TypeError as error:
@@ -91,13 +121,23 @@ def _callable(cx: Cx, value: Any) -> bool:
 @implements(slice)
 @intrinsic
 def _slice(cx: Cx, *bounds: Any) -> slice:
+    if not 1 <= len(bounds) <= 3:
+        cx.fail(TypeError(f"slice expected 1 to 3 arguments, got {len(bounds)}"))
     return slice(*bounds)
+
+
+def _attribute_name(cx: Cx, name: Any) -> Any:
+    if not isinstance(name, Either) and not issubclass(python_type(name), str):
+        cx.fail(TypeError(f"attribute name must be string, not '{python_type(name).__name__}'"))
+    return cx.static(name, "an attribute's name")
 
 
 @implements(getattr)
 @intrinsic
 def _getattr(cx: Cx, value: Any, name: Any, default: Any = UNBOUND) -> Any:
-    name = cx.static(name, "an attribute's name")
+    if isinstance(name, Opaque | Deferred) and (isinstance(value, Opaque) or is_static(value)):
+        return call_python(cx, getattr, [value, name, *([] if default is UNBOUND else [default])], {})
+    name = _attribute_name(cx, name)
     # Even in the library, as for `hasattr`, a module that is asked in this way is one that the user named.
     if isinstance(value, types.ModuleType) and (found := module_attribute(cx, value, name)) is not UNBOUND:
         return found
@@ -112,7 +152,7 @@ def _hasattr(value: Any, name: Any) -> Any:
 @implements(setattr)
 @storing_intrinsic
 def _setattr(cx: Cx, target: Any, name: Any, value: Any) -> None:
-    cx.set_attribute(target, cx.static(name, "an attribute's name"), value)
+    cx.set_attribute(target, _attribute_name(cx, name), value)
 
 
 @implements(object.__setattr__)
@@ -128,6 +168,8 @@ def _initialise(instance: Any) -> None:
 
 @implements(sum)
 def _sum(values: Any, /, start: Any = 0) -> Any:
+    if isinstance(start, str | bytes | bytearray):
+        raise TypeError("sum() can't sum strings or bytes; use join instead")
     for value in values:
         start = start + value
     return start
@@ -148,10 +190,12 @@ def _all(values: Any) -> Any:
 
 def _extreme(beats: Any, args: Any, key: Any, default: Any) -> Any:
     """As in Python, the first of equals wins."""
-    best, best_key = default, None
+    if not args or (len(args) > 1 and default is not _ABSENT):
+        raise TypeError("min() and max() take an iterable and perhaps a default, or else several values")
+    best, best_key = default, _ABSENT
     for value in args[0] if len(args) == 1 else args:
         value_key = value if key is None else key(value)
-        if best_key is None or beats(value_key, best_key):
+        if best_key is _ABSENT or beats(value_key, best_key):
             best, best_key = value, value_key
     if best is _ABSENT:
         raise ValueError("min() or max() of an empty sequence")
@@ -180,7 +224,11 @@ def _sorted_by(cx: Cx, items: Any, keys: Any, reverse: Any) -> Any:
     if known is None or not all(cx.call(is_known, value) for value in (*known, reverse)):
         return cx.call(_merge_sort, items, keys, reverse)
     values = cx.unpack(items)
-    return cx.heap.new_list(values[k] for k in sorted(range(len(known)), key=known.__getitem__, reverse=reverse))
+    try:
+        order = sorted(range(len(known)), key=known.__getitem__, reverse=reverse)
+    except TypeError as error:
+        cx.fail(error)
+    return cx.heap.new_list(values[k] for k in order)
 
 
 def _merge_sort(items: Any, keys: Any, reverse: Any) -> Any:
@@ -204,7 +252,7 @@ def _before(a: Any, b: Any, reverse: Any) -> Any:
 
 
 @implements(functools.reduce)
-def _reduce(function: Any, values: Any, total: Any = _ABSENT) -> Any:
+def _reduce(function: Any, values: Any, total: Any = _ABSENT, /) -> Any:
     for value in values:
         total = value if total is _ABSENT else function(total, value)
     if total is _ABSENT:
@@ -215,79 +263,69 @@ def _reduce(function: Any, values: Any, total: Any = _ABSENT) -> Any:
 @implements(functools.partial)
 @storing_intrinsic
 def _partial(cx: Cx, function: Any, /, *args: Any, **kwargs: Any) -> Partial:
+    if not isinstance(function, Either) and not cx.call(callable, function):
+        cx.fail(TypeError("the first argument must be callable"))
+    if isinstance(function, Partial) and not function.attributes:
+        return Partial(function.func, (*function.args, *args), tuple((dict(function.keywords) | kwargs).items()))
     return Partial(function, args, tuple(kwargs.items()))
 
 
 @implements(functools.wraps)
 def _wraps(wrapped: Any) -> Any:
-    return lambda wrapper: wrapper
+    return lambda wrapper: _named_after(wrapper, wrapped)
+
+
+@intrinsic
+def _named_after(cx: Cx, wrapper: Any, wrapped: Any) -> Any:
+    if not (isinstance(wrapper, Closure) and isinstance(wrapped, Closure | types.FunctionType)):
+        return wrapper
+    return dataclasses.replace(wrapper, name=cx.get_attribute(wrapped, "__name__"))
+
+
+class _Getter:
+    def __init__(self, first: Any, /, *others: Any) -> None:
+        self._keys = (first, *others)
+
+    def __real__(self) -> Any:
+        return as_seen(type(self))(*self._keys)
+
+    def _get(self, value: Any, key: Any) -> Any:
+        return value[key]
+
+    def __call__(self, value: Any, /) -> Any:
+        found = tuple(self._get(value, key) for key in self._keys)
+        return found[0] if len(found) == 1 else found
 
 
 @implements(operator.itemgetter)
-def _itemgetter(*keys: Any) -> Any:
-    return lambda value: value[keys[0]] if len(keys) == 1 else tuple(value[key] for key in keys)
+@imitates(operator.itemgetter)
+class _ItemGetter(_Getter):
+    pass
 
 
 @implements(operator.attrgetter)
-def _attrgetter(*names: Any) -> Any:
-    def get(value: Any) -> Any:
-        found = tuple(functools.reduce(getattr, name.split("."), value) for name in names)
-        return found[0] if len(names) == 1 else found
-
-    return get
+@imitates(operator.attrgetter)
+class _AttributeGetter(_Getter):
+    def _get(self, value: Any, key: Any) -> Any:
+        return functools.reduce(getattr, key.split("."), value)
 
 
 @implements(operator.methodcaller)
-def _methodcaller(name: Any, /, *args: Any, **kwargs: Any) -> Any:
-    return lambda value: getattr(value, name)(*args, **kwargs)
+@imitates(operator.methodcaller)
+class _MethodCaller:
+    def __init__(self, name: Any, /, *args: Any, **kwargs: Any) -> None:
+        self._name, self._args, self._kwargs = name, args, kwargs
+
+    def __real__(self) -> Any:
+        return operator.methodcaller(self._name, *self._args, **self._kwargs)
+
+    def __call__(self, value: Any, /) -> Any:
+        return getattr(value, self._name)(*self._args, **self._kwargs)
 
 
 @implements(typing.cast)
 def _cast(type_: Any, value: Any) -> Any:
     return value
-
-
-@implements(copy.copy)
-@intrinsic
-def _copy(cx: Cx, value: Any) -> Any:
-    if (custom := cx.special_method(value, "__copy__")) is not None:
-        return cx.call(custom)
-    if isinstance(value, Obj) and as_seen(value.cls) is not value.cls:
-        return cx.call(cx.get_attribute(value, "copy"))
-    if isinstance(value, Opaque):
-        return call_python(cx, copy.copy, [value], {})
-    if isinstance(value, Obj) and dissolves(value.cls):
-        return cx.heap.new(value.cls, dict(value.fields))
-    if isinstance(value, Arr):
-        return cx.call(np.array, value)
-    return cx.call(value.cls, value) if isinstance(value, Obj) else value
-
-
-@implements(copy.deepcopy)
-@intrinsic
-def _deepcopy(cx: Cx, value: Any) -> Any:
-    copies: dict[Any, Any] = {}
-
-    def deep(part: Any) -> Any:
-        if isinstance(part, tuple):
-            return assemble(type(part), list(map(deep, part)))
-        if isinstance(part, Either):
-            return cx.split(part, deep)
-        if isinstance(part, Opaque):
-            return call_python(cx, copy.deepcopy, [part], {})
-        if isinstance(part, Arr | Obj) and part not in copies:
-            if (custom := cx.special_method(part, "__deepcopy__")) is not None:
-                copies[part] = cx.call(custom, cx.heap.new(dict))
-            elif python_type(part) is list:
-                copies[part] = cx.call(list, cx.call(map, Intrinsic(lambda _, item: deep(item)), part))
-            elif isinstance(part, Obj):
-                copies[part] = cx.heap.new(part.cls)
-                copies[part].fields.update({key: deep(field) for key, field in part.fields.items()})
-            else:
-                copies[part] = cx.call(np.array, part)
-        return copies[part] if isinstance(part, Arr | Obj) else part
-
-    return deep(value)
 
 
 @intrinsic

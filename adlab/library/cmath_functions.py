@@ -8,15 +8,22 @@ from typing import Any
 import numpy as np
 
 from adlab.frontend.registry import foldable, implements
+from adlab.library.math_functions import as_float
 
 foldable(*(function for function in vars(cmath).values() if callable(function) and not isinstance(function, type)))
+
+
+def _as_complex(z: Any) -> Any:
+    """Unlike `complex`, it reads no text."""
+    return complex(z if hasattr(type(z), "__complex__") or isinstance(z, np.ndarray) else as_float(z))
 
 
 def _from_ufunc(ufunc: Any, overflows: bool) -> Any:
     """An infinite result from a finite argument is either an overflow or a pole."""
 
     def function(z: Any) -> Any:
-        result = ufunc(complex(z))
+        z = _as_complex(z)
+        result = ufunc(z)
         if np.isfinite(z) and not np.isfinite(result):
             raise OverflowError("math range error") if overflows else ValueError("math domain error")
         return complex(result)
@@ -32,13 +39,13 @@ _natural_log = _from_ufunc(np.log, overflows=False)
 
 
 @implements(cmath.log)
-def _log(z: Any, base: Any = None) -> Any:
-    return _natural_log(z) if base is None else _natural_log(z) / _natural_log(base)
+def _log(z: Any, /, *base: Any) -> Any:
+    return _natural_log(z) / _natural_log(*base) if base else _natural_log(z)
 
 
-implements(cmath.phase)(lambda z: float(np.angle(complex(z))))
-implements(cmath.polar)(lambda z: (abs(complex(z)), cmath.phase(z)))
+implements(cmath.phase)(lambda z: float(np.angle(_as_complex(z))))
+implements(cmath.polar)(lambda z: (abs(_as_complex(z)), cmath.phase(z)))
 implements(cmath.rect)(lambda r, phi: complex(r * np.cos(float(phi)), r * np.sin(float(phi))))
-implements(cmath.isnan)(lambda z: bool(np.isnan(z)))
-implements(cmath.isinf)(lambda z: bool(np.isinf(z)))
-implements(cmath.isfinite)(lambda z: bool(np.isfinite(z)))
+implements(cmath.isnan)(lambda z: bool(np.isnan(_as_complex(z))))
+implements(cmath.isinf)(lambda z: bool(np.isinf(_as_complex(z))))
+implements(cmath.isfinite)(lambda z: bool(np.isfinite(_as_complex(z))))

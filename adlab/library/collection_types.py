@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import collections
+import operator
 from typing import Any
 
 import numpy as np
 
 from adlab.frontend.host import call_python
 from adlab.frontend.registry import imitates, implements, intrinsic
+from adlab.frontend.values import UNBOUND
+from adlab.library.comparisons import is_or_equals
 from adlab.library.containers import takes_over
 from adlab.library.core import Cx, is_known
 from adlab.library.entries import Entries, positions_in
@@ -26,6 +29,7 @@ class Deque:
     """
 
     def __init__(self, iterable: Any = (), maxlen: Any = None) -> None:
+        maxlen = None if maxlen is None else operator.index(maxlen)
         if maxlen is not None and maxlen < 0:
             raise ValueError("maxlen must be non-negative")
         self.items: Any = []
@@ -45,7 +49,17 @@ class Deque:
         return len(self.items) - self._start()
 
     def __eq__(self, other: Any) -> Any:
-        return isinstance(other, collections.deque) and list(self) == list(other)
+        return list(self) == list(other) if isinstance(other, collections.deque) else NotImplemented
+
+    def __add__(self, other: Any) -> Any:
+        return self.copy().__iadd__(other) if isinstance(other, collections.deque) else NotImplemented
+
+    def __imul__(self, count: Any) -> Any:
+        if takes_over(count, "__rmul__"):
+            return NotImplemented
+        items = list(self) * count
+        self.clear()
+        return self.__iadd__(items)
 
     def __array__(self) -> Any:
         return self.items[self._start() :]
@@ -69,8 +83,7 @@ class Deque:
     __iter__ = __entries__
 
     def _position(self, index: Any) -> Any:
-        if isinstance(index, slice):
-            raise TypeError("sequence index must be integer, not 'slice'")
+        index = operator.index(index)
         if not -len(self) <= index < len(self):
             raise IndexError("deque index out of range")
         return index if self._is_fixed() or index < 0 else self._start() + index
@@ -80,6 +93,16 @@ class Deque:
 
     def __setitem__(self, index: Any, value: Any) -> None:
         self.items[self._position(index)] = value
+
+    def __delitem__(self, index: Any) -> None:
+        del self.items[self._position(index)]
+        self.counts[_CHANGES] += 1
+
+    def insert(self, index: Any, value: Any) -> None:
+        if self.maxlen is not None and len(self) == self.maxlen:
+            raise IndexError("deque already at its maximum size")
+        self.counts[_CHANGES] += 1
+        self.items.insert(self._start() + slice(index, None).indices(len(self))[0], value)
 
     def append(self, value: Any) -> None:
         self.counts[_CHANGES] += 1
@@ -141,7 +164,7 @@ class Deque:
         return self
 
     def rotate(self, n: Any = 1) -> None:
-        count = len(self)
+        count, n = len(self), operator.index(n)
         if count < 2:
             return
         self.counts[_CHANGES] += 1
@@ -169,8 +192,13 @@ class Deque:
         self.counts[_START] = 0
 
     def remove(self, value: Any) -> None:
-        self.items.pop(self.items.index(value, self._start()))
-        self.counts[_CHANGES] += 1
+        del self[self.index(value)]
+
+    def index(self, value: Any, *bounds: Any) -> Any:
+        return list(self).index(value, *bounds)
+
+    def count(self, value: Any) -> Any:
+        return sum(is_or_equals(item, value) for item in self)
 
 
 class _Wrapper:
@@ -199,13 +227,21 @@ class _Wrapper:
         return self.entries == other
 
     def __getattr__(self, name: str) -> Any:
-        return getattr(self.entries, name)
+        return _attribute_of(self.entries, name)
+
+
+@intrinsic
+def _attribute_of(cx: Cx, entries: Any, name: str) -> Any:
+    found = cx.get_attribute(entries, name, None)
+    return UNBOUND if found is None else found
 
 
 @implements(collections.defaultdict)
 @imitates(collections.defaultdict)
 class DefaultDict(_Wrapper):
-    def __init__(self, default_factory: Any = None, *args: Any, **kwargs: Any) -> None:
+    def __init__(self, default_factory: Any = None, /, *args: Any, **kwargs: Any) -> None:
+        if default_factory is not None and not callable(default_factory):
+            raise TypeError("first argument must be callable or None")
         self.default_factory = default_factory
         self.entries = dict(*args, **kwargs)
 
@@ -225,7 +261,10 @@ class DefaultDict(_Wrapper):
         return self
 
     def __or__(self, other: Any) -> Any:
-        return self.copy().__ior__(other)
+        return self.copy().__ior__(other) if isinstance(other, dict) else NotImplemented
+
+    def __ror__(self, other: Any) -> Any:
+        return DefaultDict(self.default_factory, other).__ior__(self) if isinstance(other, dict) else NotImplemented
 
 
 @implements(collections.Counter)

@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-import functools
 import operator
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
+from adlab.frontend.host import call_python
 from adlab.frontend.iteration import for_each
 from adlab.frontend.machine import list_items
-from adlab.frontend.registry import Intrinsic, implements, intrinsic, method, storing_intrinsic
+from adlab.frontend.registry import implements, intrinsic, method, storing_intrinsic
 from adlab.frontend.templates import BOTTOM, Describer, Grow, as_element, as_growable, join
 from adlab.frontend.values import (
     ITEMS,
@@ -20,6 +20,7 @@ from adlab.frontend.values import (
     Items,
     Num,
     Obj,
+    Opaque,
     is_static,
     number,
     number_type,
@@ -29,6 +30,7 @@ from adlab.ir.core import Value
 from adlab.library.core import Cx, as_integer, is_known
 
 _MOST_SELECTED = 8
+_FARTHEST = 2**62  # A slice may have bounds of any size.
 _LONGEST_REPEATED = 32  # `[x] * n` is a fixed list up to here.
 
 
@@ -139,8 +141,13 @@ def _set(cx: Cx, obj: Obj, key: Any, value: Any) -> None:
 
 def _set_slice(obj: Any, key: Any, values: Any) -> None:
     start, stop, step = key.indices(len(obj))
-    if key.step is not None:
-        for k, value in zip(range(start, stop, step), values, strict=True):
+    if key.step is not None and step != 1:
+        positions = range(start, stop, step)
+        if len(positions) != len(values):
+            raise ValueError(
+                f"attempt to assign sequence of size {len(values)} to extended slice of size {len(positions)}"
+            )
+        for k, value in zip(positions, values):  # noqa: B905
             obj[k] = value
         return
     tail = obj[max(start, stop) :]
@@ -162,6 +169,7 @@ def _append(cx: Cx, obj: Obj, value: Any) -> None:
 @intrinsic
 def _pop(cx: Cx, obj: Obj, index: Any = -1) -> Any:
     values = _fixed(obj)
+    index = number(as_integer(cx, index))
     if values is not None and is_static(index):
         found, rest = cx.call(_get, obj, index), list(values)
         del rest[index]
@@ -175,14 +183,18 @@ def _pop(cx: Cx, obj: Obj, index: Any = -1) -> Any:
 
 
 @method(list, "__delitem__")
+def _delete(obj: Any, index: Any) -> None:
+    if not isinstance(index, slice):
+        obj.pop(index)
+        return
+    doomed = range(*index.indices(len(obj)))
+    if is_known(len(obj)) or index.step is not None:
+        obj[:] = [item for k, item in enumerate(obj) if k not in doomed]
+    else:
+        _close_up(obj, doomed.start, len(doomed))
+
+
 def _pop_inside(obj: Any, index: Any) -> Any:
-    if isinstance(index, slice):
-        doomed = range(*index.indices(len(obj)))
-        if is_known(len(obj)) or index.step is not None:
-            obj[:] = [item for k, item in enumerate(obj) if k not in doomed]
-        else:
-            _close_up(obj, doomed.start, len(doomed))
-        return None
     found = obj[index]
     _close_up(obj, index % len(obj), 1)
     return found
@@ -210,7 +222,7 @@ def _move(cx: Cx, obj: Obj, source: Any, target: Any, count: Any, step: int) -> 
 
 @method(list, "insert")
 def _insert(obj: Any, index: Any, value: Any) -> None:
-    count = len(obj)
+    count, index = len(obj), operator.index(index)
     if is_known((count, index)):
         obj[index:index] = [value]
     else:
@@ -265,7 +277,7 @@ def _extend_in_place(obj: Any, values: Any) -> Any:
 @implements(list)
 @method(list, "copy")
 @intrinsic
-def _list(cx: Cx, iterable: Any = ()) -> Obj:
+def _list(cx: Cx, iterable: Any = (), /) -> Obj:
     values = _fixed(iterable) if python_type(iterable) in (tuple, list) else None
     result = cx.heap.new_list(values or ())
     if values is None:
@@ -275,8 +287,10 @@ def _list(cx: Cx, iterable: Any = ()) -> Obj:
 
 @implements(tuple)
 @intrinsic
-def _tuple(cx: Cx, iterable: Any = ()) -> Any:
-    return tuple(cx.unpack(iterable))
+def _tuple(cx: Cx, iterable: Any = (), /) -> Any:
+    if isinstance(iterable, Opaque) and not hasattr(iterable.cls, "__array__"):
+        return call_python(cx, tuple, [iterable], {})
+    return iterable if type(iterable) is tuple else tuple(cx.unpack(iterable))
 
 
 @method((tuple, list), "__add__")
@@ -290,6 +304,8 @@ def _concatenate(cx: Cx, left: Any, right: Any) -> Any:
 @method((tuple, list), "__mul__", "__rmul__")
 @intrinsic
 def _repeat(cx: Cx, sequence: Any, count: Any) -> Any:
+    if isinstance(count, Obj) and hasattr(count.cls, "__index__") and not hasattr(count.cls, "__rmul__"):
+        count = cx.call(operator.index, count)
     values, kind = _fixed(sequence), number_type(count)
     if kind is None or kind[0].is_inexact:
         return NotImplemented
@@ -301,6 +317,8 @@ def _repeat(cx: Cx, sequence: Any, count: Any) -> Any:
 
 
 def _repeated(sequence: Any, count: Any) -> Any:
+    if float(count) * len(sequence) >= 2.0**60:  # No machine could hold it, and Python says so at once.
+        raise MemoryError
     return [item for _ in range(count) for item in sequence]
 
 
@@ -310,56 +328,6 @@ def _repeat_in_place(obj: Any, count: Any) -> Any:
         return obj * count
     obj[:] = obj * count
     return obj
-
-
-@method((tuple, list), "index")
-def _index(sequence: Any, value: Any, start: Any = 0, stop: Any = None) -> Any:
-    start, stop, _ = slice(start, stop).indices(len(sequence))
-    for k, item in enumerate(sequence):
-        if start <= k < stop and item == value:
-            return k
-    raise ValueError(f"{value!r} is not in the sequence")
-
-
-@method((tuple, list), "count")
-def _count(sequence: Any, value: Any) -> Any:
-    return sum(bool(item == value) for item in sequence)
-
-
-@method(list, "remove")
-def _remove(obj: Any, value: Any) -> None:
-    obj.pop(obj.index(value))
-
-
-def _lexicographic(compare: Any, left: Any, right: Any) -> Any:
-    if not isinstance(right, tuple if isinstance(left, tuple) else list):
-        return NotImplemented
-    for a, b in zip(left, right):  # noqa: B905
-        if a != b:
-            return bool(compare(a, b))
-    return compare(len(left), len(right))
-
-
-def _comparison(compare: Any) -> Intrinsic:
-    def from_position(cx: Cx, left: Any, right: Any, k: int = 0) -> Any:
-        if not (isinstance(left, tuple) and isinstance(right, tuple)):
-            return cx.call(_lexicographic, compare, left, right)
-        if k == min(len(left), len(right)):
-            return compare(len(left), len(right))
-
-        def decide(test: Any) -> Any:
-            return number(cx.truth(cx.call(test, left[k], right[k])))
-
-        if k + 1 == len(left) == len(right):
-            return decide(compare)
-        rest = functools.partial(from_position, cx, left, right, k + 1)
-        return cx.branch(cx.ir(decide(operator.eq)), rest, lambda: compare is not operator.eq and decide(compare))
-
-    return Intrinsic(from_position, looks_inside=False)
-
-
-for _name in ("eq", "lt", "le", "gt", "ge"):
-    method((tuple, list), f"__{_name}__")(_comparison(getattr(operator, _name)))
 
 
 @method("namedtuple", "_replace")
@@ -375,12 +343,24 @@ def _as_dict(record: Any) -> Any:
 @method(slice, "indices")
 @intrinsic
 def _indices(cx: Cx, key: slice, length: Any) -> Any:
-    return tuple(map(number, slice_bounds(cx, key, as_integer(cx, length))))
+    if is_static((key, length)):
+        try:
+            return key.indices(length)
+        except (TypeError, ValueError) as error:
+            cx.fail(error)
+    extent = as_integer(cx, length)
+    if not cx.in_library:
+        cx.check(cx.b.op("ge", extent, 0), lambda: ValueError("length should not be negative"))
+    return tuple(map(number, slice_bounds(cx, key, extent)))
 
 
 def slice_bounds(cx: Cx, key: slice, extent: Value) -> tuple[Value, Value, Value]:
     """`key.indices(extent)`."""
-    b, step = cx.b, as_integer(cx, 1 if key.step is None else key.step)
+
+    def as_bound(bound: Any) -> Value:
+        return as_integer(cx, max(-_FARTHEST, min(bound, _FARTHEST)) if type(bound) is int else bound)
+
+    b, step = cx.b, as_bound(1 if key.step is None else key.step)
     cx.check(b.op("ne", step, 0), lambda: ValueError("slice step cannot be zero"))
     forwards = b.op("gt", step, 0)
     low, high = b.select(forwards, 0, -1), b.select(forwards, extent, b.op("sub", extent, 1))
@@ -388,7 +368,7 @@ def slice_bounds(cx: Cx, key: slice, extent: Value) -> tuple[Value, Value, Value
     def clamp(bound: Any, default: Value) -> Value:
         if bound is None:
             return default
-        ir = as_integer(cx, bound)
+        ir = as_bound(bound)
         return b.select(b.op("lt", ir, 0), b.op("max", b.op("add", ir, extent), low), b.op("min", ir, high))
 
     return clamp(key.start, b.select(forwards, low, high)), clamp(key.stop, b.select(forwards, high, low)), step

@@ -16,7 +16,7 @@ from adlab.frontend.host import call_python
 from adlab.frontend.registry import intrinsic
 from adlab.frontend.signals import Diverged
 from adlab.frontend.templates import Hole
-from adlab.frontend.values import Arr, Num, Opaque, is_static, number, number_type, python_type
+from adlab.frontend.values import Arr, Num, Obj, Opaque, is_static, number, number_type, python_type
 from adlab.ir.core import Const, Value
 from adlab.ir.errors import CompileError, read_only_write
 from adlab.ir.ops import Effect
@@ -76,6 +76,8 @@ def as_array(cx: Cx, value: Any) -> Arr:
 def as_integer(cx: Cx, value: Any) -> Value:
     if isinstance(value, Arr) and value.rank == 0:
         value = Num(cx.b.load(value.ir, []), False)
+    elif isinstance(value, Obj) and (hook := cx.special_method(value, "__index__")) is not None:
+        value = cx.call(hook)
     kind = number_type(value)
     if isinstance(value, Opaque):
         raise CompileError(f"adlab cannot use a `{value.cls.__name__}` as an integer", hint="convert it with `int`")

@@ -6,18 +6,19 @@ If a dict must gain such a key, the program is compiled again with `Table`s, whi
 from __future__ import annotations
 
 import operator
-from collections import OrderedDict, abc
+from collections import OrderedDict, defaultdict
 from collections.abc import Callable
 from typing import Any
 
-from adlab.frontend.outside import DICTS
+from adlab.frontend.outside import DICTS, class_attribute, is_foreign
 from adlab.frontend.registry import as_seen, imitates, implements, intrinsic, method, storing_intrinsic
 from adlab.frontend.signals import LESSONS, NeedsStatic, ask_for_tables
-from adlab.frontend.values import UNBOUND, Deferred, Either, Obj, is_static, number, number_type, python_type
+from adlab.frontend.values import UNBOUND, Deferred, Either, Obj, Opaque, is_static, number, number_type, python_type
 from adlab.ir.errors import CompileError
+from adlab.library.comparisons import is_or_equals
 from adlab.library.core import Cx, is_known
 from adlab.library.entries import Entries, positions_in
-from adlab.library.hashing import Keys, require_same_keys
+from adlab.library.hashing import Keys, require_hashable, require_same_keys
 from adlab.library.sets import SetOperators
 
 
@@ -25,6 +26,8 @@ def _with_key(cx: Cx, obj: Obj, key: Any, use: Callable[[Any], Any], no_match: C
     """`use` the static key that equals `key`."""
     if isinstance(key, Either):
         return cx.split(key, lambda variant: _with_key(cx, obj, variant, use, no_match))
+    if not isinstance(key, str):
+        cx.call(require_hashable, key)
     if is_static(key):
         return use(key)
     cx.prefer_static(key)
@@ -38,6 +41,8 @@ def _with_key(cx: Cx, obj: Obj, key: Any, use: Callable[[Any], Any], no_match: C
         return cx.branch(equal, lambda: use(keys[0]), lambda: among(keys[1:]))
 
     def is_comparable(known: Any) -> bool:
+        if isinstance(key, Obj | Opaque) and key.cls is not str:  # It may say that it equals anything.
+            return class_attribute(key.cls, "__eq__") is not object.__eq__
         return bool(number_type(known)) if number_type(key) else issubclass(python_type(key), type(known))
 
     return among(list(filter(is_comparable, obj.fields)))
@@ -84,45 +89,50 @@ def _key_at(obj: Any, key: Any) -> Any:
 
 class _View:
     def __init__(self, mapping: Any) -> None:
-        self.mapping = mapping
+        self._mapping = mapping
 
     def __len__(self) -> Any:
-        return len(self.mapping)
+        return len(self._mapping)
 
     def __entries__(self) -> Any:
-        return Entries(self.mapping, self)
+        return Entries(self._mapping, self)
 
     __iter__ = __entries__
 
 
-@imitates(abc.KeysView)
+@imitates(type({}.keys()))
 class _KeysView(SetOperators, _View):
     def __real__(self) -> Any:
-        return self.mapping.keys()
+        return self._mapping.keys()
 
     def _read(self, place: Any) -> Any:
-        return self.mapping._key_at(place)
+        return self._mapping._key_at(place)
 
     def __contains__(self, key: Any) -> Any:
-        return key in self.mapping
+        return key in self._mapping
 
 
-@imitates(abc.ValuesView)
+@imitates(type({}.values()))
 class _ValuesView(_View):
     def __real__(self) -> Any:
-        return self.mapping.values()
+        return self._mapping.values()
 
     def _read(self, place: Any) -> Any:
-        return self.mapping._value_at(place)
+        return self._mapping._value_at(place)
 
 
-@imitates(abc.ItemsView)
+@imitates(type({}.items()))
 class _ItemsView(SetOperators, _View):
     def __real__(self) -> Any:
-        return self.mapping.items()
+        return self._mapping.items()
 
     def _read(self, place: Any) -> Any:
-        return self.mapping._key_at(place), self.mapping._value_at(place)
+        return self._mapping._key_at(place), self._mapping._value_at(place)
+
+    def __contains__(self, item: Any) -> Any:
+        if not isinstance(item, tuple) or len(item) != 2:
+            return False
+        return item[0] in self._mapping and is_or_equals(self._mapping[item[0]], item[1])
 
 
 @method(dict, "keys")
@@ -194,11 +204,16 @@ def _set_entry(cx: Cx, obj: Obj, key: Any, value: Any = UNBOUND) -> None:
     _with_key(cx, obj, key, lambda known: cx.heap.write(obj, known, value), new_key)
 
 
-@method(dict, "pop", "__delitem__")
+@method(dict, "pop")
 def _pop_entry(obj: Any, key: Any, *default: Any) -> Any:
     value = obj.get(key, *default) if default else obj[key]
     _set_entry(obj, key)
     return value
+
+
+@method(dict, "__delitem__")
+def _delete_entry(obj: Any, key: Any) -> None:
+    obj.pop(key)
 
 
 @method(dict, "setdefault")
@@ -231,13 +246,25 @@ def _clear(obj: Any) -> None:
 
 @intrinsic
 def _is_mapping(cx: Cx, value: Any) -> bool:
-    """`dict` goes by the methods, and so takes a pandas column as one too."""
-    return all(hasattr(as_seen(python_type(value)), name) for name in ("keys", "items"))
+    """`dict` goes by the method, and so takes a pandas column as one too."""
+    return hasattr(as_seen(python_type(value)), "keys")
+
+
+@intrinsic
+def _has_own_items(cx: Cx, value: Any) -> bool:
+    cls = as_seen(python_type(value))
+    return is_foreign(cls) and hasattr(cls, "items")
+
+
+def _pairs(source: Any) -> Any:
+    if not _is_mapping(source):
+        return source
+    return source.items() if _has_own_items(source) else ((key, source[key]) for key in list(source.keys()))
 
 
 @method(dict, "update")
 def _update(obj: Any, other: Any = (), /, **more: Any) -> None:
-    for key, value in other.items() if _is_mapping(other) else other:
+    for key, value in _pairs(other):
         obj[key] = value
     for key, value in more.items():
         obj[key] = value
@@ -256,22 +283,40 @@ def _wants_table(cx: Cx, source: Any, named: Any) -> bool:
     return LESSONS.get().has_tables and not named.fields and not any(isinstance(key, str) for key in keys)
 
 
-@implements(dict, OrderedDict)
+@implements(dict)
 @method(dict, "copy")
 def _dict(other: Any = (), /, **more: Any) -> Any:
     return _updated(Table() if _wants_table(other, more) else {}, other, **more)
 
 
+@implements(OrderedDict)
+@method(OrderedDict, "copy")
+def _ordered_dict(other: Any = (), /, **more: Any) -> Any:
+    return _updated(_OrderedTable() if _wants_table(other, more) else _new_ordered(), other, **more)
+
+
+_new_ordered = intrinsic(lambda cx: cx.heap.new(OrderedDict))
+
+
 @method(dict, "__or__")
 def _union(obj: Any, other: Any) -> Any:
-    return _updated(obj.copy(), other)
+    if not isinstance(other, dict):
+        return NotImplemented
+    if isinstance(other, defaultdict) and type(obj) is dict:
+        return NotImplemented  # A subclass on the right comes first.
+    is_ordered = isinstance(other, OrderedDict) and type(obj) is dict
+    return _updated(OrderedDict(obj) if is_ordered else obj.copy(), other)
 
 
 @method(dict, "__eq__")
 def _equal(obj: Any, other: Any) -> Any:
-    if not isinstance(other, dict) or len(obj) != len(other):
+    if not isinstance(other, dict):
+        return NotImplemented
+    if len(obj) != len(other):
         return False
-    return all(key in other and value == other[key] for key, value in obj.items())
+    if isinstance(obj, OrderedDict) and isinstance(other, OrderedDict) and list(obj) != list(other):
+        return False
+    return all(key in other and is_or_equals(value, other[key]) for key, value in obj.items())
 
 
 @implements(dict.fromkeys)
@@ -337,8 +382,16 @@ class Table(Keys):
         self._remove_at(position)
         return value
 
-    __delitem__ = pop
+    __delitem__ = _delete_entry
     __iter__ = __entries__ = _each_key
     keys, values, items, copy = _keys, _values, _items, _dict
     setdefault, update, move_to_end = _set_default, _update, _move_to_end
     __or__, __ior__, __eq__ = _union, _updated, _equal
+
+
+@imitates(OrderedDict)
+class _OrderedTable(Table):
+    def __real__(self) -> Any:
+        return OrderedDict(Table.__real__(self))
+
+    copy = _ordered_dict

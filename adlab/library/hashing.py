@@ -2,11 +2,20 @@
 
 from __future__ import annotations
 
+import dis
+import inspect
+import itertools
+from types import CodeType
 from typing import Any
 
 import numpy as np
 
-from adlab.frontend.registry import intrinsic
+from adlab.frontend.packages import is_foreign
+from adlab.frontend.reads import class_member
+from adlab.frontend.registry import Intrinsic, as_seen, intrinsic
+from adlab.frontend.values import python_type
+from adlab.ir.errors import CompileError
+from adlab.library.comparisons import is_or_equals
 from adlab.library.containers import growable
 from adlab.library.core import Cx, is_known
 from adlab.library.entries import refuse_if_reached
@@ -36,6 +45,29 @@ def _hash(key: Any) -> Any:
 def _first_slot(key: Any, count: Any) -> Any:
     code = _mixed(_hash(key))
     return int((code ^ (code >> 32)) & (count - 1))
+
+
+def _require_hashable(cx: Cx, key: Any) -> None:
+    """Keys are told apart by `==` alone, and not as often as in Python. So their methods must only give answers."""
+    cls = as_seen(python_type(key))
+    if cls.__hash__ is None:
+        cx.fail(TypeError(f"unhashable type: '{cls.__name__}'"))
+    for part in key if isinstance(key, tuple) else ():
+        cx.call(require_hashable, part)
+    for name in () if is_foreign(cls) else ("__hash__", "__eq__"):
+        class_member(cx, cls, name)
+        if inspect.isfunction(hook := getattr(cls, name)) and _does_more_than_answer(hook.__code__):
+            problem = f"a `{cls.__name__}` is used as a key, and its `{name}` may raise or change something"
+            raise CompileError(problem, hint="use a tuple of its fields as the key")
+
+
+require_hashable = Intrinsic(_require_hashable, looks_inside=False)
+
+
+def _does_more_than_answer(code: CodeType) -> bool:
+    names = [instruction.opname for instruction in dis.get_instructions(code)]
+    drops_a_result = any(a.startswith("CALL") and b == "POP_TOP" for a, b in itertools.pairwise(names))
+    return drops_a_result or any(name.startswith(("STORE", "DELETE", "RAISE")) and "FAST" not in name for name in names)
 
 
 @intrinsic
@@ -86,15 +118,16 @@ class Keys:
         require_same_keys(len(self) == stamp[0], self.counts[_CHANGES] == stamp[1], isinstance(self, dict))
 
     def _find(self, key: Any) -> Any:
-        if isinstance(key, list | np.ndarray):
-            raise TypeError(f"unhashable type: '{type(key).__name__}'")
+        require_hashable(key)
         if is_known(len(self.listed)) or not self.slots:
             for position, other in enumerate(self.listed):
-                if other == key:
+                if is_or_equals(other, key):
                     return position
             return _EMPTY
         slot = _first_slot(key, len(self.slots))
-        while self.slots[slot] == _VACATED or (self.slots[slot] != _EMPTY and self.listed[self.slots[slot]] != key):
+        while self.slots[slot] == _VACATED or (
+            self.slots[slot] != _EMPTY and not is_or_equals(self.listed[self.slots[slot]], key)
+        ):
             slot = (slot + 1) & (len(self.slots) - 1)
         return self.slots[slot]
 

@@ -11,12 +11,14 @@ from typing import Any
 
 import numpy as np
 
+from adlab.frontend.host import call_python
 from adlab.frontend.iteration import advance_cursor, item_of_cursor, python_cursor, require_iterable
 from adlab.frontend.outside import is_foreign
-from adlab.frontend.registry import foldable, imitates, implements, intrinsic, method
-from adlab.frontend.values import CONTENT, Generator, Opaque, Range, is_static, number
+from adlab.frontend.registry import foldable, imitates, implements, intrinsic, method, storing_intrinsic
+from adlab.frontend.values import CONTENT, UNBOUND, Generator, Opaque, Range, is_static, number
 from adlab.ir.errors import CompileError
-from adlab.library.core import Cx, as_integer
+from adlab.library.comparisons import is_or_equals
+from adlab.library.core import Cx, as_integer, is_known
 from adlab.library.entries import Entries, refuse_if_reached
 
 foldable(range)
@@ -27,7 +29,9 @@ _LIVE: Any = (abc.Mapping, abc.MappingView, abc.Set, deque)
 
 @implements(range)
 @intrinsic
-def _range(cx: Cx, first: Any, *rest: Any) -> Any:
+def _range(cx: Cx, first: Any, /, *rest: Any) -> Any:
+    if len(rest) > 2:
+        cx.fail(TypeError(f"range expected at most 3 arguments, got {len(rest) + 1}"))
     bounds = [number(as_integer(cx, bound)) for bound in (first, *rest)]
     start, stop, step = (0, bounds[0], 1) if not rest else (*bounds, 1)[:3]
     cx.check(cx.b.op("ne", cx.ir(step), 0), lambda: ValueError("range() arg 3 must not be zero"))
@@ -45,6 +49,7 @@ def _range_item(steps: Any, key: Any) -> Any:
     if isinstance(key, slice):
         start, stop, step = key.indices(count)
         return range(steps.start + start * steps.step, steps.start + stop * steps.step, step * steps.step)
+    key = operator.index(key)
     if not -count <= key < count:
         raise IndexError("range object index out of range")
     return steps.start + (key + count if key < 0 else key) * steps.step
@@ -59,9 +64,13 @@ def _range_has(steps: Any, item: Any) -> Any:
 
 
 @implements(reversed)
-def _reversed(sequence: Any) -> Any:
+def _reversed(sequence: Any, /) -> Any:
+    if _is_pythons(sequence):
+        return _in_python(reversed, sequence)
     if _defines(sequence, "__reversed__"):
         return sequence.__reversed__()
+    if isinstance(sequence, abc.Set) and not isinstance(sequence, abc.MappingView):
+        raise TypeError(f"'{type(sequence).__name__}' object is not reversible")
     if isinstance(sequence, _LIVE):
         sequence = indexable(sequence)
     if isinstance(sequence, range):
@@ -75,6 +84,10 @@ def _backwards(sequence: Any, count: Any) -> Iterator[Any]:
         yield sequence[k]
         if isinstance(sequence, list | Entries) and len(sequence) < count and len(sequence) < k:
             break
+
+
+_is_pythons = intrinsic(lambda cx, value: isinstance(value, Opaque))
+_in_python = intrinsic(lambda cx, function, *args: call_python(cx, function, args, {}))
 
 
 @intrinsic
@@ -136,32 +149,64 @@ def _relay(iterable: Any) -> Iterator[Any]:
 
 
 @implements(iter)
-def _iter(iterable: Any) -> Any:
-    if isinstance(iterable, abc.Iterator):
+def _iter(iterable: Any, /, *sentinel: Any) -> Any:
+    if sentinel:
+        (last,) = sentinel
+        if not callable(iterable):
+            raise TypeError("iter(v, w): v must be callable")
+        return _calls_until(iterable, last)
+    if _is_pythons(iterable):
+        return _in_python(iter, iterable)
+    if isinstance(iterable, Cursor | types.GeneratorType):
         return iterable
+    if _defines(iterable, "__iter__") and not _defines(iterable, "__entries__"):
+        iterator = iterable.__iter__()
+        if not (isinstance(iterator, Cursor | np.ndarray) or hasattr(type(iterator), "__next__")):
+            raise TypeError(f"iter() returned non-iterator of type '{type(iterator).__name__}'")
+        return Cursor(iterator) if isinstance(iterator, np.ndarray) else iterator
     _iterable(iterable)
     return Cursor(indexable(iterable)) if isinstance(iterable, (*_SEQUENCES, *_LIVE)) else _relay(iterable)
 
 
+def _calls_until(function: Any, sentinel: Any) -> Iterator[Any]:
+    while True:
+        item = function()
+        if is_or_equals(sentinel, item):
+            return
+        yield item
+
+
 @implements(next)
 @method(types.GeneratorType, "__next__")
-def _next(iterator: Any, *default: Any) -> Any:
-    if isinstance(iterator, Cursor) and iterator.has_next():
-        return iterator.take()
-    if not isinstance(iterator, types.GeneratorType) and _defines(iterator, "__next__") and not default:
-        return iterator.__next__()
-    if isinstance(iterator, list | dict | str):
+def _next(iterator: Any, /, *default: Any) -> Any:
+    if len(default) > 1:
+        raise TypeError(f"next expected at most 2 arguments, got {len(default) + 1}")
+    if _is_pythons(iterator) and all(map(is_known, default)):
+        return _in_python(next, iterator, *default)
+    if isinstance(iterator, Cursor):
+        if iterator.has_next():
+            return iterator.take()
+    elif isinstance(iterator, types.GeneratorType) or _is_pythons(iterator):
+        for item in iterator:
+            return item
+    elif _defines(iterator, "__next__"):
+        return _next_or(iterator, *default) if default else iterator.__next__()
+    else:
         raise TypeError(f"'{type(iterator).__name__}' object is not an iterator")
-    for item in () if isinstance(iterator, Cursor) else iterator:
-        return item
     if not default:
         raise StopIteration
     return default[0]
 
 
+@storing_intrinsic
+def _next_or(cx: Cx, iterator: Any, default: Any) -> Any:
+    item = cx.unless_raised(lambda: cx.call(cx.special_method(iterator, "__next__")), StopIteration)
+    return cx.if_bound(item, lambda found: default if found is UNBOUND else found)
+
+
 @implements(enumerate)
 def _enumerate(iterable: Any, start: Any = 0) -> Any:
-    return _numbered(_iterable(iterable), start)
+    return _numbered(_iterable(iterable), operator.index(start))
 
 
 def _numbered(iterable: Any, start: Any) -> Iterator[Any]:
@@ -178,6 +223,8 @@ def _numbered(iterable: Any, start: Any) -> Iterator[Any]:
 def indexable(iterable: Any) -> Any:
     if _defines(iterable, "__entries__"):
         return iterable.__entries__()
+    if _defines(iterable, "__next__") and not isinstance(iterable, types.GeneratorType):
+        raise CompileError("adlab would have to run this iterator to its end first", hint="make a list of it")
     return iterable if isinstance(iterable, _SEQUENCES) else list(iterable)
 
 
@@ -312,8 +359,8 @@ def _is_aggregate(cx: Cx, sequence: Any) -> bool:
 
 
 @implements(map)
-def _map(function: Any, first: Any, *others: Any) -> Any:
-    return _mapped(function, _iterable(first), others)
+def _map(function: Any, first: Any, /, *others: Any) -> Any:
+    return _mapped(function, _iterable(first), tuple(_iterable(other) for other in others))
 
 
 def _mapped(function: Any, first: Any, others: Any) -> Iterator[Any]:
@@ -326,7 +373,7 @@ def _mapped(function: Any, first: Any, others: Any) -> Iterator[Any]:
 
 
 @implements(filter)
-def _filter(function: Any, iterable: Any) -> Any:
+def _filter(function: Any, iterable: Any, /) -> Any:
     return _filtered(function, _iterable(iterable))
 
 

@@ -2,17 +2,61 @@
 
 from __future__ import annotations
 
+import ast
 import itertools
+import numbers
+import operator
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
-from adlab.frontend.registry import implements
+from adlab.frontend.iteration import require_iterable
+from adlab.frontend.registry import implements, intrinsic
+from adlab.frontend.scopes import contains
+from adlab.frontend.values import Generator, Marker, Obj, Opaque
 from adlab.ir.errors import CompileError
-from adlab.library.core import static
+from adlab.library.comparisons import is_or_equals
+from adlab.library.core import Cx, static
 from adlab.library.entries import refuse_if_reached
 from adlab.library.iterators import Cursor, run_ahead
+
+_iterable = intrinsic(require_iterable)
+_NO_TOTAL = Marker("no total")
+_DEEPEST = 16
+"""Each place in a combination is a nested loop."""
+_AS_LONG_AS_THEIR_SOURCE = ("_flatten", "_numbered", "_filtered", "_mapped", "_accumulated", "_pairs", "_dropping")
+
+
+@intrinsic
+def _finite(cx: Cx, iterable: Any) -> Any:
+    """For what will be run to its end first. The refusal leaves the call to Python, if it needs no derivative."""
+    if _may_be_endless(require_iterable(cx, iterable)):
+        raise CompileError("adlab would have to run an iterator that may not end", hint="cut it off with `islice`")
+    return iterable
+
+
+def _may_be_endless(value: Any) -> bool:
+    if isinstance(value, Generator):
+        code = value.closure.code
+        if code.is_library and code.name in _AS_LONG_AS_THEIR_SOURCE:
+            return _may_be_endless(value.arguments)
+        last = code.scope.body[-1]
+        if not isinstance(last, ast.While) or contains(last.body, ast.Break, ast.Return):
+            return False
+        return code.is_library or isinstance(last.test, ast.Constant)
+    if isinstance(value, tuple):
+        return any(map(_may_be_endless, value))
+    return isinstance(value, Opaque | Obj) and hasattr(value.cls, "__next__")
+
+
+def _size(count: Any) -> Any:
+    count = static(operator.index(count))
+    if count < 0:
+        raise ValueError("r must be non-negative")
+    if count > _DEEPEST:
+        raise CompileError("adlab does not support such long combinations", hint="loop over indices")
+    return count
 
 
 class _Buffered:
@@ -33,15 +77,16 @@ class _Buffered:
 
 @implements(itertools.tee)
 def _tee(iterable: Any, n: Any = 2) -> Any:
-    items = run_ahead(iterable)
+    if n < 0:
+        raise ValueError("n must be >= 0")
+    items = run_ahead(_finite(iterable))
     items = _Buffered(items) if isinstance(iterable, list | np.ndarray) else items
     return tuple(Cursor(items) for _ in range(static(n)))
 
 
 @implements(itertools.starmap)
-def _starmap(function: Any, iterable: Any) -> Iterator[Any]:
-    for items in iterable:
-        yield function(*items)
+def _starmap(function: Any, iterable: Any) -> Any:
+    return map(lambda items: function(*items), iterable)  # noqa: C417
 
 
 @implements(itertools.chain.from_iterable, (itertools.chain, "*"))
@@ -56,32 +101,58 @@ def _chain(*iterables: Any) -> Any:
 
 
 @implements(itertools.count)
-def _count(start: Any = 0, step: Any = 1) -> Iterator[Any]:
+def _count(start: Any = 0, step: Any = 1) -> Any:
+    if not (isinstance(start, numbers.Number) and isinstance(step, numbers.Number)):
+        raise CompileError("adlab can count only with numbers", hint="use a `while` loop")
+    return _counting(start, step)
+
+
+def _counting(start: Any, step: Any) -> Iterator[Any]:
     while True:
         yield start
         start = start + step
 
 
 @implements(itertools.repeat)
-def _repeat(item: Any, times: Any = 2**62) -> Iterator[Any]:
-    for _ in range(times):
+def _repeat(object: Any, times: Any = ...) -> Any:
+    return _forever(object) if times is ... else (object for _ in range(times))
+
+
+def _forever(item: Any) -> Iterator[Any]:
+    while True:
         yield item
 
 
 @implements(itertools.islice)
-def _islice(iterable: Any, *bounds: Any) -> Iterator[Any]:
+def _islice(iterable: Any, /, *bounds: Any) -> Any:
     key = slice(*bounds)
-    start, step = key.start or 0, key.step or 1
-    if key.stop is None or key.stop > 0:
+    start, step = 0 if key.start is None else _bound(key.start), 1 if key.step is None else _bound(key.step)
+    if step == 0:
+        raise ValueError("Step for islice() must be a positive integer or None.")
+    return _sliced(_iterable(iterable), start, None if key.stop is None else max(start, _bound(key.stop)), step)
+
+
+def _bound(index: Any) -> Any:
+    if not hasattr(type(index), "__index__") or operator.index(index) < 0:
+        raise ValueError("Indices for islice() must be None or an integer: 0 <= x <= sys.maxsize.")
+    return operator.index(index)
+
+
+def _sliced(iterable: Any, start: Any, stop: Any, step: Any) -> Iterator[Any]:
+    if stop is None or stop > 0:
         for k, item in enumerate(iterable):
             if k >= start and (k - start) % step == 0:
                 yield item
-            if key.stop is not None and k + 1 >= key.stop:
+            if stop is not None and k + 1 >= stop:
                 return
 
 
 @implements(itertools.takewhile)
-def _takewhile(predicate: Any, iterable: Any) -> Iterator[Any]:
+def _takewhile(predicate: Any, iterable: Any) -> Any:
+    return _taking(predicate, _iterable(iterable))
+
+
+def _taking(predicate: Any, iterable: Any) -> Iterator[Any]:
     for item in iterable:
         if not predicate(item):
             return
@@ -89,16 +160,25 @@ def _takewhile(predicate: Any, iterable: Any) -> Iterator[Any]:
 
 
 @implements(itertools.accumulate)
-def _accumulate(iterable: Any, func: Any = None, *, initial: Any = None) -> Iterator[Any]:
+def _accumulate(iterable: Any, func: Any = None, *, initial: Any = None) -> Any:
+    return _accumulated(_iterable(iterable), operator.add if func is None else func, initial)
+
+
+def _accumulated(iterable: Any, function: Any, initial: Any) -> Iterator[Any]:
+    total = _NO_TOTAL if initial is None else initial
     if initial is not None:
         yield initial
     for item in iterable:
-        initial = item if initial is None else initial + item if func is None else func(initial, item)
-        yield initial
+        total = item if total is _NO_TOTAL else function(total, item)
+        yield total
 
 
 @implements(itertools.pairwise)
-def _pairwise(iterable: Any) -> Iterator[Any]:
+def _pairwise(iterable: Any) -> Any:
+    return _pairs(_iterable(iterable))
+
+
+def _pairs(iterable: Any) -> Iterator[Any]:
     earlier: Any = None
     if isinstance(iterable, np.ndarray | range):
         if len(iterable):
@@ -115,7 +195,11 @@ def _pairwise(iterable: Any) -> Iterator[Any]:
 
 
 @implements(itertools.dropwhile)
-def _dropwhile(predicate: Any, iterable: Any) -> Iterator[Any]:
+def _dropwhile(predicate: Any, iterable: Any) -> Any:
+    return _dropping(predicate, _iterable(iterable))
+
+
+def _dropping(predicate: Any, iterable: Any) -> Iterator[Any]:
     started = False
     for item in iterable:
         if started or not predicate(item):
@@ -123,13 +207,22 @@ def _dropwhile(predicate: Any, iterable: Any) -> Iterator[Any]:
             yield item
 
 
+@implements(itertools.filterfalse)
+def _filterfalse(function: Any, iterable: Any) -> Any:
+    return filter(lambda item: not (item if function is None else function(item)), iterable)
+
+
 @implements(itertools.groupby)
-def _groupby(iterable: Any, key: Any = None) -> Iterator[Any]:
+def _groupby(iterable: Any, key: Any = None) -> Any:
+    return _groups(_finite(iterable), key)
+
+
+def _groups(iterable: Any, key: Any) -> Iterator[Any]:
     items = list(iterable)
     labels = items if key is None else [key(item) for item in items]
     start = 0
     for end in range(1, len(items) + 1):
-        if end == len(items) or labels[end] != labels[start]:
+        if end == len(items) or not is_or_equals(labels[start], labels[end]):
             yield labels[start], Cursor(items[start:end])
             start = end
         if isinstance(iterable, list | np.ndarray) and end < len(items) and _has_changed(iterable, items, end):
@@ -144,7 +237,11 @@ def _has_changed(source: Any, items: Any, position: Any) -> Any:
 
 
 @implements(itertools.cycle)
-def _cycle(iterable: Any) -> Iterator[Any]:
+def _cycle(iterable: Any) -> Any:
+    return _cycling(_iterable(iterable))
+
+
+def _cycling(iterable: Any) -> Iterator[Any]:
     items: Any = iterable
     if not isinstance(iterable, tuple | range | str):
         items = []
@@ -161,12 +258,16 @@ def _compress(data: Any, selectors: Any) -> Any:
 
 
 @implements(itertools.zip_longest)
-def _zip_longest(*iterables: Any, fillvalue: Any = None) -> Iterator[Any]:
+def _zip_longest(*iterables: Any, fillvalue: Any = None) -> Any:
     if any(isinstance(iterable, Cursor) for iterable in iterables):
         raise CompileError("adlab does not support `zip_longest` of an iterator", hint="pass lists or slices")
+    return _padded(tuple(map(_finite, iterables)), fillvalue)
+
+
+def _padded(iterables: Any, fillvalue: Any) -> Iterator[Any]:
     sequences = tuple(map(run_ahead, iterables))
     lengths = tuple(map(len, sequences))
-    for k in range(max(lengths)):
+    for k in range(max(lengths, default=0)):
         yield tuple(sequence[k] if k < len(sequence) else fillvalue for sequence in sequences)
         if tuple(map(len, sequences)) != lengths:
             refuse_if_reached("a list changed length while `zip_longest` ran over it", "use a `while` loop")
@@ -189,7 +290,7 @@ def _nested(pools: Any, prefix: Any) -> Iterator[Any]:
 
 @implements(itertools.product)
 def _product(*iterables: Any, repeat: Any = 1) -> Any:
-    return _nested(tuple(map(_pool, iterables)) * repeat, ())
+    return _nested(tuple(map(_pool, iterables)) * _size(repeat), ())
 
 
 @implements(np.ndindex)
@@ -212,18 +313,18 @@ def _choices(pool: Any, count: Any, first: Any, gap: Any, prefix: Any) -> Iterat
 
 @implements(itertools.combinations)
 def _combinations(iterable: Any, r: Any) -> Any:
-    return _choices(_pool(iterable), static(r), 0, 1, ())
+    return _choices(_pool(iterable), _size(r), 0, 1, ())
 
 
 @implements(itertools.combinations_with_replacement)
 def _combinations_with_replacement(iterable: Any, r: Any) -> Any:
-    return _choices(_pool(iterable), static(r), 0, 0, ())
+    return _choices(_pool(iterable), _size(r), 0, 0, ())
 
 
 @implements(itertools.permutations)
 def _permutations(iterable: Any, r: Any = None) -> Any:
     pool = _pool(iterable)
-    return _arrangements(pool, static(len(pool) if r is None else r))
+    return _arrangements(pool, _size(len(pool) if r is None else r))
 
 
 def _arrangements(pool: Any, count: Any) -> Iterator[Any]:

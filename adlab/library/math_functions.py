@@ -8,13 +8,16 @@ from typing import Any
 
 import numpy as np
 
-from adlab.frontend.registry import Intrinsic, foldable, implements
-from adlab.frontend.values import number
+from adlab.frontend.registry import Intrinsic, foldable, implements, intrinsic
+from adlab.frontend.values import Obj, number, python_type
 from adlab.ir.types import F64
-from adlab.library.core import Cx, scalar_op
+from adlab.library.core import Cx, detach, scalar_op
+from adlab.library.iterators import indexable
 from adlab.library.kernels import greatest_common_divisor
 
 foldable(*(function for function in vars(math).values() if callable(function) and not isinstance(function, type)))
+
+_WIDEST_SHIFT = 2200  # By so many powers of two, any float overflows or vanishes.
 
 # Each function's IR op; the bounds of its domain, as a comparison that an argument outside it passes;
 # and whether it can overflow.
@@ -32,11 +35,22 @@ _DIRECT: dict[str, tuple[str, tuple[tuple[str, float], ...], bool]] = {
 }
 
 
+@intrinsic
+def as_float(cx: Cx, value: Any) -> Any:
+    """Unlike `float`, it reads no text."""
+    cls = python_type(value)
+    if issubclass(cls, str | bytes | bytearray) and not hasattr(cls, "__float__"):
+        cx.fail(TypeError(f"must be real number, not {cls.__name__}"))
+    if isinstance(value, Obj) and not hasattr(cls, "__float__") and hasattr(cls, "__index__"):
+        value = cx.call(operator.index, value)
+    return cx.call(float, value)
+
+
 def _direct(name: str) -> Intrinsic:
     op, outside, overflows = _DIRECT[name]
 
     def emit(cx: Cx, *args: Any) -> Any:
-        b, operands = cx.b, [cx.ir(cx.call(float, arg), F64) for arg in args]
+        b, operands = cx.b, [cx.ir(cx.call(as_float, arg), F64) for arg in args]
         if len(args) != (2 if name in ("atan2", "copysign", "nextafter") else 1):
             cx.fail(TypeError(f"math.{name}() was given {len(args)} arguments"))
         x = operands[0]
@@ -63,8 +77,8 @@ _natural_log = _direct("log")
 
 
 @implements(math.log)
-def _log(x: Any, base: Any = None) -> Any:
-    return _natural_log(x) if base is None else _natural_log(x) / _natural_log(base)
+def _log(x: Any, /, *base: Any) -> Any:
+    return _natural_log(x) / _natural_log(*base) if base else _natural_log(x)
 
 
 def _checked(result: Any, x: Any, is_pole: Any) -> Any:
@@ -77,54 +91,68 @@ def _checked(result: Any, x: Any, is_pole: Any) -> Any:
 
 @implements(math.pow)
 def _pow(x: Any, y: Any) -> Any:
-    x, y = float(x), float(y)
-    if y < 0 and x == 0:
-        raise ValueError("math domain error")
-    return x**y
+    x, y = as_float(x), as_float(y)
+    result = np.power(x, y)
+    if not np.isfinite(result) and np.isfinite(x) and np.isfinite(y):
+        return _checked(result, x, x == 0 or np.isnan(result))
+    return float(result)
 
 
 @implements(math.gamma)
 def _gamma(x: Any) -> Any:
-    return _checked(scalar_op("tgamma", float(x)), x, x <= 0 and x == np.floor(x))
+    x = as_float(x)
+    return _checked(scalar_op("tgamma", x), x, x <= 0 and x == np.floor(x))
 
 
 @implements(math.lgamma)
 def _lgamma(x: Any) -> Any:
-    return _checked(scalar_op("lgamma", float(x)), x, x <= 0 and x == np.floor(x) and math.isfinite(x))
+    x = as_float(x)
+    return _checked(scalar_op("lgamma", x), x, x <= 0 and x == np.floor(x) and math.isfinite(x))
 
 
 @implements(math.fmod)
 def _fmod(x: Any, y: Any) -> Any:
-    return _checked(np.fmod(float(x), float(y)), x, y == 0 or math.isinf(x))
+    x, y = as_float(x), as_float(y)
+    return _checked(np.fmod(x, y), x, (y == 0 or math.isinf(x)) and not (math.isnan(x) or math.isnan(y)))
 
 
 @implements(math.remainder)
 def _remainder(x: Any, y: Any) -> Any:
-    rest = math.fmod(x, 2 * abs(y))
-    return rest if math.isinf(y) else float(rest - np.rint(rest / y) * y)
+    """Less an even multiple of `y`, it is within two steps of the result. Each is exact, and a tie ends even."""
+    x, step = as_float(x), abs(as_float(y))
+    sign = math.copysign(1.0, x)
+    rest = sign * math.fmod(x, 2 * step)
+    if rest > step - rest:
+        rest -= step
+        if rest >= step - rest:
+            rest -= step
+    return sign * rest
 
 
 @implements(math.ldexp)
 def _ldexp(x: Any, i: Any) -> Any:
-    return _checked(np.ldexp(float(x), i), x, False)
+    if not isinstance(i, int):
+        raise TypeError("Expected an int as second argument to ldexp.")
+    x = as_float(x)
+    return _checked(np.ldexp(x, max(-_WIDEST_SHIFT, min(i, _WIDEST_SHIFT))), x, False)
 
 
 @implements(math.modf)
 def _modf(x: Any) -> Any:
-    fraction, whole = np.modf(float(x))
+    fraction, whole = np.modf(as_float(x))
     return float(fraction), float(whole)
 
 
 @implements(math.frexp)
 def _frexp(x: Any) -> Any:
-    mantissa, exponent = np.frexp(float(x))
+    mantissa, exponent = np.frexp(as_float(x))
     return float(mantissa), int(exponent)
 
 
 @implements(math.hypot)
 def _hypot(*coordinates: Any) -> Any:
     if len(coordinates) == 2:
-        return float(np.hypot(float(coordinates[0]), float(coordinates[1])))
+        return float(np.hypot(as_float(coordinates[0]), as_float(coordinates[1])))
     return math.dist(coordinates, (0.0,) * len(coordinates))
 
 
@@ -136,66 +164,112 @@ def _length(coordinates: Any) -> Any:
 @implements(math.dist)
 def _dist(p: Any, q: Any) -> Any:
     length = 0.0
-    for a, b in zip(p, q, strict=True):
-        length = float(np.hypot(length, float(a) - float(b)))
+    for a, b in zip(indexable(p), indexable(q), strict=True):
+        length = float(np.hypot(length, as_float(a) - as_float(b)))
     return length
+
+
+def _rounded(x: Any, hook: Any, rounding: Any) -> Any:
+    if isinstance(x, int | np.integer):
+        return int(x)
+    if not isinstance(x, float | np.generic) and hasattr(type(x), hook):
+        return getattr(type(x), hook)(x)
+    return int(rounding(as_float(x)))
 
 
 @implements(math.floor)
 def _floor(x: Any) -> Any:
-    return int(x if isinstance(x, int) else np.floor(x))
+    return _rounded(x, "__floor__", np.floor)
 
 
 @implements(math.ceil)
 def _ceil(x: Any) -> Any:
-    return int(x if isinstance(x, int) else np.ceil(x))
+    return _rounded(x, "__ceil__", np.ceil)
 
 
 @implements(math.trunc)
 def _trunc(x: Any) -> Any:
-    return int(x)
+    if not hasattr(type(x), "__trunc__"):
+        raise TypeError(f"type {type(x).__name__} doesn't define __trunc__ method")
+    return _rounded(x, "__trunc__", float)
 
 
 @implements(math.isnan)
 def _isnan(x: Any) -> Any:
-    return bool(np.isnan(x))
+    return bool(np.isnan(as_float(x)))
 
 
 @implements(math.isinf)
 def _isinf(x: Any) -> Any:
-    return bool(np.isinf(x))
+    return bool(np.isinf(as_float(x)))
 
 
 @implements(math.isfinite)
 def _isfinite(x: Any) -> Any:
-    return bool(np.isfinite(x))
+    return bool(np.isfinite(as_float(x)))
 
 
 @implements(math.isclose)
 def _isclose(a: Any, b: Any, *, rel_tol: Any = 1e-9, abs_tol: Any = 0.0) -> Any:
+    a, b = as_float(a), as_float(b)
+    if rel_tol < 0 or abs_tol < 0:
+        raise ValueError("tolerances must be non-negative")
     return bool(a == b or (math.isfinite(a - b) and abs(a - b) <= max(rel_tol * max(abs(a), abs(b)), abs_tol)))
 
 
 @implements(math.radians)
 def _radians(x: Any) -> Any:
-    return float(np.radians(float(x)))
+    return float(np.radians(as_float(x)))
 
 
 @implements(math.degrees)
 def _degrees(x: Any) -> Any:
-    return float(np.degrees(float(x)))
+    return float(np.degrees(as_float(x)))
 
 
 @implements(math.fsum)
 def _fsum(values: Any) -> Any:
-    """Neumaier's compensated sum: twice the precision, where Python's is exact."""
-    total, lost = 0.0, 0.0
+    """Exact, by Shewchuk's method: the total is kept as floats that share no digits, the smallest first."""
+    parts, count = np.empty(_WIDEST_SHIFT), 0
+    plain, special = 0.0, 0.0
     for value in values:
-        term = float(value)
-        new = total + term
-        lost += (total - new) + term if abs(total) >= abs(term) else (term - new) + total
-        total = new
-    return total + lost if math.isfinite(total) else total
+        term = as_float(value)
+        plain += term
+        if math.isfinite(term):
+            count = _add_exactly(parts, count, detach(term))
+        elif math.isinf(special) and term == -special:
+            raise ValueError("-inf + inf in fsum")
+        else:
+            special += detach(term)
+    return detach(special if special else _nearest(parts, count), plain)
+
+
+def _two_sum(a: Any, b: Any) -> Any:
+    """The rounded sum, and what it lacks."""
+    total = a + b
+    return total, b - (total - a) if abs(a) >= abs(b) else a - (total - b)
+
+
+def _add_exactly(parts: Any, count: Any, term: Any) -> Any:
+    kept = 0
+    for k in range(count):
+        term, lost = _two_sum(term, float(parts[k]))
+        if math.isinf(term):
+            raise OverflowError("intermediate overflow in fsum")
+        parts[kept] = lost
+        kept += lost != 0
+    parts[kept] = term
+    return kept + 1
+
+
+def _nearest(parts: Any, count: Any) -> Any:
+    total, lost = 0.0, 0.0
+    while count and not lost:
+        count -= 1
+        total, lost = _two_sum(total, float(parts[count]))
+    # What looked like a tie is none if smaller parts pull the same way.
+    beyond = total + 2 * lost
+    return beyond if count and (lost < 0) == (parts[count - 1] < 0) and beyond - total == 2 * lost else total
 
 
 @implements(math.prod)
@@ -228,6 +302,7 @@ def _factorial(n: Any) -> Any:
 
 @implements(math.comb)
 def _comb(n: Any, k: Any) -> Any:
+    n, k = operator.index(n), operator.index(k)
     _refuse_negatives(n, k)
     ways = int(k <= n)
     for i in range(min(k, n - k)):
@@ -285,5 +360,6 @@ def _lcm(*integers: Any) -> Any:
 
 @implements(math.isqrt)
 def _isqrt(n: Any) -> Any:
+    n = operator.index(n)
     root = int(math.sqrt(n))
-    return root - 1 if root * root > n else root
+    return root - 1 if root and root > n // root else root

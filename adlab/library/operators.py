@@ -16,10 +16,12 @@ import numpy as np
 from adlab.frontend.expressions import text
 from adlab.frontend.host import IGNORED, call_python
 from adlab.frontend.machine import list_items
-from adlab.frontend.outside import is_foreign
+from adlab.frontend.outside import class_attribute, is_foreign
 from adlab.frontend.registry import Intrinsic, as_seen, foldable, implements, intrinsic
+from adlab.frontend.signals import Restart
 from adlab.frontend.templates import Hole
 from adlab.frontend.values import (
+    UNBOUND,
     Arr,
     Deferred,
     Either,
@@ -37,6 +39,7 @@ from adlab.ir.ops import SCALAR_OPS, Effect
 from adlab.ir.types import BOOL, INT
 from adlab.library import ufuncs
 from adlab.library.broadcasting import assign
+from adlab.library.comparisons import is_or_equals
 from adlab.library.core import Cx
 from adlab.library.numbers import python_arithmetic
 
@@ -136,13 +139,21 @@ def _by_default(cx: Cx, name: str, ufunc: np.ufunc, operands: tuple[Any, ...]) -
         return ufuncs.apply(cx, ufunc, *operands)
     if name == "ne":
         return number(cx.b.op("not", cx.truth(cx.call(operator.eq, left, right))))
+    names = " and ".join(f"'{as_seen(python_type(x)).__name__}'" for x in operands)
+    if _is_not_imitated(left, f"__{name}__") or _is_not_imitated(right, f"__{_MIRRORED.get(name, f'r{name}')}__"):
+        problem = f"adlab does not support `{_SYMBOLS.get(name, name)}` for {names}"
+        refusal = CompileError(problem, hint="write it out with a loop")
+        return call_python(cx, getattr(operator, f"__{name}__"), operands, {}, refusal)
     if name == "eq":
         return _is(cx, left, right)
-    names = " and ".join(f"'{as_seen(python_type(x)).__name__}'" for x in operands)
-    if (real := as_seen(python_type(left))) is not python_type(left) and hasattr(real, f"__{name}__"):
-        problem = f"adlab does not support `{_SYMBOLS.get(name, name)}` for {names}"
-        raise CompileError(problem, hint="write it out with a loop")
     cx.fail(TypeError(f"unsupported operand type(s) for {_SYMBOLS.get(name, name)}: {names}"))
+
+
+def _is_not_imitated(value: Any, special: str) -> bool:
+    cls, default = python_type(value), getattr(object, special, None)
+    return class_attribute(as_seen(cls), special) not in (default, UNBOUND) and (
+        class_attribute(cls, special) in (default, UNBOUND)
+    )
 
 
 def _operate_ambiguously(cx: Cx, name: str, ufunc: np.ufunc, operands: tuple[Any, ...]) -> Any:
@@ -206,6 +217,8 @@ def _is(cx: Cx, left: Any, right: Any) -> Any:
         problem = "adlab cannot tell whether two exceptions are one object"
         cx.refuse_if_reached(problem, "compare their `args`")
     if isinstance(left, Obj):
+        if left.frozen and getattr(right, "frozen", False):  # They may be copies of one object.
+            raise Restart.keeping_objects(cls)
         return False
     if isinstance(left, Opaque) or isinstance(right, Opaque):
         return _in_python(cx, operator.is_, (left, right), expect=Hole(BOOL, weak=True))
@@ -257,8 +270,10 @@ def _protocol(function: Any, special: str, complaint: str, **options: Any) -> No
             return cx.call(_contains, receiver, *args)
         if found is None and is_static(receiver) and hasattr(receiver, special):
             return cx.call(function, receiver, *cx.static(args, "this subscript"))
+        if found is None and _is_not_imitated(receiver, special):
+            return call_python(cx, function, (receiver, *args), {}, **options)
         if found is None:
-            cx.fail(TypeError(complaint.format(python_type(receiver).__name__)))
+            cx.fail(TypeError(complaint.format(as_seen(python_type(receiver)).__name__)))
         return cx.call(found, *args)
 
     implements(function)(Intrinsic(emit, splits=False))
@@ -274,4 +289,4 @@ _protocol(operator.contains, "__contains__", "", expect=Hole(BOOL, weak=True))
 def _contains(container: Any, item: Any) -> Any:
     if isinstance(container, np.ndarray):
         return bool(np.any(container == item))
-    return any(element == item for element in container)
+    return any(is_or_equals(element, item) for element in container)

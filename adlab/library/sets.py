@@ -12,19 +12,30 @@ from adlab.frontend.host import call_python
 from adlab.frontend.machine import list_items
 from adlab.frontend.registry import imitates, implements, intrinsic
 from adlab.frontend.values import Items, Opaque, is_static
-from adlab.library.core import Cx, is_known, static
+from adlab.ir.errors import CompileError
+from adlab.library.core import Cx, is_known
 from adlab.library.entries import Entries
-from adlab.library.hashing import Keys, integer_list
+from adlab.library.hashing import Keys, integer_list, require_hashable
 
 
 @implements(frozenset)
-def _frozenset(items: Any = ()) -> Any:
-    return frozenset(static(tuple(items), "a frozenset's elements"))
+def _frozenset(items: Any = (), /) -> Any:
+    items = list(items)
+    if not _are_constants(items):
+        raise CompileError("adlab cannot differentiate through a `frozenset`", hint="use a `set`")
+    return frozenset(tuple(items))
+
+
+@intrinsic
+def _are_constants(cx: Cx, listed: Any) -> bool:
+    items = list_items(listed)
+    cx.prefer_static(items)
+    return isinstance(items, Items) and is_static(items.values)
 
 
 @implements(set)
 @intrinsic
-def _set(cx: Cx, items: Any = ()) -> Any:
+def _set(cx: Cx, items: Any = (), /) -> Any:
     return call_python(cx, set, [items], {}) if isinstance(items, Opaque) else cx.call(Set, items)
 
 
@@ -41,40 +52,71 @@ def _integers_rising(listed: Any) -> Any:
     return sorted(listed) if listed and isinstance(listed[0], int | np.integer) else listed
 
 
+def _searchable(items: Any) -> Any:
+    return items if isinstance(items, abc.Set) else Set(items)
+
+
+def _among(items: Any, others: Any, wanted: Any) -> Any:
+    others = _searchable(others)
+    return Set(item for item in items if (item in others) == wanted)
+
+
+def _is_within(items: Any, others: Any) -> Any:
+    return all(item in others for item in items)
+
+
+def _like(left: Any, result: Any) -> Any:
+    """The left operand decides the class."""
+    return frozenset(result) if isinstance(left, frozenset) and isinstance(result, set) else result
+
+
 class SetOperators:
-    """For any class with `__len__`, `__iter__` and `__contains__`."""
+    """For any class with `__len__`, `__iter__` and `__contains__`. A dict's view takes any iterable, unlike a set."""
+
+    def _takes(self: Any, other: Any) -> Any:
+        return isinstance(other, abc.Set) or not isinstance(self, set)
 
     def __or__(self: Any, other: Any) -> Any:
-        return Set(self).union(other)
+        return Set(self).union(other) if self._takes(other) else NotImplemented
 
     def __and__(self: Any, other: Any) -> Any:
-        return Set(item for item in self if item in other)
+        return _among(self, other, True) if self._takes(other) else NotImplemented
 
     def __sub__(self: Any, other: Any) -> Any:
-        return Set(item for item in self if item not in other)
+        return _among(self, other, False) if self._takes(other) else NotImplemented
 
     def __rsub__(self: Any, other: Any) -> Any:
-        return Set(item for item in other if item not in self)
+        return _like(other, _among(other, self, False)) if self._takes(other) else NotImplemented
 
     def __xor__(self: Any, other: Any) -> Any:
-        return (self - other) | (other - self)
+        if not self._takes(other):
+            return NotImplemented
+        other = _searchable(other)
+        return _among(self, other, False) | _among(other, self, False)
 
-    __ror__, __rand__, __rxor__ = __or__, __and__, __xor__
+    def __ror__(self: Any, other: Any) -> Any:
+        return _like(other, self.__or__(other))
+
+    def __rand__(self: Any, other: Any) -> Any:
+        return _like(other, self.__and__(other))
+
+    def __rxor__(self: Any, other: Any) -> Any:
+        return _like(other, self.__xor__(other))
 
     def __le__(self: Any, other: Any) -> Any:
-        return all(item in other for item in self)
+        return _is_within(self, other) if isinstance(other, abc.Set) else NotImplemented
 
     def __ge__(self: Any, other: Any) -> Any:
-        return all(item in self for item in other)
+        return _is_within(other, self) if isinstance(other, abc.Set) else NotImplemented
 
     def __lt__(self: Any, other: Any) -> Any:
-        return len(self) < len(other) and self <= other
+        return len(self) < len(other) and self <= other if isinstance(other, abc.Set) else NotImplemented
 
     def __gt__(self: Any, other: Any) -> Any:
-        return len(self) > len(other) and self >= other
+        return len(self) > len(other) and self >= other if isinstance(other, abc.Set) else NotImplemented
 
     def __eq__(self: Any, other: Any) -> Any:
-        return isinstance(other, abc.Set) and len(self) == len(other) and self <= other
+        return len(self) == len(other) and self <= other if isinstance(other, abc.Set) else NotImplemented
 
     def isdisjoint(self: Any, other: Any) -> Any:
         return not any(item in self for item in other)
@@ -99,6 +141,9 @@ class Set(SetOperators, Keys):
     def _places(self) -> Any:
         return _in_order(self._items())
 
+    def _find(self, key: Any) -> Any:
+        return Keys._find(self, frozenset(key) if isinstance(key, set) else key)
+
     def _read(self, item: Any) -> Any:
         return item
 
@@ -108,6 +153,7 @@ class Set(SetOperators, Keys):
     __iter__ = __entries__
 
     def add(self, item: Any) -> None:
+        require_hashable(item)
         if item not in self:
             self._append(item)
             if not is_known(len(self.listed)) and isinstance(item, int | np.integer) and self.rising:
@@ -180,20 +226,29 @@ class Set(SetOperators, Keys):
         return self <= Set(other)
 
     def issuperset(self, other: Any) -> Any:
-        return self >= other
+        return _is_within(other, self)
+
+    def symmetric_difference_update(self, other: Any) -> None:
+        other = Set(other)
+        common = self & other
+        self.update(other)
+        self.difference_update(common)
 
     def __ior__(self, other: Any) -> Any:
-        return _changed(self, Set.update, (other,))
+        return _in_place(self, Set.update, other)
 
     def __isub__(self, other: Any) -> Any:
-        return _changed(self, Set.difference_update, (other,))
+        return _in_place(self, Set.difference_update, other)
 
     def __iand__(self, other: Any) -> Any:
-        return _changed(self, Set.intersection_update, (other,))
+        return _in_place(self, Set.intersection_update, other)
 
     def __ixor__(self, other: Any) -> Any:
-        common = self & other
-        return _changed(self.__ior__(other), Set.difference_update, (common,))
+        return _in_place(self, Set.symmetric_difference_update, other)
+
+
+def _in_place(target: Any, change: Any, other: Any) -> Any:
+    return _changed(target, change, (other,)) if isinstance(other, set | frozenset) else NotImplemented
 
 
 def _changed(target: Any, change: Any, others: Any) -> Any:

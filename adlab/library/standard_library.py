@@ -6,11 +6,19 @@ import bisect
 import heapq
 import math
 import statistics
+import sys
 from typing import Any
 
 import numpy as np
 
-from adlab.frontend.registry import implements
+from adlab.frontend.registry import imitates, implements
+
+_MEANS_TAKE_ZEROS = sys.version_info >= (3, 13)
+
+
+def _require_list(heap: Any) -> None:
+    if not isinstance(heap, list):
+        raise TypeError(f"the heap must be a list, not {type(heap).__name__}")
 
 
 def _sink(heap: Any, position: Any) -> None:
@@ -26,6 +34,7 @@ def _sink(heap: Any, position: Any) -> None:
 
 @implements(heapq.heappush)
 def _heappush(heap: Any, item: Any) -> None:
+    _require_list(heap)
     heap.append(item)
     position = len(heap) - 1
     while position > 0 and heap[position] < heap[(position - 1) // 2]:
@@ -36,12 +45,14 @@ def _heappush(heap: Any, item: Any) -> None:
 
 @implements(heapq.heappop)
 def _heappop(heap: Any) -> Any:
+    _require_list(heap)
     last = heap.pop()
     return _heapreplace(heap, last) if heap else last
 
 
 @implements(heapq.heapreplace)
 def _heapreplace(heap: Any, item: Any) -> Any:
+    _require_list(heap)
     least, heap[0] = heap[0], item
     _sink(heap, 0)
     return least
@@ -49,11 +60,13 @@ def _heapreplace(heap: Any, item: Any) -> Any:
 
 @implements(heapq.heappushpop)
 def _heappushpop(heap: Any, item: Any) -> Any:
+    _require_list(heap)
     return _heapreplace(heap, item) if heap and heap[0] < item else item
 
 
 @implements(heapq.heapify)
 def _heapify(heap: Any) -> None:
+    _require_list(heap)
     for position in reversed(range(len(heap) // 2)):
         _sink(heap, position)
 
@@ -69,7 +82,9 @@ def _nlargest(n: Any, iterable: Any, key: Any = None) -> Any:
 
 
 def _bisect(a: Any, x: Any, lo: Any, hi: Any, key: Any, after_equals: Any) -> Any:
-    hi = len(a) if hi is None else hi
+    if lo < 0:
+        raise ValueError("lo must be non-negative")
+    hi = len(a) if hi is None or hi == -1 else hi
     while lo < hi:
         middle = (lo + hi) // 2
         item = a[middle] if key is None else key(a[middle])
@@ -92,6 +107,11 @@ def _insort(a: Any, x: Any, lo: Any = 0, hi: Any = None, *, key: Any = None) -> 
     a.insert(_bisect(a, x if key is None else key(x), lo, hi, key, True), x)
 
 
+@implements(bisect.insort_left)
+def _insort_left(a: Any, x: Any, lo: Any = 0, hi: Any = None, *, key: Any = None) -> None:
+    a.insert(_bisect(a, x if key is None else key(x), lo, hi, key, False), x)
+
+
 def _sample(data: Any, fewest: Any = 1) -> Any:
     values = np.array(list(data), float)
     if len(values) < fewest:
@@ -101,17 +121,29 @@ def _sample(data: Any, fewest: Any = 1) -> Any:
 
 @implements(statistics.fmean, statistics.mean)
 def _mean(data: Any, weights: Any = None) -> Any:
-    return float(np.average(_sample(data), weights=None if weights is None else _sample(weights)))
+    values = _sample(data)
+    if weights is None:
+        return float(np.mean(values))
+    weights = _sample(weights)
+    if len(weights) != len(values) or not np.sum(weights):
+        raise statistics.StatisticsError("the weights must be as many as the data, and have a sum that is not zero")
+    return float(np.average(values, weights=weights))
 
 
 @implements(statistics.geometric_mean)
 def _geometric_mean(data: Any) -> Any:
-    return math.exp(_mean(map(math.log, data)))
+    values = _sample(data)
+    if np.any(values < 0) or (np.any(values == 0) and not _MEANS_TAKE_ZEROS):
+        raise statistics.StatisticsError("geometric mean requires a non-empty dataset containing positive numbers")
+    return math.exp(np.mean(np.log(values)))
 
 
 @implements(statistics.harmonic_mean)
 def _harmonic_mean(data: Any) -> Any:
-    return 1 / _mean(1 / _sample(data))
+    values = _sample(data)
+    if np.any(values < 0):
+        raise statistics.StatisticsError("harmonic mean does not support negative values")
+    return float(1 / np.mean(1 / values))
 
 
 @implements(statistics.median)
@@ -140,13 +172,23 @@ def _pstdev(data: Any) -> Any:
 
 
 @implements(statistics.NormalDist)
+@imitates(statistics.NormalDist)
 class NormalDist:
     def __init__(self, mu: Any = 0.0, sigma: Any = 1.0) -> None:
         if sigma < 0:
             raise statistics.StatisticsError("sigma must be non-negative")
-        self.mean, self.stdev, self.variance = float(mu), float(sigma), float(sigma) ** 2
+        self._mu, self._sigma = float(mu), float(sigma)
+
+    def __real__(self) -> Any:
+        return statistics.NormalDist(self._mu, self._sigma)
+
+    mean = median = mode = property(lambda self: self._mu)
+    stdev = property(lambda self: self._sigma)
+    variance = property(lambda self: self._sigma * self._sigma)
 
     def zscore(self, x: Any) -> Any:
+        if not self.stdev:
+            raise statistics.StatisticsError("this is not defined when sigma is zero")
         return (x - self.mean) / self.stdev
 
     def pdf(self, x: Any) -> Any:

@@ -27,7 +27,7 @@ def test_unsupported_code_names_line_caret_caller_and_hint():
         adlab.grad(loss)(1.0)
     lines = str(caught.value).splitlines()
     assert lines[1].endswith(f"line {guarded.__code__.co_firstlineno + 1}, in guarded")
-    assert lines[2:4] == ["    class Local: ...", "    " + "^" * 16]
+    assert lines[2:4] == ["    class Local(metaclass=type): ...", "    " + "^" * 32]
     assert f"line {loss.__code__.co_firstlineno + 1}" in lines[4]
     assert lines[-1].startswith("  hint:")
 

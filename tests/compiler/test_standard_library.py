@@ -8,6 +8,7 @@ import dataclasses
 import itertools
 import math
 import operator
+import statistics
 import sys
 
 import numpy as np
@@ -238,20 +239,6 @@ def test_a_mistake_raises_what_python_raises(mistake):
     check_raises(TypeError, mistake, X)
 
 
-class Countdown:
-    def __init__(self):
-        self.left = 3
-
-    def __iter__(self):
-        return self
-
-    def __next__(self):
-        if not self.left:
-            raise StopIteration
-        self.left -= 1
-        return self.left
-
-
 def reshaped_in_place(x):
     x.shape = (7, 1)
     return x.sum()
@@ -260,9 +247,8 @@ def reshaped_in_place(x):
 @pytest.mark.parametrize(
     ("program", "hint"),
     [
-        (lambda x: sum(x[k] for k in Countdown()), "write `__iter__` with `yield`"),
         (reshaped_in_place, r"a = a.reshape"),
-        (lambda x: collections.deque(x).count(x[0]) * x[1], "deque.count"),
+        (lambda x: sum(statistics.NormalDist(x[0]).quantiles()), "NormalDist.quantiles"),
         (lambda x: sum(collections.deque(x) * 2), "write it out with a loop"),
     ],
 )

@@ -50,7 +50,7 @@ def test_problems_in_several_functions_and_in_ad():
     assert blamed(several_functions) == [
         "optimize.brentq",
         "integrate.quad",
-        "class Local: ...",
+        "class Local",
         "special.struve",
         "special.jv",
     ]
@@ -78,7 +78,7 @@ def test_problems_in_one_function_with_unknown_values_between_them():
             rows.append(stats.iqr(out * i))
         return np.sum(np.array(rows)) + fit.fun
 
-    assert blamed(loss) == ["class Local: ...", "optimize.minimize", "out.base", "stats.iqr"]
+    assert blamed(loss) == ["class Local", "optimize.minimize", "out.base", "stats.iqr"]
 
 
 def test_what_is_done_with_a_refused_result_is_not_blamed():

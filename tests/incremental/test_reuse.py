@@ -226,7 +226,7 @@ def test_a_refusal_follows_its_function_and_goes_when_mended():
 def test_a_traceback_goes_through_inlined_calls_and_into_python():
     notebook = Notebook("""
         def fails(n):
-            class LeftToPython: ...
+            class LeftToPython(metaclass=type): ...
             return 1 // n
 
         def inner(x, n):
@@ -249,7 +249,7 @@ def test_a_traceback_goes_through_inlined_calls_and_into_python():
 def test_what_is_kept_for_reuse_does_not_keep_the_data():
     notebook = Notebook("""
         def logged(n):
-            class LeftToPython: ...
+            class LeftToPython(metaclass=type): ...
             return n
 
         def loss(x, data):

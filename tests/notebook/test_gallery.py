@@ -44,7 +44,7 @@ IN_THE_FUNCTION = {
     "builds a data frame": ("table = pd.DataFrame({'a': x})  #!\nreturn table['a'].sum()", "X", "`.to_numpy()`"),
     "uses np.matrix": ("return (np.matrix(np.eye(3)) @ x).sum()  #!", "X", "convert it to a plain array"),
     "calls a function with no rule": ("return special.struve(0, x)  #!", "1.0", "adlab.custom_vjp"),
-    "defines a class": ("class Local: ...  #!\nreturn x", "1.0", "define the class outside"),
+    "defines a class": ("class Local(metaclass=type): ...  #!\nreturn x", "1.0", "define the class outside"),
     "evaluates a formula from text": ("return eval('x**2')  #!", "1.0", "write the expression out"),
     "rounds by formatting": ("return float(f'{x:.2f}')  #!", "1.0", "keep it a number"),
     "keys a dict by text made from data": (

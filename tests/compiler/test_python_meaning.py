@@ -1,0 +1,187 @@
+"""Builtins and the standard library, where an imitation could differ from the original. Plain Python is the oracle."""
+
+import collections
+import copy
+import itertools
+import math
+import operator
+import pickle
+import statistics
+from fractions import Fraction
+
+import numpy as np
+import pytest
+from checker import check
+
+import adlab
+
+
+def outcome(function, *args):
+    try:
+        return repr(function(*args))
+    except adlab.CompileError:
+        raise
+    except Exception as error:
+        return type(error)
+
+
+def agree(function, *cases):
+    compiled = adlab.jit(function)
+    for args in cases:
+        assert outcome(compiled, *args) == outcome(function, *args), args
+
+
+class Countdown:
+    def __init__(self, n, x):
+        self.n, self.x = n, x
+
+    def __iter__(self):
+        return self
+
+    def __next__(self):
+        if not self.n:
+            raise StopIteration
+        self.n -= 1
+        return self.x**self.n
+
+
+class Squares:
+    def __getitem__(self, k):
+        if k == 3:
+            raise IndexError
+        return k * k
+
+
+class Second:
+    def __index__(self):
+        return 1
+
+
+def test_a_derivative_passes_through_the_iteration_protocols():
+    check(lambda x, n: sum(Countdown(n, x)) * sum(Squares()) + next(Countdown(0, x), x), 1.3, 3)
+
+
+def test_a_counter_is_resumed_beside_a_derivative():
+    def weighted(x):
+        ids, total = itertools.count(1), 0.0
+        for value in x:
+            total += value * next(ids)
+        return total
+
+    assert adlab.grad(weighted)(np.ones(3)).tolist() == [1, 2, 3]
+
+
+def test_a_resumed_iterator_that_needs_a_derivative_is_refused():
+    def first_two(x):
+        sums = itertools.accumulate(x)
+        return next(sums) + next(sums)
+
+    with pytest.raises(adlab.CompileError, match="resumed"):
+        adlab.grad(first_two)(np.ones(3))
+
+
+def pickled_iterator(n):
+    pairs = zip(range(n), "abc", strict=False)
+    next(pairs)
+    return type(pairs), list(pickle.loads(pickle.dumps(pairs))), list(copy.deepcopy(pairs))
+
+
+def text_of_a_changing_list(n):
+    items = [n]
+    before = f"{items}"
+    items.append(1)
+    return before, str(items)
+
+
+def queue(n):
+    items = collections.deque([1, n, 2])
+    items.insert(1, 7)
+    del items[0]
+    return items.pop, items.index(n), items < collections.deque([8]), hasattr(items, "insert")
+
+
+def ordered(n):
+    forwards, backwards = collections.OrderedDict(a=n, b=1), collections.OrderedDict(b=1, a=n)
+    return forwards == backwards, forwards == dict(backwards), forwards.copy(), type(forwards.keys()).__name__[-9:]
+
+
+def ring(n):
+    items = [n]
+    items.append(items)
+    return copy.deepcopy(items)
+
+
+def stretched(n):
+    items = [1, 2, 3]
+    items[0:n:1] = [0]
+    return items, items[n : 1 << 80], items[Second()]
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        pickled_iterator,
+        text_of_a_changing_list,
+        lambda n: queue(n)[0](),
+        lambda n: queue(n)[1:],
+        ordered,
+        ring,
+        stretched,
+        lambda n: list(itertools.islice(itertools.zip_longest("ab", itertools.count(n)), 3)),
+        lambda n: list(itertools.islice("abc", -n)),
+        lambda n: itertools.pairwise(n),
+        lambda n: list(iterable=[n]),
+        lambda n: {1} | [n],
+        lambda n: {n} in {1: 2},
+        lambda n: [0] * (n << 60),
+        lambda n: next((n, 1)),
+        lambda n: max(n, 1, default=0),
+        lambda n: operator.itemgetter(n, 0),
+        lambda n: (statistics.mean([n, 4]), math.floor(Fraction(10**17 * n + 1))),
+        lambda n: math.hypot(n, "1"),
+    ],
+)
+def test_it_agrees_with_python(function):
+    agree(function, (2,))
+
+
+def test_a_container_finds_the_very_object_that_it_holds():
+    agree(lambda x, a: (x in [x], [x].count(x), [a, 1].index(a)), (math.nan, np.ones(2)))
+
+
+def test_math_at_the_edges():
+    edges = [0.0, -0.0, 0.5, -1.0, 1.5, -2.5, 3.0, 5e-324, 1.7e308, math.inf, -math.inf, math.nan]
+    for function in (math.pow, math.fmod, math.remainder):
+        agree(lambda x, y, function=function: function(x, y), *itertools.product(edges, repeat=2))
+
+
+def test_fsum_is_exact_and_has_the_derivative_of_a_sum():
+    random = np.random.default_rng(0)
+    terms = random.normal(size=(50, 20)) * 2.0 ** random.integers(-200, 200, (50, 20))
+    ties = [[2.0**53, 1, 2.0**-90], [2.0**53, 1, -(2.0**-90)], [1e308, 1e308], [math.inf, -math.inf], [math.inf, 1], []]
+    cases = [*np.hstack([terms, -terms[:, ::2]]), *(np.array(tie, float) for tie in ties)]
+    agree(lambda x: math.fsum(x), *zip(cases, strict=True))
+    assert adlab.grad(lambda x: math.fsum(x * x))(np.array([0.0, 1e20, -3.0])).tolist() == [0, 2e20, -6]
+
+
+class Counted:
+    def __hash__(self):
+        self.was_hashed = True
+        return 0
+
+
+def test_a_key_whose_hash_has_an_effect_is_refused_beside_a_derivative():
+    with pytest.raises(adlab.CompileError, match="`__hash__` may raise or change"):
+        adlab.grad(lambda x: sum({Counted(): x}.values()))(1.0)
+
+
+@pytest.mark.parametrize(
+    ("function", "words"),
+    [
+        (lambda n: id([n]), "only a copy"),
+        (lambda n: n * 2**62, "64 bits"),
+    ],
+)
+def test_a_limit_is_a_compile_error(function, words):
+    with pytest.raises(adlab.CompileError, match=words):
+        adlab.jit(function)(2)
