@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import contextlib
 import enum
+import functools
 import operator
 import types
 import warnings
@@ -24,6 +25,7 @@ from adlab.frontend.host import call_python, name_of
 from adlab.frontend.machine import list_items
 from adlab.frontend.mixed import without_splitting
 from adlab.frontend.outside import Place, is_foreign, is_literal
+from adlab.frontend.rehearsal import rehearsed
 from adlab.frontend.specialise import call_specialised
 from adlab.frontend.strictness import require_lenient
 from adlab.frontend.values import (
@@ -155,7 +157,8 @@ def call_library(
         cx.b.site = replace(site, library_call=LibraryCall(name_of(original), on_arrays))
     try:
         with cx.attempt(), cx.promoting(of_numpy or getattr(original, "__module__", None) in ("math", "cmath")):
-            return call(cx, implementation, args, kwargs)
+            imitate = functools.partial(call, cx, implementation, args, kwargs)
+            return rehearsed(cx, original, args, kwargs, imitate) if of_numpy else imitate()
     except CompileError as error:
         # An error inside the user's own code, reached through the library, is not the library's.
         is_own = not error.callers and error.at in (None, site.span)

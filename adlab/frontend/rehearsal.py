@@ -1,0 +1,168 @@
+"""Holds the library to NumPy and SciPy: each call is tried on the original, with small stand-ins for what is not known.
+
+So an argument that the imitation's author did not foresee gives the original's dtype and error, or is left to Python.
+"""
+
+from __future__ import annotations
+
+import copy
+import functools
+import math
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from adlab.frontend import registry
+from adlab.frontend.host import IGNORED, call_python, name_of
+from adlab.frontend.rebuild import rebuild
+from adlab.frontend.signals import Diverged
+from adlab.frontend.templates import (
+    Again,
+    CallDescriber,
+    Fresh,
+    Grow,
+    Hole,
+    Known,
+    Parts,
+    Template,
+    hole_types,
+    inner_templates,
+)
+from adlab.frontend.values import Arr, Items, Range, assemble, number, number_type
+from adlab.ir.errors import CompileError
+from adlab.ir.ops import Effect
+from adlab.ir.types import OBJECT, SCALARS, Array, List, Scalar, Type
+
+if TYPE_CHECKING:
+    from adlab.frontend.interpreter import Interpreter
+
+_MOST_ELEMENTS = 1_000_000
+_OF_TYPES = (TypeError, np.exceptions.AxisError, NotImplementedError)
+"""These errors seldom depend on sizes or values."""
+_DATA = (type(None), type(...), int, float, complex, str, bytes, np.generic, np.dtype, type, range)
+_UNKNOWN, _REJECTED = object(), object()
+
+
+def rehearsed(
+    cx: Interpreter, original: Any, args: Sequence[Any], kwargs: dict[str, Any], run: Callable[[], Any]
+) -> Any:
+    """`run()` compiles the imitation, in a block of its own. After a `CompileError`, Python may make the call."""
+    if isinstance(original, np.ufunc) and not kwargs:  # NumPy itself resolves its types.
+        return run()
+    template = CallDescriber().describe((tuple(args), tuple(kwargs.items())))
+    seen = _rehearse(original, template) if _can_try(original, template) else _UNKNOWN
+    if seen is _REJECTED and not cx.parallel:
+        operands = [original, tuple(args), tuple(kwargs.items())]
+        call_python(cx, _on_copies, operands, {}, expect=IGNORED, effect=Effect.READS)
+    if seen is _REJECTED or seen is _UNKNOWN:
+        return run()
+    problem = f"adlab does not support `{name_of(original)}` with these kinds of argument"
+    refusal = CompileError(problem, hint="pass arrays of floats, and the usual options")
+    try:
+        result = run()
+    except Diverged:
+        if any(op.name == "host" for op in cx.b.block.walk()):  # It may only be waiting to learn a type.
+            raise
+        raise refusal from None
+    return _conformed(cx, result, seen, refusal)
+
+
+def _on_copies(function: Any, args: Any, keywords: Any) -> None:
+    """For the error that it may raise."""
+    args, keywords = copy.deepcopy((args, keywords))
+    function(*args, **dict(keywords))
+
+
+def _can_try(function: Any, template: Template) -> bool:
+    home = getattr(function, "__module__", None) or type(getattr(function, "__self__", None)).__module__
+    if str(home).startswith("numpy.random") or function is np.arange:  # Its floats set its size.
+        return False
+    nodes = list(_nodes(template))
+    return all(map(_is_data, nodes)) and _most_elements(nodes) <= _MOST_ELEMENTS
+
+
+def _nodes(template: Template) -> Iterator[Template]:
+    yield template
+    for part in inner_templates(template):
+        yield from _nodes(part)
+
+
+def _is_data(node: Template) -> bool:
+    if isinstance(node, Known | Hole):
+        return isinstance(node.value, _DATA) if isinstance(node, Known) else node.type != OBJECT
+    if isinstance(node, Fresh | Parts):
+        return (node.cls if isinstance(node, Fresh) else node.kind) in (list, tuple, slice, Items, Range)
+    return isinstance(node, Again | Grow)
+
+
+def _most_elements(nodes: Sequence[Template]) -> int:
+    """A rough bound on the result. Any integer may be an extent: of one axis, or of all, as for `eye` and `pad`."""
+    values = [node.value for node in nodes if isinstance(node, Known)]
+    shapes = [node.type.shape for node in nodes if isinstance(node, Hole) and isinstance(node.type, Array)]
+    sizes = [abs(int(value)) for value in values if isinstance(value, int | np.integer)]
+    sizes += [abs(value.stop - value.start) for value in values if isinstance(value, range)]
+    sizes = sorted([1, *sizes, *(math.prod(n or 1 for n in shape) for shape in shapes)])
+    return int(max(math.prod(sizes[-4:]), sizes[-1] ** max([2, *map(len, shapes)])))
+
+
+def _is_exact(template: Template) -> bool:
+    """Whether the stand-ins have the real sizes."""
+    return all(
+        None not in type_.shape if isinstance(type_, Array) else isinstance(type_, Scalar) and type_.is_inexact
+        for type_ in hole_types(template)
+    )
+
+
+@functools.lru_cache(maxsize=4096)
+def _rehearse(function: Any, template: Template) -> Any:
+    """The dtypes of its result, or else whether it looks certain to raise."""
+    is_exact = _is_exact(template)
+    for extent in (2,) if is_exact else (2, 3, 1):
+        try:
+            args, keywords = rebuild(template, (_stand_in(type_, extent) for type_ in hole_types(template)), [])
+            with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
+                return _dtypes(function(*args, **dict(keywords)))
+        except Exception as error:
+            if isinstance(error, np.linalg.LinAlgError) or not (is_exact or isinstance(error, _OF_TYPES)):
+                return _UNKNOWN
+    return _REJECTED
+
+
+def _stand_in(type_: Type, extent: int) -> Any:
+    """Floats rise through the unit interval, and a square matrix of them is positive definite."""
+    if isinstance(type_, List):
+        return [_stand_in(type_.element, extent) for _ in range(extent)]
+    if not isinstance(type_, Array):
+        assert isinstance(type_, Scalar)
+        return type_.dtype.type(0.5 if type_.is_inexact else 1).item()
+    shape = tuple(extent if n is None else n for n in type_.shape)
+    if not type_.element.is_inexact:
+        return np.ones(shape, type_.element.dtype)
+    is_square = len(shape) > 1 and shape[-1] == shape[-2]
+    values = np.ones(shape) + np.eye(shape[-1]) if is_square else np.linspace(0.1, 0.9, math.prod(shape))
+    return values.reshape(shape).astype(type_.element.dtype)
+
+
+def _dtypes(result: Any) -> Any:
+    if isinstance(result, tuple):
+        return tuple(map(_dtypes, result))
+    return result.dtype if isinstance(result, np.ndarray | np.generic) else None
+
+
+def _conformed(cx: Interpreter, result: Any, dtypes: Any, refusal: CompileError) -> Any:
+    if isinstance(dtypes, tuple) and isinstance(result, tuple) and len(dtypes) == len(result):
+        return assemble(type(result), [_conformed(cx, *pair, refusal) for pair in zip(result, dtypes, strict=True)])
+    own = result.element if isinstance(result, Arr) else (number_type(result) or (None,))[0]
+    if own is None or not isinstance(dtypes, np.dtype) or own.dtype == dtypes or dtypes == np.float16:
+        return result
+    if not (own.is_inexact and dtypes.kind in "fc" and dtypes in SCALARS):
+        raise refusal
+    # Whether a result is complex may depend on the values, as for `eig`.
+    wanted = np.result_type(np.finfo(dtypes).dtype, *[np.complex64] * (own.kind == "c"))
+    if wanted == own.dtype:
+        return result
+    if isinstance(result, Arr):
+        return cx.call(registry.implementation_of(np.astype), result, wanted)
+    return number(cx.ir(result, SCALARS[wanted]), weak=False)
