@@ -31,6 +31,7 @@ from adlab.frontend.templates import (
     inner_templates,
 )
 from adlab.frontend.values import Arr, Items, Range, assemble, number, number_type
+from adlab.ir.core import Op
 from adlab.ir.errors import CompileError
 from adlab.ir.ops import Effect
 from adlab.ir.types import OBJECT, SCALARS, Array, List, Scalar, Type
@@ -63,10 +64,16 @@ def rehearsed(
     try:
         result = run()
     except Diverged:
-        if any(op.name == "host" for op in cx.b.block.walk()):  # It may only be waiting to learn a type.
+        if any(map(_stops_on_purpose, cx.b.block.walk())):
             raise
         raise refusal from None
     return _conformed(cx, result, seen, refusal)
+
+
+def _stops_on_purpose(op: Op) -> bool:
+    """To learn a type, or to refuse what Python must not do either."""
+    is_plain_check = op.name == "check" and len(op.args) == 1
+    return op.name == "host" or (is_plain_check and isinstance(op.attrs["error"](), CompileError))
 
 
 def _on_copies(function: Any, args: Any, keywords: Any) -> None:

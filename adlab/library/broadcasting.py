@@ -9,18 +9,20 @@ from adlab.frontend.registry import intrinsic
 from adlab.frontend.values import Arr, Num, number_type
 from adlab.ir.builder import as_index
 from adlab.ir.core import Const, Value, literal
+from adlab.ir.types import Scalar
 from adlab.library.core import Cx, as_array, build_array, require_writable
+from adlab.library.layouts import agreed_order, moving_axes
 
 Shape = Sequence[Value]
 
 
-def shape_error(message: str, shapes: Sequence[Shape]) -> tuple[Any, ...]:
-    """The last arguments of `cx.check`, for a ValueError whose message has a `{}` for each shape."""
+def shape_error(message: str, shapes: Sequence[Shape], cls: type[Exception] = ValueError) -> tuple[Any, ...]:
+    """The last arguments of `cx.check`, for an error whose message has a `{}` for each shape."""
     ranks = list(map(len, shapes))
 
-    def error(*extents: int) -> ValueError:
+    def error(*extents: int) -> Exception:
         stream = iter(extents)
-        return ValueError(message.format(*(str(tuple(next(stream) for _ in range(r))).replace(" ", "") for r in ranks)))
+        return cls(message.format(*(str(tuple(next(stream) for _ in range(r))).replace(" ", "") for r in ranks)))
 
     return error, *(extent for shape in shapes for extent in shape)
 
@@ -34,7 +36,7 @@ def _covered(extent: Value) -> set[Value]:
     return {extent}
 
 
-def broadcast_shape(cx: Cx, shapes: Sequence[Shape]) -> list[Value]:
+def broadcast_shape(cx: Cx, shapes: Sequence[Shape], cls: type[Exception] = ValueError) -> list[Value]:
     b, result = cx.b, []
     message = "operands could not be broadcast together with shapes " + "{} " * len(shapes)
     for back in range(max(map(len, shapes), default=0), 0, -1):
@@ -44,7 +46,7 @@ def broadcast_shape(cx: Cx, shapes: Sequence[Shape]) -> list[Value]:
                 extent = other
             elif literal(other) != 1 and other not in _covered(extent):
                 fits = b.op("or", b.op("eq", extent, other), b.op("or", b.op("eq", extent, 1), b.op("eq", other, 1)))
-                cx.check(fits, *shape_error(message, shapes))
+                cx.check(fits, *shape_error(message, shapes, cls))
                 extent = other if isinstance(other, Const) else b.select(b.op("eq", extent, 1), other, extent)
         result.append(extent)
     return result
@@ -74,14 +76,12 @@ def as_operand(cx: Cx, value: Any) -> Any:
     return value if number_type(value) is not None else as_array(cx, value)
 
 
-def _result_order(arrays: Sequence[Arr], rank: int) -> tuple[int, ...]:
-    """As in NumPy, the operands' order in memory if they agree on one, and C order if not."""
-    orders = [[axis + rank - a.rank for axis in a.ir.array.order if a.ir.array.shape[axis] != 1] for a in arrays]
-    for array in arrays:
-        candidate = array.ir.array.order
-        if array.rank == rank and all(order == [axis for axis in candidate if axis in order] for order in orders):
-            return candidate if any(order != sorted(order) for order in orders) else tuple(range(rank))
-    return tuple(range(rank))
+def result_order(cx: Cx, arrays: Sequence[Arr], rank: int) -> tuple[int, ...]:
+    """The axes of an elementwise result from slowest to fastest, as NumPy chooses them from the operands'."""
+    if all(list(a.ir.array.order) == sorted(a.ir.array.order) for a in arrays):
+        return tuple(range(rank))
+    orders = [[axis + rank - a.rank for axis in moving_axes(cx, a)[::-1]] for a in arrays]
+    return agreed_order(orders, range(rank)[::-1])[::-1]
 
 
 def elementwise(cx: Cx, function: Callable[..., Any], operands: Sequence[Any], keep_0d: bool = False) -> Any:
@@ -93,7 +93,7 @@ def elementwise(cx: Cx, function: Callable[..., Any], operands: Sequence[Any], k
     def element(index: list[Value]) -> Any:
         return function(*(element_of(cx, operand, shape, index) for operand in operands))
 
-    return build_array(cx, shape, element, _result_order(arrays, len(shape))) if shape or keep_0d else element([])
+    return build_array(cx, shape, element, result_order(cx, arrays, len(shape))) if shape or keep_0d else element([])
 
 
 @intrinsic
@@ -102,20 +102,18 @@ def map_elements(cx: Cx, function: Any, *operands: Any) -> Any:
 
 
 def snapshot(
-    cx: Cx, value: Any, target: Arr, shape: Shape, order: Sequence[int] | None = None
+    cx: Cx, value: Any, element: Scalar, shape: Shape, order: Sequence[int] | None = None
 ) -> Callable[[list[Value]], Value]:
-    """The elements to store into `target`. They are read first, in case the two overlap.
+    """The elements to store into an array. They are read first, in case the two overlap.
 
     Where they cannot, fusion drops the copy.
     """
     value = as_operand(cx, value)
     if not isinstance(value, Arr):
-        scalar = cx.ir(value, target.element)
+        scalar = cx.ir(value, element)
         return lambda _: scalar
     require_broadcasts_to(cx, cx.b.shape(value.ir), shape)
-    copy = build_array(
-        cx, shape, lambda index: Num(cx.ir(element_of(cx, value, shape, index), target.element), False), order
-    )
+    copy = build_array(cx, shape, lambda index: Num(cx.ir(element_of(cx, value, shape, index), element), False), order)
     return lambda index: cx.b.load(copy.ir, index)
 
 
@@ -125,7 +123,7 @@ def assign(cx: Cx, target: Arr, value: Any) -> None:
     if value == target:  # The end of `a[i:j] += b`.
         return
     shape, order = cx.b.shape(target.ir), target.ir.array.order
-    element = snapshot(cx, value, target, shape, order)
+    element = snapshot(cx, value, target.element, shape, order)
 
     def store(index: list[Value], _: list[Value]) -> None:
         cx.b.emit("store", [target.ir, *index, element(index)], first=False, assigns=True)

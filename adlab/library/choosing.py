@@ -9,8 +9,9 @@ import numpy as np
 from adlab.frontend.registry import implements, intrinsic, method
 from adlab.frontend.values import number
 from adlab.library.broadcasting import as_operand, elementwise, map_elements
-from adlab.library.core import Cx, element_type
+from adlab.library.core import Cx, element_type, is_known
 from adlab.library.gathering import bounded
+from adlab.library.indexing import gathered
 from adlab.library.reductions import deliver
 from adlab.library.shapes import ARRAYS
 
@@ -31,12 +32,14 @@ def _where(cx: Cx, condition: Any, /, *choices: Any) -> Any:
     return elementwise(cx, choose, [condition, *operands], keep_0d=True)
 
 
-def _representable(bound: Any, a: Any) -> Any:
-    """A Python integer beyond the range of a small integer type clips nothing, and is no error."""
-    if type(bound) is int and isinstance(a, np.ndarray | np.generic) and a.dtype.kind in "iu" and a.itemsize < 8:
-        limits = np.iinfo(a.dtype.str)
-        return min(max(bound, limits.min), limits.max)
-    return bound
+def _representable(bound: Any, a: Any, is_upper: Any) -> Any:
+    """A Python integer beyond its own end of an integer type's range clips nothing, and is no error."""
+    if not (type(bound) is int and isinstance(a, np.ndarray | np.generic) and a.dtype.kind in "iu"):
+        return bound
+    limits = np.iinfo(a.dtype.str)
+    if not is_upper:
+        return max(bound, limits.min)
+    return min(bound, limits.max) if is_known(bound) or a.itemsize < 8 else bound
 
 
 @implements(np.clip)
@@ -45,10 +48,17 @@ def _clip(a: Any, a_min: Any = None, a_max: Any = None, out: Any = None, *, min:
     if (a_min is not None and min is not None) or (a_max is not None and max is not None):
         raise ValueError("Passing `min` or `max` when `a_min` and `a_max` are provided is forbidden.")
     low, high = min if a_min is None else a_min, max if a_max is None else a_max
-    low, high = _representable(low, a), _representable(high, a)
+    low, high = _representable(low, a, False), _representable(high, a, True)
     if high is None:
         return np.positive(a, out=out) if low is None else np.maximum(a, low, out=out)
     return np.minimum(a if low is None else np.maximum(a, low), high, out=out)
+
+
+def _common_dtype(choices: Any, *others: Any) -> Any:
+    """Python's numbers give way. In a list of run-time length, the first choice stands for them all."""
+    is_listed = isinstance(choices, list | tuple) and is_known(len(choices))
+    every = (*(choices if is_listed else (choices[0],)), *others)
+    return np.result_type(*(x if isinstance(x, int | float | complex) else np.asarray(x) for x in every))
 
 
 @implements(np.select)
@@ -57,7 +67,7 @@ def _select(condlist: Any, choicelist: Any, default: Any = 0) -> Any:
         raise ValueError("list of cases must be same length as list of conditions")
     if len(condlist) == 0:
         raise ValueError("select with an empty condition list is not possible")
-    result = default
+    result = np.asarray(default).astype(_common_dtype(choicelist, default))
     for condition, choice in zip(condlist[::-1], choicelist[::-1]):  # noqa: B905
         if np.asarray(condition).dtype != np.bool_:
             raise TypeError("invalid entry in condlist: should be boolean ndarray")
@@ -75,8 +85,8 @@ def _choose(a: Any, choices: Any, out: Any = None, mode: Any = "raise") -> Any:
     picks = bounded(a, count, mode)
     if isinstance(choices, np.ndarray):
         places = tuple(np.arange(n)[(..., *(None,) * (choices.ndim - 2 - k))] for k, n in enumerate(choices.shape[1:]))
-        return deliver(choices[(picks, *places)], out)
-    result = choices[0]
+        return deliver(gathered(choices, (picks, *places)), out)
+    result = np.asarray(choices[0]).astype(_common_dtype(choices))
     for k, choice in enumerate(choices):
         result = np.where(picks == k, choice, result)
     return deliver(map_elements(lambda x: x, result), out)
@@ -90,22 +100,22 @@ def _choose_method(a: Any, *choices: Any, out: Any = None, mode: Any = "raise") 
 @implements(np.piecewise)
 def _piecewise(x: Any, condlist: Any, funclist: Any, *args: Any, **kw: Any) -> Any:
     x = np.asarray(x)
-    is_single = np.ndim(condlist) == 0 if x.ndim == 0 else np.ndim(condlist[0]) == 0
+    is_single = np.isscalar(condlist) or (x.ndim != 0 and not isinstance(condlist[0], list | np.ndarray))
     conditions = [condlist] if is_single else condlist
     if not 0 <= len(funclist) - len(conditions) <= 1:
         raise ValueError("`piecewise` expects one function for each condition, and at most one more")
-    flat, result, unclaimed = x.ravel(), np.zeros(x.size, x.dtype), np.ones(x.size, bool)
+    result, unclaimed = np.zeros_like(x), np.ones(np.shape(conditions[0]), bool)
 
     def fill(mask: Any, piece: Any) -> None:
         if not callable(piece):
             result[mask] = piece
-        elif mask.any():
-            result[mask] = piece(flat[mask], *args, **kw)
+        elif x.size and mask.any():
+            result[mask] = piece(x[mask], *args, **kw)
 
     for condition, piece in zip(conditions, funclist):  # noqa: B905
-        mask = np.asarray(condition, bool).ravel()
+        mask = np.asarray(condition, bool)
         fill(mask, piece)
         unclaimed &= ~mask
     if len(funclist) > len(conditions):
         fill(unclaimed, funclist[-1])
-    return result.reshape(x.shape)
+    return result

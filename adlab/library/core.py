@@ -36,6 +36,8 @@ def element_type(cx: Cx, dtype: Any) -> Scalar:
         cx.fail(
             TypeError("Cannot interpret a number as a data type; a shape or a list of items needs its own brackets")
         )
+    if python_type(dtype) in (list, dict):
+        raise CompileError("adlab does not support a dtype with fields", hint="keep each field in an array of its own")
     try:
         dtype = np.dtype(cx.static(dtype, "a dtype"))
     except TypeError as error:

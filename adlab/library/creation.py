@@ -40,9 +40,11 @@ from adlab.frontend.values import (
 from adlab.ir.errors import CompileError
 from adlab.ir.types import F64, INT, Array, Scalar
 from adlab.library.broadcasting import element_of
+from adlab.library.casting import fitted, is_beyond
 from adlab.library.core import Cx, allocate, build_array, element_type, memory_order, tabulate
 from adlab.library.layouts import known_fortran, order_letter
 from adlab.library.rare import rarely
+from adlab.library.views import as_tuple
 
 _RAGGED = "setting an array element with a sequence. The requested array has an inhomogeneous shape"
 
@@ -56,27 +58,28 @@ def axis_order(order: Any, rank: Any, like: Any = None) -> Any:
     return backwards if order == "F" or (order == "A" and own == backwards) else tuple(range(rank))
 
 
-def _as_shape(shape: Any) -> Any:
-    return (shape,) if isinstance(shape, int | np.integer | float) else tuple(shape)
-
-
 @implements(np.empty)
 def _empty(shape: Any, dtype: Any = None, order: Any = "C") -> Any:
-    shape = _as_shape(shape)
+    shape = as_tuple(shape)
     return allocate(shape, dtype, False, axis_order(order_letter(order, "C", "CF"), len(shape)))
 
 
 @implements(np.zeros)
 def _zeros(shape: Any, dtype: Any = None, order: Any = "C") -> Any:
-    shape = _as_shape(shape)
+    shape = as_tuple(shape)
     return allocate(shape, dtype, True, axis_order(order_letter(order, "C", "CF"), len(shape)))
 
 
 @implements(np.full)
 def _full(shape: Any, fill_value: Any, dtype: Any = None, order: Any = "C") -> Any:
-    result = np.empty(shape, np.asarray(fill_value).dtype if dtype is None else dtype, order)
-    result[...] = fill_value
-    return result
+    return _filled(np.empty(shape, np.asarray(fill_value).dtype if dtype is None else dtype, order), fill_value)
+
+
+def _filled(a: Any, value: Any) -> Any:
+    """Only a Python integer must fit. Anything else is cast."""
+    is_safe = isinstance(value, int) or (isinstance(value, float) and a.dtype.kind in "fc")
+    a[...] = value if is_safe else np.asarray(value)
+    return a
 
 
 @implements(np.ones)
@@ -86,7 +89,7 @@ def _ones(shape: Any, dtype: Any = None, order: Any = "C") -> Any:
 
 def _like(a: Any, dtype: Any, order: Any, shape: Any, zero: Any) -> Any:
     a = np.asarray(a)
-    shape = a.shape if shape is None else _as_shape(shape)
+    shape = a.shape if shape is None else as_tuple(shape)
     axes = axis_order(order_letter(order, "K"), len(shape), a)
     return allocate(shape, a.dtype if dtype is None else dtype, zero, axes)
 
@@ -105,9 +108,7 @@ def _zeros_like(a: Any, dtype: Any = None, order: Any = "K", subok: Any = True, 
 def _full_like(
     a: Any, fill_value: Any, dtype: Any = None, order: Any = "K", subok: Any = True, shape: Any = None
 ) -> Any:
-    result = _like(a, dtype, order, shape, False)
-    result[...] = fill_value
-    return result
+    return _filled(_like(a, dtype, order, shape, False), fill_value)
 
 
 @implements(np.ones_like)
@@ -117,25 +118,48 @@ def _ones_like(a: Any, dtype: Any = None, order: Any = "K", subok: Any = True, s
 
 @method(np.ndarray, "fill")
 def _fill(a: Any, value: Any) -> None:
+    if np.ndim(value):
+        raise ValueError("setting an array element with a sequence.")
     a[...] = value
+
+
+_number_class = Intrinsic(lambda cx, dtype: element_type(cx, dtype).dtype.type)
+
+
+def _as_bound(value: Any) -> Any:
+    bound = value[()] if isinstance(value, np.ndarray) and value.ndim == 0 else value
+    if not isinstance(bound, int | float | np.integer | np.floating | np.bool_):
+        raise CompileError("adlab supports `arange` only of real numbers", hint="count with integers, and convert")
+    return bound
 
 
 @implements(np.arange)
 def _arange(start: Any = 0, stop: Any = None, step: Any = None, dtype: Any = None) -> Any:
     if stop is None:
         start, stop = 0, start
-    step = 1 if step is None else step
+    start, stop, step = _as_bound(start), _as_bound(stop), 1 if step is None else _as_bound(step)
     whole = all(isinstance(bound, int | np.integer) for bound in (start, stop, step))
     if step == 0:
         raise ZeroDivisionError("division by zero")
-    count = len(range(start, stop, step)) if whole else max(0, math.ceil((stop - start) / step))
-    convert = np.dtype((int if whole else float) if dtype is None else dtype).type
+    count = len(range(start, stop, step)) if whole else _steps_between(start, stop, step)
+    convert = _number_class((int if whole else float) if dtype is None else dtype)
+    if convert is np.bool_:
+        raise CompileError("adlab does not support `arange` of bools", hint="count with integers, and convert")
     stride = convert(start + step) - convert(start)  # As NumPy has it, to the last bit.
     return tabulate(count, lambda k: convert(start) + convert(k) * stride)
 
 
+def _steps_between(start: Any, stop: Any, step: Any) -> Any:
+    steps = (stop - start) / step
+    if not abs(steps) < 2.0**63:
+        raise ValueError("arange: cannot compute length")
+    return int(stop != start and (stop > start) == (step > 0)) if steps == 0 else max(0, math.ceil(steps))
+
+
 def _leaves(template: Template, depth: int = 0) -> set[tuple[Scalar, int]]:
     """The type and the depth of each number in nested sequences."""
+    if isinstance(template, Known) and is_beyond(template.value, INT):
+        raise CompileError("adlab's Python integers have 64 bits", hint="write it as a float, or as a `np.uint64`")
     template = as_hole(template) if isinstance(template, Known) else template
     if isinstance(template, Hole) and isinstance(template.type, Scalar | Array):
         is_array = isinstance(template.type, Array)
@@ -184,9 +208,9 @@ def _from_nested(cx: Cx, data: Any, dtype: Any, subok: Any = False) -> Any:
             raise CompileError(f"this `{data.cls.__name__}` does not hold plain numbers", hint="convert it to floats")
         return array
     leaves = _leaves(_Reader(0).describe(data))
+    element = promote(*((scalar, False) for scalar, _ in leaves))[0] if dtype is None else element_type(cx, dtype)
     if len({depth for _, depth in leaves}) > 1:
         cx.fail(ValueError(_RAGGED))
-    element = promote(*((scalar, False) for scalar, _ in leaves))[0] if dtype is None else element_type(cx, dtype)
     result = cx.call(allocate, cx.call(_nested_shape, data, leaves.pop()[1]), element.dtype)
     _write(cx, result, (), data)
     return result
@@ -208,8 +232,10 @@ def _nested_shape(data: Any, rank: Any) -> Any:
 
 
 def _write(cx: Cx, result: Arr, index: tuple[Any, ...], data: Any) -> None:
-    if number_type(data) is not None or (is_mixed(data) and result.element.is_inexact):
-        cx.b.store(result.ir, [cx.ir(i) for i in index], cx.ir(data, result.element), first=True)
+    if (kind := number_type(data)) is not None or (is_mixed(data) and result.element.is_inexact):
+        is_cast = kind is None or not (index or kind[1])  # One of NumPy's numbers on its own counts as an array.
+        stored = cx.ir(data, result.element) if is_cast else fitted(cx, data, result.element)
+        cx.b.store(result.ir, [cx.ir(i) for i in index], stored, first=True)
     elif isinstance(data, tuple) or isinstance(list_items(data), Items):
         items = cx.unpack(data)
         cx.check(cx.b.op("eq", cx.b.dim(result.ir, len(index)), len(items)), lambda: ValueError(_RAGGED))
@@ -283,6 +309,8 @@ def _array(
     fits = order in "KA" or (a.flags.c_contiguous if order == "C" else a.flags.f_contiguous)
     if copy is False and (dtype != a.dtype or not fits or isinstance(object, list | tuple | int | float)):
         raise ValueError("Unable to avoid copy while creating an array as requested.")
+    if isinstance(copy, str):
+        raise ValueError("strings are not allowed for 'copy' keyword. Use True/False/None instead.")
     if (copy and is_plain) or dtype != a.dtype or not fits:
         a = _converted(a, dtype, axis_order(order, a.ndim, a))
     elif order == "F":
@@ -325,4 +353,4 @@ def _astype(a: Any, dtype: Any, order: Any = "K", casting: Any = "unsafe", subok
         raise TypeError(
             f"Cannot cast array data from {a.dtype!r} to {np.dtype(dtype)!r} according to the rule {casting!r}"
         )
-    return _array(a, dtype, copy=copy or None, order=order) if isinstance(a, np.ndarray) else np.dtype(dtype).type(a)
+    return _array(a, dtype, copy=copy or None, order=order) if isinstance(a, np.ndarray) else _array(a, dtype)[()]

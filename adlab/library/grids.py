@@ -29,7 +29,9 @@ def _linspace(
     step = np.asarray((last - first) / max(gaps, 1))
 
     def point(k: Any, *at: Any) -> Any:
-        return select((k == gaps) & (k > 0), last[at], k * step[at] + first[at])
+        # A step may underflow where the whole distance does not.
+        rise = select(step[at] == 0, k / max(gaps, 1) * (last[at] - first[at]), k * step[at])
+        return select((k == gaps) & (k > 0), last[at], rise + first[at])
 
     points = np.moveaxis(tabulate((count, *first.shape), point), 0, axis)
     if dtype is not None:
@@ -89,7 +91,7 @@ def _meshgrid(*xi: Any, copy: Any = True, sparse: Any = False, indexing: Any = "
     grids = _open_grid(tuple(np.reshape(x, -1) for x in xi))
     if indexing == "xy" and len(xi) > 1:
         grids = tuple(grid.swapaxes(0, 1) for grid in grids)
-    grids = grids if sparse else np.broadcast_arrays(*grids)
+    grids = list(grids) if sparse else np.broadcast_arrays(*grids)
     return tuple(grid.copy() for grid in grids) if copy else grids
 
 
@@ -174,6 +176,8 @@ def _lifted(a: Any, rank: Any, position: Any) -> Any:
 
 @method((type(np.r_), type(np.c_)), "__getitem__")
 def _joined(self: Any, key: Any) -> Any:
+    if isinstance(key, str):
+        raise CompileError("adlab does not support `np.matrix`", hint="pass the arrays themselves")
     items = key if isinstance(key, tuple) else (key,)
     options: Any = (0, 1, -1) if self is np.r_ else (-1, 2, 0)
     if isinstance(items[0], str):

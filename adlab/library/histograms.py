@@ -2,23 +2,30 @@
 
 from __future__ import annotations
 
+import operator
 from typing import Any
 
 import numpy as np
 
 from adlab.frontend.registry import implements
+from adlab.ir.errors import CompileError
 from adlab.library.core import python_array, static
 from adlab.library.searching import insertion_point
+from adlab.library.views import as_index_array
 
 
 @implements(np.bincount)
 def _bincount(x: Any, /, weights: Any = None, minlength: Any = 0) -> Any:
-    x = np.asarray(x)
+    if not isinstance(x, np.ndarray) and as_index_array(x).dtype.kind == "f":
+        raise CompileError("NumPy's releases differ on counting a list of floats", hint="convert it to integers")
+    x, minlength = as_index_array(x), operator.index(minlength)
     if x.dtype.kind in "fc" or (weights is not None and np.asarray(weights).dtype.kind == "c"):
         raise TypeError("bincount takes integers, and real weights")
     bins = x.astype(np.intp, copy=False)
-    if bins.ndim != 1 or minlength < 0 or bins.min(initial=0) < 0:
-        raise ValueError("bincount takes a vector of non-negative integers, and a non-negative 'minlength'")
+    if bins.ndim != 1:
+        raise ValueError("bincount takes a vector")
+    if minlength < 0 or bins.min(initial=0) < 0:
+        raise ValueError("the integers and 'minlength' must not be negative")
     if weights is not None and np.shape(weights) != bins.shape:
         raise ValueError("The weights and list don't have the same length.")
     totals = np.zeros(max(bins.max(initial=-1) + 1, minlength), np.intp if weights is None else float)
@@ -28,13 +35,16 @@ def _bincount(x: Any, /, weights: Any = None, minlength: Any = 0) -> Any:
 
 def _span(values: Any, limits: Any) -> Any:
     if limits is not None:
-        low, high = limits[0] * 1.0, limits[1] * 1.0
+        low, high = limits
+        low, high = low * 1.0, high * 1.0
     elif len(values):
         low, high = values.min() * 1.0, values.max() * 1.0
     else:
         low, high = 0.0, 1.0
-    if not (low <= high and np.isfinite(low) and np.isfinite(high)):
-        raise ValueError("the range of a histogram must be finite, and not decrease")
+    if low > high:
+        raise ValueError("max must be larger than min in range parameter.")
+    if not (np.isfinite(low) and np.isfinite(high)):
+        raise ValueError(f"the range of [{low}, {high}] is not finite")
     return (low - 0.5, high + 0.5) if low == high else (low, high)
 
 
@@ -52,8 +62,10 @@ def _edges(values: Any, bins: Any, limits: Any, dtype: Any = None) -> Any:
         return edges
     if bins < 1:
         raise ValueError("`bins` must be positive, when an integer")
+    if np.asarray(bins).dtype.kind not in "iub":
+        raise TypeError("`bins` must be an integer, a string, or an array")
     low, high = _span(values, limits)
-    return np.linspace(low, high, bins + 1, dtype=dtype)
+    return np.linspace(low, high, int(bins) + 1, dtype=dtype)
 
 
 def _tally(columns: Any, edges: Any, weights: Any, dtype: Any) -> Any:
@@ -85,7 +97,14 @@ def _histogram_bin_edges(a: Any, bins: Any = 10, range: Any = None, weights: Any
     if weights is not None and isinstance(bins, str):
         raise TypeError("Automated estimation of the number of bins is not supported for weighted data")
     values = np.ravel(a)
-    return _edges(values, bins, range, values.dtype if values.dtype.kind == "f" else float)
+    if values.dtype.kind in "bc":
+        raise CompileError("adlab counts only integers and real floats into bins", hint="convert them with `astype`")
+    is_even = isinstance(bins, str) or np.ndim(bins) == 0
+    limits = () if range is None or not is_even else (range[0], range[1])
+    edges = _edges(values, bins, range, np.result_type(values, *limits, 1.0))
+    if is_even and np.any(edges[:-1] >= edges[1:]):
+        raise ValueError(f"Too many bins for data range. Cannot create {len(edges) - 1} finite-sized bins.")
+    return edges
 
 
 @implements(np.histogram)

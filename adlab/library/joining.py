@@ -10,6 +10,7 @@ from adlab.frontend.registry import implements, intrinsic
 from adlab.frontend.values import Arr
 from adlab.ir.core import Value
 from adlab.library.core import Cx, allocate, is_known, normal_axis, static, tabulate
+from adlab.library.indexing import gathered
 from adlab.library.layouts import fortran_or_c, joined_order
 from adlab.library.views import along, as_index_array, replaced
 
@@ -36,6 +37,8 @@ def written_to(out: Any, result: Any) -> Any:
     """The end of a function whose `out`, if given, must have the result's very shape."""
     if out is None:
         return result
+    if not isinstance(out, np.ndarray):
+        raise TypeError("'out' must be an array")
     if out.shape != np.shape(result):
         raise ValueError("Output array is the wrong shape")
     out[...] = result
@@ -54,9 +57,15 @@ def _require_joinable(first: Any, part: Any, axis: Any) -> None:
         )
 
 
+def _as_sequence(arrays: Any) -> Any:
+    if not isinstance(arrays, list | tuple | np.ndarray) and not hasattr(type(arrays), "__getitem__"):
+        raise TypeError('arrays to stack must be passed as a "sequence" type such as list or tuple.')
+    return arrays
+
+
 @implements(np.concatenate)
 def _concatenate(arrays: Any, axis: Any = 0, out: Any = None, *, dtype: Any = None, casting: Any = "same_kind") -> Any:
-    parts = [np.ravel(a) if axis is None else np.asarray(a) for a in arrays]
+    parts = [np.ravel(a) if axis is None else np.asarray(a) for a in _as_sequence(arrays)]
     if not parts:
         raise ValueError("need at least one array to concatenate")
     if out is not None and dtype is not None:
@@ -81,12 +90,14 @@ def _concatenate(arrays: Any, axis: Any = 0, out: Any = None, *, dtype: Any = No
 
 @implements(np.stack)
 def _stack(arrays: Any, axis: Any = 0, out: Any = None, *, dtype: Any = None, casting: Any = "same_kind") -> Any:
-    return _concatenate([np.expand_dims(a, axis) for a in arrays], axis, out, dtype=dtype, casting=casting)
+    return _concatenate(
+        [np.expand_dims(a, axis) for a in _as_sequence(arrays)], axis, out, dtype=dtype, casting=casting
+    )
 
 
 @implements(np.hstack)
 def _hstack(tup: Any, *, dtype: Any = None, casting: Any = "same_kind") -> Any:
-    parts = [np.atleast_1d(a) for a in tup]
+    parts = [np.atleast_1d(a) for a in _as_sequence(tup)]
     if not parts:
         raise ValueError("need at least one array to concatenate")
     return _concatenate(parts, 0 if parts[0].ndim == 1 else 1, dtype=dtype, casting=casting)
@@ -94,12 +105,12 @@ def _hstack(tup: Any, *, dtype: Any = None, casting: Any = "same_kind") -> Any:
 
 @implements(np.vstack, getattr(np, "row_stack", np.vstack))
 def _vstack(tup: Any, *, dtype: Any = None, casting: Any = "same_kind") -> Any:
-    return _concatenate([np.atleast_2d(a) for a in tup], 0, dtype=dtype, casting=casting)
+    return _concatenate([np.atleast_2d(a) for a in _as_sequence(tup)], 0, dtype=dtype, casting=casting)
 
 
 @implements(np.dstack)
 def _dstack(tup: Any) -> Any:
-    return _concatenate([np.atleast_3d(a) for a in tup], 2)
+    return _concatenate([np.atleast_3d(a) for a in _as_sequence(tup)], 2)
 
 
 def as_column(a: Any) -> Any:
@@ -108,7 +119,7 @@ def as_column(a: Any) -> Any:
 
 @implements(np.column_stack)
 def _column_stack(tup: Any) -> Any:
-    return _concatenate([as_column(np.asarray(a)) for a in tup], 1)
+    return _concatenate([as_column(np.asarray(a)) for a in _as_sequence(tup)], 1)
 
 
 @implements(np.append)
@@ -161,21 +172,35 @@ def array_and_axis(a: Any, axis: Any) -> Any:
     return (np.ravel(a), 0) if axis is None else (np.asarray(a), normal_axis(axis, np.ndim(a)))
 
 
+def _is_one_position(obj: Any) -> Any:
+    if isinstance(obj, slice):
+        return False
+    positions = np.asarray(obj)
+    return positions.dtype.kind in "iu" and is_known(positions.size) and positions.size == 1
+
+
+def _in_order_of(a: Any, axis: Any, key: Any) -> Any:
+    """What `key` picks along an axis, in Fortran order if `a` is, and else in C order."""
+    if fortran_or_c(a) == "F":
+        return gathered(a.T, along(a.ndim - 1 - axis, key)).T
+    return gathered(a, along(axis, key))
+
+
 @implements(np.delete)
 def _delete(arr: Any, obj: Any, axis: Any = None) -> Any:
     a, axis = array_and_axis(arr, axis)
     length = a.shape[axis]
-    if isinstance(obj, int | np.integer) and not isinstance(obj, bool):
+    if _is_one_position(obj):
+        obj = np.asarray(obj).item()
         if not -length <= obj < length:
             raise IndexError(f"index {obj} is out of bounds for axis {axis} with size {length}")
-        gap = int(obj) % length
-        return np.asarray(a[along(axis, tabulate(length - 1, lambda k: k + (k >= gap)))], order=fortran_or_c(a))
+        gap = obj % length
+        return _in_order_of(a, axis, tabulate(length - 1, lambda k: k + (k >= gap)))
     if not isinstance(obj, slice) and np.asarray(obj).dtype.kind == "b" and np.shape(obj) != (length,):
         raise ValueError(f"boolean array argument obj to delete must be one dimensional and of length {length}")
     keep = np.ones(length, bool)
     keep[_as_positions(obj, length)] = False
-    is_fortran = fortran_or_c(a) == "F" and (isinstance(obj, slice) or axis == a.ndim - 1)
-    return np.asarray(a[along(axis, keep)], order="F" if is_fortran else None)
+    return _in_order_of(a, axis, keep) if isinstance(obj, slice) else a[along(axis, keep)]
 
 
 def _insertion_slots(positions: Any, length: Any) -> Any:

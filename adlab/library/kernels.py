@@ -107,7 +107,8 @@ def _floor_divide(x: Any, y: Any) -> Any:
 
 @kernel(np.fmod, kinds="iu")
 def _integer_fmod(x: Any, y: Any) -> Any:
-    return np.sign(x) * (abs(x) % abs(y))
+    rest = x % y
+    return select((rest != 0) & ((x < 0) != (y < 0)), rest - y, rest)
 
 
 @kernel(np.sign)
@@ -200,8 +201,11 @@ def _logaddexp2(x: Any, y: Any) -> Any:
 
 @kernel(np.ldexp, kinds="f")
 def _ldexp(x: Any, exponent: Any) -> Any:
-    half = exponent // 2  # In two steps, since the whole power may overflow where the result does not.
-    return x * np.exp2(np.float64(half)) * np.exp2(np.float64(exponent - half))
+    # In three steps, since the whole power may overflow where the result does not. No float spans more than 2**2200.
+    power = np.minimum(np.maximum(np.int64(exponent), -2200), 2200)
+    third = power // 3
+    factor = np.exp2(np.float64(third))
+    return x * np.exp2(np.float64(power - 2 * third)) * factor * factor
 
 
 @kernel(np.gcd, kinds="iu")
@@ -216,10 +220,15 @@ def _lcm(a: Any, b: Any) -> Any:
     return abs(a // greatest_common_divisor(a, b) * b)
 
 
+def _fraction(x: Any, whole: Any) -> Any:
+    part = select(np.isinf(whole), whole.dtype.type(0), x - whole)
+    return detach(np.copysign(part, whole), part)
+
+
 @implements(np.modf)
 def _modf(x: Any) -> Any:
     whole = np.trunc(np.multiply(x, 1.0))
-    return map_elements(lambda a, b: select(np.isinf(b), 0 * np.sign(b), a - b), x, whole), whole
+    return map_elements(_fraction, x, whole), whole
 
 
 def _binary_exponent(x: Any) -> Any:

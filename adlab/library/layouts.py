@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
 from adlab.frontend.registry import intrinsic
 from adlab.frontend.values import Arr
+from adlab.ir.core import literal
 from adlab.library.core import Cx
 
 
@@ -39,17 +41,28 @@ def known_fortran(cx: Cx, a: Arr) -> Arr:
     return Arr(cx.b.view(a.ir, 0, shape, [cx.b.product(shape[:axis]) for axis in range(a.rank)], like))
 
 
-@intrinsic
-def joined_order(cx: Cx, *parts: Arr) -> tuple[int, ...]:
-    """The axes of a concatenation from slowest to fastest. One passes another only if no part disagrees."""
-    orders = [[axis for axis in part.ir.array.order if part.ir.array.shape[axis] != 1] for part in parts]
+def moving_axes(cx: Cx, a: Arr) -> list[int]:
+    """From slowest to fastest, without those along which the array is known to repeat one element."""
+    type_, strides = a.ir.array, cx.b.strides(a.ir)
+    return [axis for axis in type_.order if type_.shape[axis] != 1 and literal(strides[axis]) != 0]
+
+
+def agreed_order(orders: Sequence[Sequence[int]], axes: Iterable[int]) -> tuple[int, ...]:
+    """`axes`, sorted as in `orders`. One passes another only if no order disagrees."""
     result: list[int] = []
-    for axis in range(parts[0].rank):
+    for axis in axes:
         place = len(result)
         for k, other in reversed(list(enumerate(result))):
-            is_slower = [own.index(axis) < own.index(other) for own in orders if axis in own and other in own]
-            if not all(is_slower):
+            is_before = [own.index(axis) < own.index(other) for own in orders if axis in own and other in own]
+            if not all(is_before):
                 break
-            place = k if is_slower else place
+            place = k if is_before else place
         result.insert(place, axis)
     return tuple(result)
+
+
+@intrinsic
+def joined_order(cx: Cx, *parts: Arr) -> tuple[int, ...]:
+    """The axes of a concatenation from slowest to fastest."""
+    orders = [[axis for axis in part.ir.array.order if part.ir.array.shape[axis] != 1] for part in parts]
+    return agreed_order(orders, range(parts[0].rank))

@@ -7,9 +7,14 @@ from typing import Any
 
 import numpy as np
 
+from adlab.frontend.host import call_python
 from adlab.frontend.outside import Place
-from adlab.frontend.registry import constants, implements, intrinsic, method
+from adlab.frontend.registry import constants, imitates, implements, intrinsic, method
+from adlab.ir.errors import CompileError
 from adlab.library.core import Cx, normal_axis, static
+
+_OPERAND = r"\((\w+(,\w+)*)?\)"
+_OPERANDS = f"{_OPERAND}(,{_OPERAND})*"
 
 
 def _stack_results(shape: Any, result_at: Any, first: Any, dtypes: Any) -> Any:
@@ -55,50 +60,99 @@ def _apply_over_axes(func: Any, a: Any, axes: Any) -> Any:
 
 
 @intrinsic
-def _core_ranks(cx: Cx, signature: Any, count: int) -> tuple[int, ...]:
-    """How many trailing axes of each operand the function takes whole."""
-    if signature is None:
-        return (0,) * count
-    inputs = re.findall(r"\((.*?)\)", cx.static(signature, "a signature").split("->")[0])
-    if len(inputs) != count:
-        cx.fail(TypeError(f"wrong number of positional arguments: expected {len(inputs)}, got {count}"))
-    return tuple(len(re.findall(r"\w+", names)) for names in inputs)
+def _core_dimensions(cx: Cx, signature: Any) -> tuple[Any, Any]:
+    """For each input and each output of a signature, the names of the trailing axes that the function takes whole."""
+    text = re.sub(r"\s+", "", cx.static(signature, "a signature"))
+    if not re.fullmatch(f"{_OPERANDS}->{_OPERANDS}", text):
+        cx.fail(ValueError(f"not a valid gufunc signature: {signature}"))
+    inputs, outputs = (
+        tuple(tuple(re.findall(r"\w+", names)) for names in re.findall(r"\((.*?)\)", side)) for side in text.split("->")
+    )
+    return inputs, outputs
 
 
-def _call_vectorized(
-    function: Any, otypes: Any, excluded: Any, signature: Any, cache: Any, args: Any, kwargs: Any
-) -> Any:
+def _core_sizes(sizes: Any, shapes: Any, dimensions: Any) -> Any:
+    """The dict `sizes`, with the length of each axis that `dimensions` names. One name has one length."""
+    for shape, names in zip(shapes, dimensions, strict=True):
+        if len(shape) < len(names):
+            raise ValueError(f"an argument does not have enough dimensions for all core dimensions {names}")
+        for name, size in zip(names, shape[len(shape) - len(names) :], strict=True):
+            if sizes.setdefault(name, size) != size:
+                raise ValueError(f"inconsistent size for core dimension {name!r}: {size} vs {sizes[name]}")
+    return sizes
+
+
+def _call_vectorized(self: Any, args: Any, kwargs: Any) -> Any:
+    function, otypes, is_plain = self.pyfunc, self.otypes, self.signature is None
     given = {**dict(enumerate(args)), **kwargs}
-    names = tuple(name for name in given if excluded is None or name not in excluded)
-    if not names:
+    names = tuple(name for name in given if name not in self.excluded)
+    if not names and is_plain:
         return function(*args, **kwargs)
-    arrays, ranks = tuple(np.asarray(given[name]) for name in names), _core_ranks(signature, len(names))
-    if any(a.ndim < ranks[k] for k, a in enumerate(arrays)):
-        raise ValueError("an argument does not have enough dimensions for the signature")
+    inputs, outputs = (((),) * len(names), None) if is_plain else _core_dimensions(self.signature)
+    if len(inputs) != len(names):
+        raise TypeError(f"wrong number of positional arguments: expected {len(inputs)}, got {len(names)}")
+    arrays, ranks = tuple(np.asarray(given[name]) for name in names), tuple(len(core) for core in inputs)
+    sizes = _core_sizes({}, tuple(a.shape for a in arrays), inputs)
     shape = np.broadcast_shapes(*(a.shape[: a.ndim - ranks[k]] for k, a in enumerate(arrays)))
     spread = tuple(np.broadcast_to(a, (*shape, *a.shape[a.ndim - ranks[k] :])) for k, a in enumerate(arrays))
 
-    def call_at(index: Any, as_python: Any) -> Any:
+    def result_at(index: Any, as_python: Any = is_plain) -> Any:
         items = {name: spread[k][index].item() if as_python else spread[k][index] for k, name in enumerate(names)}
         merged = {**given, **items}
-        return function(*(merged[k] for k in range(len(args))), **{name: merged[name] for name in kwargs})
-
-    def result_at(index: Any, as_python: Any = signature is None) -> Any:
-        result = call_at(index, as_python)
+        result = function(*(merged[k] for k in range(len(args))), **{name: merged[name] for name in kwargs})
         return result if isinstance(result, tuple) else (result,)
 
     if 0 in shape:
-        if otypes is None or signature is not None:
+        if otypes is None:
             raise ValueError("cannot call `vectorize` on size 0 inputs unless `otypes` is set")
-        outputs = tuple(np.empty(shape, dtype) for dtype in otypes)
-    else:
-        origin = (0,) * len(shape)
-        first = result_at(origin, otypes is not None and signature is None)
-        dtypes = tuple(np.asarray(part).dtype for part in first) if otypes is None else otypes
-        if otypes is None and signature is None and not cache:  # NumPy's first call only finds the types.
-            first = result_at(origin)
-        outputs = _stack_results(shape, result_at, first, dtypes)
-    return outputs if len(outputs) > 1 else outputs[0]
+        cores = ((),) * len(otypes) if outputs is None else outputs
+        if any(name not in sizes for core in cores for name in core):
+            raise ValueError(
+                "cannot call `vectorize` with a signature including new output dimensions on size 0 inputs"
+            )
+        results = tuple(np.empty((*shape, *(sizes[n] for n in core)), otypes[k]) for k, core in enumerate(cores))
+        return results if len(results) > 1 else results[0]
+    origin = (0,) * len(shape)
+    first = result_at(origin, otypes is not None and is_plain)
+    if outputs is not None:
+        if len(outputs) != len(first):
+            raise ValueError(f"wrong number of outputs from pyfunc: expected {len(outputs)}, got {len(first)}")
+        _core_sizes(sizes, tuple(np.shape(part) for part in first), outputs)
+    elif any(np.ndim(part) for part in first):
+        raise CompileError("without a `signature`, the function must return numbers", hint="give it a `signature`")
+    dtypes = tuple(np.asarray(part).dtype for part in first) if otypes is None else otypes
+    if otypes is None and is_plain and not self.cache:  # NumPy's first call only finds the types.
+        first = result_at(origin)
+    results = _stack_results(shape, result_at, first, dtypes)
+    return results if len(results) > 1 else results[0]
+
+
+@imitates(np.vectorize)
+class _Vectorized:
+    def __init__(self, pyfunc: Any, otypes: Any, doc: Any, excluded: Any, cache: Any, signature: Any) -> None:
+        self.pyfunc, self.otypes, self.doc = pyfunc, otypes, doc
+        self.excluded, self.cache, self.signature = excluded, cache, signature
+
+    def __real__(self) -> Any:
+        return np.vectorize(self.pyfunc, self.otypes, self.doc, self.excluded, self.cache, self.signature)
+
+    @property
+    def __name__(self) -> Any:
+        return self.pyfunc.__name__
+
+    @property
+    def __doc__(self) -> Any:  # type: ignore[override]
+        return self.pyfunc.__doc__ if self.doc is None else self.doc
+
+
+@method(_Vectorized, "__call__")
+@intrinsic
+def _call_or_leave_to_python(cx: Cx, self: Any, /, *args: Any, **kwargs: Any) -> Any:
+    try:
+        with cx.attempt():
+            return cx.call(_call_vectorized, self, args, cx.heap.new(dict, kwargs))
+    except CompileError as error:
+        return call_python(cx, self, args, kwargs, error)
 
 
 @implements(np.vectorize)
@@ -112,7 +166,13 @@ def _vectorize(
 ) -> Any:
     if pyfunc is None:
         return lambda function: _vectorize(function, otypes, doc, excluded, cache, signature)
-    return lambda *args, **kwargs: _call_vectorized(pyfunc, otypes, excluded, signature, cache, args, kwargs)
+    if not callable(pyfunc):
+        raise TypeError("When used as a decorator, `vectorize` only accepts keyword arguments.")
+    if otypes is not None and not np.iterable(otypes):
+        raise ValueError("Invalid otype specification")
+    if signature is not None:
+        _core_dimensions(signature)
+    return _Vectorized(pyfunc, otypes, doc, tuple(excluded or ()), cache, signature)
 
 
 constants(np.vectorize)
@@ -123,5 +183,5 @@ constants(np.vectorize)
 def _call_instance(cx: Cx, self: np.vectorize, /, *args: Any, **kwargs: Any) -> Any:
     function = cx.read_place(Place.of(self, "pyfunc"))  # Read like a global, so that what it holds is never stale.
     otypes = None if self.otypes is None else tuple(map(np.dtype, self.otypes))
-    vectorized = cx.call(_vectorize, function, otypes, None, tuple(self.excluded), self.cache, self.signature)
+    vectorized = cx.call(_Vectorized, function, otypes, None, tuple(self.excluded), self.cache, self.signature)
     return cx.call(vectorized, *args, **kwargs)

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import operator
 from typing import Any
 
 import numpy as np
 
 from adlab.frontend.registry import implements
 from adlab.library.core import select, tabulate
+from adlab.library.layouts import order_letter
 from adlab.library.views import diagonal_view
 
 
@@ -18,9 +20,11 @@ def require_extents(*extents: Any) -> None:
 
 @implements(np.eye)
 def _eye(N: Any, M: Any = None, k: Any = 0, dtype: Any = float, order: Any = "C") -> Any:
-    shape = (N, N if M is None else M)
+    shape, k = (N, N if M is None else M), operator.index(k)
     require_extents(*shape)
-    return np.asarray(tabulate(shape, lambda i, j: np.dtype(dtype).type(j - i == k)), order=order)
+    return np.asarray(
+        tabulate(shape, lambda i, j: j - i == k), float if dtype is None else dtype, order_letter(order, "C", "CF")
+    )
 
 
 @implements(np.identity)
@@ -30,7 +34,7 @@ def _identity(n: Any, dtype: Any = None) -> Any:
 
 @implements(np.tri)
 def _tri(N: Any, M: Any = None, k: Any = 0, dtype: Any = float) -> Any:
-    return tabulate((max(N, 0), max(N if M is None else M, 0)), lambda i, j: np.dtype(dtype).type(j - i <= k))
+    return tabulate((max(N, 0), max(N if M is None else M, 0)), lambda i, j: j - i <= k).astype(dtype, copy=False)
 
 
 def _masked(m: Any, keeps: Any) -> Any:

@@ -207,8 +207,13 @@ def _is(cx: Cx, left: Any, right: Any) -> Any:
     for flag, other in ((left, right), (right, left)):
         if isinstance(flag, Num) and python_type(flag) is bool and isinstance(other, bool):
             return number(cx.b.op("eq", flag.ir, other))
-    if left is right or (isinstance(left, Arr | Opaque) and left == right):
+    if left is right or (isinstance(left, Opaque) and left == right):
         return True
+    if isinstance(left, Arr) and isinstance(right, Arr):
+        # A view that changes nothing, such as `a[:]`, is a new `Arr` with the same IR.
+        is_new = all(x.ir.made_by("alloc", "tabulate") for x in (left, right))
+        if is_new or left == right or (left.element, left.rank) != (right.element, right.rank):
+            return False
     cls = python_type(left)
     if cls is not python_type(right):
         return False

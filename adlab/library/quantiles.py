@@ -10,7 +10,7 @@ from adlab.frontend.registry import implements, intrinsic
 from adlab.ir.errors import CompileError
 from adlab.library.core import Cx, normal_axes, select, tabulate
 from adlab.library.moments import aligned_weights
-from adlab.library.reductions import with_kept_axes
+from adlab.library.reductions import deliver, with_kept_axes
 from adlab.library.searching import insertion_point
 from adlab.library.sorting import permuted, sorting_order
 
@@ -102,13 +102,18 @@ def _nanmedian(a: Any, axis: Any = None, out: Any = None, overwrite_input: Any =
     return _median_of(a, axis, out, keepdims, True)
 
 
+def _picks(method: Any, q: Any) -> Any:
+    """Whether each result is one of the elements."""
+    return method in _PICKING or (method == "linear" and q.dtype.kind != "f")
+
+
 def _interpolating(q: Any, method: Any, dtype: Any) -> Any:
     precision = q.dtype.type if q.dtype.kind == "f" else np.float64
 
     def statistic(value_at: Any, count: Any, index: Any) -> Any:
         rank = _rank(method, precision(count), precision(q[index[: q.ndim]]))
         below = np.floor(rank)
-        if method in _PICKING or (method == "linear" and q.dtype.kind != "f"):
+        if _picks(method, q):
             return value_at(below)
         low, high, part = dtype.type(value_at(below)), dtype.type(value_at(below + 1)), dtype.type(rank - below)
         return select(part < 0.5, low + (high - low) * part, high - (high - low) * (1 - part))
@@ -121,13 +126,13 @@ def _weighted(q: Any, rows: Any, order: Any, weights: Any) -> Any:
         raise ValueError("Weights must be non-negative.")
     last = rows.ndim - 1
     running = np.cumsum(permuted(np.where(rows == rows, weights, 0), order, last), last, float)
-    shares = running / running[..., -1:]
+    shares = (running / running[..., -1:]).astype(q.dtype if q.dtype.kind == "f" else float, copy=False)
     if not np.all(np.isfinite(shares[..., -1]) | np.all(rows != rows, last)):
         raise ValueError("Weights included NaN, inf or were all zero.")
 
     def statistic(value_at: Any, _: Any, index: Any) -> Any:
         cdf, level = shares[index[q.ndim :]], q[index[: q.ndim]]
-        return value_at(np.maximum(insertion_point(cdf, level), insertion_point(cdf, np.float64(0), "right")))
+        return value_at(np.maximum(insertion_point(cdf, level), insertion_point(cdf, cdf.dtype.type(0), "right")))
 
     return statistic
 
@@ -147,14 +152,16 @@ def _quantile_function(whole: int, skips_nan: bool) -> Any:
         weights: Any = None,
     ) -> Any:
         a = np.asarray(a)
-        if a.dtype.kind in "bc" and not (a.dtype.kind == "b" and method in _PICKING):
-            raise TypeError("a must be an array of real numbers")
         is_weak = a.dtype.kind == "f" and type(q) in (int, float)
         q = np.asarray(q if whole == 1 else np.true_divide(q, whole))
+        if a.dtype.kind == "c" or (a.dtype.kind == "b" and not _picks(method, q)):
+            raise TypeError("a must be an array of real numbers")
         if not np.all((q >= 0) & (q <= 1)):
-            raise ValueError(f"q must be in the range [0, {whole}]")
-        if method not in _METHODS or (weights is not None and method != "inverted_cdf"):
-            raise ValueError(f"{method!r} is not a valid method here; only 'inverted_cdf' supports weights")
+            raise ValueError(f"{'Quantiles' if whole == 1 else 'Percentiles'} must be in the range [0, {whole}]")
+        if weights is not None and method != "inverted_cdf":
+            raise ValueError(f"Only method 'inverted_cdf' supports weights. Got: {method}.")
+        if method not in _METHODS:
+            raise ValueError(f"{method!r} is not a valid method")
         axes = normal_axes(axis, a.ndim)
         rows = _as_rows(a, axes)
         if rows.shape[-1] == 0 and not skips_nan:
@@ -165,7 +172,9 @@ def _quantile_function(whole: int, skips_nan: bool) -> Any:
         else:
             statistic = _weighted(q, rows, order, _as_rows(aligned_weights(weights, a, axis), axes))
         result = _from_sorted(statistic, q.shape, rows, order, skips_nan)
-        return with_kept_axes(result, tuple(k + q.ndim for k in axes), keepdims, out)
+        result = with_kept_axes(result, tuple(k + q.ndim for k in axes), keepdims)
+        # An interpolated result comes from a ufunc, which broadcasts to its `out`.
+        return deliver(result, out) if out is None or _picks(method, q) else np.positive(result, out=out)
 
     return quantile
 

@@ -10,6 +10,7 @@ from adlab.frontend.registry import implements, intrinsic, method
 from adlab.frontend.values import Arr, Num, number
 from adlab.ir.core import Value
 from adlab.library.core import Cx, as_extents, build_array, normal_axes, normal_axis, tabulate
+from adlab.library.indexing import gathered
 from adlab.library.joining import array_and_axis
 from adlab.library.matrices import require_extents
 from adlab.library.shapes import ARRAYS
@@ -79,7 +80,7 @@ def _repeat(a: Any, repeats: Any, axis: Any = None) -> Any:
         for _ in range(counts[k]):
             sources[end] = k
             end += 1
-    return a[along(axis, sources)]
+    return gathered(a, along(axis, sources))
 
 
 @implements(np.resize)

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from adlab.frontend.registry import Intrinsic, attribute, implements, intrinsic, method
+from adlab.frontend.registry import Intrinsic, attribute, imitates, implements, intrinsic, method
 from adlab.frontend.values import Arr, number, number_type, promote
 from adlab.ir.builder import as_index
 from adlab.ir.core import Const, Value, literal
@@ -27,6 +27,7 @@ from adlab.library.core import (
     normal_axis,
     strides_of,
 )
+from adlab.library.entries import refuse_if_reached
 from adlab.library.layouts import order_letter
 
 ARRAYS = (np.ndarray, np.generic)
@@ -103,17 +104,48 @@ def _is_c_contiguous(cx: Cx, a: Arr) -> Any:
 
 
 _is_writable = Intrinsic(lambda cx, a: a.ir.array.writable)
+_FIXED_FLAGS = "adlab cannot change an array's flags", "set them outside the function"
 
 
 @attribute(np.ndarray, "flags")
+@imitates(type(np.empty(0).flags))
 class _Flags:
     def __init__(self, a: Any) -> None:
-        self.c_contiguous = self.contiguous = _is_c_contiguous(a)
-        self.f_contiguous = _is_c_contiguous(a.T)
-        self.writeable = _is_writable(a)
+        object.__setattr__(self, "array", a)
+
+    def __real__(self) -> Any:
+        return self.array.flags
+
+    def __getattr__(self, name: Any) -> Any:
+        if name in ("c_contiguous", "contiguous", "f_contiguous", "fortran"):
+            return _is_c_contiguous(self.array if name[0] == "c" else self.array.T)
+        if name == "forc":
+            return self.f_contiguous or self.c_contiguous
+        if name == "fnc":
+            return self.f_contiguous and not self.c_contiguous
+        if name != "writeable":
+            raise CompileError("adlab knows only whether an array is contiguous or writeable", hint="pass a flag")
+        return _is_writable(self.array)
 
     def __getitem__(self, name: Any) -> Any:
         return getattr(self, {"C": "c_contiguous", "F": "f_contiguous", "W": "writeable"}.get(name, name.lower()))
+
+    def __setattr__(self, name: Any, value: Any) -> None:
+        refuse_if_reached(*_FIXED_FLAGS)
+
+    __setitem__ = __setattr__
+
+
+@method(np.ndarray, "setflags")
+def _setflags(a: Any, *args: Any, **kwargs: Any) -> None:
+    refuse_if_reached(*_FIXED_FLAGS)
+
+
+@method(np.ndarray, "resize")
+def _resize_in_place(a: Any, *args: Any, **kwargs: Any) -> None:
+    refuse_if_reached(
+        "adlab cannot resize an array in place", "write `a = np.resize(a, shape)`, or copy into a new array"
+    )
 
 
 @attribute(np.ndarray, "base")
@@ -144,13 +176,17 @@ def _bool(a: Any) -> Any:
     return bool(a.item())
 
 
+def _read_only(cx: Cx, a: Arr) -> Arr:
+    return Arr(cx.b.view(a.ir, 0, cx.b.shape(a.ir), cx.b.strides(a.ir), replace(a.ir.array, writable=False)))
+
+
 def _component(position: int) -> Intrinsic:
     def view(cx: Cx, value: Any) -> Any:
         if number_type(value):
             return cx.get_attribute(value, ("real", "imag")[position])
         a = as_array(cx, value)
         if a.element.kind != "c":
-            return cx.call(np.zeros_like, a) if position else a
+            return _read_only(cx, cx.call(np.zeros_like, a)) if position else a
         like = replace(a.ir.array, element=a.element.real, packed=0)
         return Arr(
             cx.b.view(a.ir, position, cx.b.shape(a.ir), [cx.b.op("mul", s, 2) for s in cx.b.strides(a.ir)], like)
@@ -173,7 +209,7 @@ def _transpose(cx: Cx, a: Any, axes: Any = None) -> Any:
     order = tuple(range(a.rank))[::-1] if axes is None else cx.call(normal_axes, axes, a.rank)
     if len(order) != a.rank:
         cx.fail(ValueError("axes don't match array"))
-    return a if list(order) == sorted(order) else Arr(cx.b.transpose(a.ir, order))
+    return Arr(a.ir if list(order) == sorted(order) else cx.b.transpose(a.ir, order))
 
 
 @method(ARRAYS, "transpose")
@@ -265,7 +301,7 @@ def _reshape_c(cx: Cx, a: Arr, shape: Any, may_copy: bool) -> Arr:
     new = _resolve_shape(cx, old, as_extents(cx, shape))
     dense = Array(a.element, (), tuple(range(len(new))), len(new), a.ir.array.writable)
     if new == old:
-        return a
+        return Arr(a.ir)
     if a.ir.array.is_c_contiguous:
         return Arr(b.view(a.ir, 0, new, _dense_strides(cx, new), dense))
     possible, strides = _strides_without_copy(cx, a, new)
@@ -316,6 +352,5 @@ def _flatten(a: Any, order: Any = "C") -> Any:
 def _flat(cx: Cx, a: Arr) -> Arr:
     """Of an array that is C-contiguous, whether or not its type says so."""
     like = Array(a.element, (), (0,), 1, a.ir.array.writable)
-    return (
-        a if a.rank == 1 == a.ir.array.packed else Arr(cx.b.view(a.ir, 0, [cx.b.product(cx.b.shape(a.ir))], [1], like))
-    )
+    is_flat = a.rank == 1 == a.ir.array.packed
+    return Arr(a.ir if is_flat else cx.b.view(a.ir, 0, [cx.b.product(cx.b.shape(a.ir))], [1], like))

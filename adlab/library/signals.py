@@ -8,6 +8,7 @@ import numpy as np
 
 from adlab.frontend.registry import implements
 from adlab.library.broadcasting import map_elements
+from adlab.library.complex_kernels import pair
 from adlab.library.core import detach
 
 
@@ -85,6 +86,7 @@ def _interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None, perio
         raise ValueError("fp and xp are not of the same length.")
     if period is not None:
         x, xp, fp = _one_period(x, xp, fp, period)
+        left = right = None
     below, above = fp[0] if left is None else fp.dtype.type(left), fp[-1] if right is None else fp.dtype.type(right)
 
     def value(point: Any, following: Any) -> Any:
@@ -92,15 +94,19 @@ def _interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None, perio
             return below
         if point > xp[-1]:
             return above
-        upper = min(int(following), len(xp) - 1)
+        upper = min(max(int(following), 1), len(xp) - 1)
         lower = max(upper - 1, 0)
-        return _between(point, xp[lower], xp[upper], fp[lower], fp[upper])
+        x0, x1, y0, y1 = xp[lower], xp[upper], fp[lower], fp[upper]
+        if fp.dtype.kind == "c":  # Part by part, so that an infinity in one does not spoil the other.
+            return pair(_between(point, x0, x1, y0.real, y1.real), _between(point, x0, x1, y0.imag, y1.imag))
+        return _between(point, x0, x1, y0, y1)
 
     return map_elements(value, x, np.searchsorted(xp, x, "right"))
 
 
 def _window(count: Any, profile: Any) -> Any:
     """`profile` at evenly spaced points from -1 to 1."""
+    count = float(count)
     if count <= 1:
         return np.ones(1 if count == 1 else 0)
     return profile(np.arange(1 - count, count, 2) / (count - 1))

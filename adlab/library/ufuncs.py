@@ -11,10 +11,10 @@ import numpy as np
 
 from adlab.frontend.registry import Intrinsic, implements
 from adlab.frontend.values import Arr, number, number_type, python_type
-from adlab.ir.core import Value
 from adlab.ir.errors import CompileError
 from adlab.ir.types import BOOL, INT, Scalar
 from adlab.library.broadcasting import as_operand, assign, elementwise
+from adlab.library.casting import compare_exactly, fitted, is_beyond
 from adlab.library.core import Cx, as_array, computed_type, element_type
 
 F = TypeVar("F")
@@ -49,9 +49,9 @@ def _entry(ufunc: np.ufunc) -> Intrinsic:
 
 
 @functools.cache
-def _resolve(ufunc: np.ufunc, operands: tuple[Any, ...], result: Any, casting: str) -> list[Scalar]:
-    options: dict[str, Any] = {} if result is None else {"signature": (*[None] * ufunc.nin, result), "casting": casting}
-    dtypes = ufunc.resolve_dtypes((*operands, *[None] * ufunc.nout), **options)
+def _resolve(ufunc: np.ufunc, operands: tuple[Any, ...], result: Any, casting: Any) -> list[Scalar]:
+    options: dict[str, Any] = {} if result is None else {"signature": (*[None] * ufunc.nin, result)}
+    dtypes = ufunc.resolve_dtypes((*operands, *[None] * ufunc.nout), casting=casting, **options)
     if any(dtype.kind not in "biufc" or dtype.itemsize > 8 * (1 + (dtype.kind == "c")) for dtype in dtypes):
         raise CompileError(
             f"adlab does not support `{ufunc.__name__}` for these types", hint="convert the operands to float64"
@@ -70,33 +70,22 @@ def _loop_types(cx: Cx, ufunc: np.ufunc, operands: list[Any], dtype: Any, castin
         cx.fail(TypeError(str(error)))
 
 
-def _unsure(operand: Any, type_: Scalar) -> bool:
-    """Whether it is a Python integer that may lie outside an integer type."""
-    if python_type(operand) is not int or type_.kind not in "iu" or type_ is INT:
-        return False
-    return not (isinstance(operand, int) and np.iinfo(type_.dtype).min <= operand <= np.iinfo(type_.dtype).max)
-
-
 def _may_not_fit(operands: list[Any], inputs: list[Scalar]) -> bool:
-    return {type_.kind for type_ in inputs} == {"i", "u"} or any(map(_unsure, operands, inputs))
+    """Whether the integers of a comparison may lie outside the types that NumPy has chosen for them."""
+    is_narrowed = (
+        python_type(x) is int and not isinstance(x, int) and type_.is_integer and type_ is not INT
+        for x, type_ in zip(operands, inputs, strict=True)
+    )
+    return {type_.kind for type_ in inputs} == {"i", "u"} or any(is_narrowed)
 
 
-def _require_fit(cx: Cx, operands: list[Any], inputs: list[Scalar]) -> None:
-    for operand, type_ in zip(operands, inputs, strict=True):
-        if _unsure(operand, type_):
-            ir, message = cx.ir(operand), f"Python integer {{}} out of bounds for {type_.dtype}"
-            fits = _compare_exactly(cx, "eq", ir, cx.b.cast(ir, type_))
-            cx.check(fits, lambda n, message=message: OverflowError(message.format(n)), ir)
-
-
-def _compare_exactly(cx: Cx, name: str, left: Value, right: Value) -> Value:
-    """For integers of any two types. Only a uint64 may not fit in an int64, and it then wraps to a negative one."""
-    a, b = cx.b.cast(left, INT), cx.b.cast(right, INT)
-    result = cx.b.op(name, a, b)
-    for ir, wrapped, order in ((left, a, (1, 0)), (right, b, (0, 1))):
-        if ir.scalar.dtype == np.uint64:
-            result = cx.b.select(cx.b.op("lt", wrapped, 0), cx.b.op(name, *map(cx.ir, order)), result)
-    return result
+def _output(cx: Cx, out: Any) -> Arr | None:
+    if isinstance(out, tuple) and len(out) != 1:
+        cx.fail(ValueError("The 'out' tuple must have exactly one entry per ufunc output"))
+    out = out[0] if isinstance(out, tuple) else out
+    if number_type(out) or python_type(out) in (list, tuple):
+        cx.fail(TypeError("return arrays must be of ArrayType"))
+    return None if out is None else as_array(cx, out)
 
 
 def apply(
@@ -110,7 +99,9 @@ def apply(
 ) -> Any:
     if not ufunc.nin <= len(args) <= ufunc.nin + 1:
         cx.fail(TypeError(f"{ufunc.__name__}() takes {ufunc.nin} operands but {len(args)} were given"))
-    out = args[-1] if len(args) > ufunc.nin else out[0] if isinstance(out, tuple) else out
+    if len(args) > ufunc.nin and out is not None:
+        cx.fail(TypeError("cannot specify 'out' as both a positional and keyword argument"))
+    out = _output(cx, args[-1:] if len(args) > ufunc.nin else out)
     operands = [as_operand(cx, arg) for arg in args[: ufunc.nin]]
     *inputs, output = _loop_types(cx, ufunc, operands, dtype, casting)
     chosen = _KERNELS.get((ufunc, inputs[0].kind))
@@ -118,13 +109,18 @@ def apply(
         raise CompileError(
             f"adlab does not support `{ufunc.__name__}` of {inputs[0]}", hint="write it with real floats"
         )
-    is_mixed = ufunc in _COMPARISONS and _may_not_fit(operands, inputs)
-    if not is_mixed:
-        _require_fit(cx, operands, inputs)
+    is_exact = ufunc in _COMPARISONS and (_may_not_fit(operands, inputs) or any(map(is_beyond, operands, inputs)))
+    if not is_exact:
+        operands = [
+            number(fitted(cx, x, type_), False) if python_type(x) is int and type_.is_integer else x
+            for x, type_ in zip(operands, inputs, strict=True)
+        ]
 
     def scalar(*items: Any) -> Any:
-        if is_mixed:
-            return number(_compare_exactly(cx, chosen, *(cx.ir(item) for item in items)), False)
+        if is_exact and any(beyond := list(map(is_beyond, items, inputs))):  # Any element compares with it as 0 does.
+            return ufunc(*(np.sign(x) if is_far else 0 for x, is_far in zip(items, beyond, strict=True)))
+        if is_exact:
+            return number(compare_exactly(cx, chosen, *(cx.ir(item) for item in items)), False)
         irs = [cx.ir(item, type_) for item, type_ in zip(items, inputs, strict=True)]
         if isinstance(chosen, str):
             # An operand of another type joins the first one's.
@@ -137,7 +133,10 @@ def apply(
                 "`where=` without `out=` leaves the other elements undefined", hint="pass `out=`, or use `np.where`"
             )
         return elementwise(cx, scalar, operands)
-    out = as_array(cx, out)
+    if isinstance(where, Arr) and where.element is not BOOL:
+        cx.fail(TypeError(f"Cannot cast `where` from dtype('{where.element}') to dtype('bool')"))
+    if any(isinstance(x, Arr) and x.rank > out.rank for x in (where, *operands)):
+        cx.fail(ValueError("non-broadcastable output operand has fewer dimensions than the inputs"))
     if not np.can_cast(output.dtype, out.element.dtype, casting):  # type: ignore[arg-type]
         cast = f"from dtype('{output}') to dtype('{out.element}') with casting rule '{casting}'"
         cx.fail(TypeError(f"Cannot cast ufunc '{ufunc.__name__}' output {cast}"))

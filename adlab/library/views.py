@@ -25,9 +25,9 @@ def replaced(items: Any, position: Any, item: Any) -> Any:
 
 def as_index_array(indices: Any) -> Any:
     """An empty list has no dtype of its own, and here it means no integers."""
-    if isinstance(indices, list | tuple) and is_known(len(indices)) and len(indices) == 0:
-        return np.zeros(0, int)
-    return np.asarray(indices)
+    a = np.asarray(indices)
+    is_empty = not isinstance(indices, np.ndarray) and is_known(a.size) and a.size == 0
+    return np.zeros(a.shape, int) if is_empty else a
 
 
 @intrinsic
@@ -56,13 +56,12 @@ def _squeeze(a: Any, axis: Any = None) -> Any:
         return a
     a = np.asarray(a)
     if axis is None:
-        return a[
-            key_for(a.ndim, tuple(k for k, n in enumerate(a.shape) if static(n == 1, "which axes have length 1")), 0)
-        ]
-    axes = normal_axes(axis, a.ndim)
-    if any(a.shape[k] != 1 for k in axes):
+        axes = tuple(k for k, n in enumerate(a.shape) if static(n == 1, "which axes have length 1"))
+    else:
+        axes = () if a.ndim == 0 and axis in (0, -1) else normal_axes(axis, a.ndim)
+    if axis is not None and any(a.shape[k] != 1 for k in axes):
         raise ValueError("cannot select an axis to squeeze out which has size not equal to one")
-    return a[key_for(a.ndim, axes, 0)]
+    return a[key_for(a.ndim, axes, 0)] if axes else a
 
 
 def _each(function: Any, arrays: Any) -> Any:
@@ -113,7 +112,7 @@ def _rot90(m: Any, k: Any = 1, axes: Any = (0, 1)) -> Any:
     first, second = normal_axes(axes, a.ndim)
     if k % 2:
         return np.swapaxes(_flip(a, second) if k % 4 == 1 else _flip(a, first), first, second)
-    return _flip(a, (first, second)) if k % 4 else a
+    return _flip(a, (first, second)) if k % 4 else a[...]
 
 
 @implements(np.rollaxis)
