@@ -19,6 +19,7 @@ from adlab.frontend.host import call_python, observe
 from adlab.frontend.machine import FALSE, TRUE
 from adlab.frontend.outside import Place
 from adlab.frontend.profile import RAISES, Question
+from adlab.frontend.running_ahead import Ahead, require_unchanged
 from adlab.frontend.signals import LESSONS, NeedsStatic
 from adlab.frontend.specialise import Inputs, Specialiser
 from adlab.frontend.statements import execute
@@ -76,6 +77,8 @@ class Interpreter(Unwinder):
         """The exception of the innermost handler that is being compiled."""
         self.local_classes: dict[type, Span | None] = {}
         """Those that `code` defines."""
+        self.ahead: list[Ahead] = []
+        """The generators that have run ahead, and whose items are still in use."""
         self._frame: Frame | None = None
 
     @property
@@ -155,10 +158,13 @@ class Interpreter(Unwinder):
         frame = Frame(
             code, self.heap.new(types.FrameType, {EXIT: ONWARD, RESULT: NOTHING}), cells, on_yield, depth, began
         )
+        start, ahead = len(self.b.block.ops), len(self.ahead)
         with self.in_frame(frame):
             for name, value in arguments.items():
                 self.store_name(name, value)
             run_block(self, code.scope.body)
+        while len(self.ahead) > ahead and (code.scope.is_generator or not code.is_library):
+            require_unchanged(self, self.ahead.pop(), self.b.block.ops[start:])
         fields = frame.variables.fields
         returned = self.b.op("eq", self.ir(fields[EXIT]), RETURN) if fields[RESULT] is not NOTHING else FALSE
         return self.branch(returned, lambda: fields[RESULT], lambda: None)

@@ -249,6 +249,10 @@ class Inputs:
             self._received[number, ORDER] = keys_of(obj)
         return value
 
+    @property
+    def params(self) -> list[Value]:
+        return self._body.params if self._body else []
+
     def close(self) -> None:
         """The IR may keep all this alive for long, and the outermost caller holds the user's arrays."""
         self._caller = None

@@ -15,7 +15,8 @@ from adlab.frontend.host import call_python
 from adlab.frontend.iteration import advance_cursor, item_of_cursor, python_cursor, require_iterable
 from adlab.frontend.outside import is_foreign
 from adlab.frontend.registry import foldable, imitates, implements, intrinsic, method, storing_intrinsic
-from adlab.frontend.values import CONTENT, UNBOUND, Generator, Opaque, Range, is_static, number
+from adlab.frontend.running_ahead import run_unseen
+from adlab.frontend.values import CONTENT, UNBOUND, Generator, Opaque, Range, is_static, number, python_type
 from adlab.ir.errors import CompileError
 from adlab.library.comparisons import is_or_equals
 from adlab.library.core import Cx, as_integer, is_known
@@ -24,6 +25,8 @@ from adlab.library.entries import Entries, refuse_if_reached
 foldable(range)
 _SEQUENCES = (np.ndarray, tuple, list, range, str)
 _SPENT = 2**62
+_MOST_AHEAD = 10_000_000
+_LIST_IT = "make a list of the items that you need, with `itertools.islice`"
 _LIVE: Any = (abc.Mapping, abc.MappingView, abc.Set, deque)
 
 
@@ -241,11 +244,9 @@ def _zip_in_step(driver: Any, iterables: Any, strict: Any) -> Iterator[Any]:
     """Each cursor moves just as far as in Python, since it may be given twice or be used again."""
     if strict:
         raise CompileError("adlab does not support `strict` when `zip` is given an iterator", hint="pass lists")
-    cursors = tuple(
-        iterable if k == driver or isinstance(iterable, Cursor) else Cursor(run_ahead(iterable))
-        for k, iterable in enumerate(iterables)
-    )
-    before, after = cursors[:driver], cursors[driver + 1 :]
+    others = run_ahead(*iterables[:driver], *iterables[driver + 1 :])
+    cursors = tuple(other if isinstance(other, Cursor) else Cursor(other) for other in others)
+    before, after = cursors[:driver], cursors[driver:]
     row = _take_each(before)
     if row is not None:
         for item in iterables[driver] if driver < len(iterables) else itertools.repeat(None):
@@ -269,34 +270,53 @@ def _take_each(cursors: Any) -> Any:
 
 def _zip_driven_by(driver: Any, iterables: Any, strict: Any) -> Iterator[Any]:
     """One generator runs in step with the loop, and so may be endless. Any others run to their end first."""
-    others = tuple(run_ahead(iterable) for k, iterable in enumerate(iterables) if k != driver)
-    count, position = min(tuple(map(len, others))) if others else 2**62, 0
-    if count or strict:
+    others, position = run_ahead(*iterables[:driver], *iterables[driver + 1 :]), 0
+    if strict or _reach(others[:driver], position):
         for item in iterables[driver]:
-            if strict and position == count:
-                raise ValueError("zip() arguments have different lengths")
+            if not _reach(others, position):
+                if strict:
+                    raise ValueError("zip() arguments have different lengths")
+                return
             row = tuple(other[position] for other in others)
             yield (*row[:driver], item, *row[driver:])
             position += 1
-            count = min(tuple(map(len, others))) if others else count
-            if position >= count and not strict:
+            if not (strict or _reach(others[:driver], position)):
                 return
     if strict and any(len(other) != position for other in others):
         raise ValueError("zip() arguments have different lengths")
 
 
-def run_ahead(iterable: Any) -> Any:
-    if not isinstance(iterable, types.GeneratorType):
-        return indexable(iterable)
-    items = list(map(_as_it_is_now, iterable))
-    _forbid_resuming(iterable)
+@intrinsic
+def run_ahead(cx: Cx, *iterables: Any) -> Any:
+    """Each as a sequence, unless it is a cursor. The items must be used up in the calling generator."""
+    return tuple(
+        _run_ahead(cx, one) if isinstance(one, Generator) else one if _is_cursor(one) else cx.call(indexable, one)
+        for one in iterables
+    )
+
+
+def _is_cursor(value: Any) -> bool:
+    return issubclass(python_type(value), Cursor)
+
+
+def _run_ahead(cx: Cx, iterable: Generator) -> Any:
+    def run() -> Any:
+        items = cx.unless_raised(lambda: cx.call(_items_of, iterable), Exception)
+        problem = "a generator that must run in step with another raises an error"
+        return cx.if_bound(items, lambda found: cx.refuse_if_reached(problem, _LIST_IT) if found is UNBOUND else found)
+
+    items = run_unseen(cx, iterable, run)
+    cx.heap.write(iterable.started, CONTENT, True)  # Python might have left some items in it.
     return items
 
 
-@intrinsic
-def _forbid_resuming(cx: Cx, generator: Generator) -> None:
-    """Python might have left some items in it."""
-    cx.heap.write(generator.started, CONTENT, True)
+def _items_of(generator: Any) -> Any:
+    items = []
+    for item in generator:
+        items.append(_as_it_is_now(item))
+        if len(items) > _MOST_AHEAD:
+            refuse_if_reached("a generator that must run in step with another has too many items", _LIST_IT)
+    return items
 
 
 def _as_it_is_now(item: Any) -> Any:

@@ -19,7 +19,7 @@ from adlab.ir.errors import CompileError
 from adlab.library.comparisons import is_or_equals
 from adlab.library.core import Cx, static
 from adlab.library.entries import refuse_if_reached
-from adlab.library.iterators import Cursor, run_ahead
+from adlab.library.iterators import Cursor, indexable, run_ahead
 
 _iterable = intrinsic(require_iterable)
 _NO_TOTAL = Marker("no total")
@@ -79,7 +79,8 @@ class _Buffered:
 def _tee(iterable: Any, n: Any = 2) -> Any:
     if n < 0:
         raise ValueError("n must be >= 0")
-    items = run_ahead(_finite(iterable))
+    (items,) = run_ahead(_finite(iterable))
+    items = indexable(items)
     items = _Buffered(items) if isinstance(iterable, list | np.ndarray) else items
     return tuple(Cursor(items) for _ in range(static(n)))
 
@@ -265,7 +266,7 @@ def _zip_longest(*iterables: Any, fillvalue: Any = None) -> Any:
 
 
 def _padded(iterables: Any, fillvalue: Any) -> Iterator[Any]:
-    sequences = tuple(map(run_ahead, iterables))
+    sequences = run_ahead(*iterables)
     lengths = tuple(map(len, sequences))
     for k in range(max(lengths, default=0)):
         yield tuple(sequence[k] if k < len(sequence) else fillvalue for sequence in sequences)

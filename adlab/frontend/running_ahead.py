@@ -1,0 +1,114 @@
+"""Generators that run to their end before Python would have asked for their items.
+
+A generator's body is inlined into the one loop that it drives, so `zip` must make a list of any other. That is allowed
+only if nobody can tell: the generator changes nothing, and nothing that it reads changes while its items are in use.
+"""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from adlab.frontend.heap import Location, read
+from adlab.frontend.real_iterators import ask_for_real, refusal_to_differentiate
+from adlab.frontend.values import Either, Generator, Obj, parts_of
+from adlab.ir.core import Op, Value, base_of
+from adlab.ir.ops import ALLOCATES, WRITES_FIRST_OPERAND, Effect, may_write
+from adlab.ir.types import Array, List
+
+if TYPE_CHECKING:
+    from adlab.frontend.interpreter import Interpreter
+
+_REASON = "it must run in step with another, and shares state with the loop"
+
+
+@dataclass(frozen=True)
+class Ahead:
+    """What a generator that has run ahead may have read, and the last op of its run."""
+
+    generator: Generator
+    fields: dict[Location, Any]
+    memory: set[Value]
+    last: Op | None
+
+
+def run_unseen(cx: Interpreter, generator: Generator, run: Callable[[], Any]) -> Any:
+    before, start = _fields(cx, generator), len(cx.b.block.ops)
+    result = run()
+    ops = _all(cx.b.block.ops[start:])
+    own = {result for op in ops for result in op.results if op.name in ALLOCATES}
+    own |= {value for op in ops for block in op.blocks for value in block.params if isinstance(value.type, List)}
+    if _has_changed(before) or any(map(_acts, ops)) or not own.issuperset(_written(ops)):
+        _give_up(cx, generator)
+    memory = set(_memory(arg for op in ops for arg in op.args)) - own
+    cx.ahead.append(Ahead(generator, _fields(cx, generator), memory, ops[-1] if ops else None))
+    return result
+
+
+def require_unchanged(cx: Interpreter, ahead: Ahead, ops: Sequence[Op]) -> None:
+    """`ops` hold the generator's run, and then all that uses its items."""
+    later = list(itertools.dropwhile(lambda op: op is not ahead.last, _all(ops)))[1:]
+    new = {result for op in later for result in op.results if op.name in ALLOCATES}
+    written = set(_written(later)) - new
+    if _has_changed(ahead.fields) or any(_may_meet(cx, one, other) for one in written for other in ahead.memory):
+        _give_up(cx, ahead.generator)
+
+
+def _give_up(cx: Interpreter, generator: Generator) -> None:
+    ask_for_real(cx, generator, _REASON)
+    raise refusal_to_differentiate([_REASON])
+
+
+def _all(ops: Iterable[Op]) -> list[Op]:
+    return [inner for op in ops for inner in op.walk()]
+
+
+def _memory(values: Iterable[Value]) -> Iterator[Value]:
+    return (base_of(value) for value in values if isinstance(value.type, Array | List))
+
+
+def _acts(op: Op) -> bool:
+    if op.name == "call":
+        callees = op.attrs["callee"].reachable()
+        return any(_acts(host) for callee in callees for host in callee.ops_named("host"))
+    return op.name == "host" and Effect.ACTS in op.attrs["call"].effect
+
+
+def _written(ops: Iterable[Op]) -> Iterator[Value]:
+    for op in ops:
+        if op.name in WRITES_FIRST_OPERAND:
+            yield from _memory(op.args[:1])
+        elif op.name == "call":
+            yield from _memory(op.args) if any(map(may_write, op.attrs["callee"].body.ops)) else ()
+        elif op.name == "lapack" or (op.name == "host" and op.attrs["call"].writes):
+            yield from _memory(op.args)
+
+
+def _may_meet(cx: Interpreter, one: Value, other: Value) -> bool:
+    """Two bases differ if one is new, and the other is new too or is an argument."""
+    if one is other or type(one.type) is not type(other.type):
+        return one is other
+    older = [value for value in (one, other) if not value.made_by(*ALLOCATES)]
+    return len(older) == 2 or any(value not in cx.inputs.params for value in older)
+
+
+def _fields(cx: Interpreter, generator: Generator) -> dict[Location, Any]:
+    """Those that it can reach, with the globals."""
+    objects: set[Obj] = set()
+    waiting: list[Any] = [generator, cx.inputs.places]
+    while waiting:
+        value = waiting.pop()
+        if isinstance(value, Generator):
+            waiting += value.closure, value.arguments
+        elif not isinstance(value, Obj):
+            waiting += value.variants if isinstance(value, Either) else parts_of(value) or ()
+        elif value not in objects:
+            objects.add(value)
+            waiting += value.fields.values()
+    return {(obj, key): value for obj in objects for key, value in obj.fields.items()}
+
+
+def _has_changed(fields: dict[Location, Any]) -> bool:
+    return any(read(location) is not value for location, value in fields.items())
