@@ -19,6 +19,7 @@ from adlab.frontend import registry
 from adlab.frontend.advice import refusal_of, refuse_introspection
 from adlab.frontend.classes import instantiate
 from adlab.frontend.code import Code
+from adlab.frontend.dispatch import dispatch, is_numpy
 from adlab.frontend.fallbacks import can_fall_back, is_for_python
 from adlab.frontend.fields import dataclass_of, initialise_dataclass
 from adlab.frontend.host import call_python, name_of
@@ -116,7 +117,7 @@ def _fold(cx: Interpreter, function: Any, args: Sequence[Any], kwargs: dict[str,
 
 def _has_users_operators(value: Any) -> bool:
     """Folding would run them unguarded, and so miss an edit to them or to what they read."""
-    if not isinstance(value, tuple | enum.Enum):
+    if not isinstance(value, tuple | enum.Enum | type):
         return False
     members = (item for base in type(value).__mro__ if not is_foreign(base) for item in vars(base).items())
     return any(
@@ -141,12 +142,8 @@ def call_library(
         if registry.implementation_of(original) is None:  # A method, which `call` would hand to Python.
             return _split_call(cx, either, args, kwargs, lambda a, k: call_library(cx, original, implementation, a, k))
         return _split_call(cx, either, args, kwargs, lambda a, k: call(cx, original, a, k))
-    if any(isinstance(value, Opaque | Obj) for value in values) and (
-        _dispatches_on_type(original) or (not cx.in_library and _is_given_labels(original, values))
-    ):
-        result = _on_foreign_arrays(cx, original, args, kwargs)
-        if result is not NotImplemented:
-            return result
+    if (result := dispatch(cx, original, args, kwargs)) is not NotImplemented:
+        return result
     if cx.in_library:
         return call(cx, implementation, args, kwargs)
     if is_for_python(original, args, kwargs):
@@ -169,70 +166,6 @@ def call_library(
         return call_python(cx, original, args, kwargs, error)
     finally:
         cx.b.site = site
-
-
-def is_numpy(function: Any) -> bool:
-    home = getattr(function, "__objclass__", None) or getattr(function, "__self__", None) or function
-    module = getattr(home, "__module__", None) or getattr(home, "__name__", "")
-    return isinstance(home, np.ufunc) or str(module).startswith(("numpy", "scipy"))
-
-
-def _dispatches_on_type(function: Any) -> bool:
-    """Whether an argument such as a masked array or a pandas column can change what the function means."""
-    if getattr(function, "__module__", None) == "_operator":
-        return not function.__name__.endswith(("item", "is_", "is_not", "contains", "truth", "not_"))
-    return isinstance(function, np.ufunc | type(np.sum)) or getattr(function, "__objclass__", None) is np.ufunc
-
-
-def _is_given_labels(function: Any, values: Sequence[Any]) -> bool:
-    """Any function of NumPy's or SciPy's may keep a column's labels, so the stand-in must say what it means."""
-    classes = (registry.as_seen(python_type(value)) for value in values)
-    is_function = not isinstance(function, type) and registry.implementation_of(function) is not None
-    return is_function and is_numpy(function) and any(registry.stand_in(c) and hasattr(c, "__array__") for c in classes)
-
-
-def _on_foreign_arrays(cx: Interpreter, function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
-    hook = "__array_ufunc__" if isinstance(function, np.ufunc) else "__array_function__"
-    hooked = [arg for arg in (*args, *kwargs.values()) if isinstance(arg, Obj) and getattr(arg.cls, hook, None)]
-    if hooked and isinstance(function, np.ufunc | type(np.sum)) and not is_foreign(hooked[0].cls):
-        return _by_hook(cx, hooked, hook, function, args, kwargs)
-    is_pythons = all(isinstance(arg, Opaque) or is_static(arg) for arg in (*args, *kwargs.values()))
-    if not is_pythons:
-        wrappers = [registry.stand_in(arg.cls) if isinstance(arg, Opaque) else None for arg in args]
-        args = [arg if wrapper is None else cx.call(wrapper, arg) for arg, wrapper in zip(args, wrappers, strict=True)]
-    for arg in args:
-        if isinstance(arg, Opaque) and hasattr(arg.cls, "__array__"):
-            hint = "convert it to a plain array first, with `np.asarray`, `.to_numpy()` or `.filled()`"
-            problem = f"adlab cannot differentiate through a `{arg.cls.__name__}`"
-            if arg.cls in (np.ndarray, np.memmap):
-                problem = "adlab cannot differentiate through an array of objects, text, dates, float16 or longdouble"
-                hint = "convert it first, with `.astype(float)`"
-            return call_python(cx, function, args, kwargs, CompileError(problem, hint=hint))
-    if is_pythons and is_numpy(function):
-        return call_python(cx, function, args, kwargs)
-    wrapped = next((arg for arg in args if isinstance(arg, Obj) and registry.is_stand_in(arg.cls)), None)
-    named = (value for value in kwargs.values() if registry.stand_in(registry.as_seen(python_type(value))))
-    if wrapped is None and (wrapped := next(named, None)) is None:
-        return NotImplemented
-    if isinstance(wrapped, Opaque):
-        wrapped = cx.call(registry.stand_in(wrapped.cls), wrapped)
-    return cx.call(cx.special_method(wrapped, "__apply__"), function, *args, **kwargs)
-
-
-def _by_hook(
-    cx: Interpreter, hooked: Sequence[Obj], hook: str, function: Any, args: Sequence[Any], kwargs: dict[str, Any]
-) -> Any:
-    """NumPy's protocols, by which a class of the user's takes a function over."""
-    cls, method, result = hooked[0].cls, cx.get_attribute(hooked[0], hook), NotImplemented
-    if all(arg.cls is cls for arg in hooked) and "out" not in kwargs:
-        if isinstance(function, np.ufunc):
-            result = cx.call(method, function, "__call__", *args, **kwargs)
-        else:
-            classes = (cls, *[np.ndarray] * any(isinstance(arg, Arr) for arg in args))
-            result = cx.call(method, function, classes, tuple(args), cx.heap.new(dict, dict(kwargs)))
-    if result is NotImplemented:
-        raise CompileError(f"adlab cannot follow `{hook}` of a `{cls.__name__}` here", hint="pass plain arrays")
-    return result
 
 
 def _call_intrinsic(cx: Interpreter, function: registry.Intrinsic, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:

@@ -17,9 +17,10 @@ from adlab.frontend import registry
 from adlab.frontend.advice import refusal_of
 from adlab.frontend.fallbacks import can_fall_back, imitated_attribute, library_method
 from adlab.frontend.fields import bind_fields
+from adlab.frontend.hooks import switched_off, with_result_checked
 from adlab.frontend.host import IGNORED, call_python
 from adlab.frontend.outside import Place, class_attribute, dissolves, is_foreign, is_literal
-from adlab.frontend.packages import is_replacement, original_attribute
+from adlab.frontend.packages import is_replacement, is_users, original_attribute
 from adlab.frontend.reads import (
     ask,
     class_member,
@@ -256,10 +257,15 @@ def special_method(cx: Interpreter, value: Any, name: str) -> Any:
         isinstance(value, Obj | tuple) and _user_defines(cls, name)
     ):
         return Bound(entry[0], value)
-    if is_foreign(cls) or not isinstance(value, Obj | tuple | enum.Enum):
+    if is_foreign(cls) or not isinstance(value, Obj | tuple | enum.Enum | type):
         return None
     member = class_member(cx, cls, name)
-    return _bind(cx, member, value, name) if isinstance(member, types.FunctionType | Closure) else None
+    if member is UNBOUND or isinstance(member, types.MethodDescriptorType | types.WrapperDescriptorType):
+        return None
+    if member is None:
+        return switched_off
+    method = _bind(cx, member, value, name)
+    return with_result_checked(name, method) if is_users(cls) else method
 
 
 def _library_member(value: Any, name: str) -> tuple[Any, bool] | None:
@@ -310,6 +316,8 @@ def store_attribute(cx: Interpreter, target: Obj, name: str, value: Any) -> None
         cx.call(member.fset, target, value)
     elif _is_data_descriptor(member) and not is_foreign(cls):
         cx.call(_hook(cx, class_member(cx, cls, name), "__set__", name), target, value)
+    elif not (cls.__dictoffset__ or isinstance(member, types.MemberDescriptorType)):
+        cx.fail(AttributeError(f"'{cls.__name__}' object has no attribute '{name}'"))
     else:
         cx.heap.write(target, name, value)
 
@@ -322,7 +330,7 @@ def instantiate(cx: Interpreter, cls: type, args: Sequence[Any], kwargs: dict[st
         return tuple.__new__(cls, bind_fields(cx, cls, args, kwargs).values())
     if cls is types.SimpleNamespace and not args:
         return cx.heap.new(cls, dict(kwargs))
-    if not dissolves(cls) or type(cls).__call__ is not type.__call__:
+    if not dissolves(cls) or type(cls).__call__ is not type.__call__ or hasattr(cls, "__del__"):
         return call_python(cx, cls, args, kwargs, refusal_of(cls))
     if inspect.isabstract(cls):
         missing = ", ".join(sorted(cls.__abstractmethods__))  # type: ignore[attr-defined]

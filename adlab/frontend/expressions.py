@@ -9,6 +9,7 @@ from collections.abc import Hashable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from adlab.frontend import registry
+from adlab.frontend.hooks import formats_itself
 from adlab.frontend.host import call_python, settled
 from adlab.frontend.iteration import for_each, require_iterable
 from adlab.frontend.large import apply, exactly, takes_large
@@ -16,7 +17,7 @@ from adlab.frontend.machine import list_items
 from adlab.frontend.real_iterators import note_origin, origin_for, refusal_to_differentiate
 from adlab.frontend.scopes import Comprehension, FunctionNode
 from adlab.frontend.signals import LESSONS, ask_for_tables
-from adlab.frontend.values import CONTENT, Closure, Deferred, Growable, Num, Super, is_static, number, python_type
+from adlab.frontend.values import CONTENT, Closure, Deferred, Growable, Num, Obj, Super, is_static, number, python_type
 from adlab.ir.errors import CompileError
 from adlab.ir.types import BOOL
 
@@ -90,7 +91,9 @@ def _evaluate(cx: Interpreter, node: ast.expr) -> Any:
         case ast.JoinedStr(values):
             return text(_concatenate, *(evaluate(cx, part) for part in values))
         case ast.FormattedValue(value, conversion, spec):
-            return text(_format, evaluate(cx, value), conversion, evaluate(cx, spec) if spec else "")
+            shown = evaluate(cx, value)
+            part = text(_format, shown, conversion, evaluate(cx, spec) if spec else "")
+            return settled(cx, part) if isinstance(shown, Obj) and formats_itself(shown.cls) else part
         case ast.Yield():
             hint = "write `yield` as a statement of its own"
             return cx.refuse(node, CompileError("adlab does not support the value of `yield`", hint=hint))

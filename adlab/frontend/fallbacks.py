@@ -7,7 +7,7 @@ import inspect
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
-from adlab.frontend.packages import is_foreign
+from adlab.frontend.packages import is_users
 from adlab.frontend.registry import Intrinsic, as_seen
 from adlab.frontend.values import UNBOUND, Bound, Deferred, Obj, Opaque, has_floats
 
@@ -54,7 +54,7 @@ def is_for_python(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) ->
 
 
 def _is_users_object(value: Any) -> bool:
-    return isinstance(value, Obj) and not is_foreign(as_seen(value.cls)) and not hasattr(value.cls, "__iter__")
+    return isinstance(value, Obj) and is_users(value.cls) and not hasattr(value.cls, "__iter__")
 
 
 @functools.cache

@@ -19,6 +19,7 @@ from adlab.frontend.heap import Location
 from adlab.frontend.host import call_python, can_rule_out
 from adlab.frontend.limits import MOST_UNROLLED, Unrolling
 from adlab.frontend.machine import FALSE, TRUE, list_items
+from adlab.frontend.packages import is_users
 from adlab.frontend.real_iterators import ask_for_real, origin_of
 from adlab.frontend.registry import as_seen
 from adlab.frontend.signals import NeedsStatic, Unroll
@@ -66,8 +67,8 @@ def iterate(cx: Interpreter, iterable: Any, body: Body, assigned: Sequence[Locat
     elif isinstance(iterable, Opaque | Deferred):
         _over_python_iterator(cx, iterable, body, assigned)
     elif (start := cx.special_method(iterable, "__iter__")) is not None:
-        is_users = not cx.is_library_module(inspect.getmodule(getattr(start, "function", None)))
-        (_over_iterator if is_users else iterate)(cx, cx.call(start), body, assigned)
+        is_librarys = cx.is_library_module(inspect.getmodule(getattr(start, "function", None)))
+        (iterate if is_librarys else _over_iterator)(cx, cx.call(start), body, assigned)
     elif isinstance(iterable, tuple) or isinstance(items, Items):
         _unrolled(cx, iterable if isinstance(iterable, tuple) else _LiveItems(cx, iterable), body)
     elif (
@@ -78,7 +79,7 @@ def iterate(cx: Interpreter, iterable: Any, body: Body, assigned: Sequence[Locat
         _unrolled(cx, tuple(iterable), body)  # type: ignore[arg-type]
     elif items is not None:
         _over_growing_list(cx, iterable, body, assigned)
-    elif isinstance(iterable, Arr) or cx.special_method(iterable, "__len__") is not None:
+    elif isinstance(iterable, Arr) or (not is_users(python_type(iterable)) and cx.special_method(iterable, "__len__")):
         _by_position(cx, iterable, body, assigned)
     elif (item_at := cx.special_method(iterable, "__getitem__")) is not None:
         _until_raised(cx, lambda k: cx.call(item_at, k), (IndexError, StopIteration), body, assigned)

@@ -18,6 +18,7 @@ from numpy.typing import NDArray
 
 from adlab.frontend import registry
 from adlab.frontend.code import Code
+from adlab.frontend.hooks import unfollowed_hook
 from adlab.frontend.packages import is_foreign as is_foreign
 from adlab.frontend.signals import NeedsStatic
 from adlab.frontend.templates import Again, Fresh, Grow, Hole, Known, Parts, Template, join
@@ -86,10 +87,8 @@ def _dissolves(cls: type) -> bool:
     harmless = ("builtins.object", "abc.ABC", "typing.Generic", "typing.Protocol", "types.SimpleNamespace")
 
     def is_plain(base: type) -> bool:
-        return f"{base.__module__}.{base.__name__}" in harmless or (
-            not is_foreign(base)
-            and not is_extension_type(base)
-            and vars(base).keys().isdisjoint(("__new__", "__getattribute__"))
+        return f"{base.__module__}.{base.__name__}" in harmless or not (
+            is_foreign(base) or is_extension_type(base) or unfollowed_hook(base)
         )
 
     return all(map(is_plain, cls.__mro__))

@@ -29,6 +29,10 @@ def is_foreign(thing: Any) -> bool:
     )
 
 
+def is_users(cls: type) -> bool:
+    return not (is_foreign(cls) or str(cls.__module__).startswith("adlab."))
+
+
 def is_replacement(member: Any) -> bool:
     """Whether the user put it where another package's function was, so that the library's version will not do."""
     function = getattr(member, "__func__", member)

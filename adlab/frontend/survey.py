@@ -17,7 +17,7 @@ from dataclasses import replace
 from typing import Any
 
 from adlab.frontend import registry
-from adlab.frontend.calls import is_numpy
+from adlab.frontend.dispatch import is_numpy
 from adlab.frontend.interpreter import Interpreter
 from adlab.frontend.outside import is_foreign
 from adlab.frontend.scopes import bound_names

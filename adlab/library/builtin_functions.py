@@ -16,6 +16,7 @@ from adlab.frontend.classes import store_attribute
 from adlab.frontend.expressions import text
 from adlab.frontend.host import IGNORED, call_python
 from adlab.frontend.machine import list_items
+from adlab.frontend.packages import is_replacement
 from adlab.frontend.reads import class_member, is_subclass, module_attribute
 from adlab.frontend.real_iterators import ask_for_real
 from adlab.frontend.registry import (
@@ -39,6 +40,7 @@ from adlab.frontend.values import (
     Opaque,
     Partial,
     is_static,
+    number,
     parts_of,
     python_type,
 )
@@ -95,10 +97,27 @@ def _isinstance(cx: Cx, value: Any, classes: Any) -> Any:
     if not cx.in_library and any(type(one) is type and hasattr(one, "__next__") for one in listed):
         ask_for_real(cx, value, "its class is asked for")
     cls, classes = python_type(value), cx.static(classes, "the class to test for")
+    if isinstance(classes, tuple | types.UnionType) and any(map(_checks_instances, members := _members(classes))):
+        return cx.call(_is_any_of, value, members)
+    if _checks_instances(classes) and cls is not classes:
+        return number(cx.truth(cx.call(cx.special_method(classes, "__instancecheck__"), value)))
     try:
         return is_subclass(cx, cls, classes) or is_subclass(cx, as_seen(cls), classes)
-    except TypeError:
-        cx.fail(TypeError("isinstance() arg 2 must be a type, a tuple of types, or a union"))
+    except TypeError:  # As for a protocol with data members, which only an instance can be tested for.
+        return call_python(cx, isinstance, [value, classes], {})
+
+
+def _members(classes: Any) -> tuple[Any, ...]:
+    is_group = isinstance(classes, tuple | types.UnionType)
+    return sum(map(_members, getattr(classes, "__args__", classes)), ()) if is_group else (classes,)
+
+
+def _checks_instances(cls: Any) -> bool:
+    return isinstance(cls, type) and is_replacement(type(cls).__instancecheck__)
+
+
+def _is_any_of(value: Any, classes: Any) -> Any:
+    return any(isinstance(value, cls) for cls in classes)
 
 
 @implements(issubclass)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from adlab.frontend.registry import Intrinsic, foldable, implements, intrinsic
-from adlab.frontend.values import Obj, number, python_type
+from adlab.frontend.values import number, python_type
 from adlab.ir.types import F64
 from adlab.library.core import Cx, detach, scalar_op
 from adlab.library.iterators import indexable
@@ -41,8 +41,6 @@ def as_float(cx: Cx, value: Any) -> Any:
     cls = python_type(value)
     if issubclass(cls, str | bytes | bytearray) and not hasattr(cls, "__float__"):
         cx.fail(TypeError(f"must be real number, not {cls.__name__}"))
-    if isinstance(value, Obj) and not hasattr(cls, "__float__") and hasattr(cls, "__index__"):
-        value = cx.call(operator.index, value)
     return cx.call(float, value)
 
 

@@ -26,6 +26,7 @@ _DIVISIONS: dict[Any, Any] = {
     np.floor_divide: operator.floordiv,
     np.remainder: operator.mod,
 }
+_EXACT = 2.0**53
 _KEEPS_BOOL = (np.bitwise_and, np.bitwise_or, np.bitwise_xor)
 foldable(*PYTHON_NUMBERS, *(dtype.type for dtype in SCALARS), round, divmod, pow, operator.index)
 
@@ -50,6 +51,21 @@ def python_arithmetic(cx: Cx, ufunc: np.ufunc, operands: tuple[Any, ...]) -> Any
             cx.b.op("eq", cx.b.op("shr", result, irs[1]), irs[0]), lambda: IntegerOverflow("the shift passes 64 bits")
         )
     return number(result)
+
+
+def compare_exactly(cx: Cx, name: str, operands: tuple[Any, ...]) -> Any:
+    """Python does not round an integer to compare it with a float. That matters only if they round to the same."""
+    b, floats = cx.b, [cx.ir(operand, F64) for operand in operands]
+    rounded = b.op(name, *floats)
+    if any(isinstance(ir, Const) and not _EXACT <= abs(ir.value) <= 2.0**63 for ir in floats):
+        return number(rounded)
+    (x,) = (ir for ir, operand in zip(floats, operands, strict=True) if python_type(operand) is float)
+    # The float 2**63 is beyond every integer, so a comparison with it comes out as for infinity.
+    is_tie, fits = b.op("eq", *floats), b.op("lt", x, 2.0**63)
+    whole = b.cast(b.select(b.op("and", is_tie, fits), x, cx.ir(0.0)), INT)
+    exact = b.op(name, *(whole if python_type(operand) is float else cx.ir(operand, INT) for operand in operands))
+    beyond = b.op(name, *(cx.ir(python_type(operand) is float, INT) for operand in operands))
+    return number(b.select(is_tie, b.select(fits, exact, beyond), rounded))
 
 
 def _zero_division(divide: Any, zero: Any) -> str:
@@ -100,6 +116,8 @@ def _converter(cls: type, target: Scalar) -> Intrinsic:
             return array if array.rank else as_scalar(cx, array)
         if (custom := cx.special_method(value, f"__{cls.__name__}__")) is not None:
             return cx.call(custom)
+        if is_python and cx.special_method(value, "__index__") is not None:
+            value = cx.call(operator.index, value)
         value = as_scalar(cx, value)
         kind = number_type(value)
         if kind is None or (is_python and kind[0].kind == "c" != target.kind):
@@ -177,7 +195,7 @@ def _round(x: Any, ndigits: Any = None) -> Any:
     return type(x)(np.rint(x * scale) / scale)
 
 
-@implements(divmod, np.divmod)
+@implements(np.divmod)
 def _divmod(x: Any, y: Any) -> Any:
     return x // y, x % y
 
@@ -186,6 +204,8 @@ def _divmod(x: Any, y: Any) -> Any:
 def _pow(base: Any, exp: Any, mod: Any = None) -> Any:
     if mod is None:
         return base**exp
+    if not isinstance(base, NUMBERS) and hasattr(base, "__pow__"):
+        return base.__pow__(exp, mod)
     base, exp, mod = operator.index(base), operator.index(exp), operator.index(mod)
     if exp < 0:
         raise Unsupported("adlab does not support a modular inverse; compute it outside the function")

@@ -5,6 +5,7 @@ from __future__ import annotations
 import array
 import copy
 import functools
+import math
 import operator
 from collections import deque
 from collections.abc import Callable
@@ -17,6 +18,7 @@ from adlab.frontend.expressions import text
 from adlab.frontend.host import IGNORED, call_python
 from adlab.frontend.machine import list_items
 from adlab.frontend.outside import class_attribute, is_foreign
+from adlab.frontend.packages import is_users
 from adlab.frontend.registry import Intrinsic, as_seen, foldable, implements, intrinsic
 from adlab.frontend.signals import Restart
 from adlab.frontend.templates import Hole
@@ -36,12 +38,12 @@ from adlab.frontend.values import (
 )
 from adlab.ir.errors import CompileError
 from adlab.ir.ops import SCALAR_OPS, Effect
-from adlab.ir.types import BOOL, INT
+from adlab.ir.types import BOOL, F64, INT
 from adlab.library import ufuncs
 from adlab.library.broadcasting import assign
 from adlab.library.comparisons import is_or_equals
 from adlab.library.core import Cx
-from adlab.library.numbers import python_arithmetic
+from adlab.library.numbers import compare_exactly, python_arithmetic
 
 _ARITHMETIC: dict[str, Any] = {
     **{"add": np.add, "sub": np.subtract, "mul": np.multiply, "truediv": np.divide, "floordiv": np.floor_divide},
@@ -60,6 +62,7 @@ _SYMBOLS = dict(
     zip([*_ARITHMETIC, *_COMPARISONS], "+ - * / // % ** @ << >> & | ^ == != < <= > >=".split(), strict=True)
 )
 _UNARY = {"neg": np.negative, "pos": np.positive, "invert": np.invert, "abs": np.absolute}
+_SCALAR_PRIORITY = np.float64().__array_priority__
 _PLAIN_SEQUENCES = (array.array, deque, list, memoryview)
 _MIRRORED = {"eq": "eq", "ne": "ne", "lt": "gt", "le": "ge", "gt": "lt", "ge": "le"}
 
@@ -90,6 +93,8 @@ def _in_python(cx: Cx, function: Any, operands: tuple[Any, ...], **options: Any)
 def _operate(cx: Cx, name: str, ufunc: np.ufunc, operands: tuple[Any, ...]) -> Any:
     kinds = [number_type(operand) for operand in operands]
     if all(kind is not None and kind[1] for kind in kinds) and name != "matmul":
+        if name in _COMPARISONS and {kind[0] for kind in kinds if kind} == {INT, F64}:
+            return compare_exactly(cx, name, operands)
         return python_arithmetic(cx, ufunc, operands)
     left, right = operands[0], operands[-1]
     if all(
@@ -107,7 +112,7 @@ def _operate(cx: Cx, name: str, ufunc: np.ufunc, operands: tuple[Any, ...]) -> A
         compares_text = name in _MIRRORED and python_type(left) is python_type(right) is str
         known = {"expect": Hole(BOOL, weak=True), "effect": Effect.NONE} if compares_text else {}
         return _in_python(cx, getattr(operator, f"__{name}__"), operands, **known)
-    if python_type(left).__module__ == "numpy" and getattr(python_type(right), "__array_ufunc__", None):
+    if python_type(left).__module__ == "numpy" and _is_taken_by_numpy(left, python_type(right)):
         return cx.call(ufunc, *operands)
     reflected = f"__{_MIRRORED.get(name, f'r{name}')}__"
     turns = [(left, f"__{name}__", operands[1:]), (right, reflected, operands[:-1])][: len(operands)]
@@ -116,6 +121,19 @@ def _operate(cx: Cx, name: str, ufunc: np.ufunc, operands: tuple[Any, ...]) -> A
         overrides = getattr(derived, reflected, None) is not getattr(base, reflected, None)
         turns = turns[::-1] if overrides or name in _MIRRORED else turns
     return _by_methods(cx, turns, lambda: _by_default(cx, name, ufunc, operands))
+
+
+def _is_taken_by_numpy(left: Any, cls: type) -> bool:
+    """Otherwise the right operand has its turn. A scalar ends by giving it one, unless it can be read as an array."""
+    if hasattr(cls, "__array_ufunc__") or not is_users(cls):
+        return getattr(cls, "__array_ufunc__", None) is not None
+    is_array_like = hasattr(cls, "__array__") or (hasattr(cls, "__len__") and hasattr(cls, "__getitem__"))
+    if getattr(cls, "__array_priority__", -math.inf) > (0 if isinstance(left, Arr) else _SCALAR_PRIORITY):
+        return False
+    if isinstance(left, Arr) and left.rank and not is_array_like:
+        problem = f"NumPy would apply this operator to the `{cls.__name__}` and each element, for an array of objects"
+        raise CompileError(problem, hint="give the class `__array_ufunc__ = None`, for its method to get the array")
+    return is_array_like
 
 
 def _by_methods(cx: Cx, turns: list[tuple[Any, str, tuple[Any, ...]]], otherwise: Callable[[], Any]) -> Any:
@@ -196,6 +214,17 @@ for _name, _ufunc in (_ARITHMETIC | _COMPARISONS | _UNARY).items():
 foldable(
     abs, bool, len, operator.getitem, operator.contains, operator.not_, operator.truth, operator.is_, operator.is_not
 )
+
+
+@implements(divmod)
+@intrinsic
+def _divmod(cx: Cx, x: Any, y: Any) -> Any:
+    if _is_numeric(x) and _is_numeric(y):
+        return cx.call(operator.floordiv, x, y), cx.call(operator.mod, x, y)
+    if isinstance(x, Opaque) or isinstance(y, Opaque):
+        return _in_python(cx, divmod, (x, y))
+    turns: list[Any] = [(x, "__divmod__", (y,)), (y, "__rdivmod__", (x,))]
+    return _by_methods(cx, turns, lambda: call_python(cx, divmod, (x, y), {}))
 
 
 @implements(abs)

@@ -1,0 +1,102 @@
+"""NumPy's dispatch: an argument that is no plain array may change what a function means, or take it over."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy._core import fromnumeric
+
+from adlab.frontend import registry
+from adlab.frontend.host import call_python
+from adlab.frontend.packages import is_foreign, is_users
+from adlab.frontend.values import Arr, Obj, Opaque, is_static, python_type
+from adlab.ir.errors import CompileError
+
+if TYPE_CHECKING:
+    from adlab.frontend.interpreter import Interpreter
+
+
+def is_numpy(function: Any) -> bool:
+    home = getattr(function, "__objclass__", None) or getattr(function, "__self__", None) or function
+    module = getattr(home, "__module__", None) or getattr(home, "__name__", "")
+    return isinstance(home, np.ufunc) or str(module).startswith(("numpy", "scipy"))
+
+
+def dispatch(cx: Interpreter, function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+    """The result, or NotImplemented if no argument changes what the function means."""
+    values = (*args, *kwargs.values())
+    if not any(isinstance(value, Opaque | Obj) for value in values):
+        return NotImplemented
+    if _dispatches_on_type(function) or (not cx.in_library and _is_given_labels(function, values)):
+        return _on_foreign_arrays(cx, function, args, kwargs)
+    return NotImplemented
+
+
+def _dispatches_on_type(function: Any) -> bool:
+    """Whether an argument such as a masked array or a pandas column can change what the function means."""
+    if getattr(function, "__module__", None) == "_operator":
+        return not function.__name__.endswith(("item", "is_", "is_not", "contains", "truth", "not_"))
+    return isinstance(function, np.ufunc | type(np.sum)) or getattr(function, "__objclass__", None) is np.ufunc
+
+
+def _is_given_labels(function: Any, values: Sequence[Any]) -> bool:
+    """Any function of NumPy's or SciPy's may keep a column's labels, so the stand-in must say what it means."""
+    classes = (registry.as_seen(python_type(value)) for value in values)
+    is_function = not isinstance(function, type) and registry.implementation_of(function) is not None
+    return is_function and is_numpy(function) and any(registry.stand_in(c) and hasattr(c, "__array__") for c in classes)
+
+
+def _on_foreign_arrays(cx: Interpreter, function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+    hook = "__array_ufunc__" if isinstance(function, np.ufunc) else "__array_function__"
+    hooked = [arg for arg in (*args, *kwargs.values()) if isinstance(arg, Obj) and getattr(arg.cls, hook, None)]
+    if hooked and isinstance(function, np.ufunc | type(np.sum)) and not is_foreign(hooked[0].cls):
+        return _by_hook(cx, hooked, hook, function, args, kwargs)
+    if args and _has_method_for(function, args[0]):
+        problem = f"`{function.__name__}` would call the method of that name of this `{args[0].cls.__name__}`"
+        return call_python(cx, function, args, kwargs, CompileError(problem, hint="call the method yourself"))
+    is_pythons = all(isinstance(arg, Opaque) or is_static(arg) for arg in (*args, *kwargs.values()))
+    if not is_pythons:
+        wrappers = [registry.stand_in(arg.cls) if isinstance(arg, Opaque) else None for arg in args]
+        args = [arg if wrapper is None else cx.call(wrapper, arg) for arg, wrapper in zip(args, wrappers, strict=True)]
+    for arg in args:
+        if isinstance(arg, Opaque) and hasattr(arg.cls, "__array__"):
+            hint = "convert it to a plain array first, with `np.asarray`, `.to_numpy()` or `.filled()`"
+            problem = f"adlab cannot differentiate through a `{arg.cls.__name__}`"
+            if arg.cls in (np.ndarray, np.memmap):
+                problem = "adlab cannot differentiate through an array of objects, text, dates, float16 or longdouble"
+                hint = "convert it first, with `.astype(float)`"
+            return call_python(cx, function, args, kwargs, CompileError(problem, hint=hint))
+    if is_pythons and is_numpy(function):
+        return call_python(cx, function, args, kwargs)
+    wrapped = next((arg for arg in args if isinstance(arg, Obj) and registry.is_stand_in(arg.cls)), None)
+    named = (value for value in kwargs.values() if registry.stand_in(registry.as_seen(python_type(value))))
+    if wrapped is None and (wrapped := next(named, None)) is None:
+        return NotImplemented
+    if isinstance(wrapped, Opaque):
+        wrapped = cx.call(registry.stand_in(wrapped.cls), wrapped)
+    return cx.call(cx.special_method(wrapped, "__apply__"), function, *args, **kwargs)
+
+
+def _has_method_for(function: Any, value: Any) -> bool:
+    """Functions such as `np.sum` and `np.reshape` try their first argument's method before they convert it."""
+    name = getattr(function, "__name__", "")
+    is_wrapper = getattr(fromnumeric, name, None) is function and isinstance(value, Obj) and is_users(value.cls)
+    return is_wrapper and callable(getattr(value.cls, {"amax": "max", "amin": "min"}.get(name, name), None))
+
+
+def _by_hook(
+    cx: Interpreter, hooked: Sequence[Obj], hook: str, function: Any, args: Sequence[Any], kwargs: dict[str, Any]
+) -> Any:
+    """NumPy's protocols, by which a class of the user's takes a function over."""
+    cls, method, result = hooked[0].cls, cx.get_attribute(hooked[0], hook), NotImplemented
+    if all(arg.cls is cls for arg in hooked) and "out" not in kwargs:
+        if isinstance(function, np.ufunc):
+            result = cx.call(method, function, "__call__", *args, **kwargs)
+        else:
+            classes = (cls, *[np.ndarray] * any(isinstance(arg, Arr) for arg in args))
+            result = cx.call(method, function, classes, tuple(args), cx.heap.new(dict, dict(kwargs)))
+    if result is NotImplemented:
+        raise CompileError(f"adlab cannot follow `{hook}` of a `{cls.__name__}` here", hint="pass plain arrays")
+    return result

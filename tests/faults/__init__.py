@@ -1,0 +1,1 @@
+"""Small programs, each of which once showed a fault."""
