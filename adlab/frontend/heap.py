@@ -57,6 +57,10 @@ class Heap:
             obj.fields.pop(key, None)  # A key that comes back goes to the end, as in a dict.
         obj.fields[key] = value
 
+    def moves_of(self, obj: Obj) -> int:
+        """How often a key of this dict has gone to the end, which leaves no other trace if it was the last."""
+        return sum(moved is obj for moved, _ in self._moves)
+
     def note_assignment(self, obj: Obj, key: Any) -> None:
         if obj.born == FROM_CALLER:
             self.assigned_inputs[obj, key] = None

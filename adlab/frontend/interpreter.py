@@ -144,6 +144,8 @@ class Interpreter(Unwinder):
     ) -> Any:
         """Run a body inline. A generator's gives True if its consumer stopped it, and None if it finished."""
         code, depth = closure.code, self._frame.depth + 1 if self._frame else 0
+        if depth > _DEEPEST_INLINING and code.is_library:
+            raise CompileError("adlab cannot tell how deeply this value nests", hint="convert it to plain numbers")
         if depth > _DEEPEST_INLINING:
             raise CompileError(
                 f"the generator `{code.name}` calls itself", hint="collect the items in a list, or use a loop"

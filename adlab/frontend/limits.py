@@ -59,6 +59,11 @@ def spend(steps: int) -> int:
     return total
 
 
+def is_spent() -> bool:
+    """Whether the latest program was too large, so that another try at it would take as long in vain."""
+    return _ACCOUNT.get((None, 0))[1] > MOST_STEPS
+
+
 class Unrolling:
     """Watches one loop unroll, and gives up as soon as a few trips show that it will not fit."""
 

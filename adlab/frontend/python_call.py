@@ -54,6 +54,8 @@ class PythonCall:
     """The objects among its operands for which it gets the user's own, in place of a copy."""
     unsynchronised: tuple[int, ...] = ()
     """The objects whose changes compiled code cannot take back."""
+    copied_before: tuple[int, ...] = ()
+    """The instances of which Python may have a copy already."""
 
     @cached_property
     def _types(self) -> list[Any]:

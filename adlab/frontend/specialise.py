@@ -233,6 +233,7 @@ class Inputs:
         self.receipt = Receipt()
         self.captures: dict[Place, Template] = {}
         self.objects: list[Obj] = []
+        self.provided: list[Place] = []
         self.places = Obj(dict, {}, born=FROM_CALLER)
         self._received: dict[Any, Any] = {}
         self._body: Block | None = None
@@ -270,6 +271,7 @@ class Inputs:
         """Give a place a value that callees see, and Python does not."""
         self.read(cx, place)
         self.places.fields[place] = self._received[place] = value
+        self.provided.append(place)
 
     def assigned(self, heap: Heap) -> Iterator[Change]:
         numbers = {obj: number for number, obj in enumerate(self.objects)}
@@ -326,7 +328,7 @@ def call_specialised(cx: Interpreter, closure: Closure, arguments: dict[str, Any
     except CompileError:
         cx.inputs.receipt.answers.update(specialiser.answers[asked:])  # Another answer might mend it.
         raise
-    assigned = frozenset(change for change in cx.inputs.changes() if isinstance(change, Place))
+    assigned = frozenset(at for at in (*cx.inputs.changes(), *cx.inputs.provided) if isinstance(at, Place))
     cx.inputs.receipt.steps[Use(callee, general, assigned)] = None
     return _emit_call(cx, callee, side)
 

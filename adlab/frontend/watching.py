@@ -34,6 +34,7 @@ from adlab.frontend.snapshots import (
     has_changed,
     hides_numbers,
     is_same,
+    may_be_twins,
     patch_from,
     restore,
     shallow_copy,
@@ -101,6 +102,7 @@ class Watch:
         given = [function, *args, *dict(keywords).values()]
         reach = state.reach(call.question, given, [self.leaves[k] for k in call.arrays])
         self._require_shared(reach)
+        self._require_no_twins(reach)
         kept = state.refresh_copies(reach.objects.keys())
         for mirror in state.mirrors_in(reach):
             mirror.require_unchanged()
@@ -330,6 +332,13 @@ class Watch:
             if id(array := self.leaves[k]) in after.objects and id(owner_of(array)) not in self.state.inventory.arrays:
                 self._note(Share(How.KEEPS_ARRAY, k))
                 self.effects.kept[k] = array
+
+    def _require_no_twins(self, reach: Reach) -> None:
+        """Python would take two copies of one object for two objects."""
+        copies = [self._copies[k] for k in self.call.copied_before if k not in self.call.reals]
+        kept = [reach.objects[key] for key in self.state.kept.keys() & reach.objects.keys()] if copies else []
+        if any(may_be_twins(copy, other) for copy in copies for other in kept):
+            raise self._refuse("is given a second copy of an object that Python has kept", _PASS_AGAIN)
 
     def _require_portable(self, share: Share, copies: set[int]) -> None:
         new, key = self._new[share], share.key

@@ -60,6 +60,8 @@ class _Attributes:
         return _as_dict(self._instance, "__getitem__", key)
 
     def __setitem__(self, key: Any, value: Any) -> None:
+        if not isinstance(key, str):
+            raise CompileError("adlab supports only strings as the keys of a `__dict__`", hint="use a dict of your own")
         _as_dict(self._instance, "__setitem__", key, value)
 
     def __contains__(self, key: Any) -> Any:

@@ -10,6 +10,7 @@ from collections import OrderedDict, defaultdict
 from collections.abc import Callable
 from typing import Any
 
+from adlab.frontend.heap import keys_of
 from adlab.frontend.outside import DICTS, class_attribute, is_foreign
 from adlab.frontend.registry import as_seen, imitates, implements, intrinsic, method, storing_intrinsic
 from adlab.frontend.signals import LESSONS, NeedsStatic, ask_for_tables
@@ -65,14 +66,18 @@ def _present_keys(cx: Cx, obj: Obj) -> tuple[Any, ...]:
 @intrinsic
 def _numbered_keys(cx: Cx, obj: Obj) -> frozenset[tuple[int, Any]]:
     """One constant. In a tuple, the keys of two dicts that a branch chooses from would join into run-time numbers."""
-    return frozenset(enumerate(cx.call(_present_keys, obj)))
+    return frozenset(enumerate((cx.heap.moves_of(obj), *cx.call(_present_keys, obj))))
 
 
 @method(dict, "_require_unchanged")
 @intrinsic
 def _require_keys(cx: Cx, obj: Obj, stamp: frozenset[tuple[int, Any]]) -> None:
     """The loop's body may add or remove a key on some paths only, so the keys are counted at run time."""
-    keys = [key for _, key in sorted(stamp)]
+    moves, *keys = (part for _, part in sorted(stamp))
+    if not any(type(value) is Either for value in obj.fields.values()):
+        present = list(keys_of(obj))
+        cx.call(require_same_keys, len(present) == len(keys), present == keys and cx.heap.moves_of(obj) <= moves, True)
+        return
     known, count, kept = set(keys), cx.ir(0), cx.ir(0)
     for key, value in obj.fields.items():
         present = cx.ir(cx.if_bound(value, lambda found: int(found is not UNBOUND)))
@@ -227,7 +232,7 @@ def _set_default(obj: Any, key: Any, default: Any = None) -> Any:
 def _pop_item(obj: Any, last: Any = True) -> Any:
     if not obj:
         raise KeyError("popitem(): dictionary is empty")
-    key = list(obj)[-1 if last else 0]
+    key = obj._places()[-1 if last else 0]
     return key, obj.pop(key)
 
 

@@ -10,11 +10,16 @@ from typing import Any
 
 import numpy as np
 
-from adlab.frontend.packages import is_foreign
+from adlab.frontend.calls import bind, closure_of
+from adlab.frontend.likeness import things_in
+from adlab.frontend.packages import is_foreign, is_users
 from adlab.frontend.reads import class_member
-from adlab.frontend.registry import Intrinsic, as_seen, intrinsic
+from adlab.frontend.registry import Intrinsic, as_seen, intrinsic, storing_intrinsic
+from adlab.frontend.specialise import call_specialised
+from adlab.frontend.templates import CallDescriber, hole_types
 from adlab.frontend.values import python_type
 from adlab.ir.errors import CompileError
+from adlab.ir.types import OBJECT
 from adlab.library.comparisons import is_or_equals
 from adlab.library.containers import growable
 from adlab.library.core import Cx, is_known
@@ -77,6 +82,53 @@ def integer_list(cx: Cx) -> Any:
     return made
 
 
+@storing_intrinsic
+def _out_of_line(cx: Cx, function: Any, *args: Any) -> Any:
+    """Compiled once for each type of key, and not at each use. Keys that may run the user's code stay in line."""
+    closure, parts = closure_of(cx, function), CallDescriber().describe(args)
+    classes = (thing if isinstance(thing, type) else type(thing) for thing in things_in(parts))
+    if cx.parallel or any(map(is_users, classes)) or OBJECT in hole_types(parts):
+        return cx.call(function, *args)
+    return call_specialised(cx, closure, bind(cx, closure, args, {}))
+
+
+def _search(listed: Any, key: Any) -> Any:
+    for position, other in enumerate(listed):
+        if is_or_equals(other, key):
+            return position
+    return _EMPTY
+
+
+def _probe(listed: Any, slots: Any, key: Any) -> Any:
+    if not slots:
+        return _search(listed, key)
+    slot = _first_slot(key, len(slots))
+    while slots[slot] == _VACATED or (slots[slot] != _EMPTY and not is_or_equals(listed[slots[slot]], key)):
+        slot = (slot + 1) & (len(slots) - 1)
+    return slots[slot]
+
+
+def _index_last(listed: Any, slots: Any, slot_of: Any, counts: Any) -> None:
+    """Give a slot to the last position, or to all of them if the table is too full."""
+    first = len(listed) - 1
+    while len(slot_of) < len(listed):
+        slot_of.append(0)
+    if 2 * counts[_USED_SLOTS] >= len(slots):
+        first, size, counts[_USED_SLOTS] = 0, _FEWEST_SLOTS, 0
+        slots.clear()
+        while size < 4 * len(listed):
+            size *= 2
+        for _ in range(size):
+            slots.append(_EMPTY)
+    for position in range(first, len(listed)):
+        if slot_of[position] != _VACATED:
+            slot = _first_slot(listed[position], len(slots))
+            while slots[slot] >= 0:
+                slot = (slot + 1) & (len(slots) - 1)
+            slots[slot], slot_of[position] = position, slot
+            counts[_USED_SLOTS] += 1
+
+
 class Keys:
     """In the order of insertion. While their number is static they are searched in turn, so that a static key
     has a static position. After that, `slots` is a hash table of positions, or empty until the next insertion.
@@ -119,43 +171,15 @@ class Keys:
 
     def _find(self, key: Any) -> Any:
         require_hashable(key)
-        if is_known(len(self.listed)) or not self.slots:
-            for position, other in enumerate(self.listed):
-                if is_or_equals(other, key):
-                    return position
-            return _EMPTY
-        slot = _first_slot(key, len(self.slots))
-        while self.slots[slot] == _VACATED or (
-            self.slots[slot] != _EMPTY and not is_or_equals(self.listed[self.slots[slot]], key)
-        ):
-            slot = (slot + 1) & (len(self.slots) - 1)
-        return self.slots[slot]
+        if is_known(len(self.listed)):
+            return _search(self.listed, key)
+        return _out_of_line(_probe, self.listed, self.slots, key)
 
     def _append(self, key: Any) -> None:
         self.listed.append(key)
         self.counts[_CHANGES] += 1
         if not is_known(len(self.listed)):
-            self._index(len(self.listed) - 1)
-
-    def _index(self, first: Any) -> None:
-        """Give slots to the positions from `first` on, or to all of them if the table is too full."""
-        while len(self.slot_of) < len(self.listed):
-            self.slot_of.append(0)
-        if 2 * self.counts[_USED_SLOTS] >= len(self.slots):
-            first = 0
-            self._drop_slots()
-            size = _FEWEST_SLOTS
-            while size < 4 * len(self.listed):
-                size *= 2
-            for _ in range(size):
-                self.slots.append(_EMPTY)
-        for position in range(first, len(self.listed)):
-            if not self._is_gap(position):
-                slot = _first_slot(self.listed[position], len(self.slots))
-                while self.slots[slot] >= 0:
-                    slot = (slot + 1) & (len(self.slots) - 1)
-                self.slots[slot], self.slot_of[position] = position, slot
-                self.counts[_USED_SLOTS] += 1
+            _out_of_line(_index_last, self.listed, self.slots, self.slot_of, self.counts)
 
     def _remove_at(self, position: Any) -> None:
         self.counts[_CHANGES] += 1
@@ -194,9 +218,6 @@ class Keys:
         for column in (self.slot_of, *self._columns()):
             column.clear()
         self.counts[_GAPS] = self.counts[_FIRST] = 0
-        self._drop_slots()
-
-    def _drop_slots(self) -> None:
         self.slots.clear()
         self.counts[_USED_SLOTS] = 0
 

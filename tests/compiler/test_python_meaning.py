@@ -185,3 +185,35 @@ def test_a_key_whose_hash_has_an_effect_is_refused_beside_a_derivative():
 def test_a_limit_is_a_compile_error(function, words):
     with pytest.raises(adlab.CompileError, match=words):
         adlab.jit(function)(2)
+
+
+class Token:
+    def __init__(self, number):
+        self.number = number
+
+
+def test_python_never_holds_two_copies_of_one_object():
+    keep, holds = eval("lambda kept, item: kept.append(item), lambda kept, item: any(item is one for one in kept)")
+
+    def f(kept, asks):
+        first = Token(1)
+        keep(kept, first)
+        keep(kept, Token(1))
+        return holds(kept, first) if asks else len(kept)
+
+    assert adlab.jit(f)(collections.UserList(), False) == 2
+    with pytest.raises(adlab.CompileError, match="second copy"):
+        adlab.jit(f)(collections.UserList(), True)
+
+
+def test_the_last_key_is_put_back_while_a_loop_runs():
+    def f(x):
+        entries = {"a": x}
+        for key in entries:
+            entries[key] = entries.pop(key) * 2
+        return entries["a"]
+
+    with pytest.raises(RuntimeError):
+        f(0.7)
+    with pytest.raises(adlab.CompileError, match="removed and added"):
+        adlab.grad(f)(0.7)
