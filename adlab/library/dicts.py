@@ -75,8 +75,8 @@ def _require_keys(cx: Cx, obj: Obj, stamp: frozenset[tuple[int, Any]]) -> None:
     """The loop's body may add or remove a key on some paths only, so the keys are counted at run time."""
     moves, *keys = (part for _, part in sorted(stamp))
     if not any(type(value) is Either for value in obj.fields.values()):
-        present = list(keys_of(obj))
-        cx.call(require_same_keys, len(present) == len(keys), present == keys and cx.heap.moves_of(obj) <= moves, True)
+        now = list(keys_of(obj))
+        cx.call(require_same_keys, len(now) == len(keys), now == keys and cx.heap.moves_of(obj) <= moves, True)
         return
     known, count, kept = set(keys), cx.ir(0), cx.ir(0)
     for key, value in obj.fields.items():
