@@ -121,11 +121,11 @@ def assign(b: Builder, target: Value, source: Value, role: Role = Role.PRIMAL, s
     each_element(b, target, source, move)
 
 
-def add_to_shadow(b: Builder, shadow: Value, addend: Value, addend_role: Role = Role.PRIMAL) -> None:
+def add_to_shadow(b: Builder, shadow: Value, addend: Value, addend_role: Role = Role.PRIMAL, **attrs: Any) -> None:
     def move(to: Value, origin: Value, at: list[Value]) -> None:
         number = load(b, origin, at, addend_role)
         with b.acting_as(Role.ADJOINT):
-            b.accumulate(to, at, number)
+            b.emit("accumulate", [to, *at, number], **attrs)
 
     each_element(b, shadow, addend, move)
 

@@ -75,6 +75,8 @@ class Derivative:
 class DifferentiatedCall:
     derivative: Derivative
     inputs: list[Value]
+    settled: list[Value]
+    """The shadows of the arrays that neither the callee nor anything after it overwrites."""
 
 
 @dataclass

@@ -13,7 +13,8 @@ from typing import Any
 from adlab.ad.activity import Activity
 from adlab.ad.buffers import assign, call, like, zeros_like
 from adlab.ad.opaque import mark_host, refuse_opaque
-from adlab.ad.rules import Tangent, Term, partials
+from adlab.ad.rules import partials
+from adlab.ad.terms import AtRoot, Term
 from adlab.ir.core import Block, Const, Function, Op, Role, Value
 from adlab.ir.errors import CompileError
 from adlab.ir.ops import PURE
@@ -36,8 +37,12 @@ def has_tangent(value: Value) -> bool:
 class Linearizer:
     """Makes the tangent function of a function and of all that it calls, each once."""
 
-    def __init__(self, width: int) -> None:
+    def __init__(self, width: int, keeps_nans: bool = False) -> None:
+        """With `keeps_nans`, a zero factor does not cancel a tangent. In `V f(w) V.T` it would hide a tie."""
+        self.keeps_nans = keeps_nans
         self.width = width
+        self.may_meet_ties = False
+        """Whether it has differentiated eigenvectors or singular vectors, whose tangents are NaN at a tie."""
         self._made: dict[tuple[Function, Mask, Mask], Function] = {}
         self.is_added: dict[Op, bool] = {}
 
@@ -157,9 +162,8 @@ class _Tangents(Rewriter):
         if op.name == "select":
             return self.b.select(self.value(op.args[0]), *tangents[1:])
         rules = partials(self.b, op.name, self.values(op.args), self.value(op.result))
-        # An adjoint's products are tested already. The square of a root at 0 is better NaN than a wrong 0.
-        is_plain = op.name in ("scale", "unscale") or (op.name == "mul" and op.args[0] is op.args[1])
-        kind = Term if is_plain else Tangent
+        # The square of a root at 0 is better NaN than a wrong 0.
+        kind = AtRoot if op.name == "mul" and (op.args[0] is op.args[1] or self.linearizer.keeps_nans) else Term
         terms = [
             rule(kind(self.b, tangent)).value
             for rule, tangent in zip(rules, tangents, strict=True)
@@ -197,7 +201,8 @@ class _Tangents(Rewriter):
                 for target, tangent in zip(self._of(op.args[0]), self._of(op.args[position]), strict=True):
                     args = [target, *self.values(op.args[1:])]
                     args[position] = tangent
-                    self.b.emit("matmul", args, adjoint=op.attrs.get("adjoint", position))
+                    guard: dict[str, Any] = {} if self.linearizer.keeps_nans else {"adjoint": position}
+                    self.b.emit("matmul", args, **guard | op.attrs)
 
     def _call(self, op: Op) -> None:
         try:
@@ -226,6 +231,8 @@ class _Tangents(Rewriter):
         super().visit(op)
         if not any(map(self._is_active, op.results)):
             return
+        if (objection := op.attrs["callee"].objection) is not None:
+            self.linearizer.may_meet_ties |= objection(tuple(map(self._is_active, op.results))) is not None
         rule, b = pushforward_of(op.attrs["callee"]), self.b
         ends, inputs = self.values((*op.args, *op.results)), list(filter(has_tangent, op.args))
         given = [

@@ -10,6 +10,8 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
+from numpy.linalg import LinAlgError
+
 from adlab.ad.activity import Activity
 from adlab.ad.buffers import (
     add_to_shadow,
@@ -17,6 +19,7 @@ from adlab.ad.buffers import (
     call,
     duplicate,
     each_array,
+    each_element,
     like,
     map_list,
     require_same_extents,
@@ -31,11 +34,12 @@ from adlab.ad.prepare import for_forward, for_reverse
 from adlab.ad.rounds import ROUNDS, ForwardRound, ReverseRound
 from adlab.ir.builder import Builder
 from adlab.ir.core import Block, Const, Function, Op, Role, Site, Value
-from adlab.ir.errors import CompileError
+from adlab.ir.errors import TIED, CompileError
 from adlab.ir.rewrite import Rewriter
 from adlab.ir.types import BOOL, INT, TAPE, Array, List, is_reference
 from adlab.passes.alias import EFFECTS, Aliases
 from adlab.passes.dead import drop_dead
+from adlab.passes.distant_squares import smooth_across_calls
 
 _WRAPPERS = 3  # The calls from a product's own body down to the reverse function of the gradient in it.
 
@@ -52,10 +56,13 @@ def tangent_slot(value: Value) -> Value:
 
 def push_forward(primal: Function, wrt: Sequence[int], outputs: Sequence[int], site: Site, width: int = 1) -> Function:
     """(parameters, `width` tangents for each of `wrt`) -> (results, `width` tangents for each of `outputs`)."""
-    primal = for_forward(primal)
+    primal = for_forward(smooth_across_calls(primal))
     params, results = active_ends(primal, wrt, outputs)
     linearizer = Linearizer(width)
     linear = linearizer.linearize(primal, params, results)
+    if may_meet_ties := linearizer.may_meet_ties:
+        linearizer = Linearizer(width, keeps_nans=True)
+        linear = linearizer.linearize(primal, params, results)
     own, count = like(primal.body.params), len(params)
     given = {k: [tangent_slot(own[k]) for _ in range(width)] for k in wrt}
     b = new_body([*own, *(tangent for k in wrt for tangent in given[k])], site)
@@ -73,9 +80,22 @@ def push_forward(primal: Function, wrt: Sequence[int], outputs: Sequence[int], s
     stream = iter(made[len(results) :])
     tangents |= {count + k: [next(stream) for _ in range(width)] for k, active in enumerate(results) if active}
     b.block.results = [*made[: len(results)], *(_without_gaps(b, tangent) for k in outputs for tangent in tangents[k])]
+    for tangent in b.block.results[len(results) :] if may_meet_ties else ():
+        _refuse_nans(b, tangent)
     product = Function(f"{primal.name}_jvp", b.block, primal.source)
     ROUNDS[product] = ForwardRound(linear, linearizer.is_added)
     return product
+
+
+def _refuse_nans(b: Builder, tangent: Value) -> None:
+    def require_number(x: Value) -> None:
+        parts = [b.op(part, x) for part in ("real", "imag")] if x.scalar.kind == "c" else [x]
+        b.check(b.all([b.op("eq", part, part) for part in parts]), lambda: LinAlgError(TIED))
+
+    if is_reference(tangent.type):
+        each_element(b, tangent, tangent, lambda container, _, at: require_number(b.load(container, at)))
+    else:
+        require_number(tangent)
 
 
 def tangents_only(primal: Function, wrt: Sequence[int], outputs: Sequence[int], site: Site) -> Function:
@@ -128,7 +148,7 @@ def _without_gaps(b: Builder, shadow: Value) -> Value:
 
 def pull_back(primal: Function, wrt: Sequence[int], outputs: Sequence[int], site: Site) -> Function:
     """(parameters, a cotangent for each of `outputs`) -> (results, the gradient by each of `wrt`)."""
-    primal = for_reverse(primal)
+    primal = for_reverse(smooth_across_calls(primal))
     params, results = active_ends(primal, wrt, outputs)
     own, count, ends = like(primal.body.params), len(params), ends_of(primal)
     differentiator = Differentiator()

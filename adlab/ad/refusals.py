@@ -9,7 +9,8 @@ from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from adlab.ad.activity import Dependence, Step
-from adlab.ad.rules import Term, partials
+from adlab.ad.rules import partials
+from adlab.ad.terms import Term
 from adlab.ir.builder import Builder
 from adlab.ir.core import Block, Function, Op, Value, base_of
 from adlab.ir.errors import Blame, CompileError

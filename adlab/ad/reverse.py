@@ -10,11 +10,14 @@ import operator
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 from adlab.ad.buffers import add_to_shadow
 from adlab.ad.context import Forward, Request
-from adlab.ad.rules import Term, partials
+from adlab.ad.roots import under_roots
+from adlab.ad.rules import partials
 from adlab.ad.shadows import adjoint_name
+from adlab.ad.terms import AtRoot, Term
 from adlab.ir.builder import Builder
 from adlab.ir.core import Block, Const, Op, Role, Value
 from adlab.ir.ops import PURE, may_write
@@ -37,6 +40,13 @@ def _active_scalars(values: Sequence[Value], mask: Sequence[bool]) -> list[Value
     return [value for value, active in zip(values, mask, strict=False) if active and isinstance(value.type, Scalar)]
 
 
+def _sums(args: Sequence[Value], is_settled: Sequence[bool]) -> dict[str, Any]:
+    """The attribute `sums`. If nothing overwrites an array after a read, its shadow is only added to until then."""
+    arrays = (k for k, settled in enumerate(is_settled) if settled and isinstance(args[k].type, Array))
+    positions = tuple(k for k in arrays if args[k].array.element.wide is not args[k].array.element)
+    return {"sums": positions} if positions else {}
+
+
 class _Sweep:
     def __init__(self, forward: Forward) -> None:
         self.forward = forward
@@ -45,6 +55,7 @@ class _Sweep:
         self.consumers: dict[Value, set[Op | Block]] = defaultdict(set)
         """The ops and yields through which each value can receive an adjoint."""
         body = forward.function.body
+        self.under_roots = under_roots(body, forward.active)
         for block in (body, *(block for op in body.walk() for block in op.blocks)):
             for value in block.results:
                 self.consumers[value].add(block)
@@ -87,7 +98,7 @@ class _Sweep:
 
     def _scalar(self, op: Op) -> None:
         if op.result in self.adjoints:
-            adjoint = Term(self.b, self.take(op.result))
+            adjoint = (AtRoot if op in self.under_roots else Term)(self.b, self.take(op.result))
             for arg, partial in zip(op.args, partials(self.b, op.name, op.args, op.result), strict=True):
                 if partial is not None and self.is_active(arg):
                     self.add(arg, partial(adjoint).value)
@@ -99,7 +110,8 @@ class _Sweep:
             return
         if op.name == "load":
             if item in self.adjoints:
-                self.b.accumulate(shadow, op.args[1:], self.take(item))
+                sums = _sums([shadow], [op not in self.forward.unreloadable])
+                self.b.emit("accumulate", [shadow, *op.args[1:], self.take(item)], **sums)
         elif op.name == "pop":
             self.b.emit("push", [shadow, self.take(item)])
         elif op.name == "push":
@@ -116,10 +128,13 @@ class _Sweep:
             return
         (left, right), shadows = self.forward.kept[op], self.forward.shadows
         adjoint = shadows[op.args[0]]
-        if op.args[1] in shadows:
-            self.b.emit("matmul", [shadows[op.args[1]], adjoint, self.b.transpose(right, (1, 0))], adjoint=1)
-        if op.args[2] in shadows:
-            self.b.emit("matmul", [shadows[op.args[2]], self.b.transpose(left, (1, 0)), adjoint], adjoint=2)
+        for position, kept in enumerate((left, right), 1):
+            if (shadow := shadows.get(op.args[position])) is not None:
+                other = self.b.transpose(right if position == 1 else left, (1, 0))
+                factors = (adjoint, other) if position == 1 else (other, adjoint)
+                self.b.emit(
+                    "matmul", [shadow, *factors], adjoint=position, **_sums([shadow], [kept is op.args[position]])
+                )
 
     def _captured(self, op: Op) -> list[Value]:
         """The active scalars from outside that the op's blocks read."""
@@ -166,21 +181,33 @@ class _Sweep:
         (body,) = op.blocks
         slots = [k for k, param in enumerate(body.params[1:]) if self.is_active(param)]
         params, captured = [body.params[1 + k] for k in slots], self._captured(op)
-        inits = [self.take(value) for value in (*(op.results[k] for k in slots), *captured)]
-        carried = [Value(value.type, adjoint_name(value)) for value in (*params, *captured)]
-        outside, self.adjoints = self.adjoints, dict(zip(captured, carried[len(slots) :], strict=True))
+        inits = [self.take(op.results[k]) for k in slots]
+        inits += [self.b.cast(self.take(value), value.scalar.wide) for value in captured]
+        carried = [Value(init.type, adjoint_name(v)) for init, v in zip(inits, (*params, *captured), strict=True)]
+        sums = dict(zip(captured, carried[len(slots) :], strict=True))
+        outside, self.adjoints = self.adjoints, {value: sums[value] for value in sums if sums[value].type is value.type}
         with self.b.inside(Block([Value(INT, body.params[0].name), *carried], mirrors=body)) as mirror:
             self.undo(body, [body.results[k] for k in slots], carried[: len(slots)])
-            mirror.results = [self.take(value) for value in (*params, *captured)]
+            mirror.results = [*map(self.take, params), *(self._summed(value, sums[value]) for value in captured)]
         self.adjoints = outside
         stop = op.results[-1] if op.attrs["breaks"] else op.args[1]
         attrs = {"step": op.attrs["step"], "reverse": not op.attrs["reverse"], "breaks": False}
         loop = self.b.emit("for", [op.args[0], stop, *inits], [value.type for value in carried], [mirror], **attrs)
         unchanged = map(operator.is_, mirror.results, carried)
         totals = [init if same else result for init, same, result in zip(inits, unchanged, loop.results, strict=True)]
-        self._continue_from(totals[len(slots) :], captured)
+        narrowed = (self.b.cast(total, v.scalar) for total, v in zip(totals[len(slots) :], captured, strict=True))
+        self._continue_from(list(narrowed), captured)
         for k, adjoint in zip(slots, totals, strict=False):
             self.add(op.args[2 + k], adjoint)
+
+    def _summed(self, value: Value, so_far: Value) -> Value:
+        """A single-precision adjoint starts each trip from zero, and the trips add up in double precision."""
+        adjoint = self.take(value)
+        if so_far.type is value.type:
+            return adjoint
+        return (
+            so_far if adjoint == Const(value.type, 0) else self.b.op("add", so_far, self.b.cast(adjoint, so_far.scalar))
+        )
 
     def _continue_from(self, totals: Sequence[Value], values: Sequence[Value]) -> None:
         for value, total in zip(values, totals, strict=True):
@@ -196,9 +223,9 @@ class _Sweep:
             args = [call.inputs[k] for k in derivative.reverse_takes]
             args += [self.take(result) for result in _active_scalars(op.results, request.results)]
             scalars = _active_scalars(call.inputs[1:], request.params)
-            adjoints = self.b.emit(
-                "call", args, [value.type for value in scalars], callee=derivative.reverse, **derivative.reverse_attrs
-            ).results
+            attrs = derivative.reverse_attrs | _sums(args, [arg in call.settled for arg in args])
+            types = [value.type for value in scalars]
+            adjoints = self.b.emit("call", args, types, callee=derivative.reverse, **attrs).results
             for value, adjoint in zip(scalars, adjoints, strict=True):
                 self.add(value, adjoint)
 
@@ -215,7 +242,10 @@ class _Sweep:
             if isinstance(arg.type, Scalar):
                 self.add(arg, adjoint)
             elif arg in self.forward.shadows and not isinstance(returned, Const):  # Else only the rule reads it.
-                add_to_shadow(self.b, self.forward.shadows[arg], adjoint, Role.RECOMPUTE)
+                shadow = self.forward.shadows[arg]
+                add_to_shadow(
+                    self.b, shadow, adjoint, Role.RECOMPUTE, **_sums([shadow], [arg in self.forward.kept[op]])
+                )
 
     def _adjoint_of(self, result: Value) -> Value:
         """As a value that ordinary code can read. Only adjoint ops may touch a shadow, so arrays are copied."""

@@ -11,7 +11,7 @@ from dataclasses import replace
 from typing import Any
 
 from adlab.ad.activity import Activity
-from adlab.ad.buffers import zeros_like
+from adlab.ad.buffers import written_params, zeros_like
 from adlab.ad.context import Derivative, DifferentiatedCall, Forward, Overwritten, Reason, Request
 from adlab.ad.opaque import mark_host, refuse_opaque
 from adlab.ir.core import Block, Const, Function, Op, Role, Value
@@ -206,7 +206,14 @@ class _Shadower(Rewriter):
         )
         self.bind(op.results, call.results[: len(op.results)])
         self._set_shadows(shadowed, call.results[len(op.results) :])
-        self.forward.calls[call] = DifferentiatedCall(derivative, inputs)
+        self.forward.calls[call] = DifferentiatedCall(derivative, inputs, self._settled_shadows(op, request))
+
+    def _settled_shadows(self, op: Op, request: Request) -> list[Value]:
+        written, groups = written_params(op.attrs["callee"]), request.groups
+        changed = {group for k, group in enumerate(groups) if k in written or request.overwritten[k]}
+        return [
+            self._shadow(arg) for k, arg in enumerate(op.args) if self._has_shadow(arg) and groups[k] not in changed
+        ]
 
     def _call_primitive(self, op: Op) -> None:
         self.bind(op.results, self.copy(op))

@@ -1,7 +1,7 @@
 """Finds where the reverse pass took zero times infinity for zero, and the gradient just beside the point is another.
 
-Most such products are harmless, as at the side of `np.where` that is not chosen. In `cos(sqrt(x))` at 0, the product
-hides a slope of -1/2.
+Most such products are harmless, as at the side of `np.where` that is not chosen. In `sin(sqrt(x)) ** 2` at 0, the
+product hides a slope of 1.
 """
 
 from __future__ import annotations

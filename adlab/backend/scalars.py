@@ -13,7 +13,8 @@ from adlab.ir.ops import LIBM, SPECIAL
 from adlab.ir.types import BOOL, Scalar
 
 _PURE = "willreturn memory(none)"
-_FLOAT_BINARY = {"add": "fadd", "sub": "fsub", "mul": "fmul", "div": "fdiv", "scale": "fmul", "unscale": "fdiv"}
+_GUARDED = {"scale": "fmul", "scale_root": "fmul", "unscale": "fdiv"}
+_FLOAT_BINARY = {"add": "fadd", "sub": "fsub", "mul": "fmul", "div": "fdiv", **_GUARDED}
 _FLOAT_INTRINSICS = {
     "abs": "fabs",
     **{name: name for name in "sqrt copysign floor ceil trunc rint sin cos exp log".split()},
@@ -65,8 +66,8 @@ def _float(out: Emitter, name: str, machine: str, args: Parts, flags: str) -> st
     x, y, typed = args[0], args[-1], [(machine, arg) for arg in args]
     if name in _FLOAT_BINARY:
         result = out.let(f"{_FLOAT_BINARY[name]} {flags}{machine} {x}, {y}")
-        if name in ("scale", "unscale") and out.module.guarded:
-            return out.let(f"select i1 {out.let(f'fcmp oeq {machine} {x}, 0.0')}, {machine} 0.0, {machine} {result}")
+        if name in _GUARDED and out.module.guarded:
+            return out.let(f"select i1 {_has_zero_factor(out, name, machine, x, y)}, {machine} 0.0, {machine} {result}")
         return result
     if name == "neg":
         return out.let(f"fneg {flags}{machine} {x}")
@@ -81,6 +82,14 @@ def _float(out: Emitter, name: str, machine: str, args: Parts, flags: str) -> st
         return _ufunc(out, name, args)
     assert name in LIBM, name
     return out.call(machine, name + "f" * (machine == "float"), typed, _PURE)
+
+
+def _has_zero_factor(out: Emitter, name: str, machine: str, x: str, y: str) -> str:
+    first = out.let(f"fcmp oeq {machine} {x}, 0.0")
+    if name == "scale_root":
+        return first
+    size, limit = (y, "0.0") if name == "scale" else (_float(out, "abs", machine, [y], ""), "0x7FF0000000000000")
+    return out.let(f"or i1 {first}, {out.let(f'fcmp oeq {machine} {size}, {limit}')}")
 
 
 def _ufunc(out: Emitter, name: str, args: Parts) -> str:

@@ -11,6 +11,10 @@ from enum import Enum, auto
 from adlab.ir.source import Span
 
 _FROM_COMPILED_WRITE = "_adlab_read_only"
+TIED = (
+    "adlab cannot differentiate the vectors of an eigenvalue or singular value that is repeated, or nearly so; "
+    "use a matrix function such as scipy.linalg.expm, sqrtm, logm or polar, or break the tie"
+)
 _MOST_PROBLEMS = 6
 _MOST_CALLERS = 6
 _WIDEST_EXCERPT, _WIDEST_HINT = 120, 100

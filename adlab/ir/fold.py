@@ -92,13 +92,15 @@ def _extent(b: Builder, name: str, array: Value, axis: int) -> Value | None:
 
 
 def _float_identity(b: Builder, name: str, x: Value, y: Value) -> Value | None:
-    if name in ("mul", "div", "scale", "unscale") and literal(y) == 1:
+    if name in ("mul", "div", "scale", "scale_root", "unscale") and literal(y) == 1:
         return x
-    if name in ("mul", "scale") and literal(x) == 1:
+    if name in ("mul", "scale", "scale_root") and literal(x) == 1:
         return y
-    if name in ("scale", "unscale") and literal(x) == 0:
+    if name in ("scale", "scale_root", "unscale") and literal(x) == 0:
         return x
-    if name == "scale" and isinstance(y, Const) and np.isfinite(y.value):
+    if name == "scale" and literal(y) == 0:
+        return y
+    if name in ("scale", "scale_root") and isinstance(y, Const) and np.isfinite(y.value):
         return b.op("mul", x, y)
     if name == "add" and (negated := y.made_by("neg")):
         return b.op("sub", x, negated.args[0])

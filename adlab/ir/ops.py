@@ -43,6 +43,9 @@ spells out the rest of their arithmetic.
     host(*args)                     calls back into Python; `call` is a `HostCall`, which must not
                                     write to the arrays at the positions in `active`
 
+An `accumulate`, a `matmul` or a `call` may have `sums`, the positions of single-precision shadows that the
+loops around it only add to; see passes/long_sums.py.
+
 A `for` or a `call` marked `cold` runs too seldom to be worth optimising.
 """
 
@@ -106,9 +109,11 @@ SCALAR_OPS: dict[str, ScalarOp] = {
     "sub": ScalarOp(np.subtract, "-"),
     "mul": ScalarOp(np.multiply, "*"),
     "div": ScalarOp(np.divide, "/"),
-    # An adjoint times, or over, a partial derivative: zero whenever the adjoint is zero.
-    "scale": ScalarOp(lambda adjoint, x: adjoint * x if adjoint else adjoint, "*"),
-    "unscale": ScalarOp(lambda adjoint, x: adjoint / x if adjoint else adjoint, "/"),
+    # A derivative times, or over, a partial derivative: zero if either factor is, even if the other is infinite.
+    "scale": ScalarOp(lambda adjoint, x: adjoint * x if adjoint and x else type(adjoint)(0), "*"),
+    "unscale": ScalarOp(lambda adjoint, x: adjoint / x if adjoint and abs(x) != np.inf else type(adjoint)(0), "/"),
+    # The same, except that only the first factor cancels the other. See ad/roots.py.
+    "scale_root": ScalarOp(lambda adjoint, x: adjoint * x if adjoint else adjoint, "*"),
     "floordiv": ScalarOp(np.floor_divide, "//"),  # Integers only, as is `mod`.
     "mod": ScalarOp(np.mod, "%"),
     "min": ScalarOp(np.minimum),  # NaN wins. At a tie each side gets half of the derivative.

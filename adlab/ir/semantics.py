@@ -75,8 +75,8 @@ def _scalar(op: Op) -> Meaning:
 
     if type_ in _PYTHON_TYPES and (SCALAR_OPS[name].is_predicate or name in ("and", "or", "xor")):
         return evaluate
-    if type_.is_inexact and name in (*_ARITHMETIC, "neg", "abs", "scale"):
-        return {**_ARITHMETIC, "neg": operator.neg, "abs": abs, "scale": evaluate}[name]  # type: ignore[return-value]
+    if type_.is_inexact and name in (*_ARITHMETIC, "neg", "abs", "scale", "scale_root"):
+        return {**_ARITHMETIC, "neg": operator.neg, "abs": abs}.get(name, evaluate)  # type: ignore[return-value]
     if type_ is F32 and name in _MAY_RAISE:  # But NumPy's scalars do not.
         return operator.truediv if name == "div" else evaluate
     if SCALAR_OPS[name].is_predicate:

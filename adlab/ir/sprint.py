@@ -26,7 +26,8 @@ _SYNTAX: dict[Any, str] = {
     },
     operator.neg: "-{}",
     operator.not_: "not {}",
-    SCALAR_OPS["scale"].evaluate: "{0} * {1} if {0} else {0}",
+    SCALAR_OPS["scale"].evaluate: "{0} * {1} if {0} and {1} else 0.0",
+    SCALAR_OPS["scale_root"].evaluate: "{0} * {1} if {0} else {0}",
 }
 
 

@@ -31,6 +31,11 @@ class Scalar:
         return self.kind in "iu"
 
     @property
+    def wide(self) -> Scalar:
+        """The type in which long sums are made."""
+        return scalar_type({"f": "f8", "c": "c16"}[self.kind]) if self.is_inexact else self
+
+    @property
     def real(self) -> Scalar:
         return scalar_type(f"f{self.size // 2}") if self.kind == "c" else self
 

@@ -118,7 +118,7 @@ def _call(
         ).function
 
     if made.function.pullback is None:
-        made.function.objection = objection_to
+        made.function.objection = objection_to if objection else None
         made.function.pullback = functools.cache(
             lambda: _specialise(cx, site, f"{name}_pullback", function, signature, backward).function
         )

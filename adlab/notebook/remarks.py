@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from functools import cache
 
-from adlab.ad.rules import RULES, Term, partials
+from adlab.ad.rules import RULES, partials
 from adlab.ad.tape import Slot
+from adlab.ad.terms import Term
 from adlab.ir.builder import Builder
 from adlab.ir.core import Block, Function, Op, Role, Value
 from adlab.ir.printer import Listing, title

@@ -34,6 +34,7 @@ class LoopFacts:
         self.counter = body.params[0]
         self._varying: set[Value] = set(body.params)
         for op in body.walk():
+            self._varying.update(param for block in op.blocks for param in block.params)
             if op.name not in PURE or not self._varying.isdisjoint(op.args):
                 self._varying.update(op.results)
 

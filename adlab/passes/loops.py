@@ -222,7 +222,9 @@ class _FastLoop(Rewriter):
         windows = list(dict.fromkeys(window for window, _ in self.windows.values()))
         for window in windows:
             self.b.site = window.op.derived_site()
-            window.sums = self.b.alloc(window.array.array.element, [window.width], zero=True)
+            element = window.array.array.element
+            is_long = window.width == 1 and window.op.site.role is Role.ADJOINT  # It takes a term on every trip.
+            window.sums = self.b.alloc(element.wide if is_long else element, [window.width], zero=True)
         self.b.site = site
         results = self.copy(self.loop)
         for window in windows:
@@ -242,7 +244,8 @@ class _FastLoop(Rewriter):
         assert window.sums is not None
         self.b.site = window.op.derived_site()
         index = [self._evaluate(form, counter) for form in window.index]
-        self.b.accumulate(self._hoisted(window.array), index, self.b.load(window.sums, [slot]))
+        total = self.b.cast(self.b.load(window.sums, [slot]), window.array.array.element)
+        self.b.emit("accumulate", [self._hoisted(window.array), *index, total], **window.op.attrs)
 
     def _slide(self, window: _Window) -> None:
         assert window.sums is not None
@@ -262,6 +265,6 @@ class _FastLoop(Rewriter):
         if op in self.windows:
             window, slot = self.windows[op]
             assert window.sums is not None
-            self.b.accumulate(window.sums, [slot], self.value(op.args[-1]))
+            self.b.accumulate(window.sums, [slot], self.b.cast(self.value(op.args[-1]), window.sums.array.element))
             return ()
         return self.copy(op)

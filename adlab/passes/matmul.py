@@ -5,20 +5,22 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 from functools import cache
+from typing import Any
 
-from adlab.ir.builder import Builder
-from adlab.ir.core import Block, Const, Function, Op, Role, Value, literal
+from adlab.ir.builder import Builder, as_index
+from adlab.ir.core import Block, Const, Function, Op, Role, Site, Value, literal
 from adlab.ir.rewrite import Rewriter
 from adlab.ir.types import BOOL, F32, INT, Array, Scalar, scalar_type
 
 _MOST_INLINE_TERMS = 256
 _FEWEST_BLAS_TERMS = 100  # Below this, BLAS spends longer on its arguments than on the product.
 _LONGEST_OWN_ROW = 128
+_LONGEST_SINGLE_SUM = 2048
 _CHAR, _BLAS_INT = scalar_type("u1"), scalar_type("i4")
 
 
 def expand_matmuls(function: Function, guarded: bool) -> Function:
-    """With `guarded`, a zero adjoint times an infinity or NaN gives zero, which BLAS would not."""
+    """With `guarded`, in a derivative zero times an infinity or NaN gives zero, which BLAS would not."""
     if not any(op.name == "matmul" for op in function.body.walk()):
         return function
     return _Expander(guarded).run(function)
@@ -33,17 +35,19 @@ class _Expander(Rewriter):
         if op.name != "matmul":
             return self.copy(op)
         c, left, right = self.values(op.args)
-        adjoint = op.attrs.get("adjoint", 0)
+        adjoint, sums = op.attrs.get("adjoint", 0), {key: op.attrs[key] for key in op.attrs.keys() & {"sums"}}
         extents = [literal(n) for n in (*self.b.shape(c), self.b.dim(left, 1))]
         if None not in extents and math.prod(extents) <= _MOST_INLINE_TERMS:
-            _loops(self.b, c, left, right, adjoint)
+            _loops(self.b, c, left, right, adjoint, **sums)
         else:
-            routine = _general_product(c.array.element, adjoint if self.guarded else 0)
-            self.b.emit("call", [c, left, right], callee=routine, borrows=True)
+            guard = adjoint if self.guarded else 0
+            is_single = adjoint and c.array.element is F32
+            routine = _product_in_blocks(guard) if is_single else _general_product(c.array.element, guard)
+            self.b.emit("call", [c, left, right], callee=routine, borrows=True, **sums)
         return ()
 
 
-def _loops(b: Builder, c: Value, left: Value, right: Value, adjoint: int) -> None:
+def _loops(b: Builder, c: Value, left: Value, right: Value, adjoint: int, **sums: Any) -> None:
     def read(position: int, index: list[Value]) -> Value:
         with b.acting_as(b.site.role if adjoint in (0, position) else Role.RECOMPUTE):
             return b.load((c, left, right)[position], index)
@@ -54,7 +58,7 @@ def _loops(b: Builder, c: Value, left: Value, right: Value, adjoint: int) -> Non
             product = b.op("mul", x, y) if not adjoint else b.op("scale", *((x, y) if adjoint == 1 else (y, x)))
             return [b.op("add", total[0], product)]
 
-        b.accumulate(c, at, b.loop(b.dim(left, 1), term, [Const(c.array.element, 0)], "k")[0])
+        b.emit("accumulate", [c, *at, *b.loop(b.dim(left, 1), term, [Const(c.array.element, 0)], "k")], **sums)
 
     b.nest(b.shape(c), element)
 
@@ -78,7 +82,7 @@ def _either(b: Builder, condition: Value, then: Callable[[], object], otherwise:
 
 @cache
 def _general_product(element: Scalar, adjoint: int) -> Function:
-    """For any sizes and strides. A zero in the operand that `adjoint` marks cancels an infinity in the other."""
+    """For any sizes and strides. If `adjoint` marks an operand, a zero in either cancels an infinity in the other."""
     function, b, (c, left, right) = _new_product("matmul", element)
     extents = [*b.shape(c), b.dim(left, 1)]
     tests = [b.op("ge", b.product(extents), _FEWEST_BLAS_TERMS), *(b.op("lt", n, 2**31) for n in extents)]
@@ -96,6 +100,26 @@ def _general_product(element: Scalar, adjoint: int) -> Function:
 
     _either(b, b.all(tests), large, lambda: _loops(b, c, left, right, adjoint))
     return _finished(function)
+
+
+@cache
+def _product_in_blocks(adjoint: int) -> Function:
+    """BLAS adds up a long float32 product in float32. Taken in blocks, it is a sum that `long_sums.py` looks after."""
+    function, b, (c, left, right) = _new_product("matmul_in_blocks", F32)
+    b.site = Site(role=Role.ADJOINT)
+    inner = b.dim(left, 1)
+
+    def block(k: Value, _: list[Value]) -> Sequence[Value]:
+        start = b.op("mul", k, _LONGEST_SINGLE_SUM)
+        count, parts = b.op("min", b.op("sub", inner, start), _LONGEST_SINGLE_SUM), []
+        for matrix, axis in ((left, 1), (right, 0)):
+            shape, strides = b.shape(matrix), b.strides(matrix)
+            shape[axis] = count
+            parts.append(b.view(matrix, b.op("mul", start, strides[axis]), shape, strides, matrix.array))
+        return b.emit("call", [c, *parts], callee=_general_product(F32, adjoint), borrows=True, sums=(0,)).results
+
+    b.loop(b.trip_count(as_index(0), inner, _LONGEST_SINGLE_SUM), block)
+    return function
 
 
 @cache
@@ -197,7 +221,7 @@ def _flip(b: Builder, matrix: Value) -> Value:
 
 
 def _needs_no_guard(b: Builder, adjoint: Value, other: Value) -> Value:
-    """Either test is enough, so the adjoint is scanned first if it is the smaller."""
+    """Both are finite. Or else one is, and has no zero, which saves scanning the other if that is the larger."""
 
     def every(matrix: Value, test: Callable[[Value], Value]) -> list[Value]:
         def both(at: list[Value], so_far: list[Value]) -> list[Value]:
@@ -205,11 +229,13 @@ def _needs_no_guard(b: Builder, adjoint: Value, other: Value) -> Value:
 
         return b.nest(b.shape(matrix), both, [Const(BOOL, True)])
 
+    def is_finite(x: Value) -> Value:
+        return b.op("lt", b.op("abs", x), math.inf)
+
     is_smaller = b.op("lt", b.product(b.shape(adjoint)), b.product(b.shape(other)))
     (no_zeros,) = b.branch(is_smaller, lambda: every(adjoint, lambda x: b.op("ne", x, 0)), lambda: [Const(BOOL, False)])
-    return b.branch(no_zeros, lambda: [no_zeros], lambda: every(other, lambda x: b.op("lt", b.op("abs", x), math.inf)))[
-        0
-    ]
+    (is_safe,) = b.branch(no_zeros, lambda: [no_zeros], lambda: every(other, is_finite))
+    return b.op("and", is_safe, every(adjoint, is_finite)[0])
 
 
 def _has_rows(b: Builder, matrix: Value) -> Value:

@@ -12,6 +12,7 @@ from adlab.passes.fills import delay_fills
 from adlab.passes.fuse import fuse
 from adlab.passes.hoist import hoist
 from adlab.passes.inline import inline
+from adlab.passes.long_sums import block_long_sums
 from adlab.passes.loops import speed_up_loops
 from adlab.passes.matmul import expand_matmuls
 from adlab.passes.narrow import specialise_narrow_loops
@@ -45,6 +46,7 @@ def after_ad(function: Function, build: Build) -> Function:
     """The final form. For the same reason, these know nothing at all of a callee that is not inlined."""
     expand = functools.partial(expand_matmuls, guarded=build.guarded)
     if build.is_draft:
-        return _through(checked(function), linked, expand)
+        return _through(checked(function), linked, expand, block_long_sums)
     share = [share_large_loops] if build.is_threaded else []
-    return _through(checked(function), inline, delay_fills, expand, specialise_narrow_loops, *share, speed_up_loops)
+    loops = specialise_narrow_loops, *share, speed_up_loops, block_long_sums
+    return _through(checked(function), inline, delay_fills, expand, *loops)

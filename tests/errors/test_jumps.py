@@ -159,7 +159,7 @@ def test_the_report_says_when_time_ran_out(monkeypatch):
 
 
 def test_zero_times_infinity_that_hides_a_slope():
-    report = adlab.check(lambda x: x[0] + np.sum(np.cos(np.sqrt(x))), np.array([2.0, 0.0]))
+    report = adlab.check(lambda x: x[0] + np.sum(-(np.sin(np.sqrt(x)) ** 2) / 2), np.array([2.0, 0.0]))
     (found,) = report.cancelled
     assert (found.at.text, found.input, found.gradient) == ("np.sqrt(x)", "`x[1]`", 0)
     assert found.beside == pytest.approx(-0.5, rel=1e-3)

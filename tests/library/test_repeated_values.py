@@ -69,8 +69,40 @@ def test_a_function_that_is_zero_at_the_tie_raises():
         adlab.grad(f)(symmetric(0, 0, 0, 1))
 
 
-def test_forward_mode_gives_no_finite_tangent_at_a_tie():
-    assert not np.isfinite(adlab.jvp(by_eigh, (symmetric(0, 0, 0.5, 1),), (WEIGHTS,))[1]).any()
+@pytest.mark.parametrize("function", [by_eigh, by_eig, by_svd])
+def test_forward_mode_raises_at_a_tie(function):
+    with pytest.raises(la.LinAlgError, match="repeated"):
+        adlab.jvp(function, (symmetric(0, 0, 0.5, 1),), (WEIGHTS,))
+
+
+def off_the_diagonal(a):
+    w, v = la.eigh(a)
+    rebuilt = (v * np.log(1 + w)) @ v.T
+    return rebuilt[0, 1] + rebuilt[2, 2]
+
+
+def by_outer_products(a):
+    u, s, vh = la.svd(a, full_matrices=False)
+    return sum(u[0, k] * s[k] * vh[k, 1] + u[2, k] * s[k] * vh[k, 2] for k in range(len(s)))
+
+
+@pytest.mark.parametrize("function", [off_the_diagonal, by_outer_products])
+def test_a_tie_that_no_seed_reveals_raises(function):
+    gradient = adlab.grad(function)
+    for a in (np.diag([0.0, 0, 1]), np.diag([1e-20, 3e-20, 1])):
+        with pytest.raises(la.LinAlgError, match="repeated"):
+            gradient(a)
+        with pytest.raises(la.LinAlgError, match="repeated"):
+            adlab.jvp(function, (a,), (np.ones((3, 3)),))
+
+
+def test_forward_mode_passes_a_tie_among_unused_vectors():
+    def leading(a):
+        w, v = la.eigh((a + a.T) / 2)
+        return w[-1] * v[0, -1] ** 2
+
+    a = symmetric(0, 0, 0.5, 1)
+    assert adlab.jvp(leading, (a,), (WEIGHTS,))[1] == pytest.approx(np.sum(slopes(leading, a) * WEIGHTS), rel=1e-6)
 
 
 def test_the_largest_value_has_a_second_derivative_beside_a_tie():

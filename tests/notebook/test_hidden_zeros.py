@@ -27,8 +27,7 @@ def test_a_bisection_with_a_newton_step_gets_no_remark(run_cell):
 
 
 def test_zero_times_infinity(run_cell):
-    assert (
-        "`np.sqrt(x)` is zero times infinity" in run_cell("%grad --name g (lambda x: np.cos(np.sqrt(x)))(0.0)").printed
-    )
+    ran = run_cell("%grad --name g (lambda x: np.sin(np.sqrt(x)) ** 2)(0.0)")
+    assert "`np.sqrt(x)` is zero times infinity" in ran.printed
     ran = run_cell("%grad --name g (lambda x: np.sum(np.where(x > 0, np.sqrt(x), 0)))(np.array([-1.0, 0.0, 2.0]))")
     assert not ran.error and len(ran.printed.splitlines()) == 1

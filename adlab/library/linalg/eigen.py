@@ -61,7 +61,7 @@ def _hermitian_objection(
     spectrum = Spectrum(w, dtype)
     if spectrum.has_close_values():
         couplings, weights = _hermitian_couplings(lower, vectors, d_vectors)
-        spectrum.refuse_doubtful(couplings, weights, d_w, used[0])
+        spectrum.refuse_doubtful(vectors, couplings, weights, d_w, used[0])
 
 
 @primitive(_hermitian_pullback, ((1,), _hermitian_objection))
@@ -148,7 +148,7 @@ def _general_objection(used: Any, a: Any, dtype: Any, w: Any, vectors: Any, d_w:
     spectrum = Spectrum(np.conj(w), dtype)
     if spectrum.has_close_values():
         couplings, weights = _general_couplings(vectors, d_vectors)
-        spectrum.refuse_doubtful(couplings, weights, d_w, used[0])
+        spectrum.refuse_doubtful(vectors, couplings, weights, d_w, used[0])
 
 
 @primitive(_general_pullback, ((1,), _general_objection))

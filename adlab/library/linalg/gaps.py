@@ -16,6 +16,7 @@ from typing import Any
 import numpy as np
 from numpy.linalg import LinAlgError
 
+from adlab.ir.errors import TIED
 from adlab.library.core import detach, select, tabulate
 from adlab.library.linalg.matrices import magnitude, over
 
@@ -42,13 +43,21 @@ class Spectrum:
         """Whether seeds of that length have cancelled, as they do if turning the two vectors changes nothing."""
         return abs(coupling) <= 16 * self.eps * weight
 
+    def is_by_chance(self, vectors: Any, i: Any, j: Any) -> Any:
+        """Whether rounding has split this tie, and so turned its vectors to where no seed is likely to miss them.
+
+        At an exact tie, or in a matrix of separate blocks, they follow the matrix's structure, as a seed may too.
+        """
+        is_split = abs(self.values[j] - self.values[i]) > 16 * self.eps * abs(self.values[i])
+        return is_split and np.sum(np.abs(vectors[:, i] * vectors[:, j]) > self.accuracy) > 1
+
     def over(self, seed: Any, gap: Any, is_dropped: Any = False) -> Any:
-        """Zero at a tie, but with an infinite derivative, so that forward mode gives no finite tangent there."""
+        """Zero at a tie, but with NaN for a derivative. Forward mode raises if that reaches its result."""
         size = abs(gap)
         is_tied = size <= self.tie
         if gap.dtype.kind == "c":
             seed, gap = seed * select(~is_tied, np.conj(gap) / size, 1), size
-        ratio = over(seed, select(~is_tied, gap, 0))
+        ratio = over(seed, select(~is_tied, gap, math.nan))
         return detach(select(~(is_tied | is_dropped), ratio, 0), ratio)
 
     def over_gaps(self, couplings: Any, weights: Any, diagonal: Any) -> Any:
@@ -74,7 +83,7 @@ class Spectrum:
             is_idle[i] = d_values[i] == 0 and 0 < gap <= self.tie
         return tabulate(vectors.shape, lambda i, j: select(is_idle[j], detach(vectors[i, j]), vectors[i, j]))
 
-    def refuse_doubtful(self, couplings: Any, weights: Any, d_values: Any, uses_values: Any) -> None:
+    def refuse_doubtful(self, vectors: Any, couplings: Any, weights: Any, d_values: Any, uses_values: Any) -> None:
         """`weights` has the length of each vector's seed. `uses_values` says if the result can depend on the values."""
         heaviest, total = largest(weights), 0.0
         for i, j in np.ndindex(couplings.shape):
@@ -86,20 +95,19 @@ class Spectrum:
             slope = abs(d_values[i]) + abs(d_values[j])
             if i == j or not gap <= self.close:
                 continue
-            if weight == 0:
-                # The vectors are unused, or else f is zero there. That shows in the seeds of the values: they differ,
-                # unless the vectors are aligned with the axes, as they may be at an exact tie.
-                is_exact = gap <= 16 * self.eps * abs(self.values[i])
-                is_doubtful = gap <= self.tie and abs(d_values[i] - d_values[j]) > allowed
-                is_doubtful = is_doubtful or (is_exact and (slope > allowed or heaviest == 0))
-            elif gap > self.tie:
+            if gap > self.tie:
                 has_cancelled = self.is_rounding(couplings[i, j], weight)
                 error = (16 if has_cancelled else 1) * self.eps * (weight + slope * abs(self.values[i])) / gap
-                is_doubtful = error > allowed and (uses_values or not has_cancelled)
-            elif uses_values:
-                is_doubtful = slope > allowed or not self.is_rounding(weight, heaviest)
-            else:
+                is_doubtful = weight != 0 and error > allowed and (uses_values or not has_cancelled)
+            elif not uses_values:
                 is_doubtful = not self.is_rounding(couplings[i, j], 2 * heaviest)
+            elif weight == 0:
+                # The vectors are unused, or else f is zero there. That shows in the seeds of the values, which then
+                # differ, but only if it was rounding that chose the vectors.
+                is_doubtful = abs(d_values[i] - d_values[j]) > allowed or not self.is_by_chance(vectors, i, j)
+            else:
+                is_doubtful = slope > allowed or not self.is_rounding(weight, heaviest)
+                is_doubtful = is_doubtful or not self.is_by_chance(vectors, i, j)
             if is_doubtful:
                 refuse_tie()
 
@@ -120,7 +128,4 @@ def seed_lengths(seed: Any) -> Any:
 
 
 def refuse_tie() -> None:
-    raise LinAlgError(
-        "adlab cannot differentiate the vectors of an eigenvalue or singular value that is repeated, or nearly so; "
-        "use a matrix function such as scipy.linalg.expm, sqrtm, logm or polar, or break the tie"
-    )
+    raise LinAlgError(TIED)

@@ -81,14 +81,15 @@ def _objection(
     left, right = seed_lengths(d_u), seed_lengths(d_vh.T)
     weights = left[:count] + right[:count]
     overlaps = adjoint(u[:, :count]) @ d_u[:, :count] + vh[:count] @ adjoint(d_vh[:count])
-    spectrum.refuse_doubtful(_skew(overlaps), weights, d_s, used[1])
+    spectrum.refuse_doubtful(u, _skew(overlaps), weights, d_s, used[1])
     # Zeros are also tied with the null space of a rectangular matrix, and each leaves a complex vector's phase free.
     is_real_square = len(u) == vh.shape[1] and a.dtype.kind != "c"
     if count > is_real_square and s[-1 - is_real_square] <= spectrum.tie:
         heaviest, steepest, null = largest(weights), largest(d_s), largest(left[count:]) + largest(right[count:])
         for k in range(count):
             is_idle = spectrum.is_rounding(weights[k] + null, heaviest) and abs(d_s[k]) <= spectrum.accuracy * steepest
-            if s[k] <= spectrum.tie and not is_idle:
+            # An exact zero may be one of f too, which hides from every seed that the vectors are used.
+            if s[k] <= spectrum.tie and not (is_idle and (s[k] > 0 or not used[1])):
                 refuse_tie()
 
 

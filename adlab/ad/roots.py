@@ -1,0 +1,48 @@
+"""Where a partial derivative of zero may not cancel an infinite adjoint.
+
+Zero times infinity is zero in a derivative. That is exact if the zero is a constant, as a mask is, or if the infinity
+is only a logarithm's, as that of `entr` is. But a root's infinite slope is as strong as the zero slope of a power, and
+their product may be anything: at 0, `cbrt(x**3)` has slope 1 and `sqrt(x * x)` has none. There a NaN is the honest
+answer, and it is given wherever one function holds both factors.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Container
+
+from adlab.ir.core import Block, Op, Value, base_of
+from adlab.ir.types import Array
+
+_ROOTS = ("sqrt", "cbrt", "pow")
+
+
+def under_roots(body: Block, active: Container[Value]) -> set[Op]:
+    """The ops that a root's operand is made from, and whose partial derivatives vary with the inputs."""
+    work = [op.args[0] for op in body.walk() if op.name in _ROOTS and op.args[0] in active]
+    sources, seen = _sources(body) if work else {}, set(work)
+    for value in work:
+        new = [source for source in dict.fromkeys(sources.get(value, ())) if source in active and source not in seen]
+        seen.update(new)
+        work += new
+    made = (value.op for value in seen if value.op is not None)
+    return {op for op in made if op.name not in ("mul", "div") or all(arg in active for arg in op.args)}
+
+
+def _sources(body: Block) -> dict[Value, list[Value]]:
+    def place(value: Value) -> Value:
+        return base_of(value) if isinstance(value.type, Array) else value
+
+    sources: dict[Value, list[Value]] = defaultdict(list)
+    for op in body.walk():
+        if op.name in ("store", "accumulate", "push", "matmul"):
+            sources[place(op.args[0])] += map(place, op.args[1:])
+        for k, result in enumerate(op.results):
+            if op.name == "for":
+                given = [*op.args[2 + k : 3 + k], op.blocks[0].results[k]]
+                sources[result] += [*map(place, given)]
+                for param in op.blocks[0].params[1 + k : 2 + k]:
+                    sources[param].append(result)
+            else:
+                sources[result] += map(place, [block.results[k] for block in op.blocks] or op.args)
+    return sources

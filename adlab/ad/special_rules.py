@@ -1,0 +1,256 @@
+"""The derivatives of SciPy's special functions, the ops of `SPECIAL`, whose operands are always float64."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+
+from adlab.ad.terms import Partial, Term, gaussian, sign, times
+from adlab.ir.errors import CompileError
+
+
+def _refused(what: str) -> Partial:
+    def refuse(g: Term) -> Term:
+        raise CompileError(
+            f"adlab has no derivative by {what}",
+            at=g.b.site.span,
+            hint="keep differentiated values out of that argument",
+        )
+
+    return refuse
+
+
+def _inverse(p: Term, density: Callable[[], Term]) -> Partial:
+    """The slope of a quantile function."""
+    return times(lambda: (1 / density()).with_pole(0, p).with_pole(math.inf, p))
+
+
+def _psi(x: Term) -> Term:
+    return x.apply("psi")
+
+
+def _rgamma_slope(x: Term) -> Term:
+    """By reflection on the left, where the poles of psi meet the zeros of 1/gamma."""
+    out, mirrored = x.apply("rgamma"), 1 - x
+    left = mirrored.apply("tgamma") * (x * math.pi).apply("cos") - out * _psi(mirrored)
+    return (-out.apply("scale", _psi(x))).where(x.apply("gt", 0), left)
+
+
+def _psi_rise(x: Term, step: Term) -> Term:
+    """psi(x + step) - psi(x). For a short step, which would cancel, by the slope at its middle."""
+    is_short = step.apply("abs").apply("lt", x * 1e-4)
+    return is_short.choose(lambda: step * (x + step * 0.5).special("zeta", 2), lambda: _psi(x + step) - _psi(x))
+
+
+def _binom(n: Term, k: Term, out: Term) -> Sequence[Partial]:
+    def at_zero(mine: Term, other: Term) -> Term:
+        """The slope by `mine` of gamma(n + 1) / gamma(mine) / gamma(other)."""
+        return (n + 1).apply("tgamma") * other.apply("rgamma") * _rgamma_slope(mine)
+
+    def slope(rise: Callable[[], Term], otherwise: Callable[[], Term]) -> Partial:
+        return times(lambda: out.apply("ne", 0).choose(lambda: out * rise(), otherwise))
+
+    return (
+        slope(lambda: _psi_rise(n - k + 1, k), lambda: at_zero(n - k + 1, k + 1) + out * _psi(n + 1)),
+        slope(lambda: _psi_rise(k + 1, n - k * 2), lambda: at_zero(k + 1, n - k + 1) - at_zero(n - k + 1, k + 1)),
+    )
+
+
+def _poch(z: Term, m: Term, out: Term) -> Sequence[Partial]:
+    def by_start() -> Term:
+        """At a pole of gamma(z) it is zero, or else a pole of gamma(z + m) cancels, and reflection avoids both."""
+        is_pole = z.apply("le", 0).apply("and", z.apply("eq", z.apply("floor")))
+        is_mirrored = is_pole.apply("and", m.apply("eq", m.apply("floor"))).apply("and", (z + m).apply("le", 0))
+        rise = _psi_rise((1 - z).where(is_mirrored, z), (-m).where(is_mirrored, m))
+        is_zero = is_pole.apply("xor", is_mirrored)
+        return is_zero.choose(at_zero, lambda: out * rise)
+
+    def at_zero() -> Term:
+        reflected = (1 - z - m).apply("poch", m) * math.pi / (m * math.pi).apply("sin")
+        direct = (z + m).apply("tgamma") * _rgamma_slope(z) + out * _psi(z + m)
+        return reflected.where((z + m).apply("lt", 0.5), direct).sloping_as(direct)  # The sum loses a tiny m.
+
+    return times(by_start), times(lambda: out * _psi(z + m))
+
+
+def _scaled_error_slope(exact: Term, x: Term, square: Term, factor: float) -> Term:
+    """Far out the exact slopes of erfcx and dawsn cancel to nothing, and one asymptotic series serves both."""
+    u = 0.5 / square
+    series = ((((u * 9 + 1) * u * 7 + 1) * u * 5 + 1) * u * 3 + 1) * u * factor
+    return series.where(x.apply("gt", 100), exact)
+
+
+def _log_power(x: Term, exponent: Term) -> Term:
+    return (exponent * x.apply("log")).where(exponent.apply("ne", 0).apply("or", x.apply("ne", 0)), 0)
+
+
+def _gamma_density(a: Term, x: Term) -> Term:
+    return (_log_power(x, a - 1) - x - a.apply("lgamma")).apply("exp")
+
+
+def _beta_density(a: Term, b: Term, x: Term) -> Term:
+    right = ((b - 1) * (-x).apply("log1p")).where(b.apply("ne", 1).apply("or", x.apply("ne", 1)), 0)
+    return (_log_power(x, a - 1) + right - a.apply("betaln", b)).apply("exp")
+
+
+def _beta_quantile_density(a: Term, b: Term, p: Term, out: Term, mirror: str) -> Term:
+    """Near 1 the quantile has lost the digits of its distance from there, which the `mirror` function has."""
+
+    def refined(a: Term, b: Term, x: Term) -> Term:
+        rest = b * (-x).apply("log1p") + (a + b).apply("hyp2f1", 1, a + 1, x).apply("log")
+        return (((p * a).apply("log") + a.apply("betaln", b) - rest) / a).apply("exp")
+
+    def density(a: Term, b: Term, x: Term, is_tail: bool) -> Term:
+        """Where `x ** a` underflows SciPy's x is inexact, and one step towards the root mends it."""
+        if is_tail:
+            is_far = p.apply("lt", 1e-250).apply("and", (x * (a + b)).apply("lt", a * 0.1))
+            return _beta_density(a, b, is_far.choose(lambda: refined(a, b, x), lambda: x))
+        return _beta_density(a, b, x)
+
+    is_upper = mirror == "betaincinv"
+    return out.apply("gt", 0.999).choose(
+        lambda: density(b, a, b.apply(mirror, a, p), is_upper), lambda: density(a, b, out, not is_upper)
+    )
+
+
+def _student_density(df: Term, t: Term) -> Term:
+    density = ((t * t / df).apply("log1p") * (df + 1) * -0.5 - (df * 0.5).apply("betaln", 0.5)).apply("exp")
+    return (density / df.apply("sqrt")).where(df.apply("lt", math.inf), gaussian(t / _ROOT_2) / (2 * _ROOT_2))
+
+
+def _mills_ratio(x: Term) -> Term:
+    """The normal distribution function over its density."""
+    return (x / -_ROOT_2).apply("erfcx") * math.sqrt(math.pi / 2)
+
+
+def _log_ndtr_slope(x: Term, out: Term) -> Term:
+    """On the right the ratio overflows before the density underflows."""
+    return x.apply("gt", 0).choose(
+        lambda: (x * x * -0.5 - out).apply("exp") / math.sqrt(2 * math.pi), lambda: 1 / _mills_ratio(x).with_pole(0, x)
+    )
+
+
+def _owens_t(h: Term, a: Term, _: Term) -> Sequence[Partial]:
+    return (
+        times(lambda: gaussian(h / _ROOT_2) * (a * h / _ROOT_2).apply("erf") / (-4 * _ROOT_2)),
+        times(lambda: (h * h * (a * a + 1) * -0.5).apply("exp") / (a * a + 1) / (2 * math.pi)),
+    )
+
+
+def _bessel_rules(letter: str, below: int, above: int) -> dict[str, Callable[..., Sequence[Partial]]]:
+    """Twice the slope is `below` times the function of the order below, plus `above` times that of the order above."""
+
+    def rules(suffix: str) -> dict[str, Callable[..., Sequence[Partial]]]:
+        def slope(order: Term, x: Term) -> Term:
+            lower, upper = ((order + step).apply(f"{letter}v{suffix}", x) for step in (-1, 1))
+            return lower.with_pole(math.inf, x) * (below / 2) + upper * (above / 2)
+
+        def partial(unscaled: Callable[[], Term], order: Term, x: Term, out: Term) -> Partial:
+            """The suffix `e` scales i by exp(-|x|), and k by exp(x). Far out that cancels, and a series takes over."""
+
+            def far() -> Term:
+                correction = (order * order * 4 - 1) / (x * x * 8) * (sign(x) * above + 1 / x)
+                return out * (correction - 0.5 / x)
+
+            def scaled() -> Term:
+                is_far = x.apply("abs").apply("gt", (order.apply("abs") + 1) * 1e4)
+                return is_far.choose(far, lambda: unscaled() - out * sign(x) * above)
+
+            return times(scaled if suffix else unscaled)
+
+        return {
+            f"{letter}0{suffix}": lambda x, out: (
+                partial(lambda: x.apply(f"{letter}1{suffix}") * above, x.like(0), x, out),
+            ),
+            f"{letter}1{suffix}": lambda x, out: (partial(lambda: slope(x.like(1), x), x.like(1), x, out),),
+            f"{letter}v{suffix}": lambda order, x, out: (
+                _refused("the order of a Bessel function"),
+                partial(lambda: slope(order, x), order, x, out),
+            ),
+        }
+
+    return rules("") | (rules("e") if letter in "ik" else {})
+
+
+def _elliptic_slope(m: Term, a: float, factor: float, usual: Callable[[], Term]) -> Term:
+    """As a hypergeometric function, since the `usual` formula is 0/0 at m = 0. Far to the left that one overflows."""
+    return m.apply("lt", -1).choose(usual, lambda: m.like(a).apply("hyp2f1", 1.5, 2, m) * (factor * math.pi / 8))
+
+
+def _expn_slope(n: Term, x: Term, out: Term) -> Term:
+    return -(n - 1).apply("expn", x).where(n.apply("ge", 1), out * (1 / x + 1))
+
+
+def _spence_slope(x: Term) -> Term:
+    """As a hypergeometric function around x = 1, where the quotient is 0/0."""
+    gap = 1 - x
+    return (-x.like(1).apply("hyp2f1", 1, 2, gap)).where(gap.apply("abs").apply("lt", 0.25), x.apply("log") / gap)
+
+
+_ROOT_2 = math.sqrt(2)
+_DEGREE = math.pi / 180
+_GAMMA_SHAPE = _refused("the shape in a gamma quantile")
+_BETA_SHAPES = [_refused("the shapes in a beta quantile")] * 2
+_DEGREES = _refused("the degrees of freedom in Student's quantile")
+_PARAMETER = _refused("the parameters of a hypergeometric function")
+
+SPECIAL_RULES: dict[str, Callable[..., Sequence[Partial]]] = {
+    "psi": lambda x, out: (times(lambda: x.special("zeta", 2)),),
+    "zeta": lambda s, x, out: (_refused("the exponent of `zeta`"), times(lambda: -s * (s + 1).apply("zeta", x))),
+    "loggamma": lambda x, out: (times(lambda: _psi(x)),),
+    "rgamma": lambda x, out: (times(lambda: _rgamma_slope(x)),),
+    "beta": lambda a, b, out: (
+        times(lambda: -out.apply("scale", _psi_rise(a, b))),
+        times(lambda: -out.apply("scale", _psi_rise(b, a))),
+    ),
+    "betaln": lambda a, b, out: (times(lambda: -_psi_rise(a, b)), times(lambda: -_psi_rise(b, a))),
+    "binom": _binom,
+    "poch": _poch,
+    "erfcx": lambda x, out: (
+        times(lambda: _scaled_error_slope(x * out * 2 - 2 / math.sqrt(math.pi), x, -(x * x), 2 / math.sqrt(math.pi))),
+    ),
+    "dawsn": lambda x, out: (times(lambda: _scaled_error_slope(1 - x * out * 2, x.apply("abs"), x * x, -1)),),
+    "erfi": lambda x, out: (times(lambda: (x * x).apply("exp") * (2 / math.sqrt(math.pi))),),
+    "erfinv": lambda x, out: (_inverse(x, lambda: gaussian(out)),),
+    "erfcinv": lambda x, out: (_inverse(x, lambda: -gaussian(out)),),
+    "log_ndtr": lambda x, out: (times(lambda: _log_ndtr_slope(x, out)),),
+    "ndtri_exp": lambda x, out: (times(lambda: _mills_ratio(out)),),
+    "ndtri": lambda x, out: (_inverse(x, lambda: gaussian(out / _ROOT_2) / (2 * _ROOT_2)),),
+    "owens_t": _owens_t,
+    "stdtr": lambda df, t, out: (_DEGREES, times(lambda: _student_density(df, t))),
+    "stdtrit": lambda df, p, out: (_DEGREES, _inverse(p, lambda: _student_density(df, out))),
+    "gammainc": lambda a, x, out: (_GAMMA_SHAPE, times(lambda: _gamma_density(a, x))),
+    "gammaincc": lambda a, x, out: (_GAMMA_SHAPE, times(lambda: -_gamma_density(a, x))),
+    "gammaincinv": lambda a, p, out: (_GAMMA_SHAPE, _inverse(p, lambda: _gamma_density(a, out))),
+    "gammainccinv": lambda a, p, out: (_GAMMA_SHAPE, _inverse(p, lambda: -_gamma_density(a, out))),
+    "betainc": lambda a, b, x, out: (*_BETA_SHAPES, times(lambda: _beta_density(a, b, x))),
+    "betaincc": lambda a, b, x, out: (*_BETA_SHAPES, times(lambda: -_beta_density(a, b, x))),
+    "betainccinv": lambda a, b, p, out: (
+        *_BETA_SHAPES,
+        _inverse(p, lambda: -_beta_quantile_density(a, b, p, out, "betaincinv")),
+    ),
+    "betaincinv": lambda a, b, p, out: (
+        *_BETA_SHAPES,
+        _inverse(p, lambda: _beta_quantile_density(a, b, p, out, "betainccinv")),
+    ),
+    **_bessel_rules("j", 1, -1),
+    **_bessel_rules("y", 1, -1),
+    **_bessel_rules("i", 1, 1),
+    **_bessel_rules("k", -1, -1),
+    "exp1": lambda x, out: (times(lambda: -(-x).apply("exp") / x),),
+    "expi": lambda x, out: (times(lambda: x.apply("exp").where(x.apply("eq", math.inf), x.apply("exp") / x)),),
+    "expn": lambda n, x, out: (None, times(lambda: _expn_slope(n, x, out))),  # SciPy truncates the order.
+    "spence": lambda x, out: (times(lambda: _spence_slope(x)),),
+    "sindg": lambda x, out: (times(lambda: x.apply("cosdg") * _DEGREE),),
+    "cosdg": lambda x, out: (times(lambda: x.apply("sindg") * -_DEGREE),),
+    "tandg": lambda x, out: (times(lambda: (out * out + 1) * _DEGREE),),
+    "ellipk": lambda m, out: (
+        times(lambda: _elliptic_slope(m, 1.5, 1, lambda: (m.apply("ellipe").apply("unscale", 1 - m) - out) / m / 2)),
+    ),
+    "ellipe": lambda m, out: (times(lambda: _elliptic_slope(m, 0.5, -1, lambda: (out - m.apply("ellipk")) / m / 2)),),
+    "hyp1f1": lambda a, b, x, out: (*[_PARAMETER] * 2, times(lambda: a / b * (a + 1).apply("hyp1f1", b + 1, x))),
+    "hyp2f1": lambda a, b, c, x, out: (
+        *[_PARAMETER] * 3,
+        times(lambda: a * b / c * (a + 1).apply("hyp2f1", b + 1, c + 1, x)),
+    ),
+}
