@@ -6,11 +6,13 @@ import math
 from typing import Any
 
 import numpy as np
+from scipy import stats
 
-from adlab.library.core import select
-from adlab.library.families import Family, Maximum, Positive, Symmetric, family, log1m_exp
-from adlab.library.incomplete import log1p_square
+from adlab.library.core import detach, python_array, select
+from adlab.library.families import NEARLY_ONE, Family, Maximum, Positive, Symmetric, family, log1m_exp
+from adlab.library.incomplete import log1p_square, log_beta_tail, log_student_factor
 from adlab.library.special import special
+from adlab.library.tails import PowerTail
 
 LOG_2, LOG_ROOT_2_PI = math.log(2), math.log(2 * math.pi) / 2
 _LAGUERRE = tuple(zip(*(part.tolist() for part in np.polynomial.laguerre.laggauss(16)), strict=True))
@@ -61,6 +63,15 @@ class LogNormal(Positive):
     def isf(self, q: Any) -> Any:
         return np.exp(-self.s * special.ndtri(q))
 
+    def far_start(self) -> Any:
+        return np.exp(np.maximum(10 * self.s, 20))
+
+    def log_far_tail(self, log_z: Any) -> Any:
+        return special.log_ndtr(-log_z / self.s)
+
+    def log_far_density(self, log_z: Any) -> Any:
+        return _log_gaussian(log_z / self.s) - log_z - np.log(self.s)
+
 
 @family("halfnorm")
 class HalfNormal(Positive):
@@ -85,6 +96,9 @@ class HalfNormal(Positive):
 
 def _log_gaussian_mass(low: Any, high: Any) -> Any:
     """Mirrored into the left tail, where the distribution function keeps its accuracy."""
+    width, middle = high - low, (high + low) / 2
+    if width * (1 + abs(middle)) < 1e-4:  # The two ends would cancel.
+        return _log_gaussian(middle) + np.log(width) + width * width * (middle * middle - 1) / 24
     near = special.log_ndtr(select(low > 0, -low, high))
     return near + log1m_exp(special.log_ndtr(select(low > 0, -high, low)) - near)
 
@@ -108,17 +122,17 @@ class TruncatedNormal(Family):
 
     def logcdf(self, x: Any) -> Any:
         below = self._log_share(self.a, x)
-        return np.log1p(-self.sf(x)) if below > -0.1 else below
+        return log1m_exp(self._log_share(x, self.b)) if below > -0.1 else below
 
     def logsf(self, x: Any) -> Any:
         above = self._log_share(x, self.b)
-        return np.log1p(-self.cdf(x)) if above > -0.1 else above
+        return log1m_exp(self._log_share(self.a, x)) if above > -0.1 else above
 
     def cdf(self, x: Any) -> Any:
-        return np.exp(self._log_share(self.a, x))
+        return np.exp(self.logcdf(x))
 
     def sf(self, x: Any) -> Any:
-        return np.exp(self._log_share(x, self.b))
+        return np.exp(self.logsf(x))
 
     def _quantile(self, log_below: Any, log_above: Any) -> Any:
         """The normal's probability on the nearer side is a mixture of those of the two ends."""
@@ -144,19 +158,51 @@ class SkewNormal(Family):
         return _log_gaussian(x) + special.log_ndtr(self.a * x) + LOG_2
 
     def cdf(self, x: Any) -> Any:
-        a = self.a
-        if -math.inf < a * x < -3:
-            # In the short tail Owen's formula cancels. What is left of his integral, from a to infinity, decays fast.
-            total = 0.0
-            for node, weight in _LAGUERRE:
-                square = a * a + 2 * node / (x * x)
-                total += weight / (np.sqrt(square) * (1 + square))
-            tail = np.exp(-x * x * (1 + a * a) / 2) * total / (math.pi * x * x)
-            return tail if x < 0 else 1 - tail
-        return np.maximum(special.ndtr(x) - 2 * special.owens_t(x, a), 0)
+        exact = _skew_cdf(x, self.a)
+        return detach(_as_scipy_integrates(x, self.a, exact), exact)
 
     def sf(self, x: Any) -> Any:
         return SkewNormal(-self.a).cdf(-x)  # type: ignore[call-arg]
+
+    def logcdf(self, x: Any) -> Any:
+        exact = _skew_cdf(x, self.a)
+        if exact > NEARLY_ONE:
+            return np.log1p(-self.sf(x))
+        return detach(np.log(_as_scipy_integrates(x, self.a, exact)), np.log(exact))
+
+    def logsf(self, x: Any) -> Any:
+        return SkewNormal(-self.a).logcdf(-x)  # type: ignore[call-arg]
+
+    def log_small_tail(self, x: Any) -> Any:
+        """Where the probability is this small, the density falls off nearly as an exponential, and soon."""
+        rate = abs(x) * (1 + select(self.a * x < 0, self.a * self.a, 0))
+        total, step = 0.0, detach(np.sign(x) / rate)
+        for node, weight in _LAGUERRE:
+            total += weight * np.exp(node + self.log_density(x + node * step) - detach(self.log_density(x)))
+        return np.log(total * abs(step)) + detach(self.log_density(x))
+
+
+def _skew_cdf(x: Any, a: Any) -> Any:
+    if -math.inf < a * x < -3:
+        # In the short tail Owen's formula cancels. What is left of his integral, from a to infinity, decays fast.
+        total = 0.0
+        for node, weight in _LAGUERRE:
+            square = a * a + 2 * node / (x * x)
+            total += weight / (np.sqrt(square) * (1 + square))
+        tail = np.exp(-x * x * (1 + a * a) / 2) * total / (math.pi * x * x)
+        return tail if x < 0 else 1 - tail
+    return np.maximum(special.ndtr(x) - 2 * special.owens_t(x, a), 0)
+
+
+def _integrate_skew_density(x: Any, a: Any) -> Any:
+    return np.atleast_1d(stats.skewnorm.cdf(x, a))
+
+
+def _as_scipy_integrates(x: Any, a: Any, exact: Any) -> Any:
+    """In the short tail SciPy turns to a quadrature, whose error is more than rounding. The value must be SciPy's."""
+    if (exact < 1e-6) & (a > 0) & (x > -math.inf):
+        return python_array(float, 1, _integrate_skew_density, detach(x), detach(a))[0]
+    return detach(exact)
 
 
 def _tangent(turn: Any, rest: Any) -> Any:
@@ -165,7 +211,7 @@ def _tangent(turn: Any, rest: Any) -> Any:
 
 
 @family("t")
-class Student(Symmetric):
+class Student(Symmetric, PowerTail):
     df: Any
 
     def log_density(self, x: Any) -> Any:
@@ -179,9 +225,24 @@ class Student(Symmetric):
     def ppf(self, q: Any) -> Any:
         return special.stdtrit(self.df, q)
 
+    def log_small_tail(self, x: Any) -> Any:
+        df, total = self.df, self.df + x * x
+        if df == math.inf:
+            return special.log_ndtr(-abs(x))
+        return log_beta_tail(df / 2, np.float64(0.5), df / total, x * x / total) - LOG_2
+
+    def far_start(self) -> Any:
+        return 1e12 + self.df * 1e6
+
+    def power_tail(self) -> Any:
+        return log_student_factor(self.df), self.df
+
 
 @family("cauchy")
-class Cauchy(Symmetric):
+class Cauchy(Symmetric, PowerTail):
+    def power_tail(self) -> Any:
+        return -math.log(math.pi), 1.0
+
     def log_density(self, x: Any) -> Any:
         return -log1p_square(x) - math.log(math.pi)
 
@@ -193,7 +254,10 @@ class Cauchy(Symmetric):
 
 
 @family("halfcauchy")
-class HalfCauchy(Positive):
+class HalfCauchy(Positive, PowerTail):
+    def power_tail(self) -> Any:
+        return math.log(2 / math.pi), 1.0
+
     def log_density(self, x: Any) -> Any:
         return math.log(2 / math.pi) - log1p_square(x)
 
@@ -255,6 +319,9 @@ class Gumbel(Maximum):
     def isf(self, q: Any) -> Any:
         return -np.log(-np.log1p(-q))
 
+    def log_small_tail(self, x: Any) -> Any:
+        return self.logcdf(x) if x < 0 else -x
+
 
 @family("vonmises")
 class VonMises(Family):
@@ -307,3 +374,9 @@ class Beta(Uniform):
 
     def isf(self, q: Any) -> Any:
         return special.betainccinv(self.a, self.b, q)
+
+    def log_small_tail(self, x: Any) -> Any:
+        return log_beta_tail(self.a, self.b, x, 1 - x)
+
+    def leading_power(self) -> Any:
+        return self.a - 1

@@ -12,6 +12,7 @@ from adlab.frontend.host import call_python
 from adlab.frontend.registry import Intrinsic, intrinsic, method
 from adlab.library.core import Cx, detach, scalar_op
 from adlab.library.families import Positive, family
+from adlab.library.incomplete import log_beta_tail, log_gamma_tail
 from adlab.library.random_draws import draw_counts
 from adlab.library.special import special
 
@@ -95,6 +96,9 @@ class Poisson(Counts):
     def sf(self, k: Any) -> Any:
         return scalar_op("gammainc", k + 1, self.mu)
 
+    def log_small_tail(self, k: Any) -> Any:
+        return log_gamma_tail(k + 1, self.mu)
+
 
 @family("bernoulli")
 class Bernoulli(Trials):
@@ -139,6 +143,9 @@ class Binomial(Trials):
     def sf(self, k: Any) -> Any:
         return scalar_op("betainc", k + 1, detach(self.n) - k, self.p)
 
+    def log_small_tail(self, k: Any) -> Any:
+        return log_beta_tail(k + 1, detach(self.n) - k, self.p, 1 - self.p)
+
 
 @family("nbinom")
 class NegativeBinomial(Trials):
@@ -159,6 +166,9 @@ class NegativeBinomial(Trials):
 
     def sf(self, k: Any) -> Any:
         return special.betaincc(self.n, k + 1, self.p)
+
+    def log_small_tail(self, k: Any) -> Any:
+        return log_beta_tail(self.n, k + 1, self.p, 1 - self.p)
 
 
 @family("geom")

@@ -19,6 +19,7 @@ from adlab.library.broadcasting import map_elements
 from adlab.library.core import Cx, select
 from adlab.library.families import FAMILIES, Frozen
 from adlab.library.special import special
+from adlab.library.tails import with_tail_slopes
 
 
 def _is_outside(standard: Any, x: Any) -> Any:
@@ -51,7 +52,7 @@ def _quantile(name: str, standard: Any, q: Any) -> Any:
     return select((q > 0) & (q < 1), getattr(standard, name)(q), select(q == 0, at_0, select(q == 1, at_1, math.nan)))
 
 
-_FORMULAS = {
+FORMULAS = {
     **dict.fromkeys(("logpdf", "logpmf"), _log_density),
     **dict.fromkeys(("pdf", "pmf"), _density),
     "cdf": _cumulative("cdf", 0.0, 1.0),
@@ -70,8 +71,8 @@ def _evaluate(family: Any, name: str, formula: Any, at: Any, parameters: Any) ->
         if formula is None:
             value = _quantile(name, standard, x) * scale + loc
         else:
-            x = (x - loc) / scale
-            value = formula(standard, x, scale)
+            offset, x = x - loc, (x - loc) / scale
+            value = with_tail_slopes(name, standard, formula(standard, x, scale), offset, scale)
         return select(standard.is_valid() & (scale > 0) & (x == x), value, math.nan)
 
     return map_elements(element, at, *parameters)
@@ -102,7 +103,7 @@ def _describe_frozen(frozen: Any) -> Any:
 
 
 def _register(name: str) -> None:
-    formula = _FORMULAS[name]
+    formula = FORMULAS[name]
 
     def of_distribution(cx: Cx, distribution: Any, /, *args: Any, **kwargs: Any) -> Any:
         family = _family_of(cx.static(distribution, "a distribution"))
@@ -130,7 +131,7 @@ def _register(name: str) -> None:
 
 
 _FROZEN_CLASSES = (type(scipy.stats.norm()), type(scipy.stats.poisson(1)))
-for _name in _FORMULAS:
+for _name in FORMULAS:
     _register(_name)
 constants(*FAMILIES)
 method(tuple(FAMILIES), "__call__", "freeze")(Frozen)

@@ -20,7 +20,7 @@ from adlab.ir.errors import CompileError
 from adlab.library.core import Cx
 
 C = TypeVar("C", bound=type)
-_NEARLY_ONE = 0.99
+NEARLY_ONE = 0.99
 """Past this, the logarithm of a probability is taken from its complement."""
 FAMILIES: dict[type, Any] = {}
 """By the class of SciPy's object."""
@@ -42,7 +42,11 @@ def log1m_exp(x: Any) -> Any:
 
 
 class Family:
-    """Each tail needs formulas of its own, since `1 - q` loses a small probability."""
+    """Each tail needs formulas of its own, since `1 - q` loses a small probability.
+
+    For `tails.py`, a family whose `logcdf` or `logsf` can underflow has `log_small_tail`, the logarithm of the smaller
+    one. One whose density is a power of x near 0 has `leading_power`.
+    """
 
     is_discrete: ClassVar[bool] = False
     is_open: ClassVar[bool] = False
@@ -71,11 +75,11 @@ class Family:
 
     def logcdf(self, x: Any) -> Any:
         below = self.cdf(x)
-        return np.log1p(-self.sf(x)) if below > _NEARLY_ONE else np.log(below)
+        return np.log1p(-self.sf(x)) if below > NEARLY_ONE else np.log(below)
 
     def logsf(self, x: Any) -> Any:
         above = self.sf(x)
-        return np.log1p(-self.cdf(x)) if above > _NEARLY_ONE else np.log(above)
+        return np.log1p(-self.cdf(x)) if above > NEARLY_ONE else np.log(above)
 
     def ppf(self, q: Any) -> Any:
         raise CompileError("adlab has no formula for this quantile function", hint="solve `cdf(x) = q` by iteration")

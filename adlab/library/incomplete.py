@@ -27,7 +27,8 @@ def _if_converged(value: Any, shape: Any) -> Any:
     return value * select(shape <= _LARGEST_SHAPE, 1.0, math.nan)
 
 
-def _gamma_expansion(a: Any, x: Any) -> Any:
+def _gamma_fraction(a: Any, x: Any) -> Any:
+    """The incomplete gamma function over x**a * exp(-x) / gamma(a). Past the bulk, less one."""
     tail = np.float64(0)
     if x < a + 4:
         for k in range(_terms(a), -1, -1):
@@ -36,22 +37,49 @@ def _gamma_expansion(a: Any, x: Any) -> Any:
         for k in range(_terms(a), 0, -1):
             tail = k * (k - a) / (x + 2 * k + 1 - a - tail)
         tail = -1 / (x + 1 - a - tail)
-    return _if_converged(tail * np.exp(a * np.log(x) - x - special.gammaln(a)), a)
+    return _if_converged(tail, a)
+
+
+def _log_gamma_factor(a: Any, x: Any) -> Any:
+    return a * np.log(x) - x - special.gammaln(a)
+
+
+def _gamma_expansion(a: Any, x: Any) -> Any:
+    return _gamma_fraction(a, x) * np.exp(_log_gamma_factor(a, x))
+
+
+def log_gamma_tail(a: Any, x: Any) -> Any:
+    """Of the side that is away from the bulk."""
+    return np.log(abs(_gamma_fraction(a, x))) + _log_gamma_factor(a, x)
 
 
 def _beta_fraction(a: Any, b: Any, x: Any, y: Any) -> Any:
-    """The incomplete beta function over x**a * y**b / beta(a, b), where y = 1 - x. Past the bulk, less one."""
-    is_left = x < (a + 1) / (a + b + 2)
-    a, b, x = select(is_left, a, b), select(is_left, b, a), select(is_left, x, y)
-    tail = np.float64(1)
-    for k in range(_terms(a + b), -1, -1):
-        even = (k + 1) * (b - k - 1) * x / ((a + 2 * k + 1) * (a + 2 * k + 2))
-        tail = 1 - (a + k) * (a + b + k) * x / ((a + 2 * k) * (a + 2 * k + 1) * (1 + even / tail))
-    return _if_converged(select(is_left, 1.0, -1.0) / (a * tail), a + b)
+    """The incomplete beta function over x**a * y**b / beta(a, b), where y = 1 - x. Past the bulk, less one.
+
+    This is DiDonato and Morris's fraction, which keeps its digits where one shape is huge and x is nearly 1.
+    """
+    is_left = x * (b + 1) < y * (a + 1)
+    a, b, x, y = select(is_left, a, b), select(is_left, b, a), select(is_left, x, y), select(is_left, y, x)
+    gap, tail = a * y - b * x + 1, np.float64(0)
+    for k in range(_terms(np.minimum(a, b)), 0, -1):
+        step = k * (b - k) * x / (a + 2 * k - 1)
+        below = k + step + (a + k) / (a + 2 * k + 1) * (gap + k * (1 + y))
+        tail = step * (a + k - 1) / (a + 2 * k - 1) * (a + b + k - 1) * x / (below + tail)
+    return _if_converged(select(is_left, 1.0, -1.0) / (a / (a + 1) * gap + tail), np.minimum(a, b))
+
+
+def _log_beta_factor(a: Any, b: Any, x: Any, y: Any) -> Any:
+    log_x, log_y = (np.log(x), np.log1p(-x)) if x < 0.5 else (np.log1p(-y), np.log(y))
+    return a * log_x + b * log_y - special.betaln(a, b)
 
 
 def _beta_expansion(a: Any, b: Any, x: Any) -> Any:
-    return np.exp(a * np.log(x) + b * np.log1p(-x) - special.betaln(a, b)) * _beta_fraction(a, b, x, 1 - x)
+    return np.exp(_log_beta_factor(a, b, x, 1 - x)) * _beta_fraction(a, b, x, 1 - x)
+
+
+def log_beta_tail(a: Any, b: Any, x: Any, y: Any) -> Any:
+    """Of the side that is away from the bulk, where y = 1 - x."""
+    return np.log(abs(_beta_fraction(a, b, x, y))) + _log_beta_factor(a, b, x, y)
 
 
 def log1p_square(x: Any) -> Any:
@@ -60,7 +88,14 @@ def log1p_square(x: Any) -> Any:
     return np.log1p(select(~is_far, x * x, 0)) + 2 * np.log(select(is_far, abs(x), 1))
 
 
+def log_student_factor(df: Any) -> Any:
+    """Far out, Student's tail is this factor over |t|**df."""
+    return (df / 2 - 1) * np.log(df) - special.betaln(df / 2, 0.5)
+
+
 def _student_expansion(df: Any, t: Any) -> Any:
+    if abs(t) > 1e12:
+        return -np.sign(t) * np.exp(log_student_factor(df) - df * np.log(abs(t)))
     density = np.exp(-(df + 1) / 2 * log1p_square(t / np.sqrt(df)) - special.betaln(df / 2, 0.5)) / np.sqrt(df)
     return t / 2 * density * _beta_fraction(np.float64(0.5), df / 2, t * t / (df + t * t), df / (df + t * t))
 
@@ -76,6 +111,7 @@ def _with_shape_derivatives(op: str, expansion: Any, low: float, high: float) ->
         like = value
         if (x > low) & (x < high) & (value == value) & np.isfinite(sum(shapes)):
             like = expansion(*shapes, x)
+            like = select((abs(like) < 1e-307) & (x != 0), value, like)  # Its slope by x may not have underflowed yet.
         return detach(value, like)
 
     return function

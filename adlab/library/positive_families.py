@@ -9,7 +9,9 @@ import numpy as np
 
 from adlab.library.core import select
 from adlab.library.families import Lifetime, Maximum, Positive, family, log1m_exp
+from adlab.library.incomplete import log_beta_tail, log_gamma_tail
 from adlab.library.special import box_cox, box_cox_logarithm, special
+from adlab.library.tails import ExtremeTail, PowerTail
 
 
 def _log_gamma_density(a: Any, x: Any) -> Any:
@@ -35,9 +37,15 @@ class Gamma(Positive):
     def isf(self, q: Any) -> Any:
         return special.gammainccinv(self.a, q)
 
+    def log_small_tail(self, x: Any) -> Any:
+        return log_gamma_tail(self.a, x)
+
+    def leading_power(self) -> Any:
+        return self.a - 1
+
 
 @family("invgamma")
-class InverseGamma(Positive):
+class InverseGamma(Positive, PowerTail):
     a: Any
     is_open = True
 
@@ -55,6 +63,12 @@ class InverseGamma(Positive):
 
     def isf(self, q: Any) -> Any:
         return 1 / special.gammaincinv(self.a, q)
+
+    def log_small_tail(self, x: Any) -> Any:
+        return log_gamma_tail(self.a, 1 / x)
+
+    def power_tail(self) -> Any:
+        return -special.gammaln(self.a + 1), self.a
 
 
 @family("chi2")
@@ -75,6 +89,12 @@ class ChiSquared(Positive):
 
     def isf(self, q: Any) -> Any:
         return 2 * special.gammainccinv(self.df / 2, q)
+
+    def log_small_tail(self, x: Any) -> Any:
+        return log_gamma_tail(self.df / 2, x / 2)
+
+    def leading_power(self) -> Any:
+        return self.df / 2 - 1
 
 
 @family("expon")
@@ -102,6 +122,12 @@ class Weibull(Lifetime):
     def at_hazard(self, hazard: Any) -> Any:
         return hazard ** (1 / self.c)
 
+    def log_small_tail(self, x: Any) -> Any:
+        return self.c * np.log(x) if x < 1 else self.logsf(x)
+
+    def leading_power(self) -> Any:
+        return self.c - 1
+
 
 @family("rayleigh")
 class Rayleigh(Lifetime):
@@ -116,9 +142,12 @@ class Rayleigh(Lifetime):
     def at_hazard(self, hazard: Any) -> Any:
         return np.sqrt(2 * hazard)
 
+    def log_small_tail(self, x: Any) -> Any:
+        return 2 * np.log(x) - math.log(2) if x < 1 else self.logsf(x)
+
 
 @family("pareto")
-class Pareto(Lifetime):
+class Pareto(Lifetime, PowerTail):
     b: Any
 
     def support(self) -> Any:
@@ -133,9 +162,12 @@ class Pareto(Lifetime):
     def at_hazard(self, hazard: Any) -> Any:
         return np.exp(hazard / self.b)
 
+    def power_tail(self) -> Any:
+        return 0.0, self.b
+
 
 @family("genpareto")
-class GeneralisedPareto(Lifetime):
+class GeneralisedPareto(Lifetime, ExtremeTail):
     c: Any
 
     def support(self) -> Any:
@@ -153,9 +185,12 @@ class GeneralisedPareto(Lifetime):
     def at_hazard(self, hazard: Any) -> Any:
         return box_cox(hazard, self.c)
 
+    def heaviness(self) -> Any:
+        return self.c
+
 
 @family("genextreme")
-class GeneralisedExtreme(Maximum):
+class GeneralisedExtreme(Maximum, ExtremeTail):
     c: Any
     is_open = True
 
@@ -177,9 +212,15 @@ class GeneralisedExtreme(Maximum):
     def isf(self, q: Any) -> Any:
         return -special.boxcox(-np.log1p(-q), self.c)
 
+    def heaviness(self) -> Any:
+        return -self.c
+
+    def log_small_tail(self, x: Any) -> Any:
+        return self.logcdf(x) if x < 0 else box_cox_logarithm(-x, self.c)
+
 
 @family("f")
-class Fisher(Positive):
+class Fisher(Positive, PowerTail):
     dfn: Any
     dfd: Any
 
@@ -200,6 +241,20 @@ class Fisher(Positive):
     def sf(self, x: Any) -> Any:
         tail = self._tail(x)
         return select(x < 1, 1 - tail, tail)
+
+    def log_small_tail(self, x: Any) -> Any:
+        total = self.dfn * x + self.dfd
+        return log_beta_tail(self.dfn / 2, self.dfd / 2, self.dfn * x / total, self.dfd / total)
+
+    def leading_power(self) -> Any:
+        return self.dfn / 2 - 1
+
+    def far_start(self) -> Any:
+        return 1e12 * (1 + self.dfd * self.dfd / self.dfn)
+
+    def power_tail(self) -> Any:
+        b = self.dfd / 2
+        return b * np.log(self.dfd / self.dfn) - np.log(b) - special.betaln(self.dfn / 2, b), b
 
 
 @family("invgauss")

@@ -13,7 +13,7 @@ from adlab.ir.errors import CompileError
 from adlab.ir.ops import SPECIAL
 from adlab.library import elliptic, faddeeva, incomplete, softmax, waves  # noqa: F401  Loaded along with this module.
 from adlab.library.broadcasting import map_elements
-from adlab.library.core import python_array, scalar_op, select, static
+from adlab.library.core import detach, python_array, scalar_op, select, static
 from adlab.library.kernels import polynomial
 from adlab.library.primitive import primitive
 from adlab.library.ufuncs import kernel
@@ -49,19 +49,14 @@ def _expit(x: Any) -> Any:
     return select(x <= 0, small, 1) / (1 + small)
 
 
-def _is_ignored(x: Any, y: Any, pole: float) -> Any:
-    """Whether a zero factor hides a logarithm that is not finite. Elsewhere the product keeps its slope."""
-    return (x == 0) & ((y <= pole) | (y == math.inf))
+def _times_logarithm(x: Any, logarithm: Any, y: Any) -> Any:
+    """Zero where x is. The slope by x is still the logarithm there, and so may be infinite."""
+    product = x * logarithm
+    return detach(select((x != 0) | (y != y), product, 0), product)
 
 
-@kernel(special.xlogy, kinds="f")
-def _xlogy(x: Any, y: Any) -> Any:
-    return x * np.log(select(~_is_ignored(x, y, 0), y, 1))
-
-
-@kernel(special.xlog1py, kinds="f")
-def _xlog1py(x: Any, y: Any) -> Any:
-    return x * np.log1p(select(~_is_ignored(x, y, -1), y, 0))
+kernel(special.xlogy, kinds="f")(lambda x, y: _times_logarithm(x, np.log(y), y))
+kernel(special.xlog1py, kinds="f")(lambda x, y: _times_logarithm(x, np.log1p(y), y))
 
 
 @kernel(special.entr, kinds="f")
@@ -71,10 +66,10 @@ def _entr(x: Any) -> Any:
 
 def _divergence(x: Any, y: Any, rest: Any) -> Any:
     is_outside = ((x < 0) | (y < 0) | ((y == 0) & (x > 0))) & (x == x) & (y == y)
-    ratio = select(x != 0, x / y, 1 + 0 * np.sign(y))
-    is_in_range = ((ratio > 0) & (ratio < math.inf)) | (x == 0)
+    ratio = x / y
+    is_in_range = (ratio > 1e-30) & (ratio < 1e30)
     logarithm = np.log(select(is_in_range, ratio, x)) - np.log(select(~is_in_range, y, 1))
-    return select(~is_outside, x * logarithm + rest, math.inf)
+    return select(~is_outside, _times_logarithm(x, select(y != 0, logarithm, math.inf), y) + rest, math.inf)
 
 
 kernel(special.rel_entr, kinds="f")(lambda x, y: _divergence(x, y, 0))
@@ -88,7 +83,10 @@ def _huber(delta: Any, r: Any) -> Any:
 
 @kernel(special.pseudo_huber, kinds="f")
 def _pseudo_huber(delta: Any, r: Any) -> Any:
-    loss = delta * r * r / select((delta != 0) | (r != 0), np.hypot(delta, r) + delta, 1)
+    """Over the larger of the two, so that the slope by `delta` does not cancel."""
+    is_near = abs(r) < delta
+    far = delta * r * r / select((delta != 0) | (r != 0), np.hypot(delta, r) + delta, 1)
+    loss = select(is_near, r * r / (np.hypot(1, r / select(is_near, delta, 1)) + 1), far)
     return select(~(delta < 0), loss, math.inf)
 
 
@@ -100,13 +98,15 @@ def _exprel(x: Any) -> Any:
 
 
 def box_cox(logarithm: Any, power: Any) -> Any:
-    at_infinity = select(power == 0, logarithm, np.expm1(power * logarithm) / power)
-    return select(np.isinf(logarithm), at_infinity, logarithm * special.exprel(power * logarithm))
+    """The quotient has no slope by the power at 0, and far from there the product's slope cancels."""
+    product = select((power != 0) | ~np.isinf(logarithm), power * logarithm, 0)
+    return np.expm1(product) / power if abs(product) > 1 else logarithm * special.exprel(product)
 
 
 def box_cox_logarithm(y: Any, power: Any) -> Any:
     """The inverse of `box_cox`."""
-    return select(power * y == -1, -math.inf / power, y / special.exprel(np.log1p(power * y)))
+    logarithm = np.log1p(power * y)
+    return logarithm / power if abs(logarithm) > 1 else y / special.exprel(logarithm)
 
 
 kernel(special.boxcox, kinds="f")(lambda x, power: box_cox(np.log(x), power))
