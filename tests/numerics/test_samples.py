@@ -1,0 +1,30 @@
+"""A seeded sample of each sweep. Run as a script, a sweep covers everything."""
+
+import random
+
+import pytest
+import sweep_distributions
+import sweep_functions
+import sweep_points
+from exact import swept
+from exact_distributions import EXACT as DISTRIBUTIONS
+from exact_functions import EXACT as FUNCTIONS
+
+SIZES = {sweep_distributions: 8, sweep_functions: 10, sweep_points: 6}
+SAMPLE = [
+    pytest.param(sweep.check, name, id=f"{sweep.__name__}-{name}")
+    for sweep, size in SIZES.items()
+    for name in random.Random(0).sample(sorted(sweep.NAMES), size)
+]
+
+
+@pytest.mark.parametrize(("check", "name"), SAMPLE)
+def test_nothing_is_wrong(check, name):
+    tally = swept(check, name)
+    assert tally
+    assert not tally.wrong
+
+
+def test_whatever_is_registered_has_an_exact_formula():
+    assert set(sweep_functions.NAMES) <= set(FUNCTIONS)
+    assert {name.partition(".")[0] for name in sweep_distributions.NAMES} <= set(DISTRIBUTIONS)
