@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from functools import cache
 
 from adlab.ad.rules import RULES, partials
@@ -10,6 +11,7 @@ from adlab.ad.tape import Slot
 from adlab.ad.terms import Term
 from adlab.ir.builder import Builder
 from adlab.ir.core import Block, Function, Op, Role, Value
+from adlab.ir.errors import CompileError
 from adlab.ir.printer import Listing, title
 from adlab.ir.types import F64, Array, is_differentiable
 from adlab.notebook.abridge import code_of
@@ -196,10 +198,14 @@ def _scalar_rule(name: str, arity: int) -> str:
     """The rule as it stands in the table: applied to bare operands, and printed."""
     if name not in RULES or name in ("cast", "complex", "real", "imag"):
         return ""
-    operands, result, adjoint = [Value(F64, n) for n in "abc"[:arity]], Value(F64, "out"), Value(F64, "d_out")
+    operands, result, adjoint = [Value(F64, n) for n in "abcd"[:arity]], Value(F64, "out"), Value(F64, "d_out")
     b = Builder(Block([*operands, result, adjoint]))
-    rules = zip(operands, partials(b, name, operands, result), strict=True)
-    terms = {operand.name: partial(Term(b, adjoint)).value for operand, partial in rules if partial}
+    terms = {}
+    for operand, partial in zip(operands, partials(b, name, operands, result), strict=True):
+        with suppress(CompileError):  # A partial derivative that has no formula.
+            terms |= {operand.name: partial(Term(b, adjoint)).value} if partial else {}
+    if any(op.blocks for op in b.block.ops):  # A rule in pieces is no single expression.
+        return ""
     forward = Builder(Block(operands))
     call = Listing(Function("", Block(operands, [op := forward.emit(name, operands, [F64])], [op.result]))).brief(op)
     formulas = [f"`d_{operand} += {_spell_out(b.block, term)}`" for operand, term in terms.items()]
@@ -211,6 +217,8 @@ def _spell_out(block: Block, value: Value) -> str:
     tree = Builder(Block(block.params))
 
     def copy(old: Value) -> Value:
+        if detached := old.made_by("detach"):
+            return copy(detached.args[0])
         return tree.emit(old.op.name, [*map(copy, old.op.args)], [old.type], **old.op.attrs).result if old.op else old
 
     tree.block.results = [copy(value)]

@@ -5,8 +5,11 @@ from math import sin
 import graphviz
 import numpy as np
 import pytest
+from scipy import special
 
 import adlab
+from adlab.ir.ops import SPECIAL
+from adlab.notebook.remarks import _scalar_rule
 
 
 def f(x, n):
@@ -113,3 +116,8 @@ def test_the_printed_code_runs_as_python_and_gives_the_gradient(function):
         return printed(*(given.get(name, 1.0) for name in code.co_varnames[: code.co_argcount]))
 
     assert (call("augmented"), call("reverse")) == pytest.approx(adlab.value_and_grad(function)(0.7, 6), rel=1e-12)
+
+
+@pytest.mark.parametrize("name", sorted(SPECIAL))
+def test_the_rule_of_each_special_function_can_be_shown(name):
+    assert "detach" not in _scalar_rule(name, getattr(special, name).nin if name != "zeta" else 2)
