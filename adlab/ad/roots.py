@@ -14,7 +14,7 @@ from collections.abc import Container
 from adlab.ir.core import Block, Op, Value, base_of
 from adlab.ir.types import Array
 
-_ROOTS = ("sqrt", "cbrt", "pow")
+_ROOTS = ("sqrt", "cbrt", "pow", "asin", "acos", "acosh")  # The last three are square roots near 1.
 
 
 def under_roots(body: Block, active: Container[Value]) -> set[Op]:
