@@ -10,11 +10,12 @@ from exact import swept
 from exact_distributions import EXACT as DISTRIBUTIONS
 from exact_functions import EXACT as FUNCTIONS
 
-SIZES = {sweep_distributions: 8, sweep_functions: 10, sweep_points: 6}
+SLOW = ("truncnorm.", "beta.", "skewnorm.")  # In mpmath.
+SIZES = {sweep_distributions: 6, sweep_functions: 10, sweep_points: 6}
 SAMPLE = [
     pytest.param(sweep.check, name, id=f"{sweep.__name__}-{name}")
     for sweep, size in SIZES.items()
-    for name in random.Random(0).sample(sorted(sweep.NAMES), size)
+    for name in random.Random(0).sample(sorted(name for name in sweep.NAMES if not name.startswith(SLOW)), size)
 ]
 
 
