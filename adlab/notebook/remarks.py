@@ -200,7 +200,7 @@ def _scalar_rule(name: str, arity: int) -> str:
         return ""
     operands, result, adjoint = [Value(F64, n) for n in "abcd"[:arity]], Value(F64, "out"), Value(F64, "d_out")
     b = Builder(Block([*operands, result, adjoint]))
-    terms = {}
+    terms: dict[str, Value] = {}
     for operand, partial in zip(operands, partials(b, name, operands, result), strict=True):
         with suppress(CompileError):  # A partial derivative that has no formula.
             terms |= {operand.name: partial(Term(b, adjoint)).value} if partial else {}
