@@ -110,7 +110,8 @@ class _Sweep:
             return
         if op.name == "load":
             if item in self.adjoints:
-                sums = _sums([shadow], [op not in self.forward.unreloadable])
+                if (sums := _sums([shadow], [True])) and op in self.forward.unreloadable:
+                    sums["overwritten"] = True
                 self.b.emit("accumulate", [shadow, *op.args[1:], self.take(item)], **sums)
         elif op.name == "pop":
             self.b.emit("push", [shadow, self.take(item)])

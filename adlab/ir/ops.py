@@ -44,7 +44,7 @@ spells out the rest of their arithmetic.
                                     write to the arrays at the positions in `active`
 
 An `accumulate`, a `matmul` or a `call` may have `sums`, the positions of single-precision shadows that the
-loops around it only add to; see passes/long_sums.py.
+loops around it only add to. With `overwritten`, some of those loops may do more. See passes/long_sums.py.
 
 A `for` or a `call` marked `cold` runs too seldom to be worth optimising.
 """

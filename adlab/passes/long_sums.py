@@ -146,6 +146,11 @@ class _Finder:
         repeats = b.all([self._repeats(array, axis, subscript) for axis, subscript in enumerate(index)])
         if literal(repeats) is False:
             return None
+        if op.attrs.get("overwritten"):
+            if (others := self._other_shadows()) is None:
+                return None
+            meetings = (b.pure("overlaps", [array, self._hoisted(other)], BOOL) for other in others)
+            repeats = b.all([repeats, *(b.op("not", meet) for meet in meetings)])
         part = self._part(array, index)
         size = b.product(b.shape(part))
         counts = [b.trip_count(self._hoisted(f.args[0]), self._hoisted(f.args[1]), f.attrs["step"]) for f in loops]
@@ -154,6 +159,19 @@ class _Finder:
         # Moving must cost less than the additions since the last move.
         period = b.op("add", b.op("floordiv", size, b.op("mul", b.op("max", added, 1), _BLOCK)), 1)
         return _Sum(part, b.op("and", repeats, b.op("gt", self.trips, b.op("mul", period, _BLOCK))), period)
+
+    def _other_shadows(self) -> list[Value] | None:
+        """Those from outside that the loop reads or stores to. None if they cannot be named before it."""
+        found: dict[Value, None] = {}
+        for op in self.loop.walk():
+            if op.name in ("call", "host", "lapack"):
+                return None
+            if op.name in ("load", "store") and touches_shadow(op) and isinstance(op.args[0].type, Array):
+                if self.facts.is_invariant(base := base_of(op.args[0])):
+                    found[base] = None
+                elif not base.made_by("alloc"):
+                    return None
+        return list(found)
 
     def _repeats(self, array: Value, axis: int, subscript: Value) -> Value:
         """Whether two trips may come to the same place along this axis."""

@@ -43,6 +43,14 @@ def by_products(w, a):
     return total
 
 
+def with_updates(w, a):
+    w, total = w.copy(), 0.0
+    for _ in range(2):
+        total += float(np.mean((a.reshape(-1, 10) + w) ** 2))
+        w *= 1.5
+    return total
+
+
 @pytest.mark.parametrize(
     ("f", "shape"),
     [
@@ -59,6 +67,8 @@ def by_products(w, a):
         (by_shared_loop, (2,)),
         (by_calls, (2,)),
         (by_products, (10, 2)),
+        (with_updates, (1,)),
+        (with_updates, (10,)),
     ],
 )
 def test_a_gradient_agrees_with_double_precision(f, shape):
@@ -86,3 +96,20 @@ def test_a_shadow_that_the_loop_reads_is_left_in_place():
 
     want = np.array([2, 1]) * np.sum(float(np.float32(0.999)) ** (2 * np.arange(1000)))
     np.testing.assert_allclose(adlab.grad(decay)(np.float32([1, 2]), 1000), want, rtol=1e-4)
+
+
+def test_so_is_one_that_it_reads_by_another_name():
+    def decay(u, v, steps):
+        total = 0.0
+        for _ in range(steps):
+            total += float(u[0] * u[1])
+            for k in range(len(v)):
+                v[k] *= np.float32(0.999)
+        return total
+
+    def aliased(u, steps):
+        u = u.copy()
+        return decay(u, u if steps > 0 else u.copy(), steps)
+
+    want = np.array([2, 1]) * np.sum(float(np.float32(0.999)) ** (2 * np.arange(1000)))
+    np.testing.assert_allclose(adlab.grad(aliased)(np.float32([1, 2]), 1000), want, rtol=1e-4)
