@@ -2,6 +2,7 @@
 
 python3 dev.py lab        copy the course to adlab-tutorial/, and open it in JupyterLab
 python3 dev.py test       run the tests
+python3 dev.py long       run the whole sweeps, and NumPy's, SciPy's and CPython's own tests under the compiler
 python3 dev.py lint       run ruff and mypy
 python3 dev.py installed  install the wheel, and the last commit by its git URL, and try each in a browser
 
@@ -21,6 +22,7 @@ PROGRAMS = ENVIRONMENT / ("Scripts" if os.name == "nt" else "bin")
 COMMANDS = {
     "lab": [["adlab", "tutorial", "--"]],
     "test": [["pytest", "-n", "auto", "--dist", "loadfile"]],
+    "long": [["tests.sweep.run"], ["tests.upstream.run", "--at-least", "0.75"]],
     "lint": [["ruff", "check"], ["ruff", "format", "--check"], ["mypy"]],
     "installed": [["pytest", "tests/course/installed.py"]],
 }
