@@ -14,7 +14,6 @@ from adlab.api.report import CompileReport
 from adlab.api.running import Outcome, run
 from adlab.api.shortcut import Shortcut, make_shortcut, no_shortcut
 from adlab.backend.native import NativeProgram
-from adlab.frontend.limits import is_spent
 from adlab.frontend.outside import Place
 from adlab.frontend.profile import NewType, Profile, Question, is_among, unsettled
 from adlab.frontend.specialisation import Change
@@ -171,8 +170,6 @@ class Versions:
             assert arguments is not None
             return Version(Program(typed, wrt, arguments.leaves), layout, revision=revision)
         except CompileError as error:
-            if is_spent():
-                raise
             if not self._profile.drop_hints():
                 raise with_other_problems(error, call, self.returns, self._profile) from None
         return self._compile(call)

@@ -4,23 +4,21 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Sequence
-from contextvars import ContextVar
 from typing import Any
 
-from adlab.frontend.signals import LESSONS, Lessons
 from adlab.ir.builder import Builder
 from adlab.ir.core import Block, Op, Value
 from adlab.ir.errors import CompileError
 from adlab.ir.types import Type
+from adlab.ir.work import LEDGER, Ledger
 
 MOST_NODES, DEEPEST_NODE = 50_000, 1000
 """Of the statements and expressions of one function."""
 MOST_UNROLLED = 1000
 MOST_STEPS = 100_000
-"""For the whole program. An op is a step, and so is an unrolled trip."""
+"""For all the compiles of one call. An op is a step, and so is an unrolled trip."""
 _STEPS_OF_A_FUNCTION = 50
 _TRIPS_TO_JUDGE_BY = 8
-_ACCOUNT: ContextVar[tuple[Lessons, int]] = ContextVar("account")
 
 
 def require_modest_source(function: ast.AST) -> None:
@@ -50,18 +48,12 @@ def _too_large() -> CompileError:
 
 
 def spend(steps: int) -> int:
-    """Gives the steps so far. All the attempts at one program share their lessons, and so their account."""
-    lessons, total = _ACCOUNT.get((None, 0))
-    total = steps + (total if lessons is LESSONS.get() else 0)
-    _ACCOUNT.set((LESSONS.get(), total))
-    if total > MOST_STEPS:
+    """Gives the steps so far. All the compiles that one call takes share a ledger, so that restarts count too."""
+    ledger = LEDGER.get() or Ledger()
+    ledger.size += steps
+    if ledger.size > MOST_STEPS:
         raise _too_large()
-    return total
-
-
-def is_spent() -> bool:
-    """Whether the latest program was too large, so that another try at it would take as long in vain."""
-    return _ACCOUNT.get((None, 0))[1] > MOST_STEPS
+    return ledger.size
 
 
 class Unrolling:

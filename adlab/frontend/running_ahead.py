@@ -6,6 +6,7 @@ only if nobody can tell: the generator changes nothing, and nothing that it read
 
 from __future__ import annotations
 
+import ast
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -13,7 +14,8 @@ from typing import TYPE_CHECKING, Any
 
 from adlab.frontend.heap import Location, read
 from adlab.frontend.real_iterators import ask_for_real, refusal_to_differentiate
-from adlab.frontend.values import Either, Generator, Obj, parts_of
+from adlab.frontend.scopes import contains
+from adlab.frontend.values import Either, Generator, Obj, Opaque, parts_of
 from adlab.ir.core import Op, Value, base_of
 from adlab.ir.ops import ALLOCATES, WRITES_FIRST_OPERAND, Effect, may_write
 from adlab.ir.types import Array, List
@@ -21,6 +23,7 @@ from adlab.ir.types import Array, List
 if TYPE_CHECKING:
     from adlab.frontend.interpreter import Interpreter
 
+_AS_LONG_AS_THEIR_SOURCE = ("_flatten", "_numbered", "_filtered", "_mapped", "_accumulated", "_pairs", "_dropping")
 _REASON = "it must run in step with another, and shares state with the loop"
 
 
@@ -32,6 +35,20 @@ class Ahead:
     fields: dict[Location, Any]
     memory: set[Value]
     last: Op | None
+
+
+def may_be_endless(value: Any) -> bool:
+    if isinstance(value, Generator):
+        code = value.closure.code
+        if code.is_library and code.name in _AS_LONG_AS_THEIR_SOURCE:
+            return may_be_endless(value.arguments)
+        last = code.scope.body[-1]
+        if not isinstance(last, ast.While) or contains(last.body, ast.Break, ast.Return):
+            return False
+        return code.is_library or isinstance(last.test, ast.Constant)
+    if isinstance(value, tuple):
+        return any(map(may_be_endless, value))
+    return isinstance(value, Opaque | Obj) and hasattr(value.cls, "__next__")
 
 
 def run_unseen(cx: Interpreter, generator: Generator, run: Callable[[], Any]) -> Any:

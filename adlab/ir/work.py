@@ -35,6 +35,8 @@ class Ledger:
     done: list[Task] = field(default_factory=list)
     running: list[Task] = field(default_factory=list)
     seconds: float = 0.0
+    size: int = 0
+    """Of all that has been typed, in the steps of `frontend/limits.py`."""
 
 
 LEDGER: ContextVar[Ledger | None] = ContextVar("ledger", default=None)

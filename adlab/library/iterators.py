@@ -15,7 +15,7 @@ from adlab.frontend.host import call_python
 from adlab.frontend.iteration import advance_cursor, item_of_cursor, python_cursor, require_iterable
 from adlab.frontend.outside import is_foreign
 from adlab.frontend.registry import foldable, imitates, implements, intrinsic, method, storing_intrinsic
-from adlab.frontend.running_ahead import run_unseen
+from adlab.frontend.running_ahead import may_be_endless, run_unseen
 from adlab.frontend.values import CONTENT, UNBOUND, Generator, Opaque, Range, is_static, number, python_type
 from adlab.ir.errors import CompileError
 from adlab.library.comparisons import is_or_equals
@@ -235,9 +235,24 @@ def indexable(iterable: Any) -> Any:
 def _zip(*iterables: Any, strict: Any = False) -> Any:
     iterables = tuple(_Stream(one) if not strict and _is_stream(one) else _iterable(one) for one in iterables)
     lazy = tuple(k for k, iterable in enumerate(iterables) if isinstance(iterable, types.GeneratorType))
+    driver = (*(k for k in lazy if _is_endless(iterables[k])), *lazy, len(iterables))[0]
+    for k in lazy:
+        if k != driver:
+            finite(iterables[k])
     if any(isinstance(iterable, Cursor) for iterable in iterables):
-        return _zip_in_step(lazy[0] if lazy else len(iterables), iterables, strict)
-    return _zip_driven_by(lazy[0], iterables, strict) if lazy else _zip_by_position(iterables, strict)
+        return _zip_in_step(driver, iterables, strict)
+    return _zip_driven_by(driver, iterables, strict) if lazy else _zip_by_position(iterables, strict)
+
+
+_is_endless = intrinsic(lambda cx, iterable: may_be_endless(iterable))
+
+
+@intrinsic
+def finite(cx: Cx, iterable: Any) -> Any:
+    """For what will be run to its end first. The refusal leaves the call to Python, if it needs no derivative."""
+    if may_be_endless(require_iterable(cx, iterable)):
+        raise CompileError("adlab would have to run an iterator that may not end", hint="cut it off with `islice`")
+    return iterable
 
 
 def _zip_in_step(driver: Any, iterables: Any, strict: Any) -> Iterator[Any]:

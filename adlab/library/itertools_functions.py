@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import ast
 import itertools
 import numbers
 import operator
@@ -13,41 +12,17 @@ import numpy as np
 
 from adlab.frontend.iteration import require_iterable
 from adlab.frontend.registry import implements, intrinsic
-from adlab.frontend.scopes import contains
-from adlab.frontend.values import Generator, Marker, Obj, Opaque
+from adlab.frontend.values import Marker
 from adlab.ir.errors import CompileError
 from adlab.library.comparisons import is_or_equals
-from adlab.library.core import Cx, static
+from adlab.library.core import static
 from adlab.library.entries import refuse_if_reached
-from adlab.library.iterators import Cursor, indexable, run_ahead
+from adlab.library.iterators import Cursor, finite, indexable, run_ahead
 
 _iterable = intrinsic(require_iterable)
 _NO_TOTAL = Marker("no total")
 _DEEPEST = 16
 """Each place in a combination is a nested loop."""
-_AS_LONG_AS_THEIR_SOURCE = ("_flatten", "_numbered", "_filtered", "_mapped", "_accumulated", "_pairs", "_dropping")
-
-
-@intrinsic
-def _finite(cx: Cx, iterable: Any) -> Any:
-    """For what will be run to its end first. The refusal leaves the call to Python, if it needs no derivative."""
-    if _may_be_endless(require_iterable(cx, iterable)):
-        raise CompileError("adlab would have to run an iterator that may not end", hint="cut it off with `islice`")
-    return iterable
-
-
-def _may_be_endless(value: Any) -> bool:
-    if isinstance(value, Generator):
-        code = value.closure.code
-        if code.is_library and code.name in _AS_LONG_AS_THEIR_SOURCE:
-            return _may_be_endless(value.arguments)
-        last = code.scope.body[-1]
-        if not isinstance(last, ast.While) or contains(last.body, ast.Break, ast.Return):
-            return False
-        return code.is_library or isinstance(last.test, ast.Constant)
-    if isinstance(value, tuple):
-        return any(map(_may_be_endless, value))
-    return isinstance(value, Opaque | Obj) and hasattr(value.cls, "__next__")
 
 
 def _size(count: Any) -> Any:
@@ -79,7 +54,7 @@ class _Buffered:
 def _tee(iterable: Any, n: Any = 2) -> Any:
     if n < 0:
         raise ValueError("n must be >= 0")
-    (items,) = run_ahead(_finite(iterable))
+    (items,) = run_ahead(finite(iterable))
     items = indexable(items)
     items = _Buffered(items) if isinstance(iterable, list | np.ndarray) else items
     return tuple(Cursor(items) for _ in range(static(n)))
@@ -215,7 +190,7 @@ def _filterfalse(function: Any, iterable: Any) -> Any:
 
 @implements(itertools.groupby)
 def _groupby(iterable: Any, key: Any = None) -> Any:
-    return _groups(_finite(iterable), key)
+    return _groups(finite(iterable), key)
 
 
 def _groups(iterable: Any, key: Any) -> Iterator[Any]:
@@ -262,7 +237,7 @@ def _compress(data: Any, selectors: Any) -> Any:
 def _zip_longest(*iterables: Any, fillvalue: Any = None) -> Any:
     if any(isinstance(iterable, Cursor) for iterable in iterables):
         raise CompileError("adlab does not support `zip_longest` of an iterator", hint="pass lists or slices")
-    return _padded(tuple(map(_finite, iterables)), fillvalue)
+    return _padded(tuple(map(finite, iterables)), fillvalue)
 
 
 def _padded(iterables: Any, fillvalue: Any) -> Iterator[Any]:

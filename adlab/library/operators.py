@@ -19,6 +19,7 @@ from adlab.frontend.host import IGNORED, call_python
 from adlab.frontend.machine import list_items
 from adlab.frontend.outside import class_attribute, is_foreign
 from adlab.frontend.packages import is_users
+from adlab.frontend.real_iterators import ask_for_real, is_own_iterator
 from adlab.frontend.registry import Intrinsic, as_seen, foldable, implements, intrinsic
 from adlab.frontend.signals import Restart
 from adlab.frontend.templates import Hole
@@ -243,6 +244,8 @@ def _is(cx: Cx, left: Any, right: Any) -> Any:
         is_new = all(x.ir.made_by("alloc", "tabulate") for x in (left, right))
         if is_new or left == right or (left.element, left.rank) != (right.element, right.rank):
             return False
+    if not cx.in_library and is_own_iterator(right):
+        ask_for_real(cx, left, "it is compared with `is`")
     cls = python_type(left)
     if cls is not python_type(right):
         return False

@@ -100,6 +100,10 @@ def endless_second(x):
     return sum(a * k for a, k in zip(scaled(x, 2.0), naturals()))
 
 
+def endless_unawares(x):
+    return sum(a * k for a, k in zip(scaled(x, 2.0), (k for k in naturals())))
+
+
 def copies_of_a_generator(x):
     x = x.copy()
     first, _ = itertools.tee(scaled(x, 2.0))
@@ -121,7 +125,7 @@ def compare(f):
     assert slope == pytest.approx([(f(X + step) - f(X - step)) / 2e-6 for step in 1e-6 * np.eye(3)], abs=1e-6)
 
 
-@pytest.mark.parametrize("f", [independent, of_unknown_length, draws_one_too_many])
+@pytest.mark.parametrize("f", [independent, of_unknown_length, draws_one_too_many, endless_second])
 def test_compiled(f):
     compare(f)
 
@@ -130,7 +134,7 @@ def test_compiled(f):
     "f",
     [
         *(loop_writes_an_array, loop_writes_a_variable, loop_writes_a_global, generator_writes, generator_draws),
-        *(raises_too_late, endless_second, copies_of_a_generator, padded),
+        *(raises_too_late, endless_unawares, copies_of_a_generator, padded),
     ],
 )
 def test_refused(f):

@@ -61,10 +61,19 @@ def test_one_loop_unrolls_too_far(define):
     assert_refused(f, "more than 1,000 copies")
 
 
-def test_nested_unrolling_is_refused_from_its_first_trips(define):
+def test_nested_unrolling_is_refused_from_its_first_trips(define, monkeypatch):
+    totals, spend = [], limits.spend
+    monkeypatch.setattr(limits, "spend", lambda steps: totals.append(spend(steps)) or totals[-1])
     loops = ["    for a in ITEMS:", "        for b in ITEMS:", "            x = x * x"]
     assert_refused(define("ITEMS = ('a', 1.0) * 300", "def f(x):", *loops, "    return x"), "too large.*100,000")
-    assert limits.spend(0) < limits.MOST_STEPS / 4
+    assert 0 < max(totals) < limits.MOST_STEPS / 4
+
+
+def test_restarts_share_the_limit(define, monkeypatch):
+    monkeypatch.setattr(limits, "MOST_STEPS", 2000)
+    helpers = [f"g{k} = eval('lambda: 1.0')" for k in range(40)]
+    calls = [f"    x = x * g{k}()" for k in range(40)]
+    assert_refused(define(*helpers, "def f(x):", *calls, "    return x"), "too large")
 
 
 def test_too_many_specialisations(define, monkeypatch):
