@@ -11,6 +11,7 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
 from adlab.frontend.expressions import evaluate
+from adlab.frontend.limits import spend
 from adlab.frontend.machine import FALSE, TRUE
 from adlab.frontend.values import number
 from adlab.ir.core import Value
@@ -23,6 +24,7 @@ ONWARD, CONTINUE, BREAK, RETURN = range(4)
 
 
 def run_block(cx: Interpreter, statements: Sequence[ast.stmt]) -> None:
+    spend(1)  # The library may take long over code that folds away.
     for position, statement in enumerate(statements):
         rest = statements[position + 1 :]
         if isinstance(statement, ast.If) and rest and _always_jumps(statement.body) != _always_jumps(statement.orelse):

@@ -16,7 +16,9 @@ MOST_NODES, DEEPEST_NODE = 50_000, 1000
 """Of the statements and expressions of one function."""
 MOST_UNROLLED = 1000
 MOST_STEPS = 100_000
-"""For all the compiles of one call. An op is a step, and so is an unrolled trip."""
+"""For all the compiles of one call. An op is a step, and so is an unrolled trip, and a block that is typed."""
+MOST_INPUTS = 10_000
+"""Each number or array is a parameter in the machine code, and LLVM's time grows with the square of their count."""
 _STEPS_OF_A_FUNCTION = 50
 _TRIPS_TO_JUDGE_BY = 8
 
@@ -38,6 +40,14 @@ def require_modest_source(function: ast.AST) -> None:
                 hint="each `+` of a long sum and each `elif` is a level, so split it into several statements",
             )
         waiting += [(child, depth + 1) for child in ast.iter_child_nodes(node)]
+
+
+def require_few_inputs(count: int) -> None:
+    if count > MOST_INPUTS:
+        raise CompileError(
+            f"this data is too large to compile for: it holds more than {MOST_INPUTS:,} separate numbers and arrays",
+            hint="each field of each object counts, so keep like items in one array",
+        )
 
 
 def _too_large() -> CompileError:

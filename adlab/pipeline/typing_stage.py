@@ -15,6 +15,7 @@ from adlab.frontend.code import Code
 from adlab.frontend.host import name_of
 from adlab.frontend.interpreter import Interpreter
 from adlab.frontend.likeness import Portraits, stamps_of, take_portraits, things_in
+from adlab.frontend.limits import require_few_inputs
 from adlab.frontend.outside import Place, PythonDescriber
 from adlab.frontend.profile import Profile
 from adlab.frontend.reuse import Memory
@@ -62,6 +63,26 @@ class Arguments(PythonDescriber):
         rest = [self.describe(arg) for position, arg in enumerate(call.args) if position not in by_position]
         others = (self.describe(tuple(call.kwargs.items())), self.describe(call.function))
         self.template = Parts(tuple, (*by_position.values(), *rest, *others))
+
+
+class _Tally(PythonDescriber):
+    """Gives up as soon as it has met too many leaves."""
+
+    def _leaf(self, value: Any, template: Template) -> Template:
+        require_few_inputs(len(self.leaves) + 1)
+        return super()._leaf(value, template)
+
+
+class _Typing(Arguments):
+    """Refuses a place that holds too much before taking any of it, so that Python can run its reader."""
+
+    def __init__(self, call: Call, pins: Collection[int]) -> None:
+        super().__init__(call, pins)
+        require_few_inputs(len(self.leaves))
+
+    def read(self, place: Place) -> Template:
+        _Tally().read(place)
+        return super().read(place)
 
 
 class TypedCall:
@@ -128,7 +149,7 @@ def type_call(
     pins, lessons = next((_last_needs[made] for made in memory.recall(key) if made in _last_needs), ((), Lessons()))
     if pins or lessons != Lessons():
         LESSONS.set(replace(lessons, wider=dict(lessons.wider), observed={*lessons.observed}))
-        caller = functools.partial(Arguments, call, pins)
+        caller = functools.partial(_Typing, call, pins)
         if made := Specialiser(interpreter, profile, memory).reuse(caller().template, caller, key):
             return typed(made, frozenset(pins))
 
@@ -136,7 +157,7 @@ def type_call(
     LESSONS.set(Lessons())
     while True:
         try:
-            caller = functools.partial(Arguments, call, pins)
+            caller = functools.partial(_Typing, call, pins)
             return typed(specialiser.specialise(key[0], caller().template, caller, run, key), pins)
         except Restart:
             continue

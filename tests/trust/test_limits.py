@@ -66,7 +66,7 @@ def test_nested_unrolling_is_refused_from_its_first_trips(define, monkeypatch):
     monkeypatch.setattr(limits, "spend", lambda steps: totals.append(spend(steps)) or totals[-1])
     loops = ["    for a in ITEMS:", "        for b in ITEMS:", "            x = x * x"]
     assert_refused(define("ITEMS = ('a', 1.0) * 300", "def f(x):", *loops, "    return x"), "too large.*100,000")
-    assert 0 < max(totals) < limits.MOST_STEPS / 4
+    assert 0 < max(totals) < limits.MOST_STEPS / 3
 
 
 def test_restarts_share_the_limit(define, monkeypatch):
@@ -80,6 +80,15 @@ def test_too_many_specialisations(define, monkeypatch):
     monkeypatch.setattr(limits, "MOST_STEPS", 10_000)
     tree = [f"def g{k + 1}(x, k): return g{k}(x, 2 * k) + g{k}(x, 2 * k + 1)" for k in range(25)]
     assert_refused(define("def g0(x, k): return x * k", *tree, "def f(x): return g25(x, 1)"), "too large")
+
+
+def test_too_many_inputs(define, monkeypatch):
+    monkeypatch.setattr(limits, "MOST_INPUTS", 100)
+    table = ["TABLE = [{'k': k + 0.5} for k in range(101)]", "def entry(x): return x * TABLE[3]['k']"]
+    assert_refused(define(*table, "f = entry"), "more than 100 separate")
+    assert adlab.grad(define(*table, "def f(x): return x * entry(2.0)"))(0.5) == 7.0
+    with pytest.raises(adlab.CompileError, match="more than 100 separate"):
+        adlab.jit(lambda table: table[0][0])([[0.5] for _ in range(101)])
 
 
 def test_loops_nested_as_deeply_as_python_allows(define):
