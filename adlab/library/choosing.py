@@ -8,7 +8,8 @@ import numpy as np
 
 from adlab.frontend.registry import implements, intrinsic, method
 from adlab.frontend.values import number
-from adlab.library.broadcasting import as_operand, elementwise, map_elements
+from adlab.ir.errors import CompileError
+from adlab.library.broadcasting import as_operand, elementwise
 from adlab.library.core import Cx, element_type, is_known
 from adlab.library.gathering import bounded
 from adlab.library.indexing import gathered
@@ -48,6 +49,8 @@ def _clip(a: Any, a_min: Any = None, a_max: Any = None, out: Any = None, *, min:
     if (a_min is not None and min is not None) or (a_max is not None and max is not None):
         raise ValueError("Passing `min` or `max` when `a_min` and `a_max` are provided is forbidden.")
     low, high = min if a_min is None else a_min, max if a_max is None else a_max
+    if any(x is not None and np.iscomplexobj(x) for x in (a, low, high)):  # It has its own rule for complex NaNs.
+        raise CompileError("adlab does not clip complex numbers", hint="clip each part on its own")
     low, high = _representable(low, a, False), _representable(high, a, True)
     if high is None:
         return np.positive(a, out=out) if low is None else np.maximum(a, low, out=out)
@@ -89,7 +92,7 @@ def _choose(a: Any, choices: Any, out: Any = None, mode: Any = "raise") -> Any:
     result = np.asarray(choices[0]).astype(_common_dtype(choices))
     for k, choice in enumerate(choices):
         result = np.where(picks == k, choice, result)
-    return deliver(map_elements(lambda x: x, result), out)
+    return deliver(np.array(result, order="C")[()], out)
 
 
 @method(ARRAYS, "choose")

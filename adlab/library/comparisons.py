@@ -52,7 +52,7 @@ def _lexicographic(compare: Any, left: Any, right: Any) -> Any:
         return False
     for a, b in zip(left, right):  # noqa: B905
         if not is_or_equals(a, b):
-            return compare is not operator.eq and bool(compare(a, b))
+            return compare is not operator.eq and compare(a, b)
     return compare(len(left), len(right))
 
 
@@ -69,7 +69,8 @@ def _comparison(compare: Any) -> Intrinsic:
         if k + 1 == len(left) == len(right) and number_type(left[k]) and left[k] is not right[k]:
             return decide(compare)
         rest = functools.partial(from_position, cx, left, right, k + 1)
-        return cx.branch(cx.ir(decide(is_or_equals)), rest, lambda: compare is not operator.eq and decide(compare))
+        unequal = (lambda: False) if compare is operator.eq else functools.partial(cx.call, compare, left[k], right[k])
+        return cx.branch(cx.ir(decide(is_or_equals)), rest, unequal)
 
     return Intrinsic(from_position, looks_inside=False)
 

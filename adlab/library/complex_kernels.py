@@ -195,7 +195,12 @@ def _arccosh(z: Any) -> Any:
     return pair(np.arcsinh((np.conjugate(below) * above).real), 2 * np.arctan2(below.imag, above.real))
 
 
-kernel(np.arctanh, kinds="c")(lambda z: _scaled(np.log1p(z) - np.log1p(-z), 0.5))
+@kernel(np.arctanh, kinds="c")
+def _arctanh(z: Any) -> Any:
+    w = _scaled(np.log1p(z) - np.log1p(-z), 0.5)
+    return pair(select(np.isinf(z), np.copysign(0, z.real), w.real), w.imag)
+
+
 kernel(np.sin, kinds="c")(lambda z: _over_i(np.sinh(_times_i(z))))
 kernel(np.cos, kinds="c")(lambda z: np.cosh(_times_i(z)))
 kernel(np.tan, kinds="c")(lambda z: _over_i(np.tanh(_times_i(z))))

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from adlab.frontend.registry import implements, intrinsic, method
+from adlab.ir.errors import CompileError
 from adlab.library.core import Cx, normal_axes, static, strided_view, strides_of
 from adlab.library.products import delivered, in_common_type, is_dense, stacked_product
 
@@ -80,9 +81,15 @@ def _tensordot(a: Any, b: Any, axes: Any = 2) -> Any:
 @method(np.ndarray, "dot")
 def _dot(a: Any, b: Any, out: Any = None) -> Any:
     a, b = in_common_type((a, b))
-    if a.ndim == 0 or b.ndim == 0:
-        return delivered(a * b, out)
-    return delivered(a @ b if a.ndim == 1 or b.ndim <= 2 else _tensordot(a, b, (-1, -2)), out)
+    has_number = a.ndim == 0 or b.ndim == 0
+    if has_number and out is not None:  # Whether NumPy checks `out` then depends on the dtype and the rank.
+        raise CompileError("adlab does not support `out` in `dot` with a number", hint="use `np.multiply`")
+    if has_number:
+        return a * b
+    if out is not None and not (out.dtype == a.dtype and out.flags.c_contiguous):
+        raise ValueError("output array is not acceptable (must have the right datatype, and be a C-Array)")
+    result = delivered(a @ b if a.ndim == 1 or b.ndim <= 2 else _tensordot(a, b, (-1, -2)), out)
+    return result if out is None or out.ndim else result[()]
 
 
 @implements(np.inner)
@@ -176,6 +183,8 @@ def _einsum(
     else:
         subscripts, given = static(operands[1::2], "the subscripts"), operands[:-1:2]
         output = static(operands[-1], "the subscripts") if len(operands) % 2 else None
+    if not given:
+        raise ValueError("must specify the einstein sum subscripts string and at least one operand")
     arrays = in_common_type(given, dtype)
     if not all(np.can_cast(np.asarray(operand).dtype, arrays[0].dtype, casting) for operand in given):
         raise TypeError(f"an operand of einsum cannot be cast to {arrays[0].dtype} according to the rule {casting!r}")

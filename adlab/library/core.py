@@ -138,11 +138,16 @@ def tabulate(cx: Cx, shape: Any, function: Any) -> Arr:
 
 
 @intrinsic
+def require_extents(cx: Cx, shape: Any) -> None:
+    for extent in as_extents(cx, shape):
+        cx.check(cx.b.op("ge", extent, 0), lambda: ValueError("negative dimensions are not allowed"))
+
+
+@intrinsic
 def allocate(cx: Cx, shape: Any, dtype: Any, zero: bool = False, order: Any = None) -> Arr:
     """`order` lists the axes from slowest to fastest."""
     extents = as_extents(cx, shape)
-    for extent in extents:
-        cx.check(cx.b.op("ge", extent, 0), lambda: ValueError("negative dimensions are not allowed"))
+    require_extents.emit(cx, tuple(map(number, extents)))
     return Arr(cx.b.alloc(element_type(cx, dtype), extents, order, zero))
 
 

@@ -139,6 +139,8 @@ method(tuple(FAMILIES), "__call__", "freeze")(Frozen)
 
 @implements(scipy.stats.entropy)
 def _entropy(pk: Any, qk: Any = None, base: Any = None, axis: Any = 0) -> Any:
+    if isinstance(axis, tuple) or np.iscomplexobj(pk) or np.ndim(pk) == 0:
+        raise CompileError("adlab's `entropy` takes real numbers, along one axis", hint="reshape them first")
     if base is not None and base <= 0:
         raise ValueError("`base` must be a positive number or `None`.")
     if qk is None:

@@ -116,7 +116,7 @@ def _ix(*args: Any) -> Any:
 
 
 @implements(np.fromfunction)
-def _fromfunction(function: Any, shape: Any, *, dtype: Any = float, **kwargs: Any) -> Any:
+def _fromfunction(function: Any, shape: Any, *, dtype: Any = float, like: Any = None, **kwargs: Any) -> Any:
     grid = _indices(shape, dtype)
     return function(*(grid[axis] for axis in range(grid.ndim - 1)), **kwargs)
 

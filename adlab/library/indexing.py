@@ -13,6 +13,7 @@ from adlab.frontend.registry import implements, intrinsic, method
 from adlab.frontend.values import Arr, Num, Obj, number, number_type, python_type
 from adlab.ir.builder import as_index
 from adlab.ir.core import Value, literal
+from adlab.ir.errors import CompileError
 from adlab.ir.types import BOOL, INT, Array, Scalar
 from adlab.library.broadcasting import (
     as_operand,
@@ -319,6 +320,8 @@ def _scatter(cx: Cx, chosen: Selection, value: Any, combine: Any) -> None:
 @intrinsic
 def _at(cx: Cx, ufunc: np.ufunc, array: Arr, key: Any, value: Any) -> None:
     require_writable(cx, array)
+    if array.element.kind == "u" and python_type(value) is int and not (isinstance(value, int) and value >= 0):
+        raise CompileError("adlab does not support a signed number here", hint="give it the dtype of the array")
     chosen = _select(cx, array, key)
     if isinstance(chosen, Arr):
         assign(cx, chosen, cx.call(ufunc, chosen, value))

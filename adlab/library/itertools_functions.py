@@ -15,7 +15,7 @@ from adlab.frontend.registry import implements, intrinsic
 from adlab.frontend.values import Marker
 from adlab.ir.errors import CompileError
 from adlab.library.comparisons import is_or_equals
-from adlab.library.core import static
+from adlab.library.core import require_extents, static
 from adlab.library.entries import refuse_if_reached
 from adlab.library.iterators import Cursor, finite, indexable, run_ahead
 
@@ -271,7 +271,9 @@ def _product(*iterables: Any, repeat: Any = 1) -> Any:
 
 @implements(np.ndindex)
 def _ndindex(*shape: Any) -> Any:
-    return _nested(tuple(map(range, shape[0] if len(shape) == 1 and isinstance(shape[0], tuple) else shape)), ())
+    extents = shape[0] if len(shape) == 1 and isinstance(shape[0], tuple) else shape
+    require_extents(extents)
+    return _nested(tuple(map(range, extents)), ())
 
 
 @implements(np.ndenumerate)

@@ -29,7 +29,7 @@ def write_part(cx: Cx, result: Arr, part: Arr, corner: tuple[Any, ...], is_first
 
 @intrinsic
 def require_casts(cx: Cx, source: Any, target: Any, casting: Any) -> None:
-    if not np.can_cast(source, target, casting):
+    if not cx.call(np.can_cast, source, target, casting):
         cx.fail(TypeError(f"Cannot cast array data from {source!r} to {target!r} according to the rule {casting!r}"))
 
 

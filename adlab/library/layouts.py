@@ -9,7 +9,7 @@ from typing import Any
 from adlab.frontend.registry import intrinsic
 from adlab.frontend.values import Arr
 from adlab.ir.core import literal
-from adlab.library.core import Cx
+from adlab.library.core import Cx, allocate, memory_order
 
 
 @intrinsic
@@ -22,6 +22,15 @@ def order_letter(cx: Cx, order: Any, default: str, allowed: str = "CFAK") -> str
     if letter not in tuple(allowed):
         cx.fail(ValueError(f"order must be one of {', '.join(map(repr, allowed))} (got {given!r})"))
     return letter
+
+
+def laid_out_like(a: Any, values: Any) -> Any:
+    """A new array of the rank of `a`, or else a copy of it, with its axes in the order that those of `a` have."""
+    if memory_order(values) == memory_order(a):
+        return values
+    result = allocate(values.shape, values.dtype, False, memory_order(a))
+    result[...] = values
+    return result
 
 
 @intrinsic

@@ -52,7 +52,7 @@ def _apply_along_axis(func1d: Any, axis: Any, arr: Any, *args: Any, **kwargs: An
 def _apply_over_axes(func: Any, a: Any, axes: Any) -> Any:
     a = np.asarray(a)
     for axis in static(axes if np.ndim(axes) else (axes,), "the axes"):
-        result = func(a, normal_axis(axis, a.ndim))
+        result = func(a, axis + a.ndim if axis < 0 else axis)
         if np.ndim(result) not in (a.ndim, a.ndim - 1):
             raise ValueError("function is not returning an array of the correct shape")
         a = result if np.ndim(result) == a.ndim else np.expand_dims(result, axis)

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from adlab.frontend.registry import implements
+from adlab.ir.errors import CompileError
 from adlab.library.core import select, tabulate
 from adlab.library.layouts import order_letter
 from adlab.library.views import diagonal_view
@@ -32,8 +33,15 @@ def _identity(n: Any, dtype: Any = None) -> Any:
     return _eye(n, dtype=dtype)
 
 
+def _whole(k: Any) -> Any:
+    if np.asarray(k).dtype.kind in "fc":  # NumPy rounds it in a way of its own.
+        raise CompileError("adlab needs an integer for `k`", hint="convert it with `int`")
+    return k
+
+
 @implements(np.tri)
 def _tri(N: Any, M: Any = None, k: Any = 0, dtype: Any = float) -> Any:
+    k = _whole(k)
     return tabulate((max(N, 0), max(N if M is None else M, 0)), lambda i, j: j - i <= k).astype(dtype, copy=False)
 
 
@@ -46,12 +54,12 @@ def _masked(m: Any, keeps: Any) -> Any:
 
 @implements(np.tril)
 def _tril(m: Any, k: Any = 0) -> Any:
-    return _masked(m, lambda diagonal: diagonal <= k)
+    return _masked(m, lambda diagonal: diagonal <= _whole(k))
 
 
 @implements(np.triu)
 def _triu(m: Any, k: Any = 0) -> Any:
-    return _masked(m, lambda diagonal: diagonal >= k)
+    return _masked(m, lambda diagonal: diagonal >= _whole(k))
 
 
 @implements(np.diag)

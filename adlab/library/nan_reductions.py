@@ -17,6 +17,12 @@ def _present(a: Any, where: Any = True) -> Any:
     return ~np.isnan(a) & mask_for(a, where) if a.dtype.kind in "fc" else where
 
 
+def _require_inexact(a: Any, dtype: Any, out: Any) -> None:
+    for wanted in (dtype, None if out is None else out.dtype):
+        if np.asarray(a).dtype.kind in "fc" and wanted is not None and np.dtype(wanted).kind not in "fc":
+            raise TypeError("If a is inexact, then dtype and out must be inexact")
+
+
 def _with_nan_as(neutral: int, function: Any) -> Any:
     def skipping(a: Any, *args: Any, **options: Any) -> Any:
         return function(masked(a, _present(a), neutral), *args, **options)
@@ -48,7 +54,7 @@ def _comparable(a: Any, axis: Any, worst: Any) -> Any:
     a = np.asarray(a)
     if a.dtype.kind != "f":
         return a
-    if np.any(np.all(np.isnan(a), axis)):
+    if a.size and np.any(np.all(np.isnan(a), axis)):
         raise ValueError("All-NaN slice encountered")
     return masked(a, _present(a), worst)
 
@@ -67,6 +73,7 @@ def _nanargmin(a: Any, axis: Any = None, out: Any = None, *, keepdims: Any = Fal
 def _nanmean(
     a: Any, axis: Any = None, dtype: Any = None, out: Any = None, keepdims: Any = False, *, where: Any = True
 ) -> Any:
+    _require_inexact(a, dtype, out)
     return np.mean(a, axis, dtype, out, keepdims, where=_present(a, where))
 
 
@@ -83,6 +90,7 @@ def _nanvar(
     mean: Any = None,
     correction: Any = None,
 ) -> Any:
+    _require_inexact(a, dtype, out)
     a, counted = np.asarray(a), _present(a, where)
     options = {"where": counted, "mean": mean, "correction": correction}
     variance = np.var(a, axis, dtype, None, ddof, keepdims, **options)
@@ -96,4 +104,5 @@ def _nanvar(
 def _nanstd(
     a: Any, axis: Any = None, dtype: Any = None, out: Any = None, ddof: Any = 0, keepdims: Any = False, **options: Any
 ) -> Any:
+    _require_inexact(a, dtype, out)
     return deliver(root_of_variance(_nanvar(a, axis, dtype, None, ddof, keepdims, **options)), out)

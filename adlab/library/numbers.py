@@ -16,6 +16,7 @@ from adlab.ir.errors import CompileError, IntegerOverflow, Unsupported, Unsuppor
 from adlab.ir.fold import is_natural
 from adlab.ir.types import BOOL, F64, INT, SCALARS, Scalar
 from adlab.library import ufuncs
+from adlab.library.casting import fitted
 from adlab.library.core import Cx, as_integer, as_scalar, is_known
 from adlab.library.kernels import integer_power
 
@@ -34,6 +35,8 @@ foldable(*PYTHON_NUMBERS, *(dtype.type for dtype in SCALARS), round, divmod, pow
 def python_arithmetic(cx: Cx, ufunc: np.ufunc, operands: tuple[Any, ...]) -> Any:
     """An operator on Python numbers."""
     type_ = promote(*(number_type(operand) for operand in operands))[0]
+    if type_.kind == "c" and ufunc in (np.less, np.less_equal, np.greater, np.greater_equal):
+        cx.fail(TypeError("ordering is not supported for instances of 'complex'"))
     type_ = INT if type_ is BOOL and ufunc not in _KEEPS_BOOL else type_
     irs = [cx.ir(operand, type_) for operand in operands]
     if type_ is INT and (ufunc in _CHECKED or ufunc is np.negative):
@@ -111,6 +114,10 @@ def _converter(cls: type, target: Scalar) -> Intrinsic:
             return call_python(cx, cls, [value, *more], {}, refusal, expect=Hole(target, is_python))
         if cls is complex and more:
             return cx.call(operator.add, cx.call(complex, value), number(cx.b.op("complex", 0.0, cx.ir(more[0], F64))))
+        if more and target.kind == "c":
+            return convert(cx, cx.call(complex, value, *more))
+        if more:
+            raise CompileError(f"adlab supports `{cls.__name__}` with only one argument", hint="leave out the others")
         if not is_python and number_type(value) is None:
             array = cx.call(np.asarray, value, target.dtype)
             return array if array.rank else as_scalar(cx, array)
@@ -124,6 +131,8 @@ def _converter(cls: type, target: Scalar) -> Intrinsic:
             cx.fail(TypeError(f"{cls.__name__}() argument must be a real number, not '{python_type(value).__name__}'"))
         if cls is int and kind[0].is_inexact:
             _require_integral_range(cx, cx.ir(value, F64))
+        if not (is_python or cx.in_library) and python_type(value) in (int, float):
+            return number(fitted(cx, value, target), False)
         return number(cx.ir(value, target), is_python)
 
     return Intrinsic(convert)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from adlab.frontend.registry import implements, method
-from adlab.ir.errors import CompileError
+from adlab.ir.errors import CompileError, UnsupportedValue
 from adlab.library.broadcasting import map_elements
 from adlab.library.core import static
 from adlab.library.linalg.matrices import real_if_exact
@@ -34,14 +34,22 @@ def _refuse_objects(*operands: Any) -> None:
 def _polyval(p: Any, x: Any) -> Any:
     _refuse_objects(x)
     p, x = np.asarray(p), np.asarray(x)[()]
+    if p.ndim > 1 and len(p) == 0:
+        raise UnsupportedValue("adlab does not support an empty stack of coefficients")
     total = np.zeros(np.broadcast_shapes(x.shape, p.shape[1:]), np.result_type(p, x))[()]
     for coefficient in p:
         total = total * x + coefficient
     return total
 
 
+def _require_vectors(*operands: Any) -> None:
+    _refuse_objects(*operands)
+    if any(np.ndim(operand) > 1 for operand in operands):
+        raise CompileError("adlab supports this function only for vectors of coefficients", hint="use a loop")
+
+
 def _aligned(a1: Any, a2: Any) -> Any:
-    _refuse_objects(a1, a2)
+    _require_vectors(a1, a2)
     a, b = np.atleast_1d(a1), np.atleast_1d(a2)
     length = max(len(a), len(b))
     return np.pad(a, (length - len(a), 0)), np.pad(b, (length - len(b), 0))
@@ -67,21 +75,21 @@ def _without_leading(p: Any, tolerance: Any) -> Any:
 
 @implements(np.polymul)
 def _polymul(a1: Any, a2: Any) -> Any:
-    _refuse_objects(a1, a2)
+    _require_vectors(a1, a2)
     return np.convolve(_without_leading(np.atleast_1d(a1), 0), _without_leading(np.atleast_1d(a2), 0))
 
 
 @implements(np.polydiv)
 def _polydiv(u: Any, v: Any) -> Any:
-    _refuse_objects(u, v)
+    _require_vectors(u, v)
     u, v = np.atleast_1d(u) + 0.0, np.atleast_1d(v) + 0.0
     dtype, steps = (u[0] + v[0]).dtype, len(u) - len(v) + 1
     quotient, remainder = np.zeros(max(steps, 1), dtype), u.astype(dtype)
     for k in range(steps):
         quotient[k] = remainder[k] / v[0]
         remainder[k : k + len(v)] -= quotient[k] * v
-    # What has been divided out is zero but for rounding.
-    remainder[: max(steps, 0)] = 0
+    # What has been divided out is zero but for rounding, unless it is not finite.
+    remainder[: max(steps, 0)] *= 0
     return quotient, _without_leading(remainder, 1e-8)
 
 
@@ -94,7 +102,7 @@ def order_of(m: Any) -> Any:
 
 @implements(np.polyder)
 def _polyder(p: Any, m: Any = 1) -> Any:
-    _refuse_objects(p)
+    _require_vectors(p)
     p = np.asarray(p)
     for _ in range(order_of(m)):
         p = p[:-1] * np.arange(len(p) - 1, 0, -1)
@@ -103,7 +111,7 @@ def _polyder(p: Any, m: Any = 1) -> Any:
 
 @implements(np.polyint)
 def _polyint(p: Any, m: Any = 1, k: Any = None) -> Any:
-    _refuse_objects(p)
+    _require_vectors(p)
     p, order = np.asarray(p), order_of(m)
     constants = np.atleast_1d(0.0 if k is None else k)
     if len(constants) != 1 and len(constants) < order:
@@ -157,7 +165,7 @@ def _roots(p: Any) -> Any:
     return np.concatenate((map_elements(stepped, found), -tail / head[-1]))
 
 
-def fit_columns(basis: Any, y: Any, rcond: Any, w: Any) -> Any:
+def fit_columns(basis: Any, y: Any, rcond: Any, w: Any, size: Any = np.abs) -> Any:
     """Weighted least squares on columns scaled to unit length: the results of `lstsq`, `rcond`, and the matrix."""
     if len(basis) == 0:
         raise TypeError("expected non-empty vector for x")
@@ -167,7 +175,7 @@ def fit_columns(basis: Any, y: Any, rcond: Any, w: Any) -> Any:
         if np.shape(w) != (len(y),):
             raise TypeError("expected w to be a vector as long as y")
         basis, y = (basis.T * np.asarray(w)).T, (y.T * np.asarray(w)).T
-    lengths = np.sqrt(np.sum(np.abs(basis) ** 2, axis=0))
+    lengths = np.sqrt(np.sum(np.square(size(basis)), axis=0))
     scale = lengths + (lengths == 0)
     solution, residuals, rank, singular_values = np.linalg.lstsq(basis / scale, y, rcond)
     return (solution.T / scale).T, (residuals, rank, singular_values, rcond), basis
@@ -187,7 +195,8 @@ def fit_points(x: Any, deg: Any, rcond: Any) -> Any:
 def _polyfit(x: Any, y: Any, deg: Any, rcond: Any = None, full: Any = False, w: Any = None, cov: Any = False) -> Any:
     x, rcond = fit_points(x, deg, rcond)
     count = int(deg) + 1
-    coefficients, details, basis = fit_columns(np.vander(x, count), np.asarray(y) + 0.0, rcond, w)
+    # Here NumPy squares complex entries as they are.
+    coefficients, details, basis = fit_columns(np.vander(x, count), np.asarray(y) + 0.0, rcond, w, np.positive)
     if static(full, "`full`"):
         return (coefficients, *details)
     if not static(cov, "`cov`"):

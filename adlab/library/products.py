@@ -165,9 +165,9 @@ def _outer_of_vectors(x1: Any, x2: Any) -> Any:
 @implements(np.kron)
 def _kron(a: Any, b: Any) -> Any:
     rank = max(np.ndim(a), np.ndim(b))
+    if np.ndim(a) == 0 or np.ndim(b) == 0:
+        return np.asarray(a) * np.asarray(b)
     a, b = np.array(a, copy=None, ndmin=rank), np.array(b, copy=None, ndmin=rank)
-    if rank == 0:
-        return a * b
     interleaved = tuple(extent for pair in zip(a.shape, b.shape, strict=True) for extent in pair)
     blocks = tabulate(interleaved, lambda *at: a[at[::2]] * b[at[1::2]])
     return blocks.reshape(tuple(m * n for m, n in zip(a.shape, b.shape, strict=True)))
@@ -200,7 +200,7 @@ def _cross(a: Any, b: Any, axisa: Any = -1, axisb: Any = -1, axisc: Any = -1, ax
     if not (2 <= a.shape[-1] <= 3 and 2 <= b.shape[-1] <= 3):
         raise ValueError("incompatible dimensions for cross product (dimension must be 2 or 3)")
     if a.shape[-1] == 2 and b.shape[-1] == 2:
-        return a[..., 0] * b[..., 1] - a[..., 1] * b[..., 0]
+        return np.asarray(a[..., 0] * b[..., 1] - a[..., 1] * b[..., 0], order="C")
     batch = np.broadcast_shapes(a.shape[:-1], b.shape[:-1])
     a, b = (np.broadcast_to(x, (*batch, x.shape[-1])) if batch else x for x in (a, b))
     c = np.empty((*batch, 3), a.dtype)

@@ -89,7 +89,7 @@ def _median_of(a: Any, axis: Any, out: Any, keepdims: Any, skips_nan: Any) -> An
         return select(count % 2 == 1, upper, (value_at((count - 1) // 2) + upper) / 2)
 
     result = _from_sorted(middle, (), rows, sorting_order(rows, rows.ndim - 1), skips_nan)
-    return with_kept_axes(result, axes, keepdims, out)
+    return with_kept_axes(np.asarray(result) if keepdims and not a.ndim else result, axes, keepdims, out)
 
 
 @implements(np.median)
@@ -152,10 +152,14 @@ def _quantile_function(whole: int, skips_nan: bool) -> Any:
         weights: Any = None,
     ) -> Any:
         a = np.asarray(a)
+        if skips_nan and a.dtype.kind in "biu":  # NumPy gives a float only if there are no elements.
+            raise CompileError("adlab skips NaNs only in arrays of floats", hint="use `quantile` or `percentile`")
         is_weak = a.dtype.kind == "f" and type(q) in (int, float)
         q = np.asarray(q if whole == 1 else np.true_divide(q, whole))
         if a.dtype.kind == "c" or (a.dtype.kind == "b" and not _picks(method, q)):
             raise TypeError("a must be an array of real numbers")
+        if q.ndim > 1:
+            raise CompileError("adlab needs `q` to be a number or a vector", hint="flatten it")
         if not np.all((q >= 0) & (q <= 1)):
             raise ValueError(f"{'Quantiles' if whole == 1 else 'Percentiles'} must be in the range [0, {whole}]")
         if weights is not None and method != "inverted_cdf":
@@ -172,6 +176,7 @@ def _quantile_function(whole: int, skips_nan: bool) -> Any:
         else:
             statistic = _weighted(q, rows, order, _as_rows(aligned_weights(weights, a, axis), axes))
         result = _from_sorted(statistic, q.shape, rows, order, skips_nan)
+        result = np.asarray(result) if keepdims and not a.ndim else result
         result = with_kept_axes(result, tuple(k + q.ndim for k in axes), keepdims)
         # An interpolated result comes from a ufunc, which broadcasts to its `out`.
         return deliver(result, out) if out is None or _picks(method, q) else np.positive(result, out=out)

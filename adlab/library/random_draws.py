@@ -57,9 +57,10 @@ def _size(size: Any, *parameters: Any) -> Any:
 
 def _scale(scale: Any) -> Any:
     """Comes before the draw, so that an error leaves the stream where it was."""
-    if np.any(np.asarray(scale) < 0):
+    scale = _as_double(scale)
+    if np.any(np.signbit(scale) & ~np.isnan(scale)):
         raise ValueError("scale < 0")
-    return _as_double(scale)
+    return scale
 
 
 def _as_double(parameter: Any) -> Any:
@@ -73,7 +74,8 @@ def _located(draw: Any, loc: Any = 0.0, scale: Any = 1.0, size: Any = None) -> A
 
 @_draws(_NUMPY, np.random, "lognormal")
 def _lognormal(draw: Any, mean: Any = 0.0, sigma: Any = 1.0, size: Any = None) -> Any:
-    return np.exp(_as_double(mean) + _scale(sigma) * np.log(draw(size=_size(size, mean, sigma))))
+    value = np.exp(_as_double(mean) + _scale(sigma) * np.log(draw(size=_size(size, mean, sigma))))
+    return value if np.ndim(value) else float(value)
 
 
 @_draws(_NUMPY, np.random, "exponential", "rayleigh")
@@ -86,9 +88,20 @@ def _gamma(draw: Any, shape: Any, scale: Any = 1.0, size: Any = None) -> Any:
     return _scale(scale) * draw(shape, size=_size(size, shape, scale))
 
 
-@_draws(_NUMPY, np.random, "uniform")
-def _uniform(draw: Any, low: Any = 0.0, high: Any = 1.0, size: Any = None) -> Any:
-    return _as_double(low) + (_as_double(high) - _as_double(low)) * draw(size=_size(size, low, high))
+def _uniform(may_fall: bool) -> Any:
+    def uniform(draw: Any, low: Any = 0.0, high: Any = 1.0, size: Any = None) -> Any:
+        span = _as_double(high) - _as_double(low)
+        if not np.all(np.isfinite(span)):
+            raise OverflowError("Range exceeds valid bounds")
+        if not may_fall and np.any(np.signbit(span)):
+            raise ValueError("high - low < 0")
+        return _as_double(low) + span * draw(size=_size(size, low, high))
+
+    return uniform
+
+
+_draws((np.random.Generator,), np.random, "uniform")(_uniform(may_fall=False))
+_draws((np.random.RandomState,), np.random, "uniform")(_uniform(may_fall=True))  # Last, as it is the module's too.
 
 
 @_draws(_NUMPY, np.random, "multivariate_normal")
@@ -150,6 +163,12 @@ def _choice(draw: Any, a: Any, size: Any = None, replace: Any = True, p: Any = N
     return np.asarray(a)[draw(len(a), size, replace, p)]
 
 
+def _picked(population: Any, draw_places: Any) -> Any:
+    # A trial with no picks brings any refusal before the draw, which Python could not then make again.
+    [population[place] for place in np.flatnonzero([False])]
+    return [population[place] for place in draw_places(range(len(population)))]
+
+
 @_draws((random.Random,), random, "choices")
 def _choices(draw: Any, population: Any, weights: Any = None, *, cum_weights: Any = None, k: Any = 1) -> Any:
     def fixed(chances: Any) -> Any:
@@ -157,13 +176,12 @@ def _choices(draw: Any, population: Any, weights: Any = None, *, cum_weights: An
 
     if not _holds_floats(population):
         return draw(population, fixed(weights), cum_weights=fixed(cum_weights), k=k)
-    positions = draw(range(len(population)), fixed(weights), cum_weights=fixed(cum_weights), k=k)
-    return [population[position] for position in positions]
+    return _picked(population, lambda places: draw(places, fixed(weights), cum_weights=fixed(cum_weights), k=k))
 
 
 @_draws(_NUMPY, np.random, "permutation")
 def _permutation(draw: Any, x: Any, **options: Any) -> Any:
-    return draw(x, **options) if options or not _holds_floats(x) else np.asarray(x)[draw(len(x))]
+    return draw(x, **options) if options or not (_holds_floats(x) and np.ndim(x)) else np.asarray(x)[draw(len(x))]
 
 
 @_draws(_NUMPY, np.random, "shuffle")
@@ -199,4 +217,4 @@ def _one_of(draw: Any, seq: Any) -> Any:
 
 @_draws((random.Random,), random, "sample")
 def _several_of(draw: Any, population: Any, k: Any) -> Any:
-    return [population[position] for position in draw(range(len(population)), k)]
+    return _picked(population, lambda places: draw(places, k))

@@ -170,7 +170,7 @@ def _sum(
     a = masked(a, where, 0)
     axes, dtype = reduced_axes(axis, a.ndim), accumulator_dtype(a, dtype, out)
     total = _add_up(a.astype(dtype, copy=False), axes, dtype)
-    return with_kept_axes(total if initial is None else total + dtype.type(initial), axes, keepdims, out)
+    return with_kept_axes(total if initial is None else total + np.asarray(initial, dtype)[()], axes, keepdims, out)
 
 
 @implements(np.prod)
@@ -186,7 +186,8 @@ def _prod(
 ) -> Any:
     a = masked(a, where, 1)
     axes, dtype = reduced_axes(axis, a.ndim), accumulator_dtype(a, dtype, out)
-    total = fold_axes(np.multiply, dtype.type(1 if initial is None else initial), a.astype(dtype, copy=False), axes)
+    start = dtype.type(1) if initial is None else np.asarray(initial, dtype)[()]
+    total = fold_axes(np.multiply, start, a.astype(dtype, copy=False), axes)
     return with_kept_axes(total, axes, keepdims, out)
 
 

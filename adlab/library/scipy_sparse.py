@@ -39,6 +39,8 @@ for _class in _CLASSES:
 
 @method(_CLASSES, "dot")
 def _dot(matrix: Any, other: Any) -> Any:
+    if isinstance(other, np.ndarray) and other.ndim > 2:
+        raise CompileError("adlab multiplies a sparse matrix only by a vector or a matrix", hint="use a loop")
     return matrix * other if np.isscalar(other) else matrix @ other
 
 

@@ -32,12 +32,15 @@ def _searchsorted(a: Any, v: Any, side: Any = "left", sorter: Any = None) -> Any
     if sorter is not None and len(sorter) != len(a):
         raise ValueError("sorter.size must equal a.size")
     ordered = a if sorter is None else a[np.asarray(sorter)]
-    return map_elements(lambda value: insertion_point(ordered, value, side), v if np.ndim(v) else np.asarray(v)[()])
+    values = np.asarray(v, order="C") if np.ndim(v) > 1 else v if np.ndim(v) else np.asarray(v)[()]
+    return map_elements(lambda value: insertion_point(ordered, value, side), values)
 
 
 @implements(np.digitize)
 def _digitize(x: Any, bins: Any, right: Any = False) -> Any:
     bins = np.asarray(bins)
+    if bins.ndim != 1:
+        raise ValueError("bins must have one dimension")
     rises = not np.any(bins[1:] < bins[:-1])
     if not rises and np.any(bins[1:] > bins[:-1]):
         raise ValueError("bins must be monotonically increasing or decreasing")

@@ -79,9 +79,13 @@ def _derivative(slopes: Any, c: Any, m: Any, scl: Any, axis: Any) -> Any:
     c = _coefficients(c)
     axis = normal_axis(axis, c.ndim)
     c = np.moveaxis(c, axis, -1).copy()
+    vanishes, zeros = order_of(m) >= c.shape[-1], c[..., :1] * 0
     for _ in range(order_of(m)):
         count, weight = c.shape[-1], c.real.dtype.type
-        c = c @ tabulate((count, max(count - 1, 1)), lambda j, i: weight((j > i) * slopes(i, j))) * scl  # noqa: B023
+        weights = tabulate((count, count - (count > 1)), lambda j, i: weight((j > i) * slopes(i, j)))  # noqa: B023
+        c = np.sum(np.where(weights != 0, c[..., None], 0) * weights, -2) * scl  # A NaN reaches only its own terms.
+    if vanishes:
+        c[...] = zeros
     return np.moveaxis(c, -1, axis)
 
 

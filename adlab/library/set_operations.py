@@ -8,8 +8,7 @@ import numpy as np
 
 from adlab.frontend.registry import implements
 from adlab.ir.errors import CompileError
-from adlab.library.broadcasting import map_elements
-from adlab.library.core import normal_axis
+from adlab.library.core import normal_axis, tabulate
 from adlab.library.searching import insertion_point
 
 _All, _Counts, _Inverse = (type(f([0])) for f in (np.unique_all, np.unique_counts, np.unique_inverse))
@@ -91,13 +90,17 @@ def _unique_values(x: Any) -> Any:
 def _isin(
     element: Any, test_elements: Any, assume_unique: Any = False, invert: Any = False, *, kind: Any = None
 ) -> Any:
-    members = np.sort(test_elements, None)
+    element, members = np.asarray(element), np.sort(test_elements, None)
+    if kind not in (None, "sort", "table"):
+        raise ValueError("Invalid kind. Please use None, 'sort' or 'table'.")
+    if kind == "table":
+        raise CompileError('adlab does not support `kind="table"`', hint="leave it out")
 
     def is_member(x: Any) -> Any:
         place = insertion_point(members, x)
         return (place < len(members) and members[place] == x) != invert
 
-    return np.asarray(map_elements(is_member, np.asarray(element)))
+    return tabulate(element.shape, lambda *at: is_member(element[at]))
 
 
 def _as_set(a: Any, assume_unique: Any) -> Any:
@@ -124,7 +127,13 @@ def _setxor1d(ar1: Any, ar2: Any, assume_unique: Any = False) -> Any:
 
 @implements(np.intersect1d)
 def _intersect1d(ar1: Any, ar2: Any, assume_unique: Any = False, return_indices: Any = False) -> Any:
-    (first, places), (second, other_places) = _unique(ar1, True), _unique(ar2, True)
-    shared = np.flatnonzero(_isin(first, second))
-    values = first[shared].astype(np.result_type(first, second), copy=False)
-    return (values, places[shared], other_places[np.searchsorted(second, values)]) if return_indices else values
+    (first, places), (second, other_places) = (
+        (np.ravel(a), np.arange(np.size(a))) if assume_unique else _unique(a, True) for a in (ar1, ar2)
+    )
+    both = np.concatenate((first, second))
+    order = np.argsort(both, stable=True)
+    ranks = np.flatnonzero(both[order[1:]] == both[order[:-1]])
+    own, others = order[ranks], order[ranks + 1] - len(first)
+    if not return_indices:
+        return both[own]
+    return (both[own], own, others) if assume_unique else (both[own], places[own], other_places[others])

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from adlab.frontend.registry import Intrinsic, attribute, imitates, implements, intrinsic, method
-from adlab.frontend.values import Arr, number, number_type, promote
+from adlab.frontend.values import Arr, number, number_type, promote, python_type
 from adlab.ir.builder import as_index
 from adlab.ir.core import Const, Value, literal
 from adlab.ir.errors import CompileError
@@ -65,6 +65,8 @@ def _dtype(cx: Cx, a: Any) -> Any:
 @implements(np.result_type)
 @intrinsic
 def _result_type(cx: Cx, *operands: Any) -> Any:
+    if not operands:
+        cx.fail(ValueError("at least one array or dtype is required"))
     kinds = [
         (x.element, False) if isinstance(x, Arr) else number_type(x) or (element_type(cx, x), False) for x in operands
     ]
@@ -203,7 +205,7 @@ implements(np.imag)(attribute(np.ndarray, "imag")(_component(1)))
 @attribute(ARRAYS, "T")
 @intrinsic
 def _transpose(cx: Cx, a: Any, axes: Any = None) -> Any:
-    if number_type(a):
+    if issubclass(python_type(a), np.generic) and (axes is None or (isinstance(axes, tuple) and not axes)):
         return a
     a = as_array(cx, a)
     order = tuple(range(a.rank))[::-1] if axes is None else cx.call(normal_axes, axes, a.rank)
@@ -229,6 +231,8 @@ def _swapaxes(a: Any, axis1: Any, axis2: Any) -> Any:
 @intrinsic
 def _moveaxis(cx: Cx, a: Any, source: Any, destination: Any) -> Any:
     a = as_array(cx, a)
+    if source is None or destination is None:
+        cx.fail(TypeError("'NoneType' object is not iterable"))
     sources, destinations = (cx.call(normal_axes, axes, a.rank) for axes in (source, destination))
     if len(sources) != len(destinations):
         cx.fail(ValueError("`source` and `destination` arguments must have the same number of elements"))
@@ -326,7 +330,8 @@ def _reshape(a: Any, shape: Any, order: Any = "C", *, copy: Any = None) -> Any:
 
 @method(ARRAYS, "reshape")
 def _reshape_method(a: Any, *shape: Any, order: Any = "C", copy: Any = None) -> Any:
-    return _reshape(a, shape[0] if len(shape) == 1 else shape, order, copy=copy)
+    result = _reshape(a, shape[0] if len(shape) == 1 else shape, order, copy=copy)
+    return result[()] if isinstance(a, np.generic) and result.ndim == 0 else result
 
 
 def _in_order(a: Any, order: Any) -> Any:

@@ -80,6 +80,8 @@ def _one_period(x: Any, xp: Any, fp: Any, period: Any) -> Any:
 @implements(np.interp)
 def _interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None, period: Any = None) -> Any:
     x = np.float64(x) if isinstance(x, int | float | np.generic) else np.asarray(x, float)
+    if np.ndim(xp) != 1 or np.ndim(fp) != 1:
+        raise ValueError("Data points must be 1-D sequences")
     xp, fp = _as_signal(np.asarray(xp, float)), _as_signal(fp)
     fp = fp.astype(complex if fp.dtype.kind == "c" else float, copy=False)
     if len(xp) != len(fp):

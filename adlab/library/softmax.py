@@ -15,11 +15,11 @@ from adlab.library.core import detach, normal_axes, select
 from adlab.library.reductions import fold_axes, with_kept_axes
 
 
-def _as_floats(a: Any) -> Any:
+def _as_reals(a: Any) -> Any:
     a = np.asarray(a)
     if a.dtype.kind == "c":
         raise CompileError("adlab supports this function only for real numbers", hint="write it with `np.exp`")
-    return a.astype(np.result_type(a, 1.0), copy=False)
+    return a
 
 
 def _finite_constant(x: Any) -> Any:
@@ -32,36 +32,42 @@ def _weighted_exp(weight: Any, x: Any) -> Any:
     return weight * select((weight != 0) | np.isfinite(term), term, 0)
 
 
-def _log_plus(total: Any, shift: Any) -> Any:
-    """An empty sum gives -inf, with derivative zero."""
+def _log_of_sum(top: Any, rest: Any, shift: Any) -> Any:
+    """`log(top + rest) + shift`, where `top` is often 1 and `rest` tiny. An empty sum gives -inf, with derivative 0."""
+    total = top + rest
+    if total > 0.5:
+        return np.log1p(rest + (top - 1)) + shift
     return select(total != 0, np.log(select(total != 0, total, 1)) + shift, -math.inf)
 
 
 @implements(special.logsumexp)
 def _logsumexp(a: Any, axis: Any = None, b: Any = None, keepdims: Any = False, return_sign: Any = False) -> Any:
-    a = _as_floats(a if b is None else np.asarray(a, np.result_type(np.multiply(a, b), 1.0)))
-    a = a if a.ndim else a[None]
+    dtype = np.result_type(_as_reals(a if b is None else np.multiply(a, b)), 1.0)
+    a, b = np.atleast_1d(np.asarray(a, dtype)), None if b is None else np.asarray(b, dtype)
     counted = a if b is None else map_elements(lambda x, weight: select(weight != 0, x, -math.inf), a, b)
     axes = normal_axes(axis, counted.ndim)
-    shift = map_elements(_finite_constant, fold_axes(np.maximum, a.dtype.type(-math.inf), counted, axes))
+    shift = map_elements(_finite_constant, fold_axes(np.maximum, dtype.type(-math.inf), counted, axes))
     shifted = a - with_kept_axes(shift, axes, True)
-    terms = np.exp(shifted) if b is None else map_elements(_weighted_exp, np.asarray(b, a.dtype), shifted)
-    total = np.sum(terms, axes)
-    if return_sign:
-        result = map_elements(_log_plus, abs(total), shift)
-        return with_kept_axes(result, axes, keepdims), with_kept_axes(np.sign(total), axes, keepdims)
-    return with_kept_axes(map_elements(_log_plus, total, shift), axes, keepdims)
+    terms = np.exp(shifted) if b is None else map_elements(_weighted_exp, b, shifted)
+    # The largest terms are summed apart, as constants, so that they do not round the others away.
+    tops = map_elements(lambda x, w: select(x == 0, _finite_constant(w), 0), shifted, dtype.type(1) if b is None else b)
+    top, rest = np.sum(tops, axes), np.sum(terms - tops, axes)
+    if not return_sign:
+        return with_kept_axes(map_elements(_log_of_sum, top, rest, shift), axes, keepdims)
+    sign = np.sign(top + rest) - dtype.type(terms.size == 0)  # SciPy gives an empty sum the sign of its logarithm.
+    result = map_elements(_log_of_sum, sign * top, sign * rest, shift)
+    return with_kept_axes(result, axes, keepdims), with_kept_axes(sign, axes, keepdims)
 
 
 @implements(special.softmax)
 def _softmax(x: Any, axis: Any = None) -> Any:
-    x = _as_floats(x)
+    x = _as_reals(x)
     terms = np.exp(x - map_elements(detach, np.max(x, axis, keepdims=True)))
     return terms / np.sum(terms, axis, keepdims=True)
 
 
 @implements(special.log_softmax)
 def _log_softmax(x: Any, axis: Any = None) -> Any:
-    x = _as_floats(x)
+    x = _as_reals(x)
     shifted = x - map_elements(_finite_constant, np.max(x, axis, keepdims=True))
     return shifted - np.log(np.sum(np.exp(shifted), axis, keepdims=True))

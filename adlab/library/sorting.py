@@ -12,6 +12,7 @@ import numpy as np
 from adlab.frontend.registry import implements, method
 from adlab.ir.errors import CompileError
 from adlab.library.core import normal_axis, python_array, tabulate
+from adlab.library.layouts import laid_out_like
 from adlab.library.reductions import along_one_axis, lanes
 from adlab.library.views import replaced
 
@@ -83,15 +84,7 @@ def _argsort(a: Any, axis: Any = -1, kind: Any = None, order: Any = None, *, sta
 @implements(np.sort)
 def _sort(a: Any, axis: Any = -1, kind: Any = None, order: Any = None, *, stable: Any = None) -> Any:
     a, axis = along_one_axis(a, axis if axis is None else normal_axis(axis, np.ndim(a)))
-    return _laid_out_like(a, permuted(a, sorting_order(a, axis, _sort_kind(kind, order, stable)), axis))
-
-
-def _laid_out_like(a: Any, values: Any) -> Any:
-    if a.ndim == 1:
-        return values
-    result = np.empty_like(a)
-    result[...] = values
-    return result
+    return laid_out_like(a, permuted(a, sorting_order(a, axis, _sort_kind(kind, order, stable)), axis))
 
 
 @method(np.ndarray, "sort")
@@ -131,7 +124,7 @@ def _partition(a: Any, kth: Any, axis: Any = -1, kind: Any = "introselect", orde
     _refuse_fields(order)
     a, axis = along_one_axis(a, axis)
     places = python_array(np.intp, a.ndim, _numpy_partition_order, a, np.asarray(kth), axis, kind)
-    return _laid_out_like(a, permuted(a, places, axis))
+    return laid_out_like(a, permuted(a, places, axis))
 
 
 @method(np.ndarray, "partition")

@@ -9,7 +9,7 @@ import numpy as np
 import scipy.special
 
 from adlab.frontend.registry import implements
-from adlab.ir.errors import CompileError
+from adlab.ir.errors import CompileError, UnsupportedValue
 from adlab.ir.ops import SPECIAL
 from adlab.library import elliptic, faddeeva, incomplete, softmax, waves  # noqa: F401  Loaded along with this module.
 from adlab.library.broadcasting import map_elements
@@ -148,6 +148,8 @@ def _polygamma(n: Any, x: Any) -> Any:
 def _multigammaln(a: Any, d: Any) -> Any:
     if np.floor(d) != d:
         raise ValueError("d should be a positive integer (dimension)")
+    if d < 1:
+        raise UnsupportedValue("adlab's `multigammaln` needs a positive dimension")
     if np.any(np.less_equal(a, (d - 1) / 2)):
         raise ValueError("condition a > 0.5 * (d-1) not met")
     total = np.zeros(np.shape(a)) + d * (d - 1) / 4 * math.log(math.pi)
@@ -164,6 +166,8 @@ def _require_inexact(exact: Any, extend: str = "zero") -> None:
 @implements(special.factorial)
 def _factorial(n: Any, exact: Any = False, extend: str = "zero") -> Any:
     _require_inexact(exact, extend)
+    if np.iscomplexobj(n):
+        raise ValueError("`factorial` of a complex number needs `extend='complex'`")
     return map_elements(lambda k: select(~(k < 0), special.gamma(k + 1), 0), np.float64(n))
 
 

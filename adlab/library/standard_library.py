@@ -5,6 +5,7 @@ from __future__ import annotations
 import bisect
 import heapq
 import math
+import operator
 import statistics
 import sys
 from typing import Any
@@ -12,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from adlab.frontend.registry import imitates, implements
+from adlab.ir.errors import UnsupportedValue
 
 _MEANS_TAKE_ZEROS = sys.version_info >= (3, 13)
 
@@ -73,12 +75,14 @@ def _heapify(heap: Any) -> None:
 
 @implements(heapq.nsmallest)
 def _nsmallest(n: Any, iterable: Any, key: Any = None) -> Any:
-    return sorted(iterable, key=key)[: max(n, 0)]
+    items = list(iterable)
+    return sorted(items, key=key)[:n] if operator.index(n) > 0 else []
 
 
 @implements(heapq.nlargest)
 def _nlargest(n: Any, iterable: Any, key: Any = None) -> Any:
-    return sorted(iterable, key=key, reverse=True)[: max(n, 0)]
+    items = list(iterable)
+    return sorted(items, key=key, reverse=True)[:n] if operator.index(n) > 0 else []
 
 
 def _bisect(a: Any, x: Any, lo: Any, hi: Any, key: Any, after_equals: Any) -> Any:
@@ -104,12 +108,14 @@ def _bisect_left(a: Any, x: Any, lo: Any = 0, hi: Any = None, *, key: Any = None
 
 @implements(bisect.insort_right)
 def _insort(a: Any, x: Any, lo: Any = 0, hi: Any = None, *, key: Any = None) -> None:
-    a.insert(_bisect(a, x if key is None else key(x), lo, hi, key, True), x)
+    position = _bisect(a, x if key is None else key(x), lo, hi, key, True)
+    a.insert(position, x)
 
 
 @implements(bisect.insort_left)
 def _insort_left(a: Any, x: Any, lo: Any = 0, hi: Any = None, *, key: Any = None) -> None:
-    a.insert(_bisect(a, x if key is None else key(x), lo, hi, key, False), x)
+    position = _bisect(a, x if key is None else key(x), lo, hi, key, False)
+    a.insert(position, x)
 
 
 def _sample(data: Any, fewest: Any = 1) -> Any:
@@ -119,15 +125,24 @@ def _sample(data: Any, fewest: Any = 1) -> Any:
     return values
 
 
-@implements(statistics.fmean, statistics.mean)
-def _mean(data: Any, weights: Any = None) -> Any:
+def _typed_like(data: Any, statistic: Any) -> Any:
+    """That of an array of floats has its dtype."""
+    is_kept = isinstance(data, np.ndarray) and data.dtype.kind == "f"
+    return data.dtype.type(statistic) if is_kept else float(statistic)
+
+
+implements(statistics.mean)(lambda data: _typed_like(data, np.mean(_sample(data))))
+
+
+@implements(statistics.fmean)
+def _fmean(data: Any, weights: Any = None) -> Any:
     values = _sample(data)
     if weights is None:
         return float(np.mean(values))
     weights = _sample(weights)
     if len(weights) != len(values) or not np.sum(weights):
         raise statistics.StatisticsError("the weights must be as many as the data, and have a sum that is not zero")
-    return float(np.average(values, weights=weights))
+    return math.fsum(values * weights) / math.fsum(weights)
 
 
 @implements(statistics.geometric_mean)
@@ -143,32 +158,44 @@ def _harmonic_mean(data: Any) -> Any:
     values = _sample(data)
     if np.any(values < 0):
         raise statistics.StatisticsError("harmonic mean does not support negative values")
-    return float(1 / np.mean(1 / values))
+    return _typed_like(data, 1 / np.mean(1 / values))
 
 
 @implements(statistics.median)
 def _median(data: Any) -> Any:
-    return float(np.median(_sample(data)))
+    items = sorted(data)
+    if not items:
+        raise statistics.StatisticsError("no median for empty data")
+    half = len(items) // 2
+    return items[half] if len(items) % 2 else (items[half - 1] + items[half]) / 2
+
+
+def _spread(data: Any, ddof: Any) -> Any:
+    values = _sample(data, 1 + ddof)
+    variance = np.var(values, ddof=ddof)
+    if not np.isfinite(variance):  # Python works in fractions, and so gives a root that is finite, or raises.
+        raise UnsupportedValue("adlab needs the variance to be finite: use `np.var` or `np.std`")
+    return variance
 
 
 @implements(statistics.variance)
 def _variance(data: Any) -> Any:
-    return float(np.var(_sample(data, 2), ddof=1))
+    return _typed_like(data, _spread(data, 1))
 
 
 @implements(statistics.pvariance)
 def _pvariance(data: Any) -> Any:
-    return float(np.var(_sample(data)))
+    return _typed_like(data, _spread(data, 0))
 
 
 @implements(statistics.stdev)
 def _stdev(data: Any) -> Any:
-    return math.sqrt(_variance(data))
+    return math.sqrt(_spread(data, 1))
 
 
 @implements(statistics.pstdev)
 def _pstdev(data: Any) -> Any:
-    return math.sqrt(_pvariance(data))
+    return math.sqrt(_spread(data, 0))
 
 
 @implements(statistics.NormalDist)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from adlab.frontend.registry import intrinsic, method
-from adlab.library.core import Cx, normal_axes, normal_axis, select
+from adlab.library.core import Cx, normal_axes, select
 from adlab.library.extrema import extreme
 from adlab.library.reductions import accumulator_dtype, deliver, fold_axes, lanes, mask_for, with_kept_axes
 from adlab.library.scans import scan
@@ -65,18 +65,27 @@ def _reduce(
     return with_kept_axes(total, axes, keepdims, out)
 
 
+def _only_axis(axis: Any, rank: Any) -> Any:
+    axes = normal_axes(axis, rank)
+    if len(axes) != 1:
+        raise ValueError("this method does not allow multiple axes")
+    return axes[0]
+
+
 @method(np.ufunc, "accumulate")
 def _accumulate(ufunc: Any, array: Any, axis: Any = 0, dtype: Any = None, out: Any = None) -> Any:
     a = np.asarray(array)
     if a.ndim == 0:
         raise TypeError("cannot accumulate on a scalar")
-    return deliver(scan(ufunc, a, normal_axis(axis, a.ndim), _working_dtype(ufunc, a, dtype, out)), out)
+    return deliver(scan(ufunc, a, _only_axis(axis, a.ndim), _working_dtype(ufunc, a, dtype, out)), out)
 
 
 @method(np.ufunc, "reduceat")
 def _reduceat(ufunc: Any, array: Any, indices: Any, axis: Any = 0, dtype: Any = None, out: Any = None) -> Any:
     a, starts = np.asarray(array), np.asarray(indices)
-    axis, dtype = normal_axis(axis, a.ndim), _working_dtype(ufunc, a, dtype, out)
+    if starts.ndim != 1:
+        raise ValueError("the indices of reduceat must have one dimension")
+    axis, dtype = _only_axis(axis, a.ndim), _working_dtype(ufunc, a, dtype, out)
     if np.any((starts < 0) | (starts >= a.shape[axis])):
         raise IndexError("index out-of-bounds in reduceat")
     result = np.empty(replaced(a.shape, axis, len(starts)), dtype)

@@ -11,7 +11,7 @@ from scipy import special
 from adlab.frontend.registry import constants, implements
 from adlab.ir.errors import CompileError
 from adlab.library.broadcasting import map_elements
-from adlab.library.core import dtype_of_call, python_array, scalar_op, select, static
+from adlab.library.core import detach, dtype_of_call, python_array, scalar_op, select, static
 from adlab.library.primitive import primitive
 
 
@@ -46,7 +46,7 @@ def _several_outputs(ufunc: Any, slopes: Any) -> None:
 
     @implements(ufunc)
     def function(x: Any) -> Any:
-        x, dtype = _real(x), np.result_type(np.asarray(x), 1.0)
+        x, dtype = _real(x), np.result_type(np.asarray(x), np.float32)
         outputs = special_function(x.ravel())
         return tuple(outputs[k].astype(dtype).reshape(x.shape)[()] for k in positions)
 
@@ -68,11 +68,17 @@ def _spherical_bessel(function: Any, below: int, above: int) -> None:
     def spherical_bessel(n: Any, z: Any) -> Any:
         return python_array(float, 1, function, n, z)
 
+    def own_slope(n: Any, z: Any) -> Any:
+        """SciPy's value, which holds at a pole too."""
+        return map_elements(detach, python_array(float, 1, function, n, map_elements(detach, z), True), slope(n, z))
+
     @implements(function)
     def broadcast(n: Any, z: Any, derivative: Any = False) -> Any:
         dtype = np.result_type(np.asarray(z), narrowest)
+        if np.asarray(n).dtype.kind in "fc":
+            raise CompileError("adlab needs an integer for the order", hint="convert it with `int`")
         n, z = np.broadcast_arrays(np.asarray(n).astype(int), _real(z))
-        evaluate = slope if static(derivative, "`derivative`") else spherical_bessel
+        evaluate = own_slope if static(derivative, "`derivative`") else spherical_bessel
         return evaluate(n.flatten(), z.flatten()).astype(dtype).reshape(z.shape)[()]
 
 

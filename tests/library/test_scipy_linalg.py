@@ -81,3 +81,12 @@ def test_bad_input_raises():
     check_raises(ValueError, lambda a: la.cholesky(a), np.full((2, 2), np.nan))
     check_raises(la.LinAlgError, lambda a: la.solve_triangular(a, a), np.zeros((2, 2)))
     check_raises(ValueError, lambda band: la.solve_banded((1, 2), band, band[0]), np.ones((3, 4)))
+
+
+def test_a_lone_number_divides_any_right_hand_side():
+    check(lambda a, b: la.solve(a, b), np.array([[2.0]]), VECTOR)
+    check_raises(la.LinAlgError, lambda a, b: la.solve(a, b), np.array([[0.0]]), VECTOR)
+
+
+def test_det_may_leave_its_factors_in_the_matrix():
+    check(lambda a: la.det(a, overwrite_a=True), SQUARE)

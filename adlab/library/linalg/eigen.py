@@ -29,6 +29,9 @@ from adlab.library.linalg.routines import for_writing, leading, require_workspac
 from adlab.library.primitive import primitive
 from adlab.library.versions import EIG_GIVES_REALS
 
+_EDGE = 2.0**459
+"""Beyond this, or its reciprocal, `geev` scales the largest entry of a matrix to it."""
+
 
 def _run_hermitian(a: Any, lower: Any, job: Any) -> Any:
     require_workspace(2 * len(a), 2 if job == "V" else 0, len(a))
@@ -160,10 +163,15 @@ def _eigenpairs(a: Any, dtype: Any) -> Any:
     size, is_complex = len(a), a.dtype.kind == "c"
     parts: Any = (np.empty(size, a.dtype),) if is_complex else (np.empty(size), np.empty(size))
     vectors = np.empty(a.shape, a.dtype, "F")
-    args = ("N", "V", size, for_writing(a), leading(a), *parts, np.empty(1, a.dtype), 1, vectors, leading(a))
+    # Some builds of LAPACK scale a huge or tiny matrix, and forget to scale its eigenvalues back.
+    top = np.max(np.abs(a), initial=0)
+    scale = top / _EDGE if top > _EDGE else top * _EDGE if 0 < top < 1 / _EDGE else np.float64(1)
+    args = ("N", "V", size, for_writing(a / scale), leading(a), *parts, np.empty(1, a.dtype), 1, vectors, leading(a))
     if run_with_workspace(routine(a, "geev"), args, (a.dtype,), (np.empty(2 * size + 1),) if is_complex else ()) != 0:
         raise LinAlgError("Eigenvalues did not converge")
-    return (parts[0], vectors) if is_complex else (parts[0] + 1j * parts[1], _unpack_pairs(vectors, parts[1]))
+    if is_complex:
+        return parts[0] * scale, vectors
+    return (parts[0] + 1j * parts[1]) * scale, _unpack_pairs(vectors, parts[1])
 
 
 def _unpack_pairs(packed: Any, imaginary: Any) -> Any:

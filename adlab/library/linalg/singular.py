@@ -33,14 +33,15 @@ def _run(a: Any, job: Any) -> Any:
     (height, width), count = a.shape, min(a.shape)
     left, right = a.shape if job == "A" else (count, count) if job == "S" else (0, 0)
     require_workspace(4 * count + max(left, right), 0 if job == "N" else 6 if a.dtype.kind == "c" else 4, count)
-    if not all_finite(a):  # LAPACK may never return.
+    is_finite = all_finite(a)
+    if not is_finite and (job != "N" or np.any(np.isnan(a))):  # LAPACK may never return.
         raise LinAlgError("SVD did not converge")
     # LAPACK leaves these as they are if `a` is empty.
     u, vh = np.eye(left, height, dtype=a.dtype).T, np.eye(width, right, dtype=a.dtype).T
-    s, integers = np.empty(count), np.empty(8 * count + 1, np.int32)
+    s, integers = np.full(count, np.nan), np.empty(8 * count + 1, np.int32)
     reals = (np.empty(count * (5 * count + 2 * max(a.shape) + 7) + 1),) if a.dtype.kind == "c" else ()
     args = (job, height, width, for_writing(a), leading(a), s, u, leading(u), vh, leading(vh))
-    if count and run_with_workspace(routine(a, "gesdd"), args, (a.dtype,), (*reals, integers)) != 0:
+    if count and is_finite and run_with_workspace(routine(a, "gesdd"), args, (a.dtype,), (*reals, integers)) != 0:
         raise LinAlgError("SVD did not converge")
     return u, s, vh
 
@@ -153,7 +154,7 @@ def _matrix_rank(A: Any, tol: Any = None, hermitian: Any = False, *, rtol: Any =
 
 @implements(np.linalg.cond)
 def _cond(x: Any, p: Any = None) -> Any:
-    a, p = as_matrices(x), static(p, "`p`")
+    a, p = as_matrices(x), p if isinstance(p, float) else static(p, "`p`")
     if a.shape[-1] * a.shape[-2] == 0:
         raise LinAlgError("cond is not defined on empty arrays")
     if p in (None, 2, -2):

@@ -17,11 +17,15 @@ from adlab.library.linalg.triangular import has_zero_on_diagonal
 from adlab.library.products import delivered
 
 
-def solve_one(a: Any, b: Any) -> Any:
+def regular_factors(a: Any) -> Any:
     lu, pivots = factor_constant(a)
     if has_zero_on_diagonal(lu):
         raise LinAlgError("Singular matrix")
-    return solve_factored(a, lu, pivots, b, False)
+    return lu, pivots
+
+
+def solve_one(a: Any, b: Any) -> Any:
+    return solve_factored(a, *regular_factors(a), b, False)
 
 
 def solve_each(solver: Any, a: Any, b: Any, order: Any = "C") -> Any:

@@ -129,6 +129,8 @@ def _qr(
 ) -> Any:
     if static(pivoting, "`pivoting`") or mode not in ("full", "economic", "r"):
         raise CompileError("adlab's `qr` has no pivoting and no raw mode", hint='use `mode="economic"`')
+    if lwork is not None:
+        raise CompileError("adlab's `qr` chooses its own workspace", hint="leave out `lwork`")
     q, r = np.linalg.qr(finite(a, check_finite), "reduced" if mode == "economic" else "complete")
     return (r,) if mode == "r" else (laid_out(q), r)
 
@@ -177,7 +179,7 @@ def _pinvh(
 ) -> Any:
     whole = hermitian_from(square(a, check_finite), lower)
     inverse, rank = _pinv(whole, atol=atol, rtol=rtol, return_rank=True, check_finite=False)
-    return (inverse.copy(), rank) if return_rank else inverse.copy()
+    return (inverse.copy(), rank if whole.ndim > 2 else int(rank)) if return_rank else inverse.copy()
 
 
 @implements(linalg.norm)

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import linalg
 
 from adlab.frontend.registry import implements
-from adlab.ir.errors import Unsupported
+from adlab.ir.errors import CompileError, Unsupported
 from adlab.library.core import python_array
 from adlab.library.linalg.matrices import adjoint, each_matrix, inexact_type, real_if_exact
 from adlab.library.linalg.scipy.inputs import square
@@ -57,7 +57,11 @@ def _stein(a: Any, q: Any, method: Any) -> Any:
 
 @implements(linalg.solve_discrete_lyapunov)
 def _solve_discrete_lyapunov(a: Any, q: Any, method: Any = None) -> Any:
+    if np.ndim(q) < 2 < np.ndim(a):
+        raise CompileError("adlab needs a matrix `q` for a stack `a`", hint="reshape it")
     a, q = square(a), square(q)
+    if a.dtype.kind not in "fc" and a.dtype != np.int64:  # SciPy multiplies them as they are, and they wrap round.
+        raise CompileError("adlab does not support this dtype of `a`", hint="convert it to floats")
     if a.shape[-1] != q.shape[-1]:
         raise ValueError("Matrix a and q should have the same shape.")
     dtype = np.result_type(a, q, np.float64)
@@ -80,6 +84,8 @@ def _principal_value(function: Any, a: Any, narrowest: Any) -> Any:
 
 @implements(linalg.sqrtm)
 def _sqrtm(A: Any) -> Any:
+    if np.ndim(A) < 2:
+        raise CompileError("adlab's `sqrtm` needs a matrix", hint="use `np.sqrt`")
     return _principal_value(_root, square(A), np.complex64)
 
 

@@ -11,10 +11,10 @@ from scipy import linalg
 from adlab.frontend.registry import implements
 from adlab.ir.errors import CompileError
 from adlab.library.core import static
-from adlab.library.linalg.lu import factor, row_order
+from adlab.library.linalg.lu import factor, row_order, solve_factored
 from adlab.library.linalg.matrices import adjoint, as_matrices, each_matrix, hermitian_from, inexact_type
 from adlab.library.linalg.scipy.inputs import finite, laid_out, overwriting, square
-from adlab.library.linalg.solving import solve_each
+from adlab.library.linalg.solving import regular_factors, solve_each
 from adlab.library.linalg.triangular import has_zero_on_diagonal, solve_triangular
 from adlab.library.products import conjugated
 from adlab.library.versions import IS_SCIPY_1_18
@@ -49,11 +49,23 @@ def _solve(
     assume_a: Any = None,
     transposed: Any = False,
 ) -> Any:
+    if np.ndim(a) < 2 < np.ndim(b):
+        raise CompileError("adlab's `solve` needs a matrix for a stack `b`", hint="divide by the number")
     a, b = _as_assumed(square(a, check_finite), assume_a, lower), np.atleast_1d(finite(b, check_finite))
     a = a.mT if transposed else a
+    if a.ndim == 2 and b.ndim <= 2 and len(a) == 1 != len(b):  # A lone number divides any `b`.
+        if a[0, 0] == 0 and b.size:
+            raise LinAlgError("Singular matrix")
+        return np.array(b / a[0, 0], inexact_type(a, b), order="C")
     if assume_a in _POSITIVE:
         return _cho_solve((np.linalg.cholesky(a), True), b, overwrite_b, False).copy()
     return overwriting(b, overwrite_b, np.linalg.solve(a, b))
+
+
+def _left_inverse(a: Any) -> Any:
+    """SciPy's inverse keeps the error of `inverse @ a` small, and NumPy's that of `a @ inverse`."""
+    lu, pivots = regular_factors(a)
+    return (solve_factored(a.T, lu, pivots, np.eye(len(a), dtype=a.dtype), True).T,)
 
 
 @implements(linalg.inv)
@@ -62,14 +74,17 @@ def _inv(
 ) -> Any:
     a = square(a, check_finite)
     if assume_a is None:
-        return overwriting(a, overwrite_a, np.linalg.inv(a))
+        return overwriting(a, overwrite_a, each_matrix(_left_inverse, (a,), (a.shape[-2:], inexact_type(a)))[0])
     return _solve(a, np.eye(a.shape[-1], dtype=a.dtype), lower, check_finite=False, assume_a=assume_a)
 
 
 @implements(linalg.det)
 def _det(a: Any, overwrite_a: Any = False, check_finite: Any = True) -> Any:
     a = square(a, check_finite)
-    return np.linalg.det(a.astype(np.result_type(a, np.float64), copy=False))
+    det = np.linalg.det(a.astype(np.result_type(a, np.float64), copy=False))
+    if overwrite_a and a.ndim == 2:  # LAPACK takes a row-major matrix for its transpose.
+        _lu_factor(a.T, True, False)
+    return det
 
 
 def _transposition(trans: Any) -> Any:

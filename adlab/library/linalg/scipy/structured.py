@@ -55,6 +55,8 @@ def _circulant(c: Any) -> Any:
 
 @implements(linalg.solve_toeplitz)
 def _solve_toeplitz(c_or_cr: Any, b: Any, check_finite: Any = True) -> Any:
+    if np.ndim(b) == 0:
+        raise CompileError("adlab's `solve_toeplitz` needs an array for `b`", hint="make it a vector")
     matrix = _toeplitz(*c_or_cr) if isinstance(c_or_cr, tuple) else _toeplitz(c_or_cr)
     return linalg.solve(matrix.astype(np.result_type(matrix, np.float64)), b, check_finite=check_finite)
 

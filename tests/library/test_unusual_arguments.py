@@ -1,0 +1,49 @@
+"""Arguments that are valid but seldom given, and invalid ones that once got an answer."""
+
+import cmath
+import random
+import statistics
+
+import numpy as np
+import pytest
+from checker import check, check_raises, normal
+from scipy import special
+
+import adlab
+
+
+@pytest.mark.parametrize(
+    ("function", "argument"),
+    [
+        (lambda x: np.complex128(x, 2 * x), 1.5),
+        (lambda a: np.multiply.accumulate(a, axis=None), normal(3)),
+        (lambda a: np.polynomial.polynomial.polyder(a), np.array([np.nan, 1, 2])),
+        (lambda a: np.linalg.eigvals(a) / 1e200, normal(3, 3) * 1e200),
+        (lambda a: np.linalg.cond(a, a[0, 0] * np.inf), normal(2, 2)),
+        (lambda z: special.spherical_yn(1, z, derivative=True), np.array([0.0, 1.0])),
+        (lambda x: cmath.atanh(x), np.inf),
+        (lambda a: statistics.variance(a), np.float32([1, 2, 4])),
+    ],
+)
+def test_the_value_is_the_originals(function, argument):
+    check(function, argument, gradient=False)
+
+
+@pytest.mark.parametrize(
+    ("error", "function", "argument"),
+    [
+        (TypeError, lambda z: z < 1, 1j),
+        (OverflowError, lambda x: np.uint8(x), -1.0),
+        (ValueError, lambda x: np.random.default_rng(0).uniform(x, 0), 1.0),
+        (ValueError, lambda n: list(np.ndindex(n)), -1),
+    ],
+)
+def test_the_error_is_the_originals(error, function, argument):
+    check_raises(error, function, argument)
+
+
+def test_a_sample_of_unlike_items_is_drawn_once():
+    def sample(a):
+        return random.Random(0).sample([[a], [a > 0]], 2)
+
+    np.testing.assert_equal(adlab.jit(sample)(normal(3)), sample(normal(3)))
