@@ -1,10 +1,13 @@
 """Finds calls of a subject: draws many, asks the original about each, and picks those that cover the most."""
 
 import collections
+import contextlib
 import itertools
 import linecache
+import multiprocessing
 import random
 import re
+import signal
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cache
@@ -12,10 +15,11 @@ from inspect import Parameter
 
 import numpy as np
 from sweep.candidates import ANYTHING, DATA, candidates
+from sweep.exemptions import is_unsafe
 from sweep.inputs import DTYPES, LAYOUTS, ORDINARY, Input
 from sweep.subjects import namespace
 
-SHAPES = ((4,), (3,), (3, 3), (3, 3), (3, 4), (4, 3), (2, 3, 3), (2, 3, 4), ())
+SHAPES = ((4,), (3,), (3, 3), (3, 3), (3, 4), (4, 3), (2, 3, 3), (2, 3, 4), (2, 2, 3, 3), ())
 _POOL, _MOST_DRAWS = 80, 3000
 _GLOBALS = cache(namespace)
 _numbers = itertools.count()
@@ -32,6 +36,26 @@ def define(source, name, **names):
 @cache
 def _function(names, expression):
     return define(f"def call({names}):\n    return {expression}\n", "call")
+
+
+class Originals:
+    """NumPy and SciPy themselves crash or hang on a few calls. Those are noted, and left out when the sweep resumes."""
+
+    running = multiprocessing.RawArray("c", 4096)
+    fatal = set()
+
+    @classmethod
+    @contextlib.contextmanager
+    def asked(cls, call):
+        if call.expression in cls.fatal:
+            raise MemoryError
+        cls.running.value = call.expression.encode()
+        signal.setitimer(signal.ITIMER_VIRTUAL, 1)
+        try:
+            yield
+        finally:
+            signal.setitimer(signal.ITIMER_VIRTUAL, 0)
+            cls.running.value = b""
 
 
 def seeded(function, args):
@@ -58,7 +82,8 @@ class Call:
         return _function(self.names, self.expression)
 
     def plain(self):
-        return eval(self.expression, _GLOBALS(), {f"x{k}": given.make() for k, given in enumerate(self.inputs)})
+        with Originals.asked(self):
+            return eval(self.expression, _GLOBALS(), {f"x{k}": given.make() for k, given in enumerate(self.inputs)})
 
     def with_values(self, values):
         """Huge integers are kept from Python's own numbers, which may be counts or exponents."""
@@ -149,17 +174,22 @@ class Draft:
             elif (parameter in options or parameter.default is Parameter.empty) and parameter.name != "out":
                 keywords.append(f"{parameter.name}={self.argument(parameter.name, choices)}")
         self.features |= {f"{parameter.name}=" for parameter in options}
-        if any(parameter.name == "out" for parameter in options):
-            result = Call(subject.expression(positional, keywords), tuple(self.inputs)).plain()
+        is_number = not subject.is_ufunc and self.inputs and self.inputs[0].form not in LAYOUTS
+        if "out" in map(_name, options) and not is_number:  # NumPy's scalars fill `out`, but return a copy.
+            unmasked = [keyword for keyword in keywords if not (subject.is_ufunc and keyword.startswith("where="))]
+            result = Call(subject.expression(positional, unmasked), tuple(self.inputs)).plain()
             parts = [self.output(np.asarray(part)) for part in (result if isinstance(result, tuple) else [result])]
             keywords.append(f"out={parts[0]}" if len(parts) == 1 else f"out=({', '.join(parts)})")
-        return subject.expression(positional, keywords)
+        expression = subject.expression(positional, keywords)
+        return None if is_unsafe(expression) else expression
 
     def finished(self, expression):
         """An iterator is run, and a function is called, so that there is something to compare."""
         result = Call(expression, tuple(self.inputs)).plain()
         if isinstance(result, Iterator | np.flatiter):
             return f"list(itertools.islice({expression}, 30))"
+        if isinstance(result, tuple) and result and all(isinstance(part, Iterator) for part in result):
+            return f"[list(part) for part in {expression}]"
         if callable(result) and not isinstance(result, type):
             expression = f"{expression}({self.input('array')})"
             Call(expression, tuple(self.inputs)).plain()
@@ -170,8 +200,6 @@ def draw_calls(subject, rng):
     """Those that the original accepts, and those that it rejects."""
     starred = (Parameter.VAR_POSITIONAL, Parameter.VAR_KEYWORD)
     optional = [p for p in subject.parameters if p.default is not Parameter.empty and p.kind not in starred]
-    if subject.name.startswith("scipy.special"):  # SciPy's own ufuncs corrupt memory when they are given a mask.
-        optional = [parameter for parameter in optional if parameter.name != "where"]
     accepted, rejected = [], []
     for number in range(_MOST_DRAWS):
         if len(accepted) >= _POOL or (number > 4 * _POOL and len(accepted) > 20):
@@ -181,8 +209,11 @@ def draw_calls(subject, rng):
         if subject.is_ufunc:  # Without `out`, what `where` leaves out is not defined.
             options = [p for p in optional if p in options or (p.name == "out" and "where" in map(_name, options))]
         try:
-            expression = draft.call(options)
+            if (expression := draft.call(options)) is None:
+                continue
             expression, found = draft.finished(expression), accepted
+        except MemoryError:
+            continue
         except Exception:
             found = rejected
         if expression is not None and all(given.dtype in DTYPES for given in draft.inputs):

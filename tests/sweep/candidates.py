@@ -64,6 +64,7 @@ _BY_NAME = {
     "lu_and_piv": "scipy.linalg.lu_factor({matrix})",
     "c_or_cr": "({vector}, {vector})",
     "heap data seq iterable population": "{list} | {list} | {vector}",
+    "n": "{indices} | {count}",
     "pvals p": "[0.2, 0.3, 0.5]",
     "operands": "'ij,jk' | 'ii' | 'ii->i' | '...i,...i' | 'ij->ji' | 'i,j' | '...j->...' | 'bij,bjk->kib'",
     "norm": "'ortho' | 'forward' | 'backward'",
@@ -71,16 +72,25 @@ _BY_NAME = {
     "ab fp vals test_elements filt seq_of_zeros pk item other loc scale low high mean sigma lam cov": DATA,
 }
 _ONLY = {
+    ("sph_harm_y", "args"): "2, 1, {array}, {array} | {count}, -1, {number}, {array}",
+    ("attrgetter", "args"): "'real' | 'T' | 'real.shape'",
+    ("methodcaller", "args"): "'sum' | 'round', 1",
+    ("next", "args"): "iter({list}) | iter({vector}), {number} | iter(()), {number}",
+    ("__ior__", "value"): "dict(a={number}, c={number}) | [('b', {number})]",
+    ("from_iterable", "iterable"): "[{list}, {list}] | ({vector}, {vector}) | {matrix}",
+    ("heappushpop", "item"): "{number} | 2",
     ("as_strided", "shape"): "x0.shape",
     ("as_strided", "strides"): "x0.strides | (0,) * x0.ndim",
 }
-"""Any others would read memory that the array does not own."""
+"""Few others would be valid. For `as_strided`, they would read memory that the array does not own."""
 
 
 def candidates(subject, parameter):
     if only := _ONLY.get((subject.short_name, parameter.name)):
         return only.split(" | ")
     named = [source for names, source in _BY_NAME.items() if parameter.name in names.split()]
+    if subject.name.startswith("numpy") and parameter.name == "key":
+        named = [_SUBSCRIPTS]
     words, default = subject.documented_words(parameter.name), parameter.default
     if isinstance(default, bool):
         return [repr(not default), *words, *["{mask}"] * 2 * (parameter.name == "where")]
@@ -90,5 +100,7 @@ def candidates(subject, parameter):
         named.append(ANYTHING)
     if subject.name.startswith(("math", "cmath", "statistics")) and parameter.name in ("x", "y", "z", "a", "b"):
         return ["{number}", "{number}", "{scalar}", "{list}"]
+    if subject.takes_only_integers(parameter.name) and not parameter.name.startswith("ax"):
+        return _INTEGERS.split(" | ")
     by_type = {int: _INTEGERS, float: "0.3 | 2.0 | {number}"}.get(type(default), ANYTHING)
     return " | ".join(named or [by_type]).split(" | ")

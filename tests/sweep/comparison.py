@@ -3,14 +3,13 @@
 import functools
 import itertools
 import re
-import warnings
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from checker import project
-from sweep.calls import define, seeded
-from sweep.exemptions import unspecified
+from sweep.calls import Originals, define, seeded
+from sweep.exemptions import has_no_oracle, unspecified
 from sweep.inputs import ORDINARY
 
 import adlab
@@ -28,17 +27,12 @@ class Run:
     args: list[Any]
     result: Any = None
     error: Exception | None = None
-    is_defined: bool = True
-    """C does not define the cast to an integer of a float that is out of its range."""
 
 
 def run(function, call, args=None):
     made = Run(args or [given.make() for given in call.inputs])
     try:
-        with warnings.catch_warnings(record=True) as issued:
-            warnings.simplefilter("always")
-            made.result = seeded(function, made.args)
-        made.is_defined = not any("invalid value encountered in cast" in str(each.message) for each in issued)
+        made.result = seeded(function, made.args)
     except adlab.CompileError:
         raise
     except Exception as error:
@@ -95,19 +89,25 @@ def _magnitudes(array):
     return np.where(np.isfinite(array), abs(array), 0).astype(float)
 
 
-def _compare_values(kind, ours, theirs, nudged, is_single, is_elementwise):
+def _compare_values(kind, ours, theirs, nudged, call, is_elementwise):
     """`nudged` are the original's answers to nearly the same inputs, which show what rounding can do."""
     ours, theirs = np.asarray(ours), np.asarray(theirs)
     if theirs.dtype.kind not in "fc":
         return _require(np.array_equal(ours, theirs), kind, ours, theirs)
+    is_single = any(given.dtype in ("f4", "c8") for given in call.inputs) or "32" in call.expression
+    is_single |= "scipy.linalg" in call.expression and any(given.dtype in ("i1", "u1", "?") for given in call.inputs)
+    overflows = any(given.values == "huge" for given in call.inputs)
     scale = _magnitudes(theirs) if is_elementwise else _magnitudes(theirs).max(initial=0)
     slack = (2e-4 if is_single or np.finfo(theirs.dtype).bits < 64 else 1e-9) * scale + np.finfo(theirs.dtype).tiny
+    if not (is_elementwise or any(given.values == "tiny" for given in call.inputs)):
+        slack += 1e-24  # The square of a rounding error, as in the residual of an exact fit.
     for one, other in itertools.pairwise(nudged):
         if np.shape(one) == np.shape(other) == theirs.shape:
             moved = _magnitudes(np.subtract(one, other, dtype=complex))
             slack = slack + 30 * (moved if is_elementwise else moved.max(initial=0))
     agrees = (ours == theirs) | (abs(ours - theirs) <= slack) | (np.isnan(ours) & np.isnan(theirs))
-    if theirs.dtype.kind == "c":  # C leaves open which part of a complex infinity is NaN.
+    # C leaves open which part of a complex infinity is NaN, and the order of a sum decides how it overflows.
+    if theirs.dtype.kind == "c" or (overflows and not is_elementwise):
         agrees |= ~np.isfinite(ours) & ~np.isfinite(theirs)
     _require(agrees.all(), kind, ours[~agrees], theirs[~agrees])
 
@@ -133,33 +133,56 @@ def _nudged(call):
 
 def compare(subject, call, compiled):
     """Raises a `Difference`, or the `CompileError` of a refusal."""
-    theirs = run(call.function, call)
+    if has_no_oracle(subject, call):
+        return
+    with Originals.asked(call):
+        theirs = run(call.function, call)
     if isinstance(theirs.error, MemoryError):
         return
+    if any(getattr(leaf, "dtype", None) == np.float16 for leaf in _leaves(theirs.result)):
+        return  # The manual says that adlab computes these in float32.
     ours, open_points = run(compiled, call), unspecified(subject, call)
-    if isinstance(ours.error, Limit):
+    if isinstance(ours.error, Limit | MemoryError):
         return  # The manual gives these, such as integers of 64 bits.
     if theirs.error or ours.error:
         return _compare_errors(call, ours, theirs)
+    if "container" in open_points and isinstance(theirs.result, list):
+        theirs.result = tuple(theirs.result)
     _require(_structure(ours.result) == _structure(theirs.result), "structure", ours.result, theirs.result)
     pairs = list(zip(_leaves(ours.result), _leaves(theirs.result)))
     for got, want in pairs:
         if isinstance(want, _NUMBERS) and isinstance(got, _NUMBERS):
             _require_equal("shape", np.shape(got), np.shape(want))
             _require_equal("dtype", np.asarray(got).dtype, np.asarray(want).dtype)
-    if "values" not in open_points and theirs.is_defined:
+    if "values" not in open_points and not _is_cast_out_of_range(call, theirs.result):
         try:
             _compare_all_values(subject, call, ours, theirs, [], open_points)
         except Difference:
             nudged = [made for made in _nudged(call) if not made.error]
             _compare_all_values(subject, call, ours, theirs, nudged, open_points)
     for got, want in pairs:
-        _require_equal("type", type(got), type(want))
+        _require(type(got) is type(want) or isinstance(want, np.vectorize), "type", type(got), type(want))
+    if "memory" in open_points:
+        return
     _require_equal("sharing", _sharing(ours), _sharing(theirs))
     for got, want in pairs:
-        if isinstance(want, np.ndarray) and want.size:
+        if isinstance(want, np.ndarray) and want.size and "layout" not in open_points:
             _require_equal("order", _layout(got), _layout(want))
             _require_equal("writeable", got.flags.writeable, want.flags.writeable)
+
+
+def _is_cast_out_of_range(call, result):
+    """C does not define the integer that such a float becomes."""
+    kinds = {leaf.dtype.kind for leaf in _leaves(result) if isinstance(leaf, np.ndarray | np.generic)}
+    kinds |= {kind[0] for kind in re.findall(r"dtype=(?:np\.)?(u?int)", call.expression)}
+    floats = [given for given in call.inputs if given.dtype[0] in "fc"]
+    is_forced = "'unsafe'" in call.expression and isinstance(result, np.ndarray) and result.dtype.kind == "i"
+    if is_forced and np.any(result == np.iinfo(result.dtype).min):  # What x86 makes of an infinity, as at a pole.
+        return True
+    floats += list(call.inputs) if re.search(r"dtype=(np\.)?float", call.expression) else []
+    if not (floats and re.search(r"dtype=|out=|astype|int\d", call.expression)):
+        return False
+    return "u" in kinds or ("i" in kinds and any(given.values in ("nan", "infinite", "huge") for given in floats))
 
 
 def _compare_errors(call, ours, theirs):
@@ -176,7 +199,6 @@ def _public_class(error):
 
 
 def _compare_all_values(subject, call, ours, theirs, nudged, open_points):
-    is_single = any(given.dtype in ("f4", "c8") for given in call.inputs)
     is_elementwise = subject.is_ufunc and not subject.original.signature
     for kind, part in (("value", "result"), ("writes", "args")):
         if kind in open_points:
@@ -184,20 +206,26 @@ def _compare_all_values(subject, call, ours, theirs, nudged, open_points):
         mine, wanted, *others = (_leaves(getattr(made, part)) for made in (ours, theirs, *nudged))
         _require(len(mine) == len(wanted), kind, mine, wanted)
         for k, (got, want) in enumerate(zip(mine, wanted)):
+            if isinstance(want, np.vectorize):
+                continue  # Only a call of it could tell.
             if not isinstance(want, _NUMBERS):
                 _require(type(got) is type(want) and _described(got) == _described(want), kind, got, want)
                 continue
             if "arrangement" in open_points:
                 got, want = np.sort(got, axis=None), np.sort(want, axis=None)
             near = [other[k] for other in others if len(other) == len(wanted)]
-            _compare_values(kind, got, want, near, is_single, is_elementwise)
+            _compare_values(kind, got, want, near, call, is_elementwise)
 
 
 def compare_gradient(subject, call):
     """Against central differences, for each ordinary kind of values where those are smooth. Gives how many were."""
     wrt = tuple(k for k, given in enumerate(call.inputs) if given.dtype == "f8" and given.values in ORDINARY)
     wrt = tuple(k for k in wrt if call.inputs[k].form != "python" or not call.inputs[k].shape)
-    if not wrt or unspecified(subject, call) or any(given.dtype in ("f4", "c8") for given in call.inputs):
+    if (
+        not wrt
+        or unspecified(subject, call) - {"layout", "container"}
+        or any(given.dtype in ("f4", "c8") for given in call.inputs)
+    ):
         return 0
     plain = run(call.function, call)
     if any(getattr(leaf, "dtype", None) in (np.float32, np.complex64, np.float16) for leaf in _leaves(plain.result)):

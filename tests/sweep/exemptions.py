@@ -2,13 +2,18 @@
 
 import re
 
+import numpy as np
+
 NOT_SWEPT = {
     r"adlab\.": "It is adlab's own, and has no original.",
-    r"builtins\.\w+(Error|Exception|Warning|Exit|Interrupt|Iteration|Group)\.__init__": "It is part of `raise`.",
+    r"builtins\.\w*(Error|Exception|Warning|Exit|Interrupt|Iteration|Group)\.__init__": "It is part of `raise`.",
     r"(sys|traceback|contextlib)\.": "It has a meaning only in a `try` or a `with` statement.",
     r"(dataclasses\.|builtins\.(vars|setattr|object\.))": "It takes an instance of a user's class.",
+    r"numpy\.ndarray\.(base|flags)$": "It is compiled only for the tests that are made of it, such as `is None`.",
+    r"functools\.(_?lru_cache|cache$|wraps)": "It decorates a user's function.",
+    r"collections\.Counter$": "With arguments it is always left to Python.",
     r"builtins\.print": "It has no result.",
-    r"pandas\.": "It is registered only to be refused.",
+    r"pandas\.|numpy\.ndarray\.(resize|setflags)$": "It is registered only to be refused.",
     r"scipy\.stats\.(?!entropy)": "The distributions have a sweep of their own, against mpmath.",
 }
 
@@ -17,14 +22,84 @@ _UNSPECIFIED = {
     r"partition$|\.unique_values$": {"arrangement"},
 }
 
+_NO_ORACLE = {
+    (r"\.linalg\.", "infinite"): "LAPACK leaves open what becomes of an infinity.",
+    (r"\.polynomial\.", "infinite"): "The order of the terms decides between an infinity and a NaN.",
+    (r"\.polynomial\.", "tiny"): "The terms cancel, to a result that is all rounding.",
+    (r"\.polynomial\..*val", "huge"): "NumPy doubles an integer `x` as it is, which wraps round.",
+    (r"numpy\.gradient", "ties"): "A spacing is zero, and the order of the terms decides as for an infinity.",
+    (r"numpy\.gradient", "huge"): "NumPy's products of spacings overflow.",
+    (r"numpy\.linalg\.pinv", "zeros"): "With a cutoff of zero, it inverts a singular value that is all rounding.",
+    (r"unique_(inverse|all)", "nan"): "The order of the NaNs is that of an unstable sort.",
+    (r"signal\.(convolve|correlate)$", "nan|infinite"): "SciPy may choose an FFT, which spreads them everywhere.",
+    (r"signal\.lfilter", "zeros"): "SciPy rejects a leading zero in `a` only on some of its paths.",
+    (r"special\.factorial", "huge"): "SciPy adds one to an integer, which wraps round.",
+    (r"(quantile|percentile)$", "huge"): "NumPy's difference of two integers wraps round.",
+    (r"scipy\.linalg\.sqrtm", "huge"): "SciPy overflows in single precision.",
+    (r"scipy\.linalg\.eig(vals)?$", "huge|tiny"): "SciPy's LAPACK scales the matrix, and not the result.",
+}
+"""By function and kind of values."""
+
+_OTHER_LAYOUTS = {
+    r"numpy\.(linalg|matmul|tri[lu]$)|\.trace": "Its stacks are C-ordered.",
+    r"numpy\.(poly|geomspace)|scipy\.fft\.i?d[cs]tn": "It has other intermediate results.",
+    r"nonzero|_indices|unravel_index|histogram(2d|dd)|signal\..*(convolve|correlate)": "The original's has gaps.",
+    r"special\.(airy|sici|fresnel|lambertw|spherical_|factorial|voigt)": "It flattens or copies its operands.",
+    r"broadcast_arrays": "Its results are read-only, unless their shapes are known to be the same when compiling.",
+}
+"""NumPy promises no layout for these, and adlab's may differ."""
+
+_UNSAFE = r"scipy\.special.*where=|choose\(.*mode="
+"""The originals corrupt memory: SciPy's ufuncs under a mask, and NumPy's `choose` with a `mode` and a strided `out`."""
+
+
+def is_unsafe(expression):
+    return bool(re.search(_UNSAFE, expression)) and "out=" in expression
+
 
 def reason_not_to_sweep(name):
     return next((reason for pattern, reason in NOT_SWEPT.items() if re.match(pattern, name)), None)
 
 
+def has_no_oracle(subject, call):
+    """Whether the original's answer is an accident."""
+    if subject.short_name == "searchsorted" and call.inputs and "sorter" not in call.expression:
+        haystack = np.ravel(call.inputs[0].make())
+        return not np.array_equal(haystack, np.sort(haystack), equal_nan=True)
+    if subject.name == "scipy.linalg.lu" and any(given.shape == (1, 1) for given in call.inputs):
+        return "p_indices" in call.expression  # They have another dtype at this size alone.
+    if subject.name.startswith("operator") and "lambda" in call.expression:
+        return any(0 in given.shape for given in call.inputs)  # NumPy makes an empty array of objects.
+    if subject.short_name in ("voigt_profile", "eval_gegenbauer"):  # They are defined for positive parameters.
+        return any(np.any(np.real(given.make()) <= 0) for given in call.inputs[1 : 2 + ("voigt" in subject.name)])
+    if re.match(r"scipy\.(signal\..*2d|special\.factorial|linalg\.lu_factor)$", subject.name) and "huge" not in str(
+        call
+    ):
+        return any(0 in given.shape for given in call.inputs)  # SciPy has no rule for these.
+    if subject.short_name in ("cov", "corrcoef") and any(0 in given.shape for given in call.inputs):
+        return "dtype" in call.expression  # NumPy ignores it then.
+    return any(
+        re.search(name, subject.name) and re.fullmatch(values, given.values)
+        for name, values in _NO_ORACLE
+        for given in call.inputs
+    )
+
+
+def _may_differ_in_layout(subject, call):
+    """A layout is chosen when compiling, and so takes no account of a mask's, or of which axes have length 1."""
+    arrays = [given for given in call.inputs if len(given.shape) > 1 and given.form != "python"]
+    is_mixed = len(call.inputs) > 1 and any(given.form != "C" for given in arrays)
+    has_choice = any(1 in given.shape for given in arrays) or (not subject.is_ufunc and "where=x" in call.expression)
+    return (is_mixed and has_choice) or any(re.search(pattern, subject.name) for pattern in _OTHER_LAYOUTS)
+
+
 def unspecified(subject, call):
-    """What the original's manual leaves open for this call: the "values", their "arrangement", or "writes"."""
+    """What the original leaves open: the "values", their "arrangement", "container", "writes", "memory" or "layout"."""
     found = {point for pattern, points in _UNSPECIFIED.items() if re.search(pattern, subject.name) for point in points}
     if re.search(r"overwrite_\w+=True", call.expression):
-        found.add("writes")
-    return found
+        found |= {"writes", "memory"}
+    if re.match(r"scipy\.linalg\.eig(vals)?$", subject.name) and call.inputs and call.inputs[0].dtype in ("f4", "c8"):
+        found |= {"values"}  # Rounding decides their order, and SciPy works in single precision.
+    if subject.name.startswith("scipy.linalg") and any(len(given.shape) > 2 for given in call.inputs):
+        found |= {"container", "layout"}  # For a stack, some versions give a list, and some stack LAPACK's results.
+    return found | {"layout"} if _may_differ_in_layout(subject, call) else found

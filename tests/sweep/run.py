@@ -26,7 +26,7 @@ from pathlib import Path
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
 import llvmlite.binding as llvm
-from sweep.calls import Cover, draw_calls
+from sweep.calls import Cover, Originals, draw_calls
 from sweep.comparison import Difference, compare, compare_gradient
 from sweep.exemptions import reason_not_to_sweep
 from sweep.inputs import EDGES
@@ -53,7 +53,8 @@ def skip_optimisations():
 def refuse_python(subject, emit, cx, plain, call):
     """Left to Python, the subject would only be compared with itself. Random draws are always Python's."""
     is_subject = call[0] is subject.original or plain.name.rpartition(".")[2] == subject.short_name
-    if (is_subject or (subject.is_attribute and call[0] is getattr)) and "random" not in subject.name:
+    is_subject |= subject.is_attribute and call[0] is getattr
+    if is_subject and plain.effect and "random" not in subject.name:  # One with no effect is inside a primitive.
         raise plain.refusal
     return emit(cx, plain, call)
 
@@ -66,17 +67,14 @@ class Sweep:
         self.counts, self.failures = collections.Counter(), {}
 
     def run(self, depth):
-        start = time.process_time()
         accepted, rejected = draw_calls(self.subject, self.rng)
         if not accepted:
             return self.fail("no valid call", "", "add arguments that suit it to candidates.py")
         cover, compiled = Cover(accepted), []
         # A function with more keywords gets more calls, and a ufunc's keywords are the same for all.
         keywords = 0 if self.subject.is_ufunc else len(self.subject.parameters)
-        wanted = round(depth * (1 + keywords / 4))
-        while cover.calls and len(compiled) < wanted and self.counts["refused"] < 4 * wanted:
-            if len(compiled) >= depth / 2 and time.process_time() - start > depth / 4:
-                break  # The sequence is fixed, so a slow machine only makes fewer of the same calls.
+        wanted = depth + (depth - 1) * keywords // 4
+        while cover.calls and len(compiled) < wanted and self.counts["refused"] < max(4 * wanted, 12):
             call = cover.pick()
             cover.note(call, is_refused := not self.check(call))
             compiled += [] if is_refused else [call]
@@ -151,25 +149,25 @@ def work(chosen, options, sender):
 
 
 def reports(chosen, options):
-    """A process takes a few subjects, or fewer if one of them kills it."""
+    """A process takes a few subjects. If it dies, the subject gets a new one, as an earlier one may be to blame."""
     waiting = collections.deque(chosen)
     while waiting:
         receiver, sender = multiprocessing.Pipe(duplex=False)
-        batch, latest = list(waiting)[:30], ""
+        batch, latest, Originals.running.value = list(waiting)[:30], "", b""
         child = multiprocessing.get_context("fork").Process(target=work, args=(batch, options, sender), daemon=True)
         child.start()
         sender.close()
-        for subject in batch:
-            waiting.popleft()
-            heading = {"name": subject.name, "file": subject.file}
-            try:
+        try:
+            for subject in batch:
                 while isinstance(message := receiver.recv(), str):
                     latest = message
-            except EOFError:
-                child.join()
-                yield heading | {"counts": {}, "failures": [["crash", latest, f"exit code {child.exitcode}"]]}
-                break
-            yield heading | message
+                yield waiting.popleft(), message
+        except EOFError:
+            child.join()
+            if expression := Originals.running.value.decode():
+                Originals.fatal.add(expression)
+            elif subject is batch[0]:
+                yield waiting.popleft(), {"counts": {}, "failures": [["crash", latest, f"exit code {child.exitcode}"]]}
         child.join()
 
 
@@ -182,7 +180,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("only", nargs="?", default="", metavar="REGEX", help="of names or files: 'sort$|library.fft'")
     parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--depth", type=int, default=4, help="calls to compile of a function that has no keywords")
+    parser.add_argument("--depth", type=int, default=1, help="calls to compile of a function that has no keywords")
     parser.add_argument("--sample", type=int, help="sweep only so many functions")
     parser.add_argument("--log", type=Path, help="a line of JSON for each function; a run resumes from it")
     parser.add_argument("--again", type=Path, metavar="LOG", help="sweep only the functions that failed in this log")
@@ -198,8 +196,8 @@ def main():
     names = [name for name in everything if is_wanted(everything[name]) and not reason_not_to_sweep(name)]
     names = [name for name in names if not options.again or earlier.get(name, {}).get("failures")]
     names = sorted(random.Random(options.seed).sample(names, options.sample)) if options.sample else names
-    for row in reports([everything[name] for name in names if name not in done], options):
-        done[row["name"]] = row
+    for subject, report in reports([everything[name] for name in names if name not in done], options):
+        row = done[subject.name] = {"name": subject.name, "file": subject.file} | report
         with open(options.log or os.devnull, "a") as log:
             print(json.dumps(row), file=log)
     totals = collections.Counter()

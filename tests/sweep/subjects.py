@@ -4,6 +4,7 @@ import contextlib
 import functools
 import importlib
 import inspect
+import operator
 import re
 import sys
 from dataclasses import dataclass
@@ -32,6 +33,8 @@ RECEIVERS = {
     "builtins.list": "{list} | list({vector})",
     "builtins.tuple": "({number}, {number}, {number}) | (1, {number})",
     "builtins.dict": "dict(a={number}, b={number}) | dict(enumerate({vector}))",
+    "collections.OrderedDict": "collections.OrderedDict(a={number}, b={number})",
+    "builtins.generator": "(v for v in {list})",
     "builtins.range": "range({count}) | range({count}, -3, -2)",
     "builtins.slice": "slice({count}) | slice(None, {count}, -2)",
     "builtins.str": "'<%s>' | 'abc'",
@@ -75,6 +78,10 @@ class Subject:
         receiver, rest = positional[0], ", ".join([*positional[1:], *keywords])
         if self.short_name in _SYNTAX:
             return _SYNTAX[self.short_name].format(receiver, rest or "()")
+        if _is_operator(self.short_name):  # Called by name, it may give NotImplemented where Python raises, or not.
+            return f"operator.{self.short_name}({', '.join([*positional, *keywords])})"
+        if _is_operator(forward := self.short_name.replace("__r", "__")):
+            return f"operator.{forward}({rest or '()'}, {receiver})"
         return f"{receiver}.{self.short_name}" + ("" if self.is_attribute else f"({rest})")
 
     @functools.cached_property
@@ -100,11 +107,19 @@ class Subject:
         hidden = [name for name in dict.fromkeys(hidden) if name not in [parameter.name for parameter in found]]
         return found[:-1] + [Parameter(name, Parameter.KEYWORD_ONLY, default=None) for name in hidden]
 
+    def takes_only_integers(self, name):
+        kinds = re.findall(rf"^(?:\w+, )*{name}(?:, \w+)* ?: (.*)", self.manual, re.MULTILINE)
+        return bool(kinds) and re.match(r"(int|integer)(, optional| or None.*|, default.*)?$", kinds[0]) is not None
+
     def documented_words(self, name):
         """The quoted words in the docstring's paragraph on a parameter, such as the modes of `np.pad`."""
         paragraphs = re.findall(rf"^{name} ?: (.*(?:\n(?: .*|$))*)", self.manual, re.MULTILINE)
         words = re.findall(r"""['"]([\w -]{1,26}?)['"]""", " ".join(paragraphs))
         return [repr(word) for word in dict.fromkeys(words) if word == word.strip()]
+
+
+def _is_operator(name):
+    return name.startswith("__") and inspect.isbuiltin(vars(operator).get(name))
 
 
 def _parameters_of(function):

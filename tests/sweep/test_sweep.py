@@ -1,4 +1,8 @@
-"""The sweep finds a function that nobody listed, and sees each kind of fault."""
+"""A sample of the sweep passes. It finds a function that nobody listed, and sees each kind of fault."""
+
+import subprocess
+import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -9,6 +13,12 @@ from sweep.subjects import Subject, subjects
 
 import adlab
 from adlab.frontend import registry
+
+
+def test_a_seeded_sample_agrees_with_the_originals():
+    command = [sys.executable, Path(__file__).with_name("run.py"), "--sample", "30"]
+    finished = subprocess.run(command, capture_output=True, text=True)
+    assert finished.returncode == 0, finished.stdout + finished.stderr
 
 
 def test_a_newly_registered_function_is_a_subject(monkeypatch):
