@@ -19,7 +19,6 @@ import numpy as np
 
 from adlab.frontend.guesses import guess_result
 from adlab.frontend.heap import read
-from adlab.frontend.packages import is_users
 from adlab.frontend.profile import NewType, Question, Topic
 from adlab.frontend.python_call import IGNORED as IGNORED
 from adlab.frontend.python_call import PythonCall
@@ -177,7 +176,7 @@ def _emit(cx: Interpreter, plain: PythonCall, call: tuple[Any, ...]) -> Any:
             objects.index(obj): s.path for s in shares if isinstance(obj := shared.get(s.path), Obj) and obj in objects
         },
         unsynchronised=tuple(k for k, obj in enumerate(objects) if _is_unsynchronised(obj)),
-        copied_before=tuple(k for k, obj in enumerate(objects) if obj.frozen and is_users(obj.cls)),
+        copied_before=tuple(k for k, obj in enumerate(objects) if obj.frozen),
     )
     for share in shares:
         made.effect |= _EFFECTS.get(share.how, Effect.NONE)

@@ -55,7 +55,7 @@ class PythonCall:
     unsynchronised: tuple[int, ...] = ()
     """The objects whose changes compiled code cannot take back."""
     copied_before: tuple[int, ...] = ()
-    """The instances of which Python may have a copy already."""
+    """The objects of which Python may have a copy already."""
 
     @cached_property
     def _types(self) -> list[Any]:

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from adlab.frontend.interpreter import Interpreter
 
 _AS_LONG_AS_THEIR_SOURCE = ("_flatten", "_numbered", "_filtered", "_mapped", "_accumulated", "_pairs", "_dropping")
-_REASON = "it must run in step with another, and shares state with the loop"
+_REASON = "adlab must run it ahead of its loop, with which it shares state"
 
 
 @dataclass(frozen=True)

@@ -102,10 +102,11 @@ def has_changed(thing: Any, before: Any) -> bool:
 
 
 def may_be_twins(one: Any, other: Any) -> bool:
-    """Whether two instances may be copies of one, to judge by their numbers and strings."""
+    """Whether two objects may be copies of one, to judge by their numbers and strings."""
 
     def plain(obj: Any) -> dict[Any, Any]:
-        return {key: repr(value) for key, value in fields_of(obj).items() if isinstance(value, int | float | str)}
+        items = enumerate(obj) if isinstance(obj, list) else fields_of(obj).items()
+        return {key: repr(value) for key, value in items if isinstance(value, int | float | str)}
 
     return one is not other and type(one) is type(other) and plain(one) == plain(other)
 

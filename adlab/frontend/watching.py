@@ -23,6 +23,7 @@ from adlab.frontend.likeness import things_in
 from adlab.frontend.opened_files import noting_files
 from adlab.frontend.outside import Place, is_literal
 from adlab.frontend.outside_state import Mirror, OutsideState, Touch, enter_manager, exit_manager
+from adlab.frontend.packages import is_users
 from adlab.frontend.profile import NewType, Question
 from adlab.frontend.reach import Reach, owner_of
 from adlab.frontend.rebuild import rebuild, set_field, set_place
@@ -102,7 +103,7 @@ class Watch:
         given = [function, *args, *dict(keywords).values()]
         reach = state.reach(call.question, given, [self.leaves[k] for k in call.arrays])
         self._require_shared(reach)
-        self._require_no_twins(reach)
+        self._require_no_twins(function, reach)
         kept = state.refresh_copies(reach.objects.keys())
         for mirror in state.mirrors_in(reach):
             mirror.require_unchanged()
@@ -333,9 +334,11 @@ class Watch:
                 self._note(Share(How.KEEPS_ARRAY, k))
                 self.effects.kept[k] = array
 
-    def _require_no_twins(self, reach: Reach) -> None:
-        """Python would take two copies of one object for two objects."""
+    def _require_no_twins(self, function: Any, reach: Reach) -> None:
+        """Python would take two copies of one object for two objects. Of a list or a dict, few calls can tell."""
+        can_tell = reach.has_users_code or getattr(function, "__module__", None) in ("_pickle", "pickle", "copy")
         copies = [self._copies[k] for k in self.call.copied_before if k not in self.call.reals]
+        copies = [copy for copy in copies if (can_tell and type(copy) in (list, dict)) or is_users(type(copy))]
         kept = [reach.objects[key] for key in self.state.kept.keys() & reach.objects.keys()] if copies else []
         if any(may_be_twins(copy, other) for copy in copies for other in kept):
             raise self._refuse("is given a second copy of an object that Python has kept", _PASS_AGAIN)

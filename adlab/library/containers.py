@@ -27,6 +27,7 @@ from adlab.frontend.values import (
     python_type,
 )
 from adlab.ir.core import Value
+from adlab.ir.errors import CompileError
 from adlab.library.core import Cx, as_integer, is_known
 
 _MOST_SELECTED = 8
@@ -45,7 +46,10 @@ def growable(cx: Cx, obj: Obj, *incoming: Any) -> Growable:
     now = as_growable(Describer(0).describe(items))
     element = now.element
     for value in incoming:
-        element = join(element, as_element(Describer(0).describe(value)))
+        describer = Describer(0)
+        element = join(element, as_element(describer.describe(value)))
+        if obj in describer.objects:
+            raise CompileError("adlab cannot put this list inside itself", hint="link items by their positions")
     element = as_growable(as_element(Grow(element))).element if now.shared else element
     if isinstance(items, Growable) and element == items.element:
         return items
@@ -89,7 +93,7 @@ def _get(cx: Cx, sequence: Any, key: Any) -> Any:
         if values is not None and (isinstance(sequence, tuple) or not all(map(number_type, values))):
             return cx.call(_get, sequence, cx.static(key, "a slice of this sequence"))
         return cx.call(_slice_of, sequence, key)
-    position = as_integer(cx, key)
+    position = _position(cx, sequence, key)
     if values is not None and not all(map(number_type, values)):
         cx.prefer_static(key)
     if values is not None and (len(values) <= _MOST_SELECTED or not all(map(number_type, values))):
@@ -98,6 +102,12 @@ def _get(cx: Cx, sequence: Any, key: Any) -> Any:
     if items.element == BOTTOM:
         cx.fail(IndexError("list index out of range"))
     return cx.element_at(items, cx.b.index(position, cx.b.length(items.lists[0])))
+
+
+def _position(cx: Cx, sequence: Any, key: Any) -> Value:
+    if not hasattr(cls := python_type(key), "__index__"):
+        cx.fail(TypeError(f"{python_type(sequence).__name__} indices must be integers or slices, not {cls.__name__}"))
+    return as_integer(cx, key)
 
 
 def _choose(cx: Cx, values: Sequence[Any], position: Value, start: int = 0) -> Any:
@@ -134,7 +144,7 @@ def _set(cx: Cx, obj: Obj, key: Any, value: Any) -> None:
         if values is not None and not all(map(number_type, (*values, value))):
             cx.prefer_static(key)
         items = growable(cx, obj, value)
-        position = cx.b.index(as_integer(cx, key), cx.b.length(items.lists[0]))
+        position = cx.b.index(_position(cx, obj, key), cx.b.length(items.lists[0]))
         for target, ir in zip(items.lists, cx.flatten(items.element, value), strict=False):
             cx.b.store(target, [position], ir)
 

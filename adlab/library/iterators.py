@@ -317,7 +317,7 @@ def _is_cursor(value: Any) -> bool:
 def _run_ahead(cx: Cx, iterable: Generator) -> Any:
     def run() -> Any:
         items = cx.unless_raised(lambda: cx.call(_items_of, iterable), Exception)
-        problem = "a generator that must run in step with another raises an error"
+        problem = "an iterator that adlab must run ahead of its loop raises an error"
         return cx.if_bound(items, lambda found: cx.refuse_if_reached(problem, _LIST_IT) if found is UNBOUND else found)
 
     items = run_unseen(cx, iterable, run)
@@ -330,7 +330,7 @@ def _items_of(generator: Any) -> Any:
     for item in generator:
         items.append(_as_it_is_now(item))
         if len(items) > _MOST_AHEAD:
-            refuse_if_reached("a generator that must run in step with another has too many items", _LIST_IT)
+            refuse_if_reached("an iterator that adlab must run ahead of its loop has too many items", _LIST_IT)
     return items
 
 

@@ -194,22 +194,12 @@ def _groupby(iterable: Any, key: Any = None) -> Any:
 
 
 def _groups(iterable: Any, key: Any) -> Iterator[Any]:
-    items = list(iterable)
-    labels = items if key is None else [key(item) for item in items]
+    (pairs,) = run_ahead((item if key is None else key(item), item) for item in iterable)
     start = 0
-    for end in range(1, len(items) + 1):
-        if end == len(items) or not is_or_equals(labels[start], labels[end]):
-            yield labels[start], Cursor(items[start:end])
+    for end in range(1, len(pairs) + 1):
+        if end == len(pairs) or not is_or_equals(pairs[start][0], pairs[end][0]):
+            yield pairs[start][0], Cursor([item for _, item in pairs[start:end]])
             start = end
-        if isinstance(iterable, list | np.ndarray) and end < len(items) and _has_changed(iterable, items, end):
-            refuse_if_reached("a sequence changed while `groupby` ran over it", "give it a copy")
-
-
-def _has_changed(source: Any, items: Any, position: Any) -> Any:
-    if len(source) != len(items):
-        return True
-    old = items[position]
-    return isinstance(old, int | float | np.number) and old != source[position] and not np.isnan(old)
 
 
 @implements(itertools.cycle)

@@ -150,8 +150,27 @@ def _frexp(x: Any) -> Any:
 @implements(math.hypot)
 def _hypot(*coordinates: Any) -> Any:
     if len(coordinates) == 2:
-        return float(np.hypot(as_float(coordinates[0]), as_float(coordinates[1])))
+        x, y = as_float(coordinates[0]), as_float(coordinates[1])
+        length = float(np.hypot(x, y))
+        return detach(_well_rounded(length, x, y), length)
     return math.dist(coordinates, (0.0,) * len(coordinates))
+
+
+def _well_rounded(length: Any, x: Any, y: Any) -> Any:
+    """Python's is, and the C library's may be an ulp off. One step of Newton's method, on exact squares, mends that."""
+    if not 1e-140 < length < 1e140:
+        return length
+    larger, smaller = np.maximum(x * x, y * y), np.minimum(x * x, y * y)
+    lost = _lost_in_square(x) + _lost_in_square(y) - _lost_in_square(length)
+    return float(length + ((larger - length * length) + smaller + lost) / (2 * length))
+
+
+def _lost_in_square(x: Any) -> Any:
+    """By Dekker's split into halves whose products are exact."""
+    scaled = x * (2.0**27 + 1)
+    high = scaled - (scaled - x)
+    low = x - high
+    return ((high * high - x * x) + 2 * high * low) + low * low
 
 
 @implements((math.hypot, "*"))

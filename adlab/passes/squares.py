@@ -84,6 +84,8 @@ class Lengths:
 
     def of(self, value: Value, depth: int = 3) -> list[_Length]:
         """Each way to read the value as a scaled length, as in `0.5 * r` or `-r / width`."""
+        if (rounded := value.made_by("detach")) and rounded.args[-1].made_by("hypot") and len(rounded.args) == 2:
+            value = rounded.args[1]
         if (op := value.op) is None or op.name not in _MAKE_OR_SCALE or getattr(value.type, "kind", "") != "f":
             return []
         if op.name == "load":

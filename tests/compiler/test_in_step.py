@@ -138,7 +138,7 @@ def test_compiled(f):
     ],
 )
 def test_refused(f):
-    with pytest.raises(adlab.CompileError, match="in step"):
+    with pytest.raises(adlab.CompileError, match="ahead of its loop"):
         compare(f)
 
 

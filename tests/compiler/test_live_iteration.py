@@ -268,5 +268,5 @@ def changes_under_groupby(x):
 
 @pytest.mark.parametrize("program", [keys_swapped, list_grows_under_zip, changes_under_groupby])
 def test_the_rest_is_refused(program):
-    with pytest.raises(adlab.CompileError, match="while"):
+    with pytest.raises(adlab.CompileError, match=r"while|ahead of its loop"):
         adlab.grad(program)(X)

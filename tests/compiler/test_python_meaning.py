@@ -217,3 +217,20 @@ def test_the_last_key_is_put_back_while_a_loop_runs():
         f(0.7)
     with pytest.raises(adlab.CompileError, match="removed and added"):
         adlab.grad(f)(0.7)
+
+
+def test_hypot_is_rounded_as_in_python():
+    points = np.random.default_rng(0).normal(size=(20_000, 2))
+    lengths = adlab.jit(lambda rows: [math.hypot(x, y) for x, y in rows])(points)
+    assert lengths == [math.hypot(x, y) for x, y in points]
+    assert adlab.grad(lambda x: math.hypot(x, 4.0))(3.0) == pytest.approx(0.6)
+
+
+def test_a_growing_list_does_not_hold_itself():
+    def f(x):
+        items = [k for k in range(int(x))]  # noqa: C416
+        items.append(items)
+        return str(items)
+
+    with pytest.raises(adlab.CompileError, match="inside itself"):
+        adlab.jit(f)(2.0)
