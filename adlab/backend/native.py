@@ -18,6 +18,7 @@ from adlab.backend.lower import ENTRY, MAIN, lower_entry
 from adlab.backend.runtime import MOST_POOLED_BYTES, Context, memory_limit, support_code
 from adlab.backend.slots import Marshaller, layout
 from adlab.backend.units import SITE_BITS, Entry
+from adlab.backend.windows import copy_together
 from adlab.ir.errors import out_of_range, too_large
 from adlab.ir.ops import Effect, HostCall, PythonRaised
 from adlab.ir.types import Array, Type
@@ -158,7 +159,9 @@ def _call_on_copies(site: CallSite, slots: int, marshaller: Marshaller, host: Ho
     for k, (type_, fields) in enumerate(_each_argument(site, slots) if call.writes else ()):
         if isinstance(type_, Array) and type_.writable:
             windows[k] = marshaller.window(fields[1:], type_)
-            args[k] = np.array(args[k]) if k in active else args[k]
+    lent = [k for k, window in windows.items() if k in active and np.may_share_memory(args[k], window)]
+    for k, own in zip(lent, copy_together([args[k] for k in lent]), strict=True):
+        args[k] = own
     given = list(_each_argument(site, slots)) if call.keeps else []
     returned = host(call, args + [marshaller.lasting_window(*given[k]) for k in call.keeps])
     for k, window in windows.items():

@@ -33,6 +33,8 @@ def layout(types: tuple[Type, ...]) -> struct.Struct:
 _Places: TypeAlias = dict[tuple[Any, ...], tuple[NDArray[Any], list[tuple[list[Any], int]]]]
 _Pooled = dict[int, _Places]
 """By block, and then by dtype and layout: a window, and each list and position at which it has been put."""
+_STACK = -1
+"""Stands for the block of the small buffers that have none."""
 
 
 class TapeHandle(NamedTuple):
@@ -119,9 +121,16 @@ class Marshaller:
         first = next(stream)
         if isinstance(type_, Array):
             place = tuple(next(stream) for _ in range(1 + 2 * type_.rank))
+            key = (type_.element, *place)
             places = pooled.setdefault(first, {})
-            if (key := (type_.element, *place)) not in places:
-                places[key] = self._array(first, place, type_), []
+            if key not in places:
+                window = self.window(place, type_)
+                lent = None if first else self._as_lent(window, type_)
+                if lent is None and not first:
+                    places = pooled.setdefault(_STACK, {})
+                if not type_.writable:
+                    window.flags.writeable = False
+                places.setdefault(key, (window if lent is None else lent, []))
             places[key][1].append((values, len(values)))
             values.append(places[key][0])
             return int(first)
@@ -158,18 +167,14 @@ class Marshaller:
             weakref.finalize(window.base, self.context.free_all).atexit = False
         return window if fields[0] else np.array(window)
 
-    def _array(self, block: int, place: tuple[int, ...], type_: Array) -> NDArray[Any]:
-        window = self.window(place, type_)
-        if block:
-            if not type_.writable:
-                window.flags.writeable = False
-            return window
-        layout = place[0], window.shape, window.strides, window.dtype
+    def _as_lent(self, window: NDArray[Any], type_: Array) -> NDArray[Any] | None:
+        """The array that Python lent, or a view of it. None for a buffer on the stack."""
+        layout = data_address(window), window.shape, window.strides, window.dtype
         for lent in self.lent:
             if (data_address(lent), lent.shape, lent.strides, lent.dtype) == layout:
                 return lent
         owners = [lent for lent in self.lent if np.may_share_memory(lent, window)]
         if not owners:
-            return np.array(window, order="K")
+            return None
         owner = max(owners, key=lambda lent: (lent.flags.writeable, lent.size))
-        return view_into(owner, place[0], window, owner.flags.writeable and type_.writable)
+        return view_into(owner, layout[0], window, owner.flags.writeable and type_.writable)

@@ -98,3 +98,12 @@ def test_fields_lists_and_globals():
 
     assert_alike(after(adlab.jit(f)), after(f))
     assert_alike(after(adlab.grad(f, has_aux=True)), after(f))
+
+
+@pytest.mark.parametrize("transform", [adlab.jit, lambda f: adlab.grad(f, has_aux=True)], ids=["jit", "grad"])
+def test_python_is_given_views_of_one_array(transform):
+    def f(x):
+        small, y = np.zeros(4), 2 * x
+        return np.sum(y), [np.shares_memory(a, a[1:]) for a in (small, y, x)]
+
+    assert transform(f)(np.ones(3))[1] == [True] * 3
