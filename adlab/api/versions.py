@@ -19,6 +19,7 @@ from adlab.frontend.profile import NewType, Profile, Question, is_among, unsettl
 from adlab.frontend.specialisation import Change
 from adlab.frontend.strictness import require_lenient_caller
 from adlab.ir.errors import CompileError
+from adlab.ir.source import Span
 from adlab.ir.work import Ledger
 from adlab.pipeline.diagnosis import with_other_problems
 from adlab.pipeline.program import Executable, NeedsStages, Program
@@ -31,6 +32,8 @@ _MOST_PROGRAMS = 64
 _MOST_RESTARTS = 500
 _MOST_FUTILE = 8
 """Restarts in a row after which the program did not even ask for what they had learned."""
+_MOST_REPEATS, _MOST_REPEATED_STEPS = 10, 20_000
+"""For restarts from lines that have caused one before. A call is refused once it has passed both."""
 
 
 @dataclass(eq=False)
@@ -103,7 +106,9 @@ class Versions:
     ) -> Evaluation:
         ledger, with_stages, failures = Ledger(), adapt is not None, Failures(self._profile, log)
         before_failing, futile, learned = self._known, 0, list[Question]()
+        lines, repeats = set[Span | None](), list[int]()
         for restarts in itertools.count():
+            steps = ledger.size
             version, arguments = self.prepare(call, ledger, with_stages)
             program, traits = version.executable, version.executable.traits
             _refuse_shared_attributes(arguments.objects, traits.assigned)
@@ -130,7 +135,10 @@ class Versions:
                     self._known = [other for other in self._known if other is not version]
                     if is_first and isinstance(signal, NewType):
                         futile = 0 if _depends_on(program, learned) else futile + 1
-                        if restarts > _MOST_RESTARTS or futile > _MOST_FUTILE:
+                        repeats += [ledger.size - steps] * (signal.refusal.at in lines)
+                        lines.add(signal.refusal.at)
+                        is_costly = len(repeats) > _MOST_REPEATS and sum(repeats) > _MOST_REPEATED_STEPS
+                        if restarts > _MOST_RESTARTS or futile > _MOST_FUTILE or is_costly:
                             raise unsettled(signal.refusal.at) from None
                         learned = list(signal.answers)
                         self._profile.learn(signal)

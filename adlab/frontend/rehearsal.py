@@ -30,7 +30,7 @@ from adlab.frontend.templates import (
     hole_types,
     inner_templates,
 )
-from adlab.frontend.values import Arr, Items, Range, assemble, number, number_type
+from adlab.frontend.values import Arr, Items, Opaque, Range, assemble, number, number_type
 from adlab.ir.core import Op
 from adlab.ir.errors import CompileError
 from adlab.ir.ops import Effect
@@ -50,6 +50,8 @@ def rehearsed(
     cx: Interpreter, original: Any, args: Sequence[Any], kwargs: dict[str, Any], run: Callable[[], Any]
 ) -> Any:
     """`run()` compiles the imitation, in a block of its own. After a `CompileError`, Python may make the call."""
+    if any(isinstance(x, Opaque) and issubclass(x.cls, np.dtype | np.generic) for x in (*args, *kwargs.values())):
+        raise CompileError("only Python knows a dtype in this call", hint="name one such as `np.float64`")
     if isinstance(original, np.ufunc) and not kwargs:  # NumPy itself resolves its types.
         return run()
     template = CallDescriber().describe((tuple(args), tuple(kwargs.items())))

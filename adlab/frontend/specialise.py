@@ -28,6 +28,8 @@ _DEEPEST_NESTING = 40
 _LONGEST_CHAIN = 250
 """Python's recursion limit comes first, unless the user has raised it past what the stack can hold."""
 _MOST_ROUNDS = 8
+_MOST_ALIKE = 32
+"""Specialisations of one function that its callers cannot tell apart. Later calls pass their constants as numbers."""
 
 Run = Callable[["Interpreter", Any], Any]
 
@@ -47,6 +49,9 @@ class Specialiser:
         self.compiling: list[Any] = []
         self.portraits: Portraits = {}
         self.answers: list[tuple[Question, Any]] = []
+        self.alike: dict[Any, set[Specialisation]] = defaultdict(set)
+        """By function, as long as all of them give and change the same."""
+        self.unlike: set[Any] = set()
         self._outdated: dict[Hashable, str] = {}
         self._hopeless: set[Hashable] = set()
         """Keys and receipts that are not checked again, as they would be for each caller above that is retyped."""
@@ -315,7 +320,9 @@ def call_specialised(cx: Interpreter, closure: Closure, arguments: dict[str, Any
     # A literal float is passed like any other, so that each new constant does not compile the callee again.
     passed = tuple(cx.dynamic(v) if isinstance(v, float) else v for v in arguments.values())
     call = (code, closure.cells, tuple(arguments), passed)
-    general = code in specialiser.compiling
+    others, is_recursive = specialiser.alike[code], code in specialiser.compiling
+    is_trial = not is_recursive and len(others) >= _MOST_ALIKE and code not in specialiser.unlike
+    general = is_recursive or is_trial
 
     def caller() -> CompiledCaller:
         side = CompiledCaller(cx, CallDescriber(general=general))
@@ -325,9 +332,18 @@ def call_specialised(cx: Interpreter, closure: Closure, arguments: dict[str, Any
     asked = len(specialiser.answers)
     try:
         callee, side = specialiser.resolve(caller().sent[0][0], caller)
-    except CompileError:
-        cx.inputs.receipt.answers.update(specialiser.answers[asked:])  # Another answer might mend it.
-        raise
+    except (CompileError, NeedsStatic) as error:
+        if isinstance(error, CompileError):
+            cx.inputs.receipt.answers.update(specialiser.answers[asked:])  # Another answer might mend it.
+        if not is_trial:
+            raise
+        specialiser.unlike.add(code)
+    else:
+        other = next(iter(others), callee)
+        others.add(callee)
+        specialiser.unlike.update([code] * ((other.outcome, other.changes) != (callee.outcome, callee.changes)))
+    if is_trial and code in specialiser.unlike:
+        return call_specialised(cx, closure, arguments)
     assigned = frozenset(at for at in (*cx.inputs.changes(), *cx.inputs.provided) if isinstance(at, Place))
     cx.inputs.receipt.steps[Use(callee, general, assigned)] = None
     return _emit_call(cx, callee, side)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from adlab.frontend.registry import implements, method
-from adlab.library.core import is_known, scalar_op, select
+from adlab.library.core import detach, is_known, scalar_op, select
 from adlab.library.kernels import LARGEST_MULTIPLIED_POWER
 from adlab.library.ufuncs import kernel
 
@@ -46,9 +46,13 @@ def _multiply(z: Any, w: Any) -> Any:
 
 @kernel(np.divide, kinds="c")
 def _divide(z: Any, w: Any) -> Any:
-    size = abs(w)  # Scaling first keeps the square from overflowing.
-    is_finite = size != math.inf
-    turned = z * pair(select(is_finite, w.real, 0) / size, select(is_finite, -w.imag, 0) / size)
+    """Smith's method, as in Python and NumPy: dividing through by the larger part keeps squares from overflowing."""
+    is_flat = abs(w.real) >= abs(w.imag)
+    z, w = select(is_flat, z, _over_i(z)), select(is_flat, w, _over_i(w))
+    is_zero = w.real == 0
+    ratio = w.imag / w.real
+    size = select(is_zero, abs(w.real), w.real + w.imag * ratio)
+    turned = select(is_zero, z, pair(z.real + z.imag * ratio, z.imag - z.real * ratio))
     return pair(turned.real / size, turned.imag / size)
 
 
@@ -67,10 +71,16 @@ def _not_equal(z: Any, w: Any) -> Any:
     return (z.real != w.real) | (z.imag != w.imag)
 
 
+def _times_sine(size: Any, angle: Any) -> Any:
+    """A function that is real on the real axis stays so where it overflows."""
+    product = size * np.sin(angle)
+    return detach(select((angle == 0) & (product != product), angle, product), product)
+
+
 @kernel(np.exp, kinds="c")
 def _exp(z: Any) -> Any:
     size = np.exp(z.real)
-    return pair(size * np.cos(z.imag), size * np.sin(z.imag))
+    return pair(size * np.cos(z.imag), _times_sine(size, z.imag))
 
 
 @kernel(np.less, kinds="c")
@@ -138,7 +148,7 @@ def _sqrt(z: Any) -> Any:
     """Signs are applied by hand, since `abs` would put a kink on each axis."""
     is_right, side = z.real >= 0, np.copysign(1, z.imag)
     larger = np.sqrt(abs(z) / 2 + select(is_right, z.real, -z.real) / 2)
-    smaller = z.imag / select(larger == 0, side * side, 2 * larger)
+    smaller = z.imag / select((larger == 0) | np.isinf(z.imag), side * side, 2 * larger)
     return select(is_right, pair(larger, smaller), pair(smaller * side, larger * side))
 
 
@@ -161,12 +171,12 @@ def _whole_power(z: Any, n: int) -> Any:
 
 @kernel(np.sinh, kinds="c")
 def _sinh(z: Any) -> Any:
-    return pair(np.sinh(z.real) * np.cos(z.imag), np.cosh(z.real) * np.sin(z.imag))
+    return pair(np.sinh(z.real) * np.cos(z.imag), _times_sine(np.cosh(z.real), z.imag))
 
 
 @kernel(np.cosh, kinds="c")
 def _cosh(z: Any) -> Any:
-    return pair(np.cosh(z.real) * np.cos(z.imag), np.sinh(z.real) * np.sin(z.imag))
+    return pair(np.cosh(z.real) * np.cos(z.imag), _times_sine(np.sinh(z.real), z.imag))
 
 
 @kernel(np.tanh, kinds="c")

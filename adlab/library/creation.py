@@ -42,7 +42,7 @@ from adlab.ir.types import F64, INT, Array, Scalar
 from adlab.library.broadcasting import element_of
 from adlab.library.casting import fitted, is_beyond
 from adlab.library.core import Cx, allocate, build_array, element_type, memory_order, tabulate
-from adlab.library.layouts import known_fortran, order_letter
+from adlab.library.layouts import fortran_or_c, known_fortran, order_letter
 from adlab.library.rare import rarely
 from adlab.library.views import as_tuple
 
@@ -51,11 +51,9 @@ _RAGGED = "setting an array element with a sequence. The requested array has an 
 
 def axis_order(order: Any, rank: Any, like: Any = None) -> Any:
     """NumPy's `order` letter as axes from slowest to fastest."""
-    own = memory_order(like) if isinstance(like, np.ndarray) and like.ndim == rank else tuple(range(rank))
-    backwards = tuple(range(rank))[::-1]
-    if order == "K":
-        return own
-    return backwards if order == "F" or (order == "A" and own == backwards) else tuple(range(rank))
+    if order == "K" and like.ndim == rank:
+        return memory_order(like)
+    return tuple(range(rank))[:: -1 if (fortran_or_c(like) if order == "A" else order) == "F" else 1]
 
 
 @implements(np.empty)

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from adlab.frontend.registry import implements, intrinsic, method
-from adlab.frontend.values import Arr, Num, Obj, number, number_type, python_type
+from adlab.frontend.values import Arr, Num, Obj, Opaque, number, number_type, python_type
 from adlab.ir.builder import as_index
 from adlab.ir.core import Value, literal
 from adlab.ir.errors import CompileError
@@ -81,6 +81,8 @@ def _width(item: Any) -> int:
 
 def _normalise(cx: Cx, array: Arr, key: Any) -> list[Any]:
     """An int, slice or integer array for each axis, with Nones and flags between. `...` stays, with no width."""
+    if isinstance(key, Opaque) and issubclass(key.cls, tuple):
+        raise CompileError(f"adlab cannot use a `{key.cls.__name__}` as a subscript", hint="use a plain tuple")
     items = [_as_item(cx, item) for item in (key if isinstance(key, tuple) else (key,))]
     widths = list(map(_width, items))
     if sum(widths) > array.rank:

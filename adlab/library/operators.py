@@ -108,6 +108,8 @@ def _operate(cx: Cx, name: str, ufunc: np.ufunc, operands: tuple[Any, ...]) -> A
         return cx.call(ufunc, *operands) if name == "matmul" else ufuncs.apply(cx, ufunc, *operands)
     if python_type(left) is str and (name == "mod" or (name == "add" and python_type(right) is str)):
         return text(getattr(operator, name), left, right)
+    if name == "mul" and {python_type(left), python_type(right)} == {str, int}:
+        return text(operator.mul, left, right)
     if any(isinstance(x, Opaque | Deferred) for x in operands):
         # To learn each result's type would take a compile for each string that a key is compared with.
         compares_text = name in _MIRRORED and python_type(left) is python_type(right) is str
@@ -156,10 +158,12 @@ def _by_default(cx: Cx, name: str, ufunc: np.ufunc, operands: tuple[Any, ...]) -
     left, right = operands[0], operands[-1]
     if any(issubclass(python_type(x), np.generic) for x in operands) and any(map(_is_sequence, operands)):
         return ufuncs.apply(cx, ufunc, *operands)
-    if name == "ne":
+    is_elementwise = name in ("eq", "ne") and any(isinstance(x, Arr) for x in operands)
+    if name == "ne" and not is_elementwise:
         return number(cx.b.op("not", cx.truth(cx.call(operator.eq, left, right))))
     names = " and ".join(f"'{as_seen(python_type(x)).__name__}'" for x in operands)
-    if _is_not_imitated(left, f"__{name}__") or _is_not_imitated(right, f"__{_MIRRORED.get(name, f'r{name}')}__"):
+    reflected = f"__{_MIRRORED.get(name, f'r{name}')}__"
+    if is_elementwise or _is_not_imitated(left, f"__{name}__") or _is_not_imitated(right, reflected):
         problem = f"adlab does not support `{_SYMBOLS.get(name, name)}` for {names}"
         refusal = CompileError(problem, hint="write it out with a loop")
         return call_python(cx, getattr(operator, f"__{name}__"), operands, {}, refusal)

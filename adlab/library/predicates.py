@@ -14,9 +14,14 @@ from adlab.library.complex_kernels import pair
 from adlab.library.core import select
 
 
+def _as_inexact(x: Any) -> Any:
+    a = np.asarray(x)
+    return a.astype(np.result_type(a, 1.0), copy=False)
+
+
 @implements(np.isclose)
 def _isclose(a: Any, b: Any, rtol: Any = 1e-05, atol: Any = 1e-08, equal_nan: Any = False) -> Any:
-    b = np.multiply(b, 1.0) if not isinstance(b, int | float) else float(b)
+    b = b * 1.0 if type(b) in (bool, int) else b if type(b) in (float, complex) else _as_inexact(b)
     rtol, atol = (x if isinstance(x, int | float) else np.asarray(x) for x in (rtol, atol))
     is_near = (np.abs(np.subtract(a, b)) <= atol + rtol * abs(b)) & (abs(b) < np.inf)
     return is_near | np.equal(a, b) | (np.isnan(a) & np.isnan(b) & equal_nan)

@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 from checker import check, check_raises, normal, sweep
 
+import adlab
+
 # Every quadrant, and both axes away from the branch cuts.
 X, Y = np.array([0.4, -1.3, -0.7, 2.1, 0.0, 0.6]), np.array([0.9, 0.5, -1.8, -0.2, 0.7, 0.0])
 
@@ -57,3 +59,17 @@ def test_cmath():
     check(everything, 0.7, -1.2)
     check_raises(ValueError, lambda x: cmath.log(x), 0.0)
     check_raises(OverflowError, lambda x: cmath.exp(x), 1000.0)
+
+
+def test_quotients_are_exact_where_they_can_be():
+    z = np.array([1 + 1j, 3 - 7j, 1e200j, 49])
+    assert (adlab.jit(lambda z: z / z)(z) == 1).all()
+
+
+def test_zeros_and_infinities():
+    def f(z):
+        return np.stack([z / z[0], np.exp(z[:2].repeat(2)), np.cosh(z[:2].repeat(2)), np.sqrt(z)]).view(float)
+
+    z = np.array([0, 800, complex(1, np.inf), complex(-np.inf, 1)])
+    with np.errstate(all="ignore"):
+        np.testing.assert_allclose(adlab.jit(f)(z), f(z))

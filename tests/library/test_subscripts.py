@@ -104,3 +104,29 @@ def test_remainders_and_powers_of_two_at_the_ends():
 def test_changing_an_array_object_is_refused(change):
     with pytest.raises(adlab.CompileError, match="adlab cannot"):
         adlab.jit(lambda x: change(2 * x))(np.ones(3))
+
+
+def test_a_subclass_of_tuple_names_several_axes():
+    class Key(tuple):
+        pass
+
+    check(lambda x: x[Key(([1], [2]))], np.arange(9).reshape(3, 3))
+
+
+def test_order_a_follows_an_array_of_another_rank():
+    assert adlab.jit(lambda x: np.zeros_like(x, order="A", shape=(2, 3, 4)).flags.fnc)(np.ones((2, 3), order="F"))
+
+
+def test_an_array_is_compared_with_none_by_element():
+    check(lambda x: (x == None, x != None, x == "text"), normal(3))  # noqa: E711
+
+
+def test_numpys_float64_is_not_weak_in_isclose():
+    check(lambda x: (np.isclose(x, 0.1, 0, 0), np.isclose(x, np.float64(0.1), 0, 0)), np.float32([0.1]), gradient=False)
+
+
+def test_dtypes_that_only_python_knows():
+    def f(i, count):
+        return i.astype(i.dtype.newbyteorder()).tolist(), np.hanning(count).dtype == np.longdouble, "-" * len(i)
+
+    assert adlab.jit(f)(np.arange(3), np.longdouble(4)) == f(np.arange(3), np.longdouble(4))
