@@ -165,9 +165,10 @@ class Interpreter(Unwinder):
             for name, value in arguments.items():
                 self.store_name(name, value)
             run_block(self, code.scope.body)
-        while len(self.ahead) > ahead and (code.scope.is_generator or not code.is_library):
-            require_unchanged(self, self.ahead.pop(), self.b.block.ops[start:])
         fields = frame.variables.fields
+        while len(self.ahead) > ahead and (code.scope.is_generator or not code.is_library):
+            lasting = fields[RESULT], *arguments.values(), self.inputs.places
+            require_unchanged(self, self.ahead.pop(), self.b.block.ops[start:], lasting)
         returned = self.b.op("eq", self.ir(fields[EXIT]), RETURN) if fields[RESULT] is not NOTHING else FALSE
         return self.branch(returned, lambda: fields[RESULT], lambda: None)
 

@@ -32,6 +32,7 @@ class Ahead:
     """What a generator that has run ahead may have read, and the last op of its run."""
 
     generator: Generator
+    items: Any
     fields: dict[Location, Any]
     memory: set[Value]
     last: Op | None
@@ -60,12 +61,14 @@ def run_unseen(cx: Interpreter, generator: Generator, run: Callable[[], Any]) ->
     if _has_changed(before) or any(map(_acts, ops)) or not own.issuperset(_written(ops)):
         _give_up(cx, generator)
     memory = set(_memory(arg for op in ops for arg in op.args)) - own
-    cx.ahead.append(Ahead(generator, _fields(cx, generator), memory, ops[-1] if ops else None))
+    cx.ahead.append(Ahead(generator, result, _fields(cx, generator), memory, ops[-1] if ops else None))
     return result
 
 
-def require_unchanged(cx: Interpreter, ahead: Ahead, ops: Sequence[Op]) -> None:
-    """`ops` hold the generator's run, and then all that uses its items."""
+def require_unchanged(cx: Interpreter, ahead: Ahead, ops: Sequence[Op], lasting: Any) -> None:
+    """`ops` hold the generator's run, and then all that uses its items, unless `lasting` leads to them."""
+    if isinstance(ahead.items, Obj) and ahead.items in _objects(lasting):
+        _give_up(cx, ahead.generator)
     later = list(itertools.dropwhile(lambda op: op is not ahead.last, _all(ops)))[1:]
     new = {result for op in later for result in op.results if op.name in ALLOCATES}
     written = set(_written(later)) - new
@@ -113,8 +116,12 @@ def _may_meet(cx: Interpreter, one: Value, other: Value) -> bool:
 
 def _fields(cx: Interpreter, generator: Generator) -> dict[Location, Any]:
     """Those that it can reach, with the globals."""
+    return {(obj, key): value for obj in _objects((generator, cx.inputs.places)) for key, value in obj.fields.items()}
+
+
+def _objects(root: Any) -> set[Obj]:
     objects: set[Obj] = set()
-    waiting: list[Any] = [generator, cx.inputs.places]
+    waiting = [root]
     while waiting:
         value = waiting.pop()
         if isinstance(value, Generator):
@@ -124,7 +131,7 @@ def _fields(cx: Interpreter, generator: Generator) -> dict[Location, Any]:
         elif value not in objects:
             objects.add(value)
             waiting += value.fields.values()
-    return {(obj, key): value for obj in objects for key, value in obj.fields.items()}
+    return objects
 
 
 def _has_changed(fields: dict[Location, Any]) -> bool:

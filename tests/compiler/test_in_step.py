@@ -111,6 +111,16 @@ def copies_of_a_generator(x):
     return sum(first)
 
 
+def copies_from_a_helper(x):
+    def copies(y):
+        return itertools.tee(scaled(y, 2.0))
+
+    x = x.copy()
+    first, _ = copies(x)
+    x *= 2
+    return sum(first)
+
+
 def padded(x):
     x, total = x.copy(), 0.0
     for a, b in itertools.zip_longest(scaled(x, 2.0), [1.0], fillvalue=3.0):
@@ -134,7 +144,7 @@ def test_compiled(f):
     "f",
     [
         *(loop_writes_an_array, loop_writes_a_variable, loop_writes_a_global, generator_writes, generator_draws),
-        *(raises_too_late, endless_unawares, copies_of_a_generator, padded),
+        *(raises_too_late, endless_unawares, copies_of_a_generator, copies_from_a_helper, padded),
     ],
 )
 def test_refused(f):
