@@ -22,7 +22,7 @@ PROGRAMS = ENVIRONMENT / ("Scripts" if os.name == "nt" else "bin")
 COMMANDS = {
     "lab": [["adlab", "tutorial", "--"]],
     "test": [["pytest", "-n", "auto", "--dist", "loadfile"]],
-    "long": [["tests.sweep.run"], ["tests.upstream.run", "--at-least", "0.75"]],
+    "long": [["tests.sweep.run"], ["tests.numerics.run"], ["tests.upstream.run", "--at-least", "0.75"]],
     "lint": [["ruff", "check"], ["ruff", "format", "--check"], ["mypy"]],
     "installed": [["pytest", "tests/course/installed.py"]],
 }

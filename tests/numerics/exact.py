@@ -1,9 +1,6 @@
-"""What the sweeps share: exact derivatives from mpmath, verdicts, and the command line."""
+"""What the sweeps share: exact derivatives from mpmath, and verdicts."""
 
-import argparse
 import collections
-import re
-import time
 import traceback
 import warnings
 
@@ -69,16 +66,3 @@ def swept(check, name):
         except Exception:
             tally.judge(False, traceback.format_exc(-3))
     return tally
-
-
-def main(description, names, check):
-    parser = argparse.ArgumentParser(description=description)
-    parser.add_argument("only", nargs="?", default="", help="a regular expression for the names to sweep")
-    only, total = parser.parse_args().only, collections.Counter()
-    chosen = [name for name in names if re.search(only, name)]
-    for name in chosen:
-        start, tally = time.process_time(), swept(check, name)
-        print(f"{name}: {dict(tally)}, {time.process_time() - start:.1f} s", *tally.wrong, sep="\n    ", flush=True)
-        total.update(tally)
-    print(f"{len(chosen)} functions: {dict(total)}")
-    return 1 if total["wrong"] else 0

@@ -4,11 +4,10 @@ A value must be mpmath's or SciPy's own, and a derivative mpmath's, unless the c
 """
 
 import functools
-import sys
 
 import mpmath as mp
 import numpy as np
-from exact import is_representable, is_right, is_same, main, slope
+from exact import is_representable, is_right, is_same, slope
 from exact_distributions import EXACT
 from scipy import stats
 
@@ -151,7 +150,3 @@ def check(full_name, tally):
             for k, each in zip(positions, gradient, strict=True):
                 if is_representable(slopes[k]):
                     tally.judge(is_right(each, slopes[k]), f"at {args}, by {k}: {each}, not {mp.nstr(slopes[k], 10)}")
-
-
-if __name__ == "__main__":
-    sys.exit(main(__doc__, NAMES, check))

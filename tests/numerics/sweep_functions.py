@@ -5,11 +5,10 @@ A value must be mpmath's or the original's own, and a derivative mpmath's, unles
 
 import functools
 import itertools
-import sys
 
 import mpmath as mp
 import numpy as np
-from exact import SMALLEST, is_representable, is_right, is_same, main, slope
+from exact import SMALLEST, is_representable, is_right, is_same, slope
 from exact_functions import EXACT
 from scipy import special
 
@@ -78,7 +77,3 @@ def check(name, tally):
         for k, each, want in zip(positions, gradient, slopes, strict=True):
             if is_representable(want):
                 tally.judge(is_right(each, want, floor), f"{where}, by {k}: {each}, not {mp.nstr(want, 10)}")
-
-
-if __name__ == "__main__":
-    sys.exit(main(__doc__, NAMES, check))

@@ -7,12 +7,10 @@ second derivative of a gamma or beta quantile at an end.
 
 import itertools
 import math
-import sys
 
 import mpmath as mp
 import numpy as np
 from composites import COMPOSITES, POINTS
-from exact import main
 from exact_functions import EXACT
 
 import adlab
@@ -186,7 +184,3 @@ def check_composite(name, tally):
 
 def check(name, tally):
     (check_composite if name in COMPOSITES else check_op)(name, tally)
-
-
-if __name__ == "__main__":
-    sys.exit(main(__doc__, NAMES, check))

@@ -1,4 +1,4 @@
-"""A seeded sample of each sweep. Run as a script, a sweep covers everything."""
+"""A seeded sample of each sweep. `run.py` covers everything."""
 
 import random
 
