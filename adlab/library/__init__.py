@@ -59,6 +59,7 @@ from adlab.library import (  # noqa: F401
     standard_library,
     ufunc_methods,
     views,
+    zipping,
 )
 
 registry.load_with("pandas", "adlab.library.pandas_columns")

@@ -17,7 +17,8 @@ from adlab.ir.errors import CompileError
 from adlab.library.comparisons import is_or_equals
 from adlab.library.core import require_extents, static
 from adlab.library.entries import refuse_if_reached
-from adlab.library.iterators import Cursor, finite, indexable, run_ahead
+from adlab.library.iterators import Cursor, indexable
+from adlab.library.zipping import finite, run_ahead
 
 _iterable = intrinsic(require_iterable)
 _NO_TOTAL = Marker("no total")
