@@ -3,7 +3,8 @@
 Ten million additions to one float32 lose every digit but the first. Shadows in double precision would slow down each
 float32 program, so instead a reverse loop runs in blocks of trips. After a block, what it has added to a shadow moves
 to a total in double precision, which goes back when the loop ends. A loop that is short, or that adds to each element
-only a few times, is one block and moves nothing. That shows only at run time, since any extent may be 1 and broadcast.
+only a few times, is one block and moves nothing. The more its inner loops add to one element, the shorter its blocks.
+All that shows only at run time, since any extent may be 1 and broadcast.
 """
 
 from __future__ import annotations
@@ -31,7 +32,7 @@ def block_long_sums(function: Function) -> Function:
 
 @dataclass(frozen=True)
 class _Sum:
-    """The part of a shadow that a loop adds to, whether it needs blocks, and the blocks between two moves."""
+    """The part of a shadow that a loop adds to, whether it needs blocks, and the trips between two moves."""
 
     part: Value
     is_long: Value
@@ -52,7 +53,8 @@ class _Blocker(Rewriter):
         if op.name != "for" or op.site.role is not Role.ADJOINT or op.attrs["breaks"] or _restores(op):
             return self.copy(op)
         trips = self.b.trip_count(self.value(op.args[0]), self.value(op.args[1]), op.attrs["step"])
-        if isinstance(trips, Const) and trips.value <= _BLOCK:
+        is_innermost = not any(inner.name == "for" for inner in op.blocks[0].walk())
+        if isinstance(trips, Const) and trips.value <= _BLOCK and is_innermost:
             return self.copy(op)
         sums = _Finder(self, op, trips).sums()
         return self._in_blocks(op, trips, sums) if sums else self.copy(op)
@@ -60,8 +62,9 @@ class _Blocker(Rewriter):
     def _in_blocks(self, loop: Op, trips: Value, sums: Sequence[_Sum]) -> Sequence[Value]:
         b, (start, _, *inits) = self.b, self.values(loop.args)
         is_long = reduce(lambda x, y: b.op("or", x, y), (each.is_long for each in sums))
-        length = b.select(is_long, _BLOCK, trips)
-        count = b.select(is_long, b.trip_count(as_index(0), trips, _BLOCK), 1)
+        periods = (b.select(each.is_long, each.period, b.op("max", trips, 1)) for each in sums)
+        length = reduce(lambda x, y: b.op("min", x, y), periods)
+        count = b.select(is_long, b.op("floordiv", b.op("add", trips, b.op("sub", length, 1)), length), 1)
         totals = [self._new_total(each) for each in sums]
 
         def block(k: Value, carried: list[Value]) -> Sequence[Value]:
@@ -75,14 +78,15 @@ class _Blocker(Rewriter):
                 "for", [*bounds, *carried], [value.type for value in carried], [body], **loop.attrs
             ).results
             for each, total in zip(sums, totals, strict=True):
-                self._move(each, total, done, b.op("eq", done, count))
+                blocks = b.op("max", b.op("floordiv", each.period, length), 1)
+                self._move(each, total, b.op("eq", b.op("mod", done, blocks), 0), b.op("eq", done, count))
             return results
 
         carried = [Value(result.type, result.name) for result in loop.results]
-        with b.inside(Block([Value(INT, "block"), *carried])) as blocks:
-            blocks.results = list(block(blocks.params[0], carried))
+        with b.inside(Block([Value(INT, "block"), *carried])) as outer:
+            outer.results = list(block(outer.params[0], carried))
         types = [value.type for value in carried]
-        return b.emit("for", [as_index(0), count, *inits], types, [blocks], step=1, reverse=False, breaks=False).results
+        return b.emit("for", [as_index(0), count, *inits], types, [outer], step=1, reverse=False, breaks=False).results
 
     def _new_total(self, each: _Sum) -> Value:
         b, wide = self.b, each.part.array.element.wide
@@ -90,17 +94,14 @@ class _Blocker(Rewriter):
         size = b.product(b.shape(each.part))
         return b.branch(each.is_long, lambda: [b.alloc(wide, [size], zero=True)], lambda: [none])[0]
 
-    def _move(self, each: _Sum, total: Value, done: Value, is_last: Value) -> None:
+    def _move(self, each: _Sum, total: Value, is_due: Value, is_last: Value) -> None:
         b, type_ = self.b, each.part.array
 
         def move() -> Sequence[Value]:
             args = [b.transpose(each.part, type_.order), total, is_last]
             return b.emit("call", args, callee=_mover(type_.element, type_.rank), borrows=True).results
 
-        def if_due() -> Sequence[Value]:
-            return b.branch(b.op("or", is_last, b.op("eq", b.op("mod", done, each.period), 0)), move, tuple)
-
-        b.branch(each.is_long, if_due, tuple)
+        b.branch(b.op("and", each.is_long, b.op("or", is_last, is_due)), move, tuple)
 
 
 def _restores(loop: Op) -> bool:
@@ -155,10 +156,12 @@ class _Finder:
         size = b.product(b.shape(part))
         counts = [b.trip_count(self._hoisted(f.args[0]), self._hoisted(f.args[1]), f.attrs["step"]) for f in loops]
         is_product = op.attrs.get("borrows") and self.facts.is_invariant(op.args[0])
-        added = size if is_product else b.product(counts)
+        added = b.op("max", size if is_product else b.product(counts), 1)
+        accurate = b.op("min", b.op("floordiv", b.op("mul", size, _BLOCK), added), _BLOCK)
         # Moving must cost less than the additions since the last move.
-        period = b.op("add", b.op("floordiv", size, b.op("mul", b.op("max", added, 1), _BLOCK)), 1)
-        return _Sum(part, b.op("and", repeats, b.op("gt", self.trips, b.op("mul", period, _BLOCK))), period)
+        period = b.op("max", accurate, b.op("add", b.op("floordiv", size, added), 1))
+        is_long = b.op("and", repeats, b.op("gt", self.trips, period))
+        return None if literal(is_long) is False else _Sum(part, is_long, period)
 
     def _other_shadows(self) -> list[Value] | None:
         """Those from outside that the loop reads or stores to. None if they cannot be named before it."""

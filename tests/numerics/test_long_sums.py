@@ -57,6 +57,8 @@ def with_updates(w, a):
         (lambda w, a: np.mean((a + w) ** 2), ()),
         (lambda w, a: np.mean((a + w) ** 2), (1,)),
         (lambda w, a: np.mean((a.reshape(-1, 3) + w) ** 2), (3,)),
+        (lambda w, a: np.mean((a.reshape(100, 60, 100) + w) ** 2), (1,)),
+        (lambda w, a: np.mean((a.reshape(-1, 3, 40, 50) * w) ** 2), (3, 1, 1)),
         (lambda w, a: np.mean((a.reshape(3, -1) + np.exp(w)) ** 2), (3, 1)),
         (lambda w, a: np.mean((a + np.broadcast_to(w, a.shape)) ** 2), (1,)),
         (lambda w, a: np.mean((a + w[GROUPS]) ** 2), (3,)),
