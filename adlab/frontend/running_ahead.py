@@ -1,22 +1,26 @@
 """Generators that run to their end before Python would have asked for their items.
 
 A generator's body is inlined into the one loop that it drives, so `zip` must make a list of any other. That is allowed
-only if nobody can tell: the generator changes nothing, and nothing that it reads changes while its items are in use.
+only if nobody can tell: the generator changes nothing but what it made and has not yet yielded, and nothing that it
+reads or yields changes while its items are in use.
 """
 
 from __future__ import annotations
 
 import ast
 import itertools
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from adlab.frontend.heap import Location, read
+from adlab.frontend.heap import Location, keys_of, read
+from adlab.frontend.machine import TRUE
 from adlab.frontend.real_iterators import ask_for_real, refusal_to_differentiate
+from adlab.frontend.registry import Intrinsic, storing_intrinsic
 from adlab.frontend.scopes import contains
-from adlab.frontend.values import Either, Generator, Obj, Opaque, parts_of
-from adlab.ir.core import Op, Value, base_of
+from adlab.frontend.values import ORDER, Either, Generator, Obj, Opaque, ir_values, parts_of
+from adlab.ir.core import Const, Op, Value, base_of
 from adlab.ir.ops import ALLOCATES, WRITES_FIRST_OPERAND, Effect, may_write
 from adlab.ir.types import Array, List
 
@@ -24,12 +28,22 @@ if TYPE_CHECKING:
     from adlab.frontend.interpreter import Interpreter
 
 _AS_LONG_AS_THEIR_SOURCE = ("_flatten", "_numbered", "_filtered", "_mapped", "_accumulated", "_pairs", "_dropping")
-_REASON = "adlab must run it ahead of its loop, with which it shares state"
+_SHARES = "adlab must run it ahead of its loop, with which it shares state"
+_REUSES = "adlab must run it ahead of its loop, and it changes what it has yielded (yield a copy instead)"
+
+
+@dataclass(frozen=True)
+class _Yield:
+    """What an item held when it was yielded. `mark` is an op that does nothing, and shows where that was."""
+
+    mark: Op
+    fields: dict[Location, Any]
+    memory: list[Value]
 
 
 @dataclass(frozen=True)
 class Ahead:
-    """What a generator that has run ahead may have read, and the last op of its run."""
+    """What a generator that has run ahead may have read or yielded, and the last op of its run."""
 
     generator: Generator
     items: Any
@@ -52,33 +66,98 @@ def may_be_endless(value: Any) -> bool:
     return isinstance(value, Opaque | Obj) and hasattr(value.cls, "__next__")
 
 
-def run_unseen(cx: Interpreter, generator: Generator, run: Callable[[], Any]) -> Any:
-    before, start = _fields(cx, generator), len(cx.b.block.ops)
-    result = run()
+def run_unseen(cx: Interpreter, generator: Generator, run: Callable[[Intrinsic], Any]) -> Any:
+    """`run` gets a function, which it must call with each item."""
+    before, start, yields = _fields(cx, (generator, cx.inputs.places)), len(cx.b.block.ops), list[_Yield]()
+
+    def note(cx: Interpreter, item: Any) -> None:
+        mark = cx.b.emit("check", [TRUE], error=AssertionError)
+        yields.append(_Yield(mark, _fields(cx, item), list(_memory(ir_values(item)))))
+
+    result = run(storing_intrinsic(note))
     ops = _all(cx.b.block.ops[start:])
-    own = {result for op in ops for result in op.results if op.name in ALLOCATES}
-    own |= {value for op in ops for block in op.blocks for value in block.params if isinstance(value.type, List)}
-    if _has_changed(before) or any(map(_acts, ops)) or not own.issuperset(_written(ops)):
-        _give_up(cx, generator)
-    memory = set(_memory(arg for op in ops for arg in op.args)) - own
-    cx.ahead.append(Ahead(generator, result, _fields(cx, generator), memory, ops[-1] if ops else None))
+    origins, own = _Origins(ops), _allocated(ops)
+    if _has_changed(before) or any(map(_acts, ops)) or not own.issuperset(origins.of(_written(ops))):
+        _give_up(cx, generator, _SHARES)
+    kept = set(ops)
+    yields = [each for each in yields if each.mark in kept]  # The others were tried and undone.
+    if any(_has_changed(each.fields) for each in yields) or _rewrites(ops, yields, origins):
+        _give_up(cx, generator, _REUSES)
+    fields = _fields(cx, (generator, cx.inputs.places)) | {
+        at: old for each in yields for at, old in each.fields.items()
+    }
+    memory = origins.of(_memory(arg for op in ops for arg in op.args)) - own
+    memory |= origins.of(value for each in yields for value in each.memory)
+    cx.ahead.append(Ahead(generator, result, fields, memory, ops[-1] if ops else None))
     return result
 
 
 def require_unchanged(cx: Interpreter, ahead: Ahead, ops: Sequence[Op], lasting: Any) -> None:
     """`ops` hold the generator's run, and then all that uses its items, unless `lasting` leads to them."""
     if isinstance(ahead.items, Obj) and ahead.items in _objects(lasting):
-        _give_up(cx, ahead.generator)
+        _give_up(cx, ahead.generator, _SHARES)
     later = list(itertools.dropwhile(lambda op: op is not ahead.last, _all(ops)))[1:]
-    new = {result for op in later for result in op.results if op.name in ALLOCATES}
-    written = set(_written(later)) - new
+    written = _Origins(later).of(_written(later)) - _allocated(later)
     if _has_changed(ahead.fields) or any(_may_meet(cx, one, other) for one in written for other in ahead.memory):
-        _give_up(cx, ahead.generator)
+        _give_up(cx, ahead.generator, _SHARES)
 
 
-def _give_up(cx: Interpreter, generator: Generator) -> None:
-    ask_for_real(cx, generator, _REASON)
-    raise refusal_to_differentiate([_REASON])
+def _give_up(cx: Interpreter, generator: Generator, reason: str) -> None:
+    ask_for_real(cx, generator, reason)
+    raise refusal_to_differentiate([reason])
+
+
+class _Origins:
+    """Where an array or a list may come from, seen through views, loops and branches."""
+
+    def __init__(self, ops: Iterable[Op]) -> None:
+        self.sources: dict[Value, list[Value]] = defaultdict(list)
+        self.contents: dict[Value, list[Value]] = defaultdict(list)
+        """What a list may hold, and what the result of a call or of a load may be part of."""
+        for op in ops:
+            for block in op.blocks if op.name in ("for", "if") else ():
+                for targets, values in itertools.product((op.results, block.params[1:]), (block.results, op.args[2:])):
+                    for target, value in zip(targets, values, strict=False):
+                        self.sources[target].append(value)
+        for op in ops:
+            if op.name not in (*ALLOCATES, "for", "if", "view"):
+                lists = self.of(arg for arg in op.args if isinstance(arg.type, List))
+                for holder in (*_memory(op.results), *lists):
+                    self.contents[holder] += _memory(op.args)
+
+    def of(self, values: Iterable[Value], with_contents: bool = False) -> set[Value]:
+        seen: set[Value] = set()
+        waiting = list(_memory(values))
+        while waiting:
+            if (value := waiting.pop()) not in seen:
+                seen.add(value)
+                waiting += _memory([*self.sources.get(value, ()), *self.contents.get(value, []) * with_contents])
+        return {value for value in seen if value not in self.sources}
+
+
+def _rewrites(ops: Sequence[Op], yields: Sequence[_Yield], origins: _Origins) -> bool:
+    """Whether an array or a list may be written after it is yielded. One made in a loop is new on each trip."""
+    place = {op: k for k, op in enumerate(ops)}
+    loops = [(place[op], place[op] + len(_all([op]))) for op in ops if op.name == "for"]
+    marks: dict[Value, list[int]] = defaultdict(list)
+    for each in yields:
+        for origin in origins.of(each.memory, with_contents=True):
+            marks[origin].append(place[each.mark])
+    for write, op in enumerate(ops):
+        for target in _written([op]):
+            found = origins.of([target])
+            birth = max(place[value.op] if value.op and len(found) == 1 else -1 for value in found)
+            again = max([write, *(end for begin, end in loops if birth < begin < write < end)])
+            if any(birth < mark < again for origin in found for mark in marks[origin]):
+                return True
+    return False
+
+
+def _allocated(ops: Sequence[Op]) -> set[Value]:
+    """With the constants that stand for an array on the paths that have none."""
+    handed = (value for op in ops for values in (op.args, *(block.results for block in op.blocks)) for value in values)
+    made = {result for op in ops for result in op.results if op.name in ALLOCATES}
+    return made | {value for value in _memory(handed) if isinstance(value, Const)}
 
 
 def _all(ops: Iterable[Op]) -> list[Op]:
@@ -114,9 +193,11 @@ def _may_meet(cx: Interpreter, one: Value, other: Value) -> bool:
     return len(older) == 2 or any(value not in cx.inputs.params for value in older)
 
 
-def _fields(cx: Interpreter, generator: Generator) -> dict[Location, Any]:
-    """Those that it can reach, with the globals."""
-    return {(obj, key): value for obj in _objects((generator, cx.inputs.places)) for key, value in obj.fields.items()}
+def _fields(cx: Interpreter, root: Any) -> dict[Location, Any]:
+    """Those that it can reach, and which ones each object has. The globals gain theirs as they are first read."""
+    objects = _objects(root)
+    fields = {(obj, key): value for obj in objects for key, value in obj.fields.items()}
+    return fields | {(obj, ORDER): keys_of(obj) for obj in objects if obj is not cx.inputs.places}
 
 
 def _objects(root: Any) -> set[Obj]:
@@ -135,4 +216,4 @@ def _objects(root: Any) -> set[Obj]:
 
 
 def _has_changed(fields: dict[Location, Any]) -> bool:
-    return any(read(location) is not value for location, value in fields.items())
+    return any(read(at) != old if at[1] is ORDER else read(at) is not old for at, old in fields.items())

@@ -130,8 +130,8 @@ def _is_cursor(value: Any) -> bool:
 
 
 def _run_ahead(cx: Cx, iterable: Generator) -> Any:
-    def run() -> Any:
-        items = cx.unless_raised(lambda: cx.call(_items_of, iterable), Exception)
+    def run(note: Any) -> Any:
+        items = cx.unless_raised(lambda: cx.call(_items_of, iterable, note), Exception)
         problem = "an iterator that adlab must run ahead of its loop raises an error"
         return cx.if_bound(items, lambda found: cx.refuse_if_reached(problem, _LIST_IT) if found is UNBOUND else found)
 
@@ -140,20 +140,14 @@ def _run_ahead(cx: Cx, iterable: Generator) -> Any:
     return items
 
 
-def _items_of(generator: Any) -> Any:
+def _items_of(generator: Any, note: Any) -> Any:
     items = []
     for item in generator:
-        items.append(_as_it_is_now(item))
+        note(item)
+        items.append(item)
         if len(items) > _MOST_AHEAD:
             refuse_if_reached("an iterator that adlab must run ahead of its loop has too many items", _LIST_IT)
     return items
-
-
-def _as_it_is_now(item: Any) -> Any:
-    """A generator may go on to change what it has yielded. The copy is read-only, since a write would be lost."""
-    if isinstance(item, np.ndarray):
-        return np.broadcast_to(item.copy(), item.shape)
-    return tuple(map(_as_it_is_now, item)) if type(item) is tuple else item
 
 
 def _zip_by_position(iterables: Any, strict: Any) -> Iterator[Any]:

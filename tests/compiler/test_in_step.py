@@ -129,13 +129,76 @@ def padded(x):
     return total
 
 
+def stepping(u, shown):
+    u = u.copy()
+    for _ in range(len(u)):
+        u += 0.1 * np.sin(u)
+        yield shown(u)
+
+
+def yields_copies(x):
+    total = np.zeros(3)
+    for a, b in zip(stepping(x, np.copy), stepping(2 * x, np.copy)):
+        total += a * b
+    return total.sum()
+
+
+def yields_fresh_things(x):
+    def states(u):
+        for k in range(len(u)):
+            u = u * 0.5
+            u[0] = k
+            yield {"u": u, "k": k}
+
+    return sum(a["u"] @ b["u"] * b["k"] for a, b in zip(states(x), states(2 * x)))
+
+
+def yields_its_buffer(x):
+    return sum(a @ b for a, b in zip(stepping(x, np.copy), stepping(2 * x, lambda u: u[::-1])))
+
+
+def yields_its_dict(x):
+    def states():
+        state = {"t": 0.0}
+        for value in x:
+            state["t"] += value
+            yield state
+
+    return sum(a * b["t"] for a, b in zip(scaled(x, 2.0), states()))
+
+
+def yields_its_list(x):
+    def histories():
+        history = []
+        for value in x:
+            history.append(value)
+            yield history
+
+    return sum(a * sum(b) for a, b in zip(scaled(x, 2.0), histories()))
+
+
+def changes_the_last_item(x):
+    def states():
+        last = None
+        for value in x:
+            new = value * x
+            if last is not None:
+                last *= 2
+            yield new
+            last = new
+
+    return sum(a * b[0] for a, b in zip(scaled(x, 2.0), states()))
+
+
 def compare(f):
     value, slope = adlab.value_and_grad(f)(X)
     assert value == pytest.approx(f(X))
     assert slope == pytest.approx([(f(X + step) - f(X - step)) / 2e-6 for step in 1e-6 * np.eye(3)], abs=1e-6)
 
 
-@pytest.mark.parametrize("f", [independent, of_unknown_length, draws_one_too_many, endless_second])
+@pytest.mark.parametrize(
+    "f", [independent, of_unknown_length, draws_one_too_many, endless_second, yields_copies, yields_fresh_things]
+)
 def test_compiled(f):
     compare(f)
 
@@ -145,6 +208,7 @@ def test_compiled(f):
     [
         *(loop_writes_an_array, loop_writes_a_variable, loop_writes_a_global, generator_writes, generator_draws),
         *(raises_too_late, endless_unawares, copies_of_a_generator, copies_from_a_helper, padded),
+        *(yields_its_buffer, yields_its_dict, yields_its_list, changes_the_last_item),
     ],
 )
 def test_refused(f):
