@@ -8,13 +8,14 @@ effects, or gives another result this time.
 from __future__ import annotations
 
 import functools
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from adlab.frontend.host import call_python
-from adlab.frontend.registry import constants, implements, intrinsic, method, storing_intrinsic
+from adlab.frontend.registry import constants, imitates, implements, intrinsic, method, storing_intrinsic
 from adlab.frontend.values import Growable, Num, ir_values, is_static, number_type
 from adlab.ir.core import Block, Function, Op, base_of
 from adlab.ir.errors import CompileError
@@ -30,6 +31,11 @@ _IS_UNSURE, _HAS_EFFECTS = range(2)
 _OWN_DICT = "keep the results in a dict of your own, under integer keys"
 
 
+_CACHED = type(functools.cache(len))
+constants(_CACHED)
+
+
+@imitates(_CACHED)
 class _Memory:
     def __init__(self, function: Any, maxsize: Any) -> None:
         self.function, self.maxsize = function, maxsize
@@ -37,25 +43,30 @@ class _Memory:
         _make_growable(self.results.listed)  # A recursion must find the same structure at each depth.
         _make_growable(self.results.held)
 
-    def call(self, /, *args: Any, **kwargs: Any) -> Any:
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         values = (*args, *kwargs.values())
         if not _can_be_keys(values):
             _unseen(self._note, _IS_UNSURE)
             return self._compute(args, kwargs)
         key, is_constant = (args, tuple(kwargs.items()), _which_are_floats(values)), _has_no_derivative(values)
         position = self.results._find(key)
-        if position >= 0 and is_constant and (True not in key[2] or self.results.held[position][1]):
-            if self.maxsize is not None and len(self.results) > self.maxsize:
-                _unseen(self._note, _IS_UNSURE)  # Python may have forgotten it.
-            return self.results.held[position][0]
-        result = self._compute(args, kwargs)
-        if position < 0 or True not in key[2]:
+        if position < 0:
+            result = self._compute(args, kwargs)
             _unseen(self._remember, key, (result, is_constant))
-        else:
-            _unseen(self._note, _IS_UNSURE)
-            if not _are_equal(result, self.results.held[position][0]):
-                refuse_if_reached("a cached function gives another result for the same floats", _OWN_DICT)
+            return result
+        entry = self.results.held[position]
+        if self.maxsize is not None:
+            _unseen(self._renew, position, key, entry)
+        if is_constant and (True not in key[2] or entry[1]):
+            return entry[0]
+        result = self._compute(args, kwargs)
+        _unseen(self._note, _IS_UNSURE)
+        if not _are_equal(result, entry[0]):
+            refuse_if_reached("a cached function gives another result for the same floats", _OWN_DICT)
         return result
+
+    def cache_clear(self) -> None:
+        self.results.clear()
 
     def _compute(self, args: Any, kwargs: Any) -> Any:
         result, has_effects = _call_and_watch(self.function, *args, **kwargs)
@@ -66,6 +77,12 @@ class _Memory:
     def _remember(self, key: Any, entry: Any) -> None:
         self.results._append(key)
         self.results.held.append(entry)
+        if self.maxsize is not None and len(self.results) > max(self.maxsize, 0):
+            self.results._remove_at(self.results._first())
+
+    def _renew(self, position: Any, key: Any, entry: Any) -> None:
+        self.results._remove_at(position)
+        self._remember(key, entry)
 
     def _note(self, flag: Any) -> None:
         self.flags[flag] = True
@@ -127,14 +144,20 @@ def _call_and_watch(cx: Cx, function: Any, /, *args: Any, **kwargs: Any) -> tupl
     assigns = any(not isinstance(obj.fields.get(key), Growable) for obj, key in written)
     cx.heap.redo(written)
     ops = list(Block(ops=cx.b.block.ops[start:]).walk())
-    callees = {op.attrs["callee"] for op in ops if op.name == "call"}
-    answers = {(_has_effects, callee): _has_effects(callee) for callee in callees}
+    answers = {(_has_effects, callee): _has_effects(callee) for callee in _callees(ops)}
     cx.inputs.receipt.summaries.update(answers)
     return result, assigns or any(map(_has_effect, ops)) or any(answers.values())
 
 
+def _callees(ops: Iterable[Op]) -> set[Function]:
+    return {op.attrs["callee"] for op in ops if op.name == "call" and op.site.library_call != _BOOKKEEPING}
+
+
 def _has_effects(function: Function) -> bool:
-    return any(_has_effect(op) for callee in function.reachable() for op in callee.body.walk())
+    found = [function]
+    for each in found:
+        found += {each.links.get(named, named) for named in _callees(each.body.walk())}.difference(found)
+    return any(_has_effect(op) for each in found for op in each.body.walk())
 
 
 def _has_effect(op: Op) -> bool:
@@ -147,16 +170,12 @@ def _has_effect(op: Op) -> bool:
 
 @implements(functools.cache)
 def _cache(function: Any) -> Any:
-    return _Memory(function, None).call
+    return _Memory(function, None)
 
 
 @implements(functools.lru_cache)
 def _lru_cache(maxsize: Any = 128, typed: Any = False) -> Any:
-    return _Memory(maxsize, 128).call if callable(maxsize) else lambda function: _Memory(function, maxsize).call
-
-
-_CACHED = type(functools.cache(len))
-constants(_CACHED)
+    return _Memory(maxsize, 128) if callable(maxsize) else lambda function: _Memory(function, maxsize)
 
 
 @method(_CACHED, "__call__")

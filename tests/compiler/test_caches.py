@@ -51,13 +51,35 @@ def effects_without_repeats(x):
     return square(x[0]) * square(2 * x[1]) * calls
 
 
+def forgets_the_least_recent(x):
+    seen = []
+
+    @functools.lru_cache(maxsize=2)
+    def note(k):
+        seen.append(k)
+        return x[k % 2] * len(seen)
+
+    total = 0.0
+    for k in np.array([0, 1, 0, 2, 0, 1, 2, 2, 3, 1, 0]):
+        total += note(int(k))
+    note.cache_clear()
+    return total * note(0)
+
+
 @functools.cache
 def cube(t):
     return t**3
 
 
 @pytest.mark.parametrize(
-    "program", [remembers_constants, recombining_tree, effects_without_repeats, lambda x: cube(x[0]) * cube(x[0])]
+    "program",
+    [
+        remembers_constants,
+        recombining_tree,
+        effects_without_repeats,
+        forgets_the_least_recent,
+        lambda x: cube(x[0]) * cube(x[0]),
+    ],
 )
 def test_like_cpython(program):
     check(program, TWINS)
@@ -86,24 +108,13 @@ def reads_what_changes(x):
     return first + scaled(x[0])
 
 
-def forgets(x):
-    seen = []
-
-    @functools.lru_cache(maxsize=1)
-    def note(k):
-        seen.append(k)
-        return x[k]
-
-    return (note(0) + note(1) + note(0)) * len(seen)
-
-
 @functools.cache
 def counted(t):
     CALLS[0] += 1
     return t * t
 
 
-@pytest.mark.parametrize("program", [counts_repeats, reads_what_changes, forgets, lambda x: counted(x[0])])
+@pytest.mark.parametrize("program", [counts_repeats, reads_what_changes, lambda x: counted(x[0])])
 def test_a_call_that_could_be_told_from_pythons_is_refused(program):
     with pytest.raises(adlab.CompileError, match="cached function"):
         adlab.grad(program)(TWINS)
