@@ -1,6 +1,7 @@
 """Holds the library to NumPy and SciPy: each call is tried on the original, with small stand-ins for what is not known.
 
-So an argument that the imitation's author did not foresee gives the original's dtype and error, or is left to Python.
+So an argument that the imitation's author did not foresee gives the original's dtype, memory order and error, or is
+left to Python.
 """
 
 from __future__ import annotations
@@ -10,6 +11,7 @@ import functools
 import math
 import warnings
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -31,9 +33,9 @@ from adlab.frontend.templates import (
     inner_templates,
 )
 from adlab.frontend.values import Arr, Items, Opaque, Range, assemble, number, number_type
-from adlab.ir.core import Op
+from adlab.ir.core import Op, base_of
 from adlab.ir.errors import CompileError
-from adlab.ir.ops import Effect
+from adlab.ir.ops import ALLOCATES, Effect
 from adlab.ir.types import OBJECT, SCALARS, Array, List, Scalar, Type
 
 if TYPE_CHECKING:
@@ -44,6 +46,14 @@ _OF_TYPES = (TypeError, np.exceptions.AxisError, NotImplementedError)
 """These errors seldom depend on sizes or values."""
 _DATA = (type(None), type(...), int, float, complex, str, bytes, np.generic, np.dtype, type, range)
 _UNKNOWN, _REJECTED = object(), object()
+
+
+@dataclass(frozen=True)
+class _Seen:
+    """One result of the original. `order` has its axes from slowest to fastest, if the stand-ins can tell."""
+
+    dtype: np.dtype[Any]
+    order: tuple[int, ...] | None
 
 
 def rehearsed(
@@ -126,13 +136,14 @@ def _is_exact(template: Template) -> bool:
 
 @functools.lru_cache(maxsize=4096)
 def _rehearse(function: Any, template: Template) -> Any:
-    """The dtypes of its result, or else whether it looks certain to raise."""
+    """What is seen of its result, or else whether it looks certain to raise."""
     is_exact = _is_exact(template)
     for extent in (2,) if is_exact else (2, 3, 1):
         try:
-            args, keywords = rebuild(template, (_stand_in(type_, extent) for type_ in hole_types(template)), [])
+            stand_ins = [_stand_in(type_, extent) for type_ in hole_types(template)]
+            args, keywords = rebuild(template, iter(stand_ins), [])
             with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
-                return _dtypes(function(*args, **dict(keywords)))
+                return _see(function(*args, **dict(keywords)), stand_ins)
         except Exception as error:
             if isinstance(error, np.linalg.LinAlgError) or not (is_exact or isinstance(error, _OF_TYPES)):
                 return _UNKNOWN
@@ -140,36 +151,66 @@ def _rehearse(function: Any, template: Template) -> Any:
 
 
 def _stand_in(type_: Type, extent: int) -> Any:
-    """Floats rise through the unit interval, and a square matrix of them is positive definite."""
     if isinstance(type_, List):
         return [_stand_in(type_.element, extent) for _ in range(extent)]
     if not isinstance(type_, Array):
         assert isinstance(type_, Scalar)
         return type_.dtype.type(0.5 if type_.is_inexact else 1).item()
     shape = tuple(extent if n is None else n for n in type_.shape)
-    if not type_.element.is_inexact:
-        return np.ones(shape, type_.element.dtype)
+    array = np.ones([shape[axis] for axis in type_.order], type_.element.dtype).transpose(
+        [type_.order.index(axis) for axis in range(type_.rank)]
+    )
+    if type_.element.is_inexact:
+        array[...] = _floats(shape)
+    return array
+
+
+def _floats(shape: tuple[int, ...]) -> Any:
+    """They rise through the unit interval, and a square matrix of them is positive definite."""
     is_square = len(shape) > 1 and shape[-1] == shape[-2]
     values = np.ones(shape) + np.eye(shape[-1]) if is_square else np.linspace(0.1, 0.9, math.prod(shape))
-    return values.reshape(shape).astype(type_.element.dtype)
+    return values.reshape(shape)
 
 
-def _dtypes(result: Any) -> Any:
+def _see(result: Any, stand_ins: Sequence[Any]) -> Any:
     if isinstance(result, tuple):
-        return tuple(map(_dtypes, result))
-    return result.dtype if isinstance(result, np.ndarray | np.generic) else None
+        return tuple(_see(part, stand_ins) for part in result)
+    if not isinstance(result, np.ndarray | np.generic):
+        return None
+    is_new = not any(np.may_share_memory(result, one) for one in stand_ins if isinstance(one, np.ndarray))
+    has_counts = any(isinstance(one, int | list) for one in stand_ins)  # Other counts may take another path.
+    is_telling = is_new and not has_counts and min(result.shape, default=0) > 1 and min(result.strides) > 0
+    order = sorted(range(result.ndim), key=result.strides.__getitem__, reverse=True)
+    return _Seen(result.dtype, tuple(order) if is_telling else None)
 
 
-def _conformed(cx: Interpreter, result: Any, dtypes: Any, refusal: CompileError) -> Any:
-    if isinstance(dtypes, tuple) and isinstance(result, tuple) and len(dtypes) == len(result):
-        return assemble(type(result), [_conformed(cx, *pair, refusal) for pair in zip(result, dtypes, strict=True)])
-    own = result.element if isinstance(result, Arr) else (number_type(result) or (None,))[0]
-    if own is None or not isinstance(dtypes, np.dtype) or own.dtype == dtypes or dtypes == np.float16:
+def _conformed(cx: Interpreter, result: Any, seen: Any, refusal: CompileError) -> Any:
+    if isinstance(seen, tuple) and isinstance(result, tuple) and len(seen) == len(result):
+        return assemble(type(result), [_conformed(cx, *pair, refusal) for pair in zip(result, seen, strict=True)])
+    if not isinstance(seen, _Seen):
         return result
-    if not (own.is_inexact and dtypes.kind in "fc" and dtypes in SCALARS):
+    return _in_order(cx, _with_dtype(cx, result, seen.dtype, refusal), seen.order)
+
+
+def _in_order(cx: Interpreter, result: Any, order: tuple[int, ...] | None) -> Any:
+    """The order decides whether `ravel` and `reshape` give views."""
+    if order is None or not isinstance(result, Arr) or result.rank != len(order) or result.ir.array.order == order:
+        return result
+    if result.ir.array.packed < result.rank and not base_of(result.ir).made_by(*ALLOCATES):
+        return result  # At run time it may be an argument, in any order.
+    transpose, copy_of = registry.implementation_of(np.transpose), registry.implementation_of(np.copy)
+    moved = cx.call(copy_of, cx.call(transpose, result, order), "C")
+    return cx.call(transpose, moved, tuple(map(order.index, range(result.rank))))
+
+
+def _with_dtype(cx: Interpreter, result: Any, dtype: np.dtype[Any], refusal: CompileError) -> Any:
+    own = result.element if isinstance(result, Arr) else (number_type(result) or (None,))[0]
+    if own is None or own.dtype == dtype or dtype == np.float16:
+        return result
+    if not (own.is_inexact and dtype.kind in "fc" and dtype in SCALARS):
         raise refusal
     # Whether a result is complex may depend on the values, as for `eig`.
-    wanted = np.result_type(np.finfo(dtypes).dtype, *[np.complex64] * (own.kind == "c"))
+    wanted = np.result_type(np.finfo(dtype).dtype, *[np.complex64] * (own.kind == "c"))
     if wanted == own.dtype:
         return result
     if isinstance(result, Arr):

@@ -75,7 +75,8 @@ def _evaluate(family: Any, name: str, formula: Any, at: Any, parameters: Any) ->
             value = with_tail_slopes(name, standard, formula(standard, x, scale), offset, scale)
         return select(standard.is_valid() & (scale > 0) & (x == x), value, math.nan)
 
-    return map_elements(element, at, *parameters)
+    values = map_elements(element, at, *parameters)
+    return np.ascontiguousarray(values) if np.ndim(values) > 1 else values  # SciPy fills an array of its own.
 
 
 def _bind(family: Any, args: Any, kwargs: Any) -> tuple[Any, ...]:

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from scipy import signal, stats
 
 import adlab
 
@@ -26,6 +27,9 @@ LAYOUTS = {
     "delete": lambda x: (np.delete(x, 1, 0), np.delete(x, 1, 1), np.delete(x, slice(1), 0), np.delete(x, [0, 0], 0)),
     "insert": lambda x: (np.insert(x, 1, 0.0, 0),),
     "fft": lambda x: (np.fft.fft(x), np.fft.irfft(x, 4)),
+    "tile": lambda x: (np.tile(x, (1, 1)), np.tile(x, (2, 1))),
+    "scipy": lambda x: (signal.lfilter([1.0, 0.5], [1.0, 0.2], x, axis=0), stats.norm.pdf(x), stats.t(3).cdf(x)),
+    "polyval": lambda x: (np.polyval([1.0, 2.0], x),),
     "conversions": lambda x: (np.asfortranarray(x), np.ascontiguousarray(x), np.array(x, order="f"), x.copy(None)),
 }
 
