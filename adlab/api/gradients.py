@@ -11,6 +11,7 @@ import numpy as np
 from numpy.lib.stride_tricks import as_strided
 from numpy.typing import NDArray
 
+from adlab.frontend.hooks import why_in_python
 from adlab.frontend.labels import parameter_name
 from adlab.frontend.rebuild import rebuild
 from adlab.frontend.templates import Again, Fresh, Grow, Hole, Known, Parts, Template, hole_types
@@ -69,7 +70,7 @@ def require_differentiable(template: Template, value: Any, position: int, functi
     elif isinstance(value, list | tuple) or hasattr(value, "__array__"):
         advice = f"pass floats, or convert it with `np.asarray({name}, dtype=float)`"
     else:
-        advice = "it holds no floats"
+        advice = why_in_python(type(value)) or "it holds no floats"
     what = f"an array of {value.dtype}" if type(value) is np.ndarray else f"a value of type `{type(value).__name__}`"
     which = f"argument {position}" + f" (`{name}`)" * (function is not None)
     raise TypeError(f"cannot differentiate by {which}, which is {what}: {advice}")

@@ -6,6 +6,7 @@ import ast
 import contextlib
 import enum
 import functools
+import math
 import operator
 import types
 import warnings
@@ -153,7 +154,8 @@ def call_library(
     if site.library_call is None and (of_numpy or on_arrays):
         cx.b.site = replace(site, library_call=LibraryCall(name_of(original), on_arrays))
     try:
-        with cx.attempt(), cx.promoting(of_numpy or getattr(original, "__module__", None) in ("math", "cmath")):
+        of_math = getattr(original, "__module__", None) in ("math", "cmath") and original is not math.prod
+        with cx.attempt(), cx.promoting(of_numpy or of_math):
             imitate = functools.partial(call, cx, implementation, args, kwargs)
             return rehearsed(cx, original, args, kwargs, imitate) if of_numpy else imitate()
     except CompileError as error:

@@ -55,6 +55,11 @@ def unfollowed_hook(cls: type) -> str | None:
     return None
 
 
+def why_in_python(cls: type) -> str | None:
+    hook = next(filter(None, map(unfollowed_hook, cls.__mro__)), None)
+    return hook and f"a `{cls.__name__}` stays in Python, as adlab does not follow its `{hook}`: remove or rename it"
+
+
 def formats_itself(cls: type) -> bool:
     """Then the user's own code makes an instance's text, and may do more besides."""
     return any(is_replacement(getattr(cls, hook)) for hook in ("__format__", "__str__", "__repr__"))

@@ -19,6 +19,7 @@ import numpy as np
 
 from adlab.frontend.guesses import guess_result
 from adlab.frontend.heap import read
+from adlab.frontend.hooks import why_in_python
 from adlab.frontend.profile import NewType, Question, Topic
 from adlab.frontend.python_call import IGNORED as IGNORED
 from adlab.frontend.python_call import PythonCall
@@ -85,6 +86,8 @@ def call_python(
         hint="write it with arithmetic and the supported NumPy functions, or keep differentiated values out of it",
     )
     refusal.at = refusal.at or span
+    classes = [function] if isinstance(function, type) else [arg.cls for arg in args[:1] if isinstance(arg, Opaque)]
+    refusal.hint = next(filter(None, map(why_in_python, classes)), refusal.hint)
     before_handing_over(cx, function, args, kwargs)
     args = [_handed_over(cx, arg) if is_own_iterator(arg) else arg for arg in args]
     call = (*_without_repeats(function, args), tuple(kwargs.items()))

@@ -28,6 +28,7 @@ from adlab.frontend.values import (
     number_type,
     parts_of,
 )
+from adlab.ir.errors import CompileError
 from adlab.ir.types import BOOL, F64, INT
 
 if TYPE_CHECKING:
@@ -41,6 +42,8 @@ def _operators(names: str) -> list[Any]:
 _CLOSED = (abs, pow, *_operators("abs neg pos add sub mul floordiv mod pow iadd isub imul ifloordiv imod ipow"))
 """These give an integer of integers, and the same value of the equal floats."""
 _POWERS = (pow, operator.pow, operator.ipow)
+_DIVISIONS = _operators("mod floordiv imod ifloordiv")
+"""After these, the rounding of a large integer would be all that is left of it."""
 _BLIND = (bool, float, complex, int, *_operators("truth not_ eq ne lt le gt ge truediv itruediv"))
 """These give the same of an integer and of the equal float."""
 _COUNTING = frozenset("comb factorial gcd isqrt lcm ldexp nextafter perm prod sumprod".split())
@@ -96,6 +99,9 @@ def _tagged(cx: Interpreter, function: Any, args: Sequence[Any]) -> Any:
     if not all(kind and (kind[0] is INT or kind[0].kind == "f" or kind == (BOOL, True)) for kind in kinds):
         return NotImplemented
     widened = [cx.widest(arg) if is_mixed(arg) else arg for arg in args]
+    if any(function is division for division in _DIVISIONS):
+        for size in (cx.b.op("abs", cx.ir(arg, F64)) for arg in widened):
+            cx.check(cx.b.op("not", cx.b.op("ge", size, _EXACT)), _too_large)
     result = cx.dynamic(cx.call(function, *widened))
     tests = [cx.b.op("ne", arg.tag, _float_tag(arg)) for arg in filter(is_mixed, args)]
     tests += [cx.b.op("ge", cx.ir(widened[1], F64), 0.0)] if any(function is power for power in _POWERS) else []
@@ -103,6 +109,11 @@ def _tagged(cx: Interpreter, function: Any, args: Sequence[Any]) -> Any:
     is_weak = all(kind[1] for kind in kinds if kind and not kind[0].is_inexact)
     wide = Num(result.ir, result.weak, is_weak and not result.weak)
     return Either(cx.b.select(cx.b.all(tests), 0, 1), (Num(cx.ir(result, INT), is_weak), wide))
+
+
+def _too_large() -> CompileError:
+    problem = "a number that is an integer on some paths and a float on others has passed 2**53, and lost digits"
+    return CompileError(problem, hint="give it one kind on all paths, with `int` or `float`")
 
 
 def _float_tag(value: Either) -> int:

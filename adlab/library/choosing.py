@@ -49,7 +49,7 @@ def _clip(a: Any, a_min: Any = None, a_max: Any = None, out: Any = None, *, min:
     if (a_min is not None and min is not None) or (a_max is not None and max is not None):
         raise ValueError("Passing `min` or `max` when `a_min` and `a_max` are provided is forbidden.")
     low, high = min if a_min is None else a_min, max if a_max is None else a_max
-    if any(x is not None and np.iscomplexobj(x) for x in (a, low, high)):  # It has its own rule for complex NaNs.
+    if any(x is not None and np.asarray(x).dtype.kind == "c" for x in (a, low, high)):  # Their NaNs have a rule.
         raise CompileError("adlab does not clip complex numbers", hint="clip each part on its own")
     low, high = _representable(low, a, False), _representable(high, a, True)
     if high is None:

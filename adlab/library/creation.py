@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import math
 from collections import abc
 from typing import Any
@@ -10,6 +11,7 @@ import numpy as np
 
 from adlab.frontend.host import call_python
 from adlab.frontend.machine import list_items
+from adlab.frontend.packages import is_users
 from adlab.frontend.registry import Intrinsic, as_seen, implements, intrinsic, method
 from adlab.frontend.templates import (
     Describer,
@@ -33,6 +35,7 @@ from adlab.frontend.values import (
     Opaque,
     Range,
     is_mixed,
+    number,
     number_type,
     promote,
     python_type,
@@ -295,10 +298,30 @@ def _holds_only_integers(data: Any) -> Any:
     return isinstance(data, int | np.integer)
 
 
+@intrinsic
+def _has_own_array(cx: Cx, data: Any) -> bool:
+    return isinstance(data, Obj) and is_users(data.cls) and cx.special_method(data, "__array__") is not None
+
+
+@intrinsic
+def _by_own_hook(cx: Cx, data: Obj, dtype: Any, copy: Any) -> tuple[Any, Any]:
+    """The array, and what is left of `copy`. NumPy trusts a hook that takes that keyword to have obeyed it."""
+    called, parameters = cx.b.site.library_call, inspect.signature(data.cls.__array__).parameters.values()  # type: ignore[attr-defined]
+    takes_copy = any(one.name == "copy" or one.kind is one.VAR_KEYWORD for one in parameters)
+    is_told = takes_copy and copy is not None and called is not None and called.name in (*_CONVERSIONS, "copy")
+    dtypes = [] if dtype is None or len(parameters) == 1 else [cx.call(np.dtype, dtype)]
+    array = cx.call(cx.special_method(data, "__array__"), *dtypes, **({"copy": copy} if is_told else {}))
+    if not issubclass(python_type(array), np.ndarray):
+        cx.fail(ValueError("object __array__ method not producing an array"))
+    return array, None if is_told and copy is True else copy
+
+
 @implements(np.array)
 def _array(
     object: Any, dtype: Any = None, *, copy: Any = True, order: Any = "K", subok: Any = False, ndmin: Any = 0
 ) -> Any:
+    if _has_own_array(object):
+        object, copy = _by_own_hook(object, dtype, copy)
     is_plain = _is_compiled(object)
     if not is_plain and dtype is None and _may_hold_only_integers(object) and rarely(_holds_only_integers(object)):
         return _array(object, int, copy=copy, order=order, subok=subok, ndmin=ndmin)
@@ -351,4 +374,7 @@ def _astype(a: Any, dtype: Any, order: Any = "K", casting: Any = "unsafe", subok
         raise TypeError(
             f"Cannot cast array data from {a.dtype!r} to {np.dtype(dtype)!r} according to the rule {casting!r}"
         )
-    return _array(a, dtype, copy=copy or None, order=order) if isinstance(a, np.ndarray) else _array(a, dtype)[()]
+    return _array(a, dtype, copy=copy or None, order=order) if isinstance(a, np.ndarray) else _cast(a, dtype)
+
+
+_cast = intrinsic(lambda cx, value, dtype: number(cx.ir(value, element_type(cx, dtype)), weak=False))

@@ -14,6 +14,7 @@ from adlab.ir.types import F64
 from adlab.library.core import Cx, detach, scalar_op
 from adlab.library.iterators import indexable
 from adlab.library.kernels import greatest_common_divisor
+from adlab.library.linalg.norms import flat_at_zero
 
 foldable(*(function for function in vars(math).values() if callable(function) and not isinstance(function, type)))
 
@@ -180,10 +181,14 @@ def _length(coordinates: Any) -> Any:
 
 @implements(math.dist)
 def _dist(p: Any, q: Any) -> Any:
-    length = 0.0
-    for a, b in zip(indexable(p), indexable(q), strict=True):
-        length = float(np.hypot(length, as_float(a) - as_float(b)))
-    return length
+    p, q, largest = indexable(p), indexable(q), 0.0
+    for a, b in zip(p, q, strict=True):
+        largest = float(np.fmax(largest, abs(as_float(a) - as_float(b))))
+    scale, total = 2.0**-600 if largest > 1e140 else 2.0**600 if 0 < largest < 1e-140 else 1.0, 0.0
+    for a, b in zip(p, q, strict=True):
+        side = (as_float(a) - as_float(b)) * scale
+        total += side * side
+    return float(flat_at_zero(np.sqrt, np.float64(math.inf if largest == math.inf else total))) / scale
 
 
 def _rounded(x: Any, hook: Any, rounding: Any) -> Any:

@@ -13,8 +13,11 @@ from checker import check_raises
 import adlab
 
 
+class Meta(type): ...
+
+
 def guarded(x):
-    class Local: ...
+    class Local(metaclass=Meta): ...
 
     return x * x
 
@@ -27,7 +30,7 @@ def test_unsupported_code_names_line_caret_caller_and_hint():
         adlab.grad(loss)(1.0)
     lines = str(caught.value).splitlines()
     assert lines[1].endswith(f"line {guarded.__code__.co_firstlineno + 1}, in guarded")
-    assert lines[2:4] == ["    class Local(metaclass=type): ...", "    " + "^" * 32]
+    assert lines[2:4] == ["    class Local(metaclass=Meta): ...", "    " + "^" * 32]
     assert f"line {loss.__code__.co_firstlineno + 1}" in lines[4]
     assert lines[-1].startswith("  hint:")
 

@@ -125,3 +125,36 @@ def test_a_python_integer_must_fit_the_array():
     assert add(np.array([1], np.uint8), 255) == 0
     with pytest.raises(OverflowError, match="300 out of bounds for uint8"):
         add(np.array([1], np.uint8), 300)
+
+
+@dataclasses.dataclass
+class Field:
+    values: np.ndarray
+
+    def __array__(self, dtype=None, copy=None):
+        return self.values.copy() if copy else self.values
+
+
+@pytest.mark.parametrize("convert", [np.asarray, np.array])
+def test_the_array_of_a_hook_is_shared_unless_a_copy_is_asked_for(convert):
+    def f(x):
+        field = Field(x * 2)
+        convert(field)[0] = x[1] * 5
+        return field.values.sum()
+
+    x = np.array([1.0, 3.0])
+    value, slope = adlab.value_and_grad(f)(x)
+    assert [value, *slope] == pytest.approx([f(x), *(f(x + step) - f(x) for step in np.eye(2))])
+
+
+def test_a_refusal_names_the_hook_that_is_not_followed():
+    class Old:
+        def __init__(self, value):
+            self.value = value
+
+        def __div__(self, other): ...
+
+    with pytest.raises(adlab.CompileError, match="__div__"):
+        adlab.grad(lambda x: Old(x).value)(1.0)
+    with pytest.raises(TypeError, match="__div__"):
+        adlab.grad(lambda old: old.value)(Old(1.0))

@@ -122,3 +122,21 @@ def test_a_total_that_starts_at_an_integer_costs_no_tag():
 
     ours, theirs = (adlab.explain(f, X).stages["reverse"].text.splitlines()[1:] for f in (squares, from_a_float))
     assert ours == theirs
+
+
+def test_a_remainder_is_not_taken_of_a_rounded_integer():
+    def f(x, factor):
+        state = 12345 if x > 0 else x
+        for _ in range(5):
+            state = (state * factor + 12345) % 2**31
+        return state
+
+    assert adlab.jit(f)(1.0, 1103) == f(1.0, 1103)
+    with pytest.raises(adlab.CompileError, match="lost digits"):
+        adlab.jit(f)(1.0, 1103515245)
+
+
+def test_a_product_started_at_one_takes_the_type_of_its_factors():
+    factors = np.array([7, -13, 21], np.int8)
+    with np.errstate(over="ignore"):
+        np.testing.assert_array_equal(adlab.jit(lambda a: math.prod(a))(factors), math.prod(factors), strict=True)

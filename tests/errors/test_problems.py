@@ -31,8 +31,11 @@ def root(c):
     return optimize.brentq(lambda t: t * t - c, 0, 9)
 
 
+class Meta(type): ...
+
+
 def guarded(x):
-    class Local: ...
+    class Local(metaclass=Meta): ...
 
     y = math.log(x)
     return y + special.struve(0, y)
@@ -66,7 +69,7 @@ def test_each_has_its_callers_its_path_and_a_hint():
 
 def test_problems_in_one_function_with_unknown_values_between_them():
     def loss(theta):
-        class Local: ...
+        class Local(metaclass=Meta): ...
 
         k = theta[0]
         fit = optimize.minimize(lambda v: (v[0] - k) ** 2, np.zeros(1))

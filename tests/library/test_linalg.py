@@ -133,9 +133,10 @@ def test_later_writes_do_not_reach_the_pullback():
 
 def test_forward_mode_has_tangents_for_all_but_the_free_columns():
     a, direction = normal(4, 2), normal(4, 2, seed=1)
-    _, (leading, free) = adlab.jvp(lambda a: la.svd(a).U[0, ::3], (a,), (direction,))
+    _, leading = adlab.jvp(lambda a: la.svd(a).U[0, 0], (a,), (direction,))
     assert leading == pytest.approx(np.sum(adlab.grad(lambda a: la.svd(a).U[0, 0])(a) * direction))
-    assert np.isnan(free)
+    with pytest.raises(la.LinAlgError, match="repeated"):
+        adlab.jvp(lambda a: la.svd(a).U[0, 3], (a,), (direction,))
 
 
 def test_second_derivative_of_a_singular_determinant():

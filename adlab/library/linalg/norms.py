@@ -13,7 +13,7 @@ from adlab.library.linalg.matrices import inexact_type
 from adlab.library.reductions import with_kept_axes
 
 
-def _flat_at_zero(root: Any, totals: Any) -> Any:
+def flat_at_zero(root: Any, totals: Any) -> Any:
     """`root` never sees a zero, where its slope is infinite."""
     return map_elements(
         lambda total: select(total == 0, total.dtype.type(0), root(select(total != 0, total, 1))), totals
@@ -22,7 +22,7 @@ def _flat_at_zero(root: Any, totals: Any) -> Any:
 
 def _euclidean(x: Any, axes: Any) -> Any:
     squares = map_elements(lambda z: z.real * z.real + z.imag * z.imag if x.dtype.kind == "c" else z * z, x)
-    return _flat_at_zero(np.sqrt, np.sum(squares, axes))
+    return flat_at_zero(np.sqrt, np.sum(squares, axes))
 
 
 def _of_vectors(x: Any, ord: Any, axes: Any) -> Any:
@@ -42,11 +42,11 @@ def _of_vectors(x: Any, ord: Any, axes: Any) -> Any:
         return np.sum(sizes != 0, axes, sizes.dtype)
     power = sizes.dtype.type(ord)
     total = np.sum(sizes**power, axes)
-    return _flat_at_zero(lambda t: t ** (1 / power), total) if ord > 0 else total ** (1 / power)
+    return flat_at_zero(lambda t: t ** (1 / power), total) if ord > 0 else total ** (1 / power)
 
 
 def _singular_values(x: Any) -> Any:
-    return _flat_at_zero(np.positive, np.linalg.svdvals(x))
+    return flat_at_zero(np.positive, np.linalg.svdvals(x))
 
 
 def _of_matrices(x: Any, ord: Any, axes: Any) -> Any:
