@@ -23,7 +23,7 @@ from adlab.frontend.hooks import why_in_python
 from adlab.frontend.profile import NewType, Question, Topic
 from adlab.frontend.python_call import IGNORED as IGNORED
 from adlab.frontend.python_call import PythonCall
-from adlab.frontend.real_iterators import before_handing_over, is_own_iterator
+from adlab.frontend.real_iterators import before_handing_over, is_own_iterator, may_be_endless
 from adlab.frontend.rebuild import can_rebuild
 from adlab.frontend.registry import as_seen
 from adlab.frontend.replies import UNCHANGED
@@ -120,6 +120,8 @@ def _with_repeats(function: Any, positions: Sequence[int], /, *args: Any, **kwar
 
 def _handed_over(cx: Interpreter, iterator: Any) -> Deferred:
     """Python gets all of its items. Nobody knows how many it takes, so the iterator cannot be used again."""
+    if may_be_endless(iterator):
+        cx.refuse_if_reached("an iterator that may not end is passed to code that runs in Python", "pass a list")
     mark = cx.heap.mark()
     items, cx.inputs.receipt.has_handlers = cx.heap.new_list(), True
     extend = cx.get_attribute(items, "extend")

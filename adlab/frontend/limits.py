@@ -76,8 +76,8 @@ class Unrolling:
         steps = spend(1)
         if done == 1:  # The first trip also compiles the functions that it calls.
             self._after_first = steps
-        elif done == _TRIPS_TO_JUDGE_BY:
-            if (steps - self._after_first) * min(total, MOST_UNROLLED) > MOST_STEPS * (done - 1):
+        elif 1 < done <= _TRIPS_TO_JUDGE_BY <= total:
+            if (steps - self._after_first) * min(total, MOST_UNROLLED) > MOST_STEPS * (_TRIPS_TO_JUDGE_BY - 1):
                 raise _too_large()
         elif done == MOST_UNROLLED:
             problem = f"this loop would unroll to more than {MOST_UNROLLED:,} copies"

@@ -7,6 +7,7 @@ typing starts again with the call left to Python.
 
 from __future__ import annotations
 
+import ast
 import inspect
 import types
 from collections.abc import Iterator, Sequence
@@ -15,8 +16,9 @@ from typing import TYPE_CHECKING, Any
 from adlab.frontend.packages import is_foreign
 from adlab.frontend.profile import NewType, Question, Topic
 from adlab.frontend.registry import as_seen, implementation_of
+from adlab.frontend.scopes import contains
 from adlab.frontend.signals import Restart
-from adlab.frontend.values import Bound, Closure, Either, Generator, Obj, has_floats, is_static, parts_of
+from adlab.frontend.values import Bound, Closure, Either, Generator, Obj, Opaque, has_floats, is_static, parts_of
 from adlab.ir.errors import CompileError
 
 if TYPE_CHECKING:
@@ -25,10 +27,25 @@ if TYPE_CHECKING:
 _ORIGIN = "<origin>"
 _PLAIN, _OF_FLOATS = Topic("iterator"), Topic("iterator of floats")
 _BUILT_IN = (iter, reversed, enumerate, zip, map, filter)
+_AS_LONG_AS_THEIR_SOURCE = ("_flatten", "_numbered", "_filtered", "_mapped", "_accumulated", "_pairs", "_dropping")
 
 
 def is_own_iterator(value: Any) -> bool:
     return isinstance(value, Generator) or (isinstance(value, Obj) and as_seen(value.cls) is Iterator)
+
+
+def may_be_endless(value: Any) -> bool:
+    if isinstance(value, Generator):
+        code = value.closure.code
+        if code.is_library and code.name in _AS_LONG_AS_THEIR_SOURCE:
+            return may_be_endless(value.arguments)
+        last = code.scope.body[-1]
+        if not isinstance(last, ast.While) or contains(last.body, ast.Break, ast.Return):
+            return False
+        return code.is_library or isinstance(last.test, ast.Constant)
+    if isinstance(value, tuple):
+        return any(map(may_be_endless, value))
+    return isinstance(value, Opaque | Obj) and hasattr(value.cls, "__next__")
 
 
 def origin_for(cx: Interpreter, function: Any, operands: tuple[Any, ...]) -> Question | None:
@@ -89,6 +106,7 @@ def before_handing_over(cx: Interpreter, function: Any, args: Sequence[Any], kwa
     for iterator in _iterators_in((function, *args, *kwargs.values()), set()):
         is_named, origin = _state(iterator).born < cx.frame.statement_began, origin_of(iterator)
         can_give_items = any(iterator is arg for arg in args) and not (is_named and isinstance(iterator, Obj))
+        can_give_items &= not may_be_endless(iterator)
         if origin and not (can_give_items and (origin[1] == _OF_FLOATS or (drains and not is_named))):
             ask_for_real(cx, iterator, "it is passed to code that runs in Python")
 

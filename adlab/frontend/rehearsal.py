@@ -137,8 +137,18 @@ def _is_exact(template: Template) -> bool:
 @functools.lru_cache(maxsize=4096)
 def _rehearse(function: Any, template: Template) -> Any:
     """What is seen of its result, or else whether it looks certain to raise."""
+    seen = _try_extents(function, template, (2, 3, 1))
+    arrays = [type_ for type_ in hole_types(template) if isinstance(type_, Array)]
+    is_single = any(one.element is not one.element.wide for one in arrays)
+    if isinstance(seen, _Seen) and is_single and all(one.rank <= 4 for one in arrays):
+        larger = _try_extents(function, template, (4,))  # Some formulas keep single precision only at some sizes.
+        return _UNKNOWN if isinstance(larger, _Seen) and larger.dtype != seen.dtype else seen
+    return seen
+
+
+def _try_extents(function: Any, template: Template, extents: Sequence[int]) -> Any:
     is_exact = _is_exact(template)
-    for extent in (2,) if is_exact else (2, 3, 1):
+    for extent in extents[:1] if is_exact else extents:
         try:
             stand_ins = [_stand_in(type_, extent) for type_ in hole_types(template)]
             args, keywords = rebuild(template, iter(stand_ins), [])

@@ -7,7 +7,6 @@ reads or yields changes while its items are in use.
 
 from __future__ import annotations
 
-import ast
 import itertools
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -18,8 +17,7 @@ from adlab.frontend.heap import Location, keys_of, read
 from adlab.frontend.machine import TRUE
 from adlab.frontend.real_iterators import ask_for_real, refusal_to_differentiate
 from adlab.frontend.registry import Intrinsic, storing_intrinsic
-from adlab.frontend.scopes import contains
-from adlab.frontend.values import ORDER, Either, Generator, Obj, Opaque, ir_values, parts_of
+from adlab.frontend.values import ORDER, Either, Generator, Obj, ir_values, parts_of
 from adlab.ir.core import Const, Op, Value, base_of
 from adlab.ir.ops import ALLOCATES, WRITES_FIRST_OPERAND, Effect, may_write
 from adlab.ir.types import Array, List
@@ -27,7 +25,6 @@ from adlab.ir.types import Array, List
 if TYPE_CHECKING:
     from adlab.frontend.interpreter import Interpreter
 
-_AS_LONG_AS_THEIR_SOURCE = ("_flatten", "_numbered", "_filtered", "_mapped", "_accumulated", "_pairs", "_dropping")
 _SHARES = "adlab must run it ahead of its loop, with which it shares state"
 _REUSES = "adlab must run it ahead of its loop, and it changes what it has yielded (yield a copy instead)"
 
@@ -50,20 +47,6 @@ class Ahead:
     fields: dict[Location, Any]
     memory: set[Value]
     last: Op | None
-
-
-def may_be_endless(value: Any) -> bool:
-    if isinstance(value, Generator):
-        code = value.closure.code
-        if code.is_library and code.name in _AS_LONG_AS_THEIR_SOURCE:
-            return may_be_endless(value.arguments)
-        last = code.scope.body[-1]
-        if not isinstance(last, ast.While) or contains(last.body, ast.Break, ast.Return):
-            return False
-        return code.is_library or isinstance(last.test, ast.Constant)
-    if isinstance(value, tuple):
-        return any(map(may_be_endless, value))
-    return isinstance(value, Opaque | Obj) and hasattr(value.cls, "__next__")
 
 
 def run_unseen(cx: Interpreter, generator: Generator, run: Callable[[Intrinsic], Any]) -> Any:

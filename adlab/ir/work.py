@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
@@ -37,6 +37,8 @@ class Ledger:
     seconds: float = 0.0
     size: int = 0
     """Of all that has been typed, in the steps of `frontend/limits.py`."""
+    show: Callable[[str], None] | None = None
+    """Replaces the line of progress, which all the compiles of one call share."""
 
 
 LEDGER: ContextVar[Ledger | None] = ContextVar("ledger", default=None)

@@ -13,8 +13,9 @@ import numpy as np
 
 from adlab.frontend.iteration import advance_cursor, item_of_cursor, python_cursor, require_iterable
 from adlab.frontend.outside import is_foreign
+from adlab.frontend.real_iterators import may_be_endless
 from adlab.frontend.registry import implements, intrinsic
-from adlab.frontend.running_ahead import may_be_endless, run_unseen
+from adlab.frontend.running_ahead import run_unseen
 from adlab.frontend.values import CONTENT, UNBOUND, Generator, Opaque, Range, is_static, python_type
 from adlab.ir.errors import CompileError
 from adlab.library.core import Cx

@@ -25,9 +25,12 @@ from adlab.passes.loops import touches_shadow
 _BLOCK = 256
 
 
-def block_long_sums(function: Function) -> Function:
-    has_sums = any("sums" in op.attrs for op in function.body.walk())
-    return drop_dead(_Blocker().run(function)) if has_sums else function
+def block_long_sums(function: Function, is_concurrent: bool) -> Function:
+    return drop_dead(_Blocker(is_concurrent).run(function)) if has_sums(function.body) else function
+
+
+def has_sums(block: Block) -> bool:
+    return any("sums" in op.attrs for op in block.walk())
 
 
 @dataclass(frozen=True)
@@ -40,16 +43,11 @@ class _Sum:
 
 
 class _Blocker(Rewriter):
-    def __init__(self) -> None:
+    def __init__(self, is_concurrent: bool) -> None:
         super().__init__()
-        self.is_shared = False
+        self.is_concurrent = is_concurrent
 
     def rewrite(self, op: Op) -> Sequence[Value]:
-        if op.attrs.get("shared"):
-            outside, self.is_shared = self.is_shared, True
-            results = self.copy(op)
-            self.is_shared = outside
-            return results
         if op.name != "for" or op.site.role is not Role.ADJOINT or op.attrs["breaks"] or _restores(op):
             return self.copy(op)
         trips = self.b.trip_count(self.value(op.args[0]), self.value(op.args[1]), op.attrs["step"])
@@ -141,7 +139,7 @@ class _Finder:
         index: Sequence[Value] = op.args[1:-1] if op.name == "accumulate" else ()
         if not self.facts.is_invariant(shadow):
             shadow, index = base_of(shadow), ()
-            if self.outside.is_shared or not self.facts.is_invariant(shadow):  # Other threads may have other rows.
+            if self.outside.is_concurrent or not self.facts.is_invariant(shadow):  # Other threads may have other rows.
                 return None
         array = self._hoisted(shadow)
         repeats = b.all([self._repeats(array, axis, subscript) for axis, subscript in enumerate(index)])

@@ -16,6 +16,7 @@ from adlab.ir.ops import LIBM
 from adlab.ir.rewrite import Rewriter
 from adlab.ir.types import BOOL, INT, TAPE, Array, Scalar, size_in_bytes
 from adlab.passes.independence import Independence, defined_in, independence
+from adlab.passes.long_sums import has_sums
 
 MOST_PIECES = 64
 _LEAST_WORK, _PIECE_BITS = 2**21, 17  # In units of one vectorised addition, some twenty to a nanosecond.
@@ -36,6 +37,8 @@ def share_large_loops(function: Function) -> Function:
 class _Sharer(Rewriter):
     def rewrite(self, op: Op) -> Sequence[Value]:
         if op.name != "for" or op.attrs.get("cold") or (found := independence(op)) is None:
+            return self.copy(op)
+        if has_sums(op.blocks[0]):  # They need totals in double precision, and a helper thread cannot allocate.
             return self.copy(op)
         pieces = _Pieces(self, op, found)
         trips, work = literal(pieces.trips), literal(pieces.work)

@@ -25,6 +25,8 @@ class Build:
     """It will most likely stop to learn a type and be thrown away, so it is not worth optimising yet."""
     is_threaded: bool
     """Large loops are shared among threads. That takes half as long again to compile, so it waits for large data."""
+    is_concurrent: bool = False
+    """It is the body of a `prange` loop, so other threads may be writing other parts of its arrays."""
 
 
 def wants_threads(leaves: Iterable[Any]) -> bool:

@@ -45,8 +45,9 @@ def optimise_before_ad(function: Function) -> Function:
 def after_ad(function: Function, build: Build) -> Function:
     """The final form. For the same reason, these know nothing at all of a callee that is not inlined."""
     expand = functools.partial(expand_matmuls, guarded=build.guarded)
+    in_blocks = functools.partial(block_long_sums, is_concurrent=build.is_concurrent)
     if build.is_draft:
-        return _through(checked(function), linked, expand, block_long_sums)
+        return _through(checked(function), linked, expand, in_blocks)
     share = [share_large_loops] if build.is_threaded else []
-    loops = specialise_narrow_loops, *share, speed_up_loops, block_long_sums
-    return _through(checked(function), inline, delay_fills, expand, *loops)
+    loops = specialise_narrow_loops, *share, speed_up_loops
+    return _through(checked(function), inline, delay_fills, expand, *loops, in_blocks)

@@ -131,8 +131,8 @@ class Program(Executable):
 
     @on_deep_stack
     def _machine_code(self, build: Build) -> NativeProgram:
-        native = functools.partial(compile_program, build=build)
-        return native(with_threads(self.main, native))
+        compile_body = functools.partial(compile_program, build=replace(build, is_concurrent=True))
+        return compile_program(with_threads(self.main, compile_body), build)
 
     def rebuild(self, ledger: Ledger | None = None, **changes: bool) -> None:
         with compiling(ledger):

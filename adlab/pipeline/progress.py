@@ -22,7 +22,7 @@ Show = Callable[[str], None]
 @contextmanager
 def showing_progress(ledger: Ledger) -> Iterator[None]:
     """From a thread, because one call into LLVM may take seconds."""
-    show = _in_notebook() or _on_terminal()
+    show = ledger.show = ledger.show or _in_notebook() or _on_terminal()
     if show is None:
         yield
         return

@@ -165,7 +165,7 @@ def endless_generators_run_in_step(x):
 
     weighted = sum(w * state[0] for w, state in zip(x, states()))
     signs = sum(sign * v * v for sign, v in zip(itertools.cycle((1, -1)), x))
-    both = sum(a[0] * b[1] for a, b in zip(states(), itertools.islice(states(), 3)))
+    both = sum(a[0] * b[1] for a, b in zip(states(), itertools.islice(map(np.copy, states()), 3)))
     return weighted + signs + both + next(b for a, b in itertools.pairwise(itertools.count(x[0], x[1] ** 2)) if b > 3)
 
 

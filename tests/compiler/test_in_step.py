@@ -216,6 +216,17 @@ def test_refused(f):
         compare(f)
 
 
+def test_an_endless_generator_is_not_run_to_its_end_for_python():
+    def states(u):
+        u = u.copy()
+        while True:
+            yield u
+            u *= 0.5
+
+    with pytest.raises(adlab.CompileError, match="iterator"):
+        compare(lambda x: sum(a @ b for a, b in zip(states(x), itertools.islice(states(x), 3))))
+
+
 def test_python_runs_those_that_need_no_derivative():
     def draws(rng):
         for _ in range(3):

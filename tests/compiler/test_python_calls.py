@@ -122,8 +122,11 @@ def test_value_passed_through_a_python_object_is_not_silently_constant():
 STASH = np.zeros(1)
 
 
+class Meta(type): ...
+
+
 def read_stash():
-    class LeftToPython: ...
+    class LeftToPython(metaclass=Meta): ...
 
     return STASH[0]
 
