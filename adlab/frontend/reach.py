@@ -9,14 +9,15 @@ from __future__ import annotations
 import dis
 import gc
 import io
+import itertools
 import logging
 import os
 import sys
 import threading
 import types
 import weakref
-from collections import deque
-from collections.abc import Iterable
+from collections import defaultdict, deque
+from collections.abc import Iterable, Set
 from concurrent.futures import ThreadPoolExecutor
 from functools import lru_cache
 from pathlib import PurePath
@@ -50,7 +51,8 @@ class Reach:
         self._variables: list[dict[str, Any]] = []
         self._looked_at = 0
         self._words: set[str] = set()
-        self._modules: list[types.ModuleType] = []
+        self._modules: dict[int, types.ModuleType] = {}
+        self._names_read: dict[int, set[str]] = defaultdict(set)
 
     def extend(self, roots: Iterable[Any], known: Iterable[Any] = ()) -> None:
         """`known` are arrays that the call is given as operands, which the IR accounts for."""
@@ -117,7 +119,7 @@ class Reach:
         if isinstance(thing, types.FunctionType):
             return [thing.__closure__, thing.__defaults__, thing.__kwdefaults__, vars(thing), *self._globals(thing)]
         if isinstance(thing, types.ModuleType):
-            self._modules.append(thing)
+            self._modules[id(thing)] = thing
             return ()
         if isinstance(thing, type):
             return () if _is_closed(thing) else [*vars(thing).values(), *thing.__bases__]
@@ -144,12 +146,9 @@ class Reach:
         if stores:
             cells = zip(function.__code__.co_freevars, function.__closure__ or (), strict=True)
             self._variables += [namespace, {name: fields_of(cell)[CONTENT] for name, cell in cells}]
-        if package := namespace.get("__package__"):  # For a relative import.
-            parts = package.split(".")
-            homes = [".".join(parts[: depth + 1]) for depth in range(len(parts))]
-            self._modules += [
-                sys.modules[name] for name in homes if name in sys.modules and _imports(function.__code__)
-            ]
+        if (package := namespace.get("__package__")) and _imports(function.__code__):  # For a relative import.
+            homes = itertools.accumulate(package.split("."), "{}.{}".format)
+            self._modules |= {id(sys.modules[name]): sys.modules[name] for name in homes if name in sys.modules}
         imported = [sys.modules[word] for word in words if word in sys.modules and word not in namespace]
         named = words if _REFLECTIVE.isdisjoint(words) else {*words, *namespace}
         return [*self._read(namespace, named), *imported, *texts]
@@ -157,15 +156,16 @@ class Reach:
     def _in_modules(self) -> list[Any]:
         """Any code that was reached may be handed a module, and name any of its attributes."""
         found: list[Any] = []
-        for module in self._modules:
+        for module in self._modules.values():
             namespace, is_users = vars(module), not _is_closed(module)
             names = namespace.keys() if is_users and "getattr" in self._words else self._words & namespace.keys()
             values = self._read(namespace, names)
             found += values if is_users else [value for value in values if isinstance(value, types.ModuleType)]
         return found
 
-    def _read(self, namespace: dict[str, Any], names: Iterable[str]) -> list[Any]:
-        new = [name for name in names if (id(namespace), name) not in self.names]
+    def _read(self, namespace: dict[str, Any], names: Set[str]) -> list[Any]:
+        new = names - self._names_read[id(namespace)]
+        self._names_read[id(namespace)] |= new
         self.names.update({(id(namespace), name): namespace for name in new})
         return [namespace.get(name) for name in new]
 

@@ -162,6 +162,7 @@ def _index(cx: Cx, value: Any) -> Any:
 def _part(name: str) -> Intrinsic:
     def part(cx: Cx, value: Any) -> Any:
         ir, weak = cx.ir(value), not issubclass(python_type(value), np.generic)
+        ir = cx.ir(value, INT) if python_type(value) is bool else ir
         return number(
             cx.b.op(name, ir) if ir.scalar.kind == "c" else ir if name == "real" else cx.ir(0, ir.scalar), weak
         )
@@ -175,7 +176,7 @@ attribute(NUMBERS, "imag")(_part("imag"))
 
 @method(NUMBERS, "conjugate", "conj")
 def _conjugate(z: Any) -> Any:
-    return type(z)(np.conjugate(z))
+    return int(z) if type(z) is bool else type(z)(np.conjugate(z))
 
 
 @method(float, "is_integer")

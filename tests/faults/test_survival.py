@@ -72,7 +72,8 @@ def test_the_log_does_not_keep_a_copy_of_each_array_argument():
                 t += x * peek(a, i)
             return t
         adlab.grad(f)(0.7, np.ones(100_000))
-        assert resource.getrusage(0).ru_maxrss < 400_000, resource.getrusage(0).ru_maxrss
+        peak = int(open("/proc/self/status").read().split("VmHWM:")[1].split()[0])  # `ru_maxrss` is inherited.
+        assert peak < 400_000, peak
     """,
         ADLAB_MEMORY_LIMIT=str(10**8),
     )
