@@ -28,8 +28,9 @@ _DEEPEST_NESTING = 40
 _LONGEST_CHAIN = 250
 """Python's recursion limit comes first, unless the user has raised it past what the stack can hold."""
 _MOST_ROUNDS = 8
-_MOST_ALIKE = 32
-"""Specialisations of one function that its callers cannot tell apart. Later calls pass their constants as numbers."""
+_MOST_ALIKE, _LEAST_SIZE, _MOST_SIZE = 4000, 125, 1000
+"""The ops in specialisations of one function that its callers cannot tell apart, and how many each may count for.
+Later calls pass their constants as numbers."""
 
 Run = Callable[["Interpreter", Any], Any]
 
@@ -49,8 +50,8 @@ class Specialiser:
         self.compiling: list[Any] = []
         self.portraits: Portraits = {}
         self.answers: list[tuple[Question, Any]] = []
-        self.alike: dict[Any, set[Specialisation]] = defaultdict(set)
-        """By function, as long as all of them give and change the same."""
+        self.alike: dict[Any, dict[Specialisation, int]] = defaultdict(dict)
+        """With their sizes, by function, as long as all of them give and change the same."""
         self.unlike: set[Any] = set()
         self._outdated: dict[Hashable, str] = {}
         self._hopeless: set[Hashable] = set()
@@ -321,7 +322,7 @@ def call_specialised(cx: Interpreter, closure: Closure, arguments: dict[str, Any
     passed = tuple(cx.dynamic(v) if isinstance(v, float) else v for v in arguments.values())
     call = (code, closure.cells, tuple(arguments), passed)
     others, is_recursive = specialiser.alike[code], code in specialiser.compiling
-    is_trial = not is_recursive and len(others) >= _MOST_ALIKE and code not in specialiser.unlike
+    is_trial = not is_recursive and code not in specialiser.unlike and sum(others.values()) >= _MOST_ALIKE
     general = is_recursive or is_trial
 
     def caller() -> CompiledCaller:
@@ -340,7 +341,8 @@ def call_specialised(cx: Interpreter, closure: Closure, arguments: dict[str, Any
         specialiser.unlike.add(code)
     else:
         other = next(iter(others), callee)
-        others.add(callee)
+        if callee not in others:
+            others[callee] = min(max(len(list(callee.function.body.walk())), _LEAST_SIZE), _MOST_SIZE)
         specialiser.unlike.update([code] * ((other.outcome, other.changes) != (callee.outcome, callee.changes)))
     if is_trial and code in specialiser.unlike:
         return call_specialised(cx, closure, arguments)
