@@ -101,6 +101,8 @@ class Reach:
         cls: Any = type(thing)
         if cls in weakref.ProxyTypes:
             return _behind(thing)
+        if cls is types.BuiltinFunctionType:  # The name of its module is no file's.
+            return [thing.__self__]
         if _is_ordinary(cls):
             referents = gc.get_referents(thing)
             self.has_threads = self.has_threads or issubclass(cls, _THREADS)

@@ -16,6 +16,7 @@ from typing import Any, TypeAlias, TypeGuard
 
 import numpy as np
 
+from adlab.frontend.limits import spend
 from adlab.frontend.signals import LESSONS
 from adlab.frontend.values import (
     NOTHING,
@@ -34,6 +35,8 @@ from adlab.frontend.values import (
 )
 from adlab.ir.errors import CompileError
 from adlab.ir.types import INT, OBJECT, Array, List, Scalar, Type
+
+_ITEMS_IN_A_STEP = 3
 
 # Python makes a bound method anew each time that it is looked up.
 _BY_VALUE = (int, str, bytes, np.dtype, types.MethodType, types.BuiltinMethodType, types.MethodWrapperType)
@@ -315,6 +318,7 @@ def as_growable(items: Template) -> Grow:
     if isinstance(items, Grow):
         return items
     assert isinstance(items, Parts)
+    spend(len(items.parts) // _ITEMS_IN_A_STEP)
     return Grow(reduce(join, [BOTTOM, *map(as_element, items.parts)]))
 
 

@@ -45,8 +45,10 @@ def _session(ledger: Ledger) -> Iterator[None]:
     settings.require_usable()
     disk.warn_if_unusable()
     collecting, limit, start = gc.isenabled(), sys.getrecursionlimit(), time.perf_counter()
-    token = LEDGER.set(ledger)
+    token, tracer = LEDGER.set(ledger), None if settings.verifies() else sys.gettrace()
     try:
+        if tracer:  # A debugger or a coverage tool would make compiling several times as slow.
+            sys.settrace(None)
         gc.disable()
         sys.setrecursionlimit(max(limit, _COMPILER_FRAMES))
         yield
@@ -65,6 +67,8 @@ def _session(ledger: Ledger) -> Iterator[None]:
             if gc.get_count()[0] > _MANY_OBJECTS:
                 gc.collect(1)  # Left alone, Python would look through them twice on their way to old age.
             gc.enable()
+        if tracer:
+            sys.settrace(tracer)
 
 
 def _own_fault(fault: Exception) -> CompileError:
