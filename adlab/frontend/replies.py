@@ -62,8 +62,8 @@ class Reply(NamedTuple):
 
 
 @dataclass(frozen=True)
-class _Held:
-    """A list that Python goes on using, so that compiled code must not take its items out."""
+class Held:
+    """What must stay in Python, as a list that Python goes on using must."""
 
     value: Any
 
@@ -78,7 +78,7 @@ def take(container: Any, key: Any, hold: Callable[[NDArray[Any]], NDArray[Any]],
         return tuple.__new__(type(value), [take(value, k, hold, is_sole) for k in range(len(value))])
     if type(value) is list:
         is_uniform = is_sole and value and element_template(value) is not None
-        return [take(value, k, hold) for k in range(len(value))] if is_uniform else _Held(value)
+        return [take(value, k, hold) for k in range(len(value))] if is_uniform else Held(value)
     return value
 
 
@@ -107,7 +107,7 @@ def describe(value: Any) -> Template:
     if isinstance(value, Items):
         element = element_template(list(value.values)) if value.values else BOTTOM
         return Parts(Items, tuple(map(describe, value.values))) if element is None else Grow(element)
-    value = value.value if isinstance(value, _Held) else value
+    value = value.value if isinstance(value, Held) else value
     return Hole(OBJECT, cls=type(value), patched=patched_methods(value))
 
 
@@ -138,7 +138,7 @@ def leaves_of(template: Template, value: Any, lent: dict[int, NDArray[Any]]) -> 
         return [np.asarray(np.transpose(value, order), template.type.element.dtype, "C").transpose(np.argsort(order))]
     if isinstance(template.type, Scalar):
         return [template.type.dtype.type(value)]
-    return [value.value if isinstance(value, _Held) else value]
+    return [value.value if isinstance(value, Held) else value]
 
 
 def _holds_too(variant: Template, value: Any) -> bool:

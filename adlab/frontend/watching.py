@@ -27,7 +27,7 @@ from adlab.frontend.packages import is_users
 from adlab.frontend.profile import NewType, Question
 from adlab.frontend.reach import Reach, owner_of
 from adlab.frontend.rebuild import rebuild, set_field, set_place
-from adlab.frontend.replies import NO_EFFECTS, Effects, Reply, take
+from adlab.frontend.replies import NO_EFFECTS, Effects, Held, Reply, take
 from adlab.frontend.shares import How, Relay, Share, lessons_from
 from adlab.frontend.snapshots import (
     contents,
@@ -79,7 +79,7 @@ class Watch:
         for share in self._new:
             self._require_portable(share, copies)
             self.effects.assigned[share] = self._take_assigned(share)
-        value = take(box, 0, self._hold)
+        value = self._take_result(box)
         return Reply(value, *self._failure, NO_EFFECTS if self.effects == NO_EFFECTS else self.effects)
 
     def run_closed(self) -> Reply:
@@ -89,8 +89,14 @@ class Watch:
             box = [function(*args, **dict(keywords))]
         except BaseException as error:
             return Reply(None, error, error.__traceback__)
-        value = take(box, 0, self._hold) if self.call.wants_result else None
+        value = self._take_result(box) if self.call.wants_result else None
         return Reply(value, effects=self.effects if self.effects.mirrors else NO_EFFECTS)
+
+    def _take_result(self, box: list[Any]) -> Any:
+        """A program that swaps the bytes of an array of its own does so on purpose, so a native copy will not do."""
+        is_swapped = isinstance(box[0], np.ndarray) and not box[0].dtype.isnative
+        is_own = is_swapped and any(isinstance(leaf, np.ndarray) for leaf in self.leaves)
+        return Held(box[0]) if is_own else take(box, 0, self._hold)
 
     def _lend_and_run(self, undo: ExitStack) -> list[Any]:
         call, state = self.call, self.state

@@ -47,3 +47,18 @@ def test_a_sample_of_unlike_items_is_drawn_once():
         return random.Random(0).sample([[a], [a > 0]], 2)
 
     np.testing.assert_equal(adlab.jit(sample)(normal(3)), sample(normal(3)))
+
+
+def test_an_array_that_the_function_swaps_stays_swapped():
+    def swapped(a):
+        other = a.astype(a.dtype.newbyteorder())
+        return other.dtype.isnative, other.tobytes()
+
+    assert adlab.jit(swapped)(np.arange(3.0)) == swapped(np.arange(3.0))
+
+
+def test_the_parts_of_a_bool_are_integers():
+    def parts(flag):
+        return flag.real, flag.imag, flag.conjugate()
+
+    assert repr(adlab.jit(parts)(True)) == repr(parts(True))
