@@ -59,7 +59,16 @@ def copy_together(windows: Sequence[NDArray[Any]]) -> list[NDArray[Any]]:
         for window in group:
             address = data_address(owner) + data_address(window) - low
             shared[id(window)] = owner if window is whole else view_into(owner, address, window, window.flags.writeable)
-    return [shared[id(window)] if id(window) in shared else np.array(window, order="K") for window in windows]
+    return [shared[id(window)] if id(window) in shared else _copy_alone(window) for window in windows]
+
+
+def _copy_alone(window: NDArray[Any]) -> NDArray[Any]:
+    """A broadcast stays one. Any other copy can be written, even if compiled code could not be sure of that."""
+    if not window.flags.writeable and 0 in window.strides:
+        distinct = window[tuple(slice(None if stride else 1) for stride in window.strides)]
+        if distinct.size < window.size:
+            return np.broadcast_to(np.array(distinct, order="K"), window.shape)
+    return np.array(window, order="K")
 
 
 def _overlapping(windows: Sequence[NDArray[Any]]) -> Iterator[tuple[int, int, list[NDArray[Any]]]]:

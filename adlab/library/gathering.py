@@ -180,10 +180,10 @@ class _Flat:
 @implements(np.put)
 @method(np.ndarray, "put")
 def _put(a: Any, ind: Any, v: Any, mode: Any = "raise") -> None:
-    if a.size == 0 and np.size(ind):
-        raise IndexError("cannot replace elements of an empty array")
     if mode not in ("clip", "raise", "wrap"):
         raise ValueError("clipmode must be one of 'clip', 'raise', or 'wrap'")
+    if a.size == 0 and np.size(ind):
+        raise IndexError("cannot replace elements of an empty array")
     if np.size(v):
         a.flat[np.ravel(bounded(ind, a.size, mode))] = v
 

@@ -55,11 +55,12 @@ def _roll(a: Any, shift: Any, axis: Any = None) -> Any:
 @implements(np.tile)
 def _tile(A: Any, reps: Any) -> Any:
     counts = as_tuple(reps)
-    require_extents(*counts)
     a = np.array(A, copy=None, ndmin=len(counts))
     pairs = tuple(zip((1,) * (a.ndim - len(counts)) + counts, a.shape, strict=True))
-    copies = np.broadcast_to(a[(*(None, slice(None)) * a.ndim, ...)], sum(pairs, ()))
-    return np.array(copies, order="C").reshape(tuple(count * extent for count, extent in pairs))
+    shape = tuple(count * extent for count, extent in pairs)
+    require_extents(*shape)
+    spread = sum(tuple((abs(count), extent) for count, extent in pairs), ())
+    return np.array(np.broadcast_to(a[(*(None, slice(None)) * a.ndim, ...)], spread), order="C").reshape(shape)
 
 
 @implements(np.repeat)

@@ -171,10 +171,11 @@ def _median(data: Any) -> Any:
 
 
 def _spread(data: Any, ddof: Any) -> Any:
+    """Python works in fractions, and so has a root even for a variance that no float can hold."""
     values = _sample(data, 1 + ddof)
     variance = np.var(values, ddof=ddof)
-    if not np.isfinite(variance):  # Python works in fractions, and so gives a root that is finite, or raises.
-        raise UnsupportedValue("adlab needs the variance to be finite: use `np.var` or `np.std`")
+    if not np.isfinite(variance) or (variance < 1e-300 and np.ptp(values) > 0):
+        raise UnsupportedValue("adlab needs the variance to fit in a float: scale the data, or use `np.std`")
     return variance
 
 

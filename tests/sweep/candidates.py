@@ -76,6 +76,7 @@ _ONLY = {
     ("attrgetter", "args"): "'real' | 'T' | 'real.shape'",
     ("methodcaller", "args"): "'sum' | 'round', 1",
     ("next", "args"): "iter({list}) | iter({vector}), {number} | iter(()), {number}",
+    ("__or__", "value"): "dict(a={number}, c={number})",
     ("__ior__", "value"): "dict(a={number}, c={number}) | [('b', {number})]",
     ("from_iterable", "iterable"): "[{list}, {list}] | ({vector}, {vector}) | {matrix}",
     ("heappushpop", "item"): "{number} | 2",

@@ -168,7 +168,8 @@ def compare(subject, call, compiled):
     for got, want in pairs:
         if isinstance(want, np.ndarray) and want.size and "layout" not in open_points:
             _require_equal("order", _layout(got), _layout(want))
-            _require_equal("writeable", got.flags.writeable, want.flags.writeable)
+            if not (got.flags.writeable and got.flags.owndata):  # The manual says that a new result can be written.
+                _require_equal("writeable", got.flags.writeable, want.flags.writeable)
 
 
 def _is_cast_out_of_range(call, result):

@@ -28,14 +28,14 @@ _NO_ORACLE = {
     (r"\.polynomial\.", "tiny"): "The terms cancel, to a result that is all rounding.",
     (r"\.polynomial\..*val", "huge"): "NumPy doubles an integer `x` as it is, which wraps round.",
     (r"numpy\.gradient", "ties"): "A spacing is zero, and the order of the terms decides as for an infinity.",
-    (r"numpy\.gradient", "huge"): "NumPy's products of spacings overflow.",
+    (r"numpy\.gradient", "huge|tiny"): "NumPy's products of spacings overflow or vanish.",
     (r"numpy\.linalg\.pinv", "zeros"): "With a cutoff of zero, it inverts a singular value that is all rounding.",
     (r"unique_(inverse|all)", "nan"): "The order of the NaNs is that of an unstable sort.",
     (r"signal\.(convolve|correlate)$", "nan|infinite"): "SciPy may choose an FFT, which spreads them everywhere.",
     (r"signal\.lfilter", "zeros"): "SciPy rejects a leading zero in `a` only on some of its paths.",
     (r"special\.factorial", "huge"): "SciPy adds one to an integer, which wraps round.",
     (r"(quantile|percentile)$", "huge"): "NumPy's difference of two integers wraps round.",
-    (r"scipy\.linalg\.sqrtm", "huge"): "SciPy overflows in single precision.",
+    (r"scipy\.linalg\.sqrtm", "huge|tiny"): "SciPy overflows in single precision.",
     (r"scipy\.linalg\.eig(vals)?$", "huge|tiny"): "SciPy's LAPACK scales the matrix, and not the result.",
 }
 """By function and kind of values."""
@@ -68,7 +68,7 @@ def has_no_oracle(subject, call):
         return not np.array_equal(haystack, np.sort(haystack), equal_nan=True)
     if subject.name == "scipy.linalg.lu" and any(given.shape == (1, 1) for given in call.inputs):
         return "p_indices" in call.expression  # They have another dtype at this size alone.
-    if subject.name.startswith("operator") and "lambda" in call.expression:
+    if subject.name.startswith("operator") and re.search(r"lambda|, float\)", call.expression):
         return any(0 in given.shape for given in call.inputs)  # NumPy makes an empty array of objects.
     if subject.short_name in ("voigt_profile", "eval_gegenbauer"):  # They are defined for positive parameters.
         return any(np.any(np.real(given.make()) <= 0) for given in call.inputs[1 : 2 + ("voigt" in subject.name)])
