@@ -83,8 +83,9 @@ class Sweep:
         # Those with the fewest new features are the nearest to valid calls.
         for call in sorted(rejected, key=lambda call: len(call.features - cover.compiled))[: (depth + 1) // 2]:
             self.check(call)
-        for call in compiled + [call for call in cover.calls if call.features <= cover.compiled][:20]:
-            if self.counts["gradients"] + self.counts["gradients refused"] / 2 < depth / 3:
+        in_doubles = [call for call in cover.calls if {"f8"} <= {given.dtype for given in call.inputs} <= {"f8", "i8"}]
+        for call in compiled + sorted(in_doubles, key=lambda call: len(call.features - cover.compiled))[:4]:
+            if self.counts["gradients"] + self.counts["gradients refused"] / 4 < depth / 3:
                 self.check_gradient(call)
 
     def check(self, call):
