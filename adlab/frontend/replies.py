@@ -82,10 +82,12 @@ def take(container: Any, key: Any, hold: Callable[[NDArray[Any]], NDArray[Any]],
     return value
 
 
-def _owns_memory(array: NDArray[Any]) -> bool:
-    if not isinstance(array.base, np.ndarray):
-        return array.base is None or sys.getrefcount(array.base) <= _SOLE
-    return sys.getrefcount(array.base) <= _SOLE and _owns_memory(array.base)
+def _owns_memory(holder: Any) -> bool:
+    """A buffer, or the go-between that `as_strided` makes, may lead on to another array."""
+    link = "obj" if isinstance(holder, memoryview) else "base"
+    if getattr(holder, link, None) is None:
+        return True
+    return sys.getrefcount(getattr(holder, link)) <= _SOLE and _owns_memory(getattr(holder, link))
 
 
 def _is_plain_tuple(value: Any) -> bool:

@@ -53,7 +53,8 @@ _PASS_AGAIN = "make it outside the function, and pass it in"
 _JUST_NOW = 2.0
 """In seconds. A file that is no older may be the call's work, since some file systems' clocks are coarse."""
 _MOST_COMPARED = 5000
-"""A call that is given numbers, and reaches more objects than this, is taken to change them all."""
+"""A call that is given numbers, and reaches more objects than this, is taken to change them all. One that
+keeps anything is taken to keep all of its copies."""
 _IMMUTABLE = (tuple, frozenset, types.FunctionType, types.MethodType, types.BuiltinFunctionType, types.ModuleType)
 
 
@@ -328,7 +329,8 @@ class Watch:
         """Neither side would see by itself what the other goes on to do to such a copy."""
         after, held = Reach(), [self.leaves[k] for k in self.call.objects]
         named = [namespace.get(name) for (_, name), namespace in before.names.items()]
-        after.extend([result, *held, *named, *things_in(self.call.operands)])
+        is_vast = len(before.objects) > _MOST_COMPARED
+        after.extend(self._copies if is_vast else [result, *held, *named, *things_in(self.call.operands)])
         refusal = self._refuse("keeps a copy of a list, dict or object, which Python later changes", _PASS_AGAIN)
         for k, obj in enumerate(self._copies):
             if id(obj) in after.objects and k not in self.call.reals:

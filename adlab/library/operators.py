@@ -169,6 +169,8 @@ def _by_default(cx: Cx, name: str, ufunc: np.ufunc, operands: tuple[Any, ...]) -
         return call_python(cx, getattr(operator, f"__{name}__"), operands, {}, refusal)
     if name == "eq":
         return _is(cx, left, right)
+    if name in _MIRRORED:
+        cx.fail(TypeError(f"'{_SYMBOLS[name]}' not supported between instances of {names}"))
     cx.fail(TypeError(f"unsupported operand type(s) for {_SYMBOLS.get(name, name)}: {names}"))
 
 

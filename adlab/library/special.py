@@ -35,11 +35,16 @@ for _name in "erf erfc exp2 expm1 log1p cbrt".split():
 kernel(special.exp10, kinds="f")(lambda x: np.power(10, x))
 kernel(special.cosm1, kinds="f")(lambda x: -2 * np.sin(x / 2) ** 2)
 kernel(special.ndtr, kinds="f")(lambda x: special.erfc(-x / math.sqrt(2)) / 2)
-kernel(special.logit, kinds="f")(lambda p: np.log(p / (1 - p)))
 kernel(special.log_expit, kinds="f")(lambda x: -np.logaddexp(0, -x))
 kernel(special.chdtr, kinds="f")(lambda df, x: special.gammainc(df / 2, x / 2))
 kernel(special.chdtrc, kinds="f")(lambda df, x: special.gammaincc(df / 2, x / 2))
 implements(special.softplus)(lambda x: np.logaddexp(0, x))
+
+
+@kernel(special.logit, kinds="f")
+def _logit(p: Any) -> Any:
+    """Near a half, the odds would round to 1."""
+    return np.log1p((2 * p - 1) / (1 - p)) if 0.3 < p < 0.65 else np.log(p / (1 - p))
 
 
 @kernel(special.expit, kinds="f")

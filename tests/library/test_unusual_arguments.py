@@ -7,6 +7,7 @@ import statistics
 import numpy as np
 import pytest
 from checker import check, check_raises, normal
+from numpy.lib.stride_tricks import sliding_window_view
 from scipy import special
 
 import adlab
@@ -62,3 +63,19 @@ def test_the_parts_of_a_bool_are_integers():
         return flag.real, flag.imag, flag.conjugate()
 
     assert repr(adlab.jit(parts)(True)) == repr(parts(True))
+
+
+@pytest.mark.parametrize("view", [lambda a: sliding_window_view(a, 2, writeable=True), lambda a: np.frombuffer(a)])
+def test_a_write_through_a_view_that_python_made_is_not_lost(view):
+    def f():
+        a = np.arange(4.0)
+        view(a)[0] = 7
+        return a
+
+    with pytest.raises(adlab.CompileError, match="write"):
+        adlab.jit(f)()
+
+
+def test_logit_is_accurate_near_a_half():
+    p = 0.5 + np.array([-1e-13, 1e-11, -0.19, 0.14, 0.3])
+    np.testing.assert_allclose(adlab.jit(lambda p: special.logit(p))(p), special.logit(p), rtol=2e-15)
