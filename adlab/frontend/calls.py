@@ -289,7 +289,8 @@ def bind(cx: Interpreter, closure: Closure, args: Sequence[Any], kwargs: dict[st
     names = [arg.arg for arg in (*spec.posonlyargs, *spec.args)]
     by_keyword = [arg.arg for arg in (*spec.args, *spec.kwonlyargs)]
     if len(args) > len(names) and spec.vararg is None:
-        raise _BadCall(f"takes {len(names)} positional arguments but {len(args)} were given")
+        least = f"from {len(names) - len(closure.defaults)} to " * bool(closure.defaults)
+        raise _BadCall(f"takes {least}{len(names)} positional arguments but {len(args)} were given")
     given, extra = dict(zip(names, args, strict=False)), {}
     for name, value in kwargs.items():
         if name not in by_keyword and spec.kwarg is not None:

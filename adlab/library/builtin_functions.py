@@ -44,7 +44,7 @@ from adlab.frontend.values import (
     parts_of,
     python_type,
 )
-from adlab.library.core import Cx, is_known
+from adlab.library.core import Cx
 
 foldable(str, repr, format, ord, chr, min, max, sum, sorted, any, all, frozenset, slice, tuple, callable)
 foldable(*((cls, "methods") for cls in (str, bytes, frozenset, int, float, range)))
@@ -240,7 +240,7 @@ def _sorted(values: Any, *, key: Any = None, reverse: Any = False) -> Any:
 @intrinsic
 def _sorted_by(cx: Cx, items: Any, keys: Any, reverse: Any) -> Any:
     known = parts_of(keys.fields["items"])
-    if known is None or not all(cx.call(is_known, value) for value in (*known, reverse)):
+    if known is None or not is_static((*known, reverse)):
         return cx.call(_merge_sort, items, keys, reverse)
     values = cx.unpack(items)
     try:

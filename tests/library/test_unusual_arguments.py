@@ -79,3 +79,10 @@ def test_a_write_through_a_view_that_python_made_is_not_lost(view):
 def test_logit_is_accurate_near_a_half():
     p = 0.5 + np.array([-1e-13, 1e-11, -0.19, 0.14, 0.3])
     np.testing.assert_allclose(adlab.jit(lambda p: special.logit(p))(p), special.logit(p), rtol=2e-15)
+
+
+def test_constants_that_a_branch_chooses_are_sorted():
+    def f(flag):
+        return sorted(["b" if flag else "d", "c", "a" if flag else "e"])
+
+    assert [adlab.jit(f)(flag) for flag in (np.True_, np.False_)] == [f(True), f(False)]
