@@ -311,6 +311,8 @@ def store_attribute(cx: Interpreter, target: Obj, name: str, value: Any) -> None
     """As `object.__setattr__` does."""
     cls = target.cls
     if isinstance(member := class_attribute(cls, name), property):
+        if member.fset is None and registry.as_seen(cls) is not cls:
+            raise CompileError(f"adlab cannot assign to this object's `{name}`", hint="make a new object")
         if member.fset is None:
             cx.fail(AttributeError(f"property '{name}' of '{cls.__name__}' object has no setter"))
         cx.call(member.fset, target, value)

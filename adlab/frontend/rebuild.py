@@ -13,6 +13,7 @@ from adlab.frontend.outside import DICTS, Place, fields_of
 from adlab.frontend.registry import Intrinsic, as_seen
 from adlab.frontend.templates import (
     Again,
+    Fresh,
     Grow,
     Hole,
     Known,
@@ -61,10 +62,12 @@ def set_place(place: Place, value: Any) -> None:
 
 
 def can_rebuild(template: Template) -> bool:
-    """Generators, and the library's own closures, exist only while compiling."""
+    """Generators, the library's own closures and a few of its imitations exist only while compiling."""
     if isinstance(template, Known):
         return not (isinstance(template.value, Code) and (template.value.compiled is None or template.value.is_library))
     if isinstance(template, Parts) and template.kind in (Generator, Super):
+        return False
+    if isinstance(template, Fresh) and not (as_seen(template.cls) is template.cls or hasattr(template.cls, "__real__")):
         return False
     return all(map(can_rebuild, inner_templates(template)))
 

@@ -15,7 +15,7 @@ from typing import Any, ClassVar, TypeVar
 import numpy as np
 import scipy.stats
 
-from adlab.frontend.registry import implements, intrinsic
+from adlab.frontend.registry import imitates, implements, intrinsic
 from adlab.ir.errors import CompileError
 from adlab.library.core import Cx
 
@@ -150,11 +150,15 @@ def _as_the_user_would(cx: Cx, dist: Any, name: str, args: Any, keywords: Any, /
     return cx.call(cx.get_attribute(dist, name), *first, *args, **dict(keywords), **options)
 
 
+@imitates(type(scipy.stats.norm()).__base__)  # type: ignore[arg-type]
 class Frozen:
     """Stands for a distribution that is frozen in compiled code, where its parameters may need derivatives."""
 
     def __init__(self, dist: Any, /, *args: Any, **kwds: Any) -> None:
         self.dist, self.args, self.kwds = dist, args, kwds
+
+    def __real__(self) -> Any:
+        return self.dist(*self.args, **self.kwds)
 
     def __getattr__(self, name: str) -> Any:
         return functools.partial(_call_unfrozen, self.dist, name, self.args, tuple(self.kwds.items()))

@@ -120,7 +120,7 @@ def _operate(cx: Cx, name: str, ufunc: np.ufunc, operands: tuple[Any, ...]) -> A
     reflected = f"__{_MIRRORED.get(name, f'r{name}')}__"
     turns = [(left, f"__{name}__", operands[1:]), (right, reflected, operands[:-1])][: len(operands)]
     base, derived = python_type(left), python_type(right)
-    if derived is not base and issubclass(derived, base) and not is_foreign(derived):
+    if base in derived.__mro__[1:] and not is_foreign(derived):
         overrides = getattr(derived, reflected, None) is not getattr(base, reflected, None)
         turns = turns[::-1] if overrides or name in _MIRRORED else turns
     return _by_methods(cx, turns, lambda: _by_default(cx, name, ufunc, operands))
@@ -148,9 +148,13 @@ def _by_methods(cx: Cx, turns: list[tuple[Any, str, tuple[Any, ...]]], otherwise
     def settle(result: Any) -> Any:
         if isinstance(result, Either) and any(variant is NotImplemented for variant in result.variants):
             return cx.split(result, settle)
-        return _by_methods(cx, rest, otherwise) if result is NotImplemented else result
+        if result is NotImplemented:
+            return _by_methods(cx, rest, otherwise)
+        return cx.call(operator.not_, result) if is_negated else result
 
     found = cx.special_method(owner, special)
+    if is_negated := found is None and special == "__ne__" and is_users(python_type(owner)):  # As `object.__ne__` does.
+        found = cx.special_method(owner, "__eq__")
     return settle(NotImplemented if found is None else cx.call(found, *others))
 
 

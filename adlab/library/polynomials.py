@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from adlab.frontend.registry import implements, method
+from adlab.frontend.registry import imitates, implements, method
 from adlab.ir.errors import CompileError, UnsupportedValue
 from adlab.library.broadcasting import map_elements
 from adlab.library.core import static
@@ -209,6 +209,7 @@ def _polyfit(x: Any, y: Any, deg: Any, rcond: Any = None, full: Any = False, w: 
 
 
 @implements(np.poly1d)
+@imitates(np.poly1d)
 class _Poly1d(PolynomialObject):
     def __init__(self, c_or_r: Any, r: Any = False) -> None:
         coefficients = np.atleast_1d(_poly(c_or_r) if r else c_or_r)
@@ -216,6 +217,9 @@ class _Poly1d(PolynomialObject):
             raise ValueError("Polynomial must be 1d only.")
         # Leading zeros are hidden rather than dropped, so that a value still has a derivative by them.
         self._all = coefficients if len(coefficients) else np.zeros(1, coefficients.dtype)
+
+    def __real__(self) -> Any:
+        return np.poly1d(self._all)
 
     @property
     def coeffs(self) -> Any:

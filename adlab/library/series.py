@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.polynomial import chebyshev, hermite, hermite_e, laguerre, legendre, polynomial
 
-from adlab.frontend.registry import implements, method
+from adlab.frontend.registry import as_seen, imitates, implements, method
 from adlab.ir.errors import CompileError
 from adlab.library.core import normal_axis, static, tabulate
 from adlab.library.polynomials import PolynomialObject, fit_columns, fit_points, order_of
@@ -100,6 +100,9 @@ class _Series(PolynomialObject):
         if self.domain.shape != (2,) or self.window.shape != (2,):
             raise ValueError("Domain or window has wrong number of elements.")
 
+    def __real__(self) -> Any:
+        return as_seen(type(self))(self.coef, self.domain, self.window)
+
     def mapparms(self) -> Any:
         (a, b), (c, d) = self.domain, self.window
         return (b * c - a * d) / (b - a), (d - c) / (b - a)
@@ -110,7 +113,7 @@ class _Series(PolynomialObject):
 
     def deriv(self, m: Any = 1) -> Any:
         coef = _derivative(self._basis[1], self.coef, m, self.mapparms()[1], 0)
-        return _Series(self._basis, coef, self.domain, self.window)
+        return type(self)(coef, self.domain, self.window)
 
     def degree(self) -> Any:
         return len(self.coef) - 1
@@ -119,10 +122,13 @@ class _Series(PolynomialObject):
 def _register(module: Any, prefix: str, cls: Any, recurrence: Any, slopes: Any) -> None:
     interval = tuple(map(float, cls.domain))
 
+    @imitates(cls)
+    class Series(_Series): ...
+
     @implements(cls)
     def series(coef: Any, domain: Any = None, window: Any = None) -> Any:
         intervals = (interval if given is None else given for given in (domain, window))
-        return _Series((recurrence, slopes), coef, *intervals)
+        return Series((recurrence, slopes), coef, *intervals)
 
     @method(cls, "__call__")
     def call_outside_object(p: Any, arg: Any) -> Any:

@@ -105,12 +105,15 @@ def _exprel(x: Any) -> Any:
 def box_cox(logarithm: Any, power: Any) -> Any:
     """The quotient has no slope by the power at 0, and far from there the product's slope cancels."""
     product = select((power != 0) | ~np.isinf(logarithm), power * logarithm, 0)
+    if 80 < product < math.inf:  # The quotient may still be finite.
+        return np.exp(product / 2) / power * np.exp(product / 2)
     return np.expm1(product) / power if abs(product) > 1 else logarithm * special.exprel(product)
 
 
 def box_cox_logarithm(y: Any, power: Any) -> Any:
     """The inverse of `box_cox`."""
-    logarithm = np.log1p(power * y)
+    product = select((power != 0) | ~np.isinf(y), power * y, 0)
+    logarithm = np.log(abs(power)) + np.log(abs(y)) if product == math.inf else np.log1p(product)
     return logarithm / power if abs(logarithm) > 1 else y / special.exprel(logarithm)
 
 

@@ -1,5 +1,6 @@
 """Python's and NumPy's hooks are followed, in their own order."""
 
+import abc
 import dataclasses
 import operator
 
@@ -158,3 +159,22 @@ def test_a_refusal_names_the_hook_that_is_not_followed():
         adlab.grad(lambda x: Old(x).value)(1.0)
     with pytest.raises(TypeError, match="__div__"):
         adlab.grad(lambda old: old.value)(Old(1.0))
+
+
+def test_the_left_operand_is_asked_first_unless_the_right_truly_inherits():
+    class Left(abc.ABC):  # noqa: B024
+        def __eq__(self, other):
+            return True
+
+    @Left.register
+    class Right:
+        def __eq__(self, other):
+            return False
+
+        def __ne__(self, other):
+            return True
+
+    def f():
+        return Left() == Right(), Left() != Right(), Right() != Left()
+
+    assert adlab.jit(f)() == f()

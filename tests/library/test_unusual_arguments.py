@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from checker import check, check_raises, normal
 from numpy.lib.stride_tricks import sliding_window_view
-from scipy import special
+from scipy import special, stats
 
 import adlab
 
@@ -86,3 +86,23 @@ def test_constants_that_a_branch_chooses_are_sorted():
         return sorted(["b" if flag else "d", "c", "a" if flag else "e"])
 
     assert [adlab.jit(f)(flag) for flag in (np.True_, np.False_)] == [f(True), f(False)]
+
+
+@pytest.mark.parametrize("make", [np.poly1d, np.polynomial.Chebyshev, lambda c: np.polynomial.Legendre(c).deriv()])
+def test_python_gets_a_real_polynomial(make):
+    coefficients = np.array([1.0, 2.0, 3.0])
+    made, text = adlab.jit(lambda c: (make(c), repr(make(c))))(coefficients)
+    assert repr(made) == text == repr(make(coefficients))
+
+
+def test_python_gets_a_real_frozen_distribution():
+    assert adlab.jit(lambda scale: stats.gamma(2.0, scale=scale))(3.0).moment(2) == stats.gamma(2.0, scale=3).moment(2)
+
+
+def test_box_cox_and_its_inverse_at_the_ends():
+    def both(x, power):
+        y = special.boxcox(x, power)
+        return y, special.inv_boxcox(y, power)
+
+    x, power = np.array([0.0, 100.0, 0.01, 2.0]), np.array([0.0, 155.0, -155.0, 2.0])
+    np.testing.assert_allclose(adlab.jit(both)(x, power), both(x, power), rtol=1e-12)
