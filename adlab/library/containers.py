@@ -12,6 +12,7 @@ from adlab.frontend.host import call_python
 from adlab.frontend.iteration import for_each
 from adlab.frontend.machine import list_items
 from adlab.frontend.registry import implements, intrinsic, method, storing_intrinsic
+from adlab.frontend.signals import Restart
 from adlab.frontend.templates import BOTTOM, Describer, Grow, as_element, as_growable, join
 from adlab.frontend.values import (
     ITEMS,
@@ -57,6 +58,14 @@ def growable(cx: Cx, obj: Obj, *incoming: Any) -> Growable:
     if not now.shared:
         cx.heap.write(obj, ITEMS, wider)
     return wider
+
+
+def _to_change(cx: Cx, obj: Obj, *incoming: Any) -> Growable:
+    """A growing list holds another by reference, but Python holds a copy."""
+    items = growable(cx, obj, *incoming)
+    if obj.frozen and not items.shared:
+        raise Restart.keeping_objects(list)
+    return items
 
 
 def checked_index(cx: Cx, position: Value, extent: Value, axis: int | None = None) -> Value:
@@ -143,7 +152,7 @@ def _set(cx: Cx, obj: Obj, key: Any, value: Any) -> None:
     else:
         if values is not None and not all(map(number_type, (*values, value))):
             cx.prefer_static(key)
-        items = growable(cx, obj, value)
+        items = _to_change(cx, obj, value)
         position = cx.b.index(_position(cx, obj, key), cx.b.length(items.lists[0]))
         for target, ir in zip(items.lists, cx.flatten(items.element, value), strict=False):
             cx.b.store(target, [position], ir)
@@ -172,7 +181,7 @@ def _append(cx: Cx, obj: Obj, value: Any) -> None:
     if (values := _fixed(obj)) is not None:
         cx.heap.write(obj, ITEMS, Items((*values, value)))
     else:
-        cx.push(growable(cx, obj, value), value)
+        cx.push(_to_change(cx, obj, value), value)
 
 
 @method(list, "pop")
@@ -187,7 +196,7 @@ def _pop(cx: Cx, obj: Obj, index: Any = -1) -> Any:
         return found
     if index != -1:
         return cx.call(_pop_inside, obj, index)
-    items = growable(cx, obj)
+    items = _to_change(cx, obj)
     cx.check(cx.b.op("gt", cx.b.length(items.lists[0]), 0), lambda: IndexError("pop from empty list"))
     return cx.take(items, "pop")
 
@@ -219,7 +228,7 @@ def _close_up(obj: Any, start: Any, count: Any) -> None:
 @intrinsic
 def _move(cx: Cx, obj: Obj, source: Any, target: Any, count: Any, step: int) -> None:
     """Copy a run of items within a list. It checks no bounds, which the reverse pass would store for each item."""
-    b, columns = cx.b, growable(cx, obj).lists
+    b, columns = cx.b, _to_change(cx, obj).lists
 
     def copy(k: Value, _: list[Value]) -> Sequence[Value]:
         origin, destination = (b.op("add", as_integer(cx, start), b.op("mul", k, step)) for start in (source, target))

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from adlab.frontend.registry import implements
+from adlab.ir.errors import CompileError
 from adlab.library.core import detach, normal_axes, normal_axis, select, static, tabulate
 from adlab.library.views import along, replaced
 
@@ -101,6 +102,8 @@ def _gradient(f: Any, *varargs: Any, axis: Any = None, edge_order: Any = 1) -> A
 def _trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: Any = -1) -> Any:
     y = np.asarray(y)
     own_axis = normal_axis(axis, y.ndim)
+    if x is not None and axis >= 0 and np.ndim(x) not in (1, y.ndim):
+        raise CompileError("NumPy and SciPy match these points to other axes", hint="give `x` the shape of `y`")
     if x is not None:
         dx = np.diff(x)[(..., *(None,) * (y.ndim - 1 - own_axis))] if np.ndim(x) == 1 else np.diff(x, axis=axis)
     later, earlier = _neighbours(y, own_axis)

@@ -185,7 +185,6 @@ def _permutation(draw: Any, x: Any, **options: Any) -> Any:
 
 
 @_draws(_NUMPY, np.random, "shuffle")
-@_draws((random.Random,), random, "shuffle")
 def _shuffle(draw: Any, x: Any, **options: Any) -> None:
     if options or not isinstance(x, list | np.ndarray):
         draw(x, **options)
@@ -193,6 +192,13 @@ def _shuffle(draw: Any, x: Any, **options: Any) -> None:
     order = np.arange(len(x))
     draw(order)
     x[:] = x[order] if isinstance(x, np.ndarray) else [x[k] for k in order]
+
+
+@_draws((random.Random,), random, "shuffle")
+def _shuffle_by_swaps(draw: Any, x: Any) -> None:
+    if isinstance(x, np.ndarray) and x.ndim > 1:
+        raise CompileError("`random.shuffle` repeats the rows of a matrix", hint="use NumPy's `shuffle`")
+    _shuffle(draw, x)
 
 
 @_draws((random.Random,), random, "gauss", "normalvariate")

@@ -1,6 +1,7 @@
 """Arguments that are valid but seldom given, and invalid ones that once got an answer."""
 
 import cmath
+import operator
 import random
 import statistics
 
@@ -106,3 +107,22 @@ def test_box_cox_and_its_inverse_at_the_ends():
 
     x, power = np.array([0.0, 100.0, 0.01, 2.0]), np.array([0.0, 155.0, -155.0, 2.0])
     np.testing.assert_allclose(adlab.jit(both)(x, power), both(x, power), rtol=1e-12)
+
+
+def test_a_growing_list_that_python_keeps_is_not_changed_behind_its_back():
+    def f(count):
+        items = list(range(count))
+        iterator = iter(items)
+        items.append(3)
+        return operator.length_hint(iterator)
+
+    with pytest.raises(adlab.CompileError, match="holds a copy"):
+        adlab.jit(f)(5)
+
+
+def test_pythons_shuffle_of_a_matrix_is_left_to_python():
+    def f(a):
+        random.Random(0).shuffle(a)
+        return a
+
+    np.testing.assert_array_equal(adlab.jit(f)(np.eye(3)), f(np.eye(3)))
