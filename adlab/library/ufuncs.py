@@ -104,11 +104,10 @@ def apply(
     out = _output(cx, args[-1:] if len(args) > ufunc.nin else out)
     operands = [as_operand(cx, arg) for arg in args[: ufunc.nin]]
     *inputs, output = _loop_types(cx, ufunc, operands, dtype, casting)
-    chosen = _KERNELS.get((ufunc, inputs[0].kind))
+    leading = next((type_ for type_ in inputs if type_.kind == "c"), inputs[0])  # A Bessel function's order is real.
+    chosen = _KERNELS.get((ufunc, leading.kind))
     if chosen is None:
-        raise CompileError(
-            f"adlab does not support `{ufunc.__name__}` of {inputs[0]}", hint="write it with real floats"
-        )
+        raise CompileError(f"adlab does not support `{ufunc.__name__}` of {leading}", hint="write it with real floats")
     is_exact = ufunc in _COMPARISONS and (_may_not_fit(operands, inputs) or any(map(is_beyond, operands, inputs)))
     if not is_exact:
         operands = [

@@ -126,3 +126,9 @@ def test_pythons_shuffle_of_a_matrix_is_left_to_python():
         return a
 
     np.testing.assert_array_equal(adlab.jit(f)(np.eye(3)), f(np.eye(3)))
+
+
+@pytest.mark.parametrize("function", [special.iv, special.yv, special.kve, special.eval_legendre])
+def test_a_complex_point_keeps_its_imaginary_part(function):
+    z = np.array([0.5 + 1j, -2.0])
+    np.testing.assert_allclose(adlab.jit(lambda z: function(2.0, z))(z), function(2.0, z))
