@@ -113,7 +113,8 @@ class _Series(PolynomialObject):
 
     def deriv(self, m: Any = 1) -> Any:
         coef = _derivative(self._basis[1], self.coef, m, self.mapparms()[1], 0)
-        return type(self)(coef, self.domain, self.window)
+        real_class: Any = type(self)  # In compiled code, an imitation has the type of what it imitates.
+        return real_class(coef, self.domain, self.window)
 
     def degree(self) -> Any:
         return len(self.coef) - 1
