@@ -51,8 +51,7 @@ from adlab.ir.errors import CompileError
 if TYPE_CHECKING:
     from adlab.frontend.interpreter import Interpreter
 
-_LINKS = ("__cause__", "__traceback__")
-_UNSEEN: set[tuple[type, str]] = {(BaseException, "add_note"), (BaseException, "__context__")}
+_UNSEEN: set[tuple[type, str]] = {(BaseException, name) for name in ("add_note", "__context__", "__traceback__")}
 _UNSEEN |= {(types.GeneratorType, name) for name in ("close", "send", "throw")}
 _METHOD_TYPES = (types.FunctionType, types.MethodDescriptorType, types.WrapperDescriptorType)
 
@@ -121,7 +120,7 @@ def _look_up(cx: Interpreter, value: Any, name: str, default: Any) -> Any:
         return value.args[2] if name == value.args[1] else _look_up(cx, value.args[0], name, default)
     if isinstance(value, Deferred) and value.function is cls and name == "args" and _keeps_only_args(cls):
         return value.args
-    if isinstance(value, Obj) and issubclass(cls, BaseException) and name in _LINKS:
+    if isinstance(value, Obj) and issubclass(cls, BaseException) and name == "__cause__":
         return value.fields.get(name)
     if isinstance(value, Opaque) and name in value.patched:
         return call_python(cx, getattr, [value, name], {})
@@ -229,6 +228,8 @@ def _bind(cx: Interpreter, member: Any, receiver: Any, name: str) -> Any:
     if isinstance(member, functools.cached_property):
         cx.heap.write(receiver, name, cx.call(member.func, receiver))
         return receiver.fields[name]
+    if isinstance(member, classmethod) and not callable(member.__func__):
+        raise CompileError("Python's versions differ on a `classmethod` of a `property`", hint="use a plain method")
     if isinstance(member, classmethod):
         return Bound(member.__func__, receiver if isinstance(receiver, type) else python_type(receiver))
     if isinstance(member, Obj | Opaque) and hasattr(member.cls, "__get__"):

@@ -28,8 +28,18 @@ from adlab.frontend.rebuild import can_rebuild
 from adlab.frontend.registry import as_seen
 from adlab.frontend.replies import UNCHANGED
 from adlab.frontend.shares import SHARED, How, Share
-from adlab.frontend.signals import Diverged
-from adlab.frontend.templates import TEXT, CallDescriber, Known, Parts, Template, hole_types, inner_templates
+from adlab.frontend.signals import Diverged, Restart
+from adlab.frontend.templates import (
+    TEXT,
+    CallDescriber,
+    Fresh,
+    Grow,
+    Known,
+    Parts,
+    Template,
+    hole_types,
+    inner_templates,
+)
 from adlab.frontend.unwinding import Raised
 from adlab.frontend.values import (
     CONTENT,
@@ -169,6 +179,7 @@ def _emit(cx: Interpreter, plain: PythonCall, call: tuple[Any, ...]) -> Any:
         raise plain.refusal
     cx.inputs.receipt.held.append(operands)
     objects, span = describer.objects, plain.question[0]
+    _keep_identities(operands, objects)
     owners = {share: owner for share in shares if (owner := _owner(share, shared, objects)) is not None}
     made = replace(
         plain,
@@ -209,6 +220,16 @@ def _emit(cx: Interpreter, plain: PythonCall, call: tuple[Any, ...]) -> Any:
     if made.result is None:
         raise Diverged
     return result
+
+
+def _keep_identities(template: Template, objects: Sequence[Obj]) -> None:
+    """A growing list holds copies of its objects, which Python would tell apart from the originals."""
+    if isinstance(template, Grow) and isinstance(template.element, Fresh):
+        cls: Any = template.element.cls
+        if cls.__eq__ is object.__eq__ and any(obj.cls is cls for obj in objects):
+            raise Restart.keeping_objects(cls)
+    for part in inner_templates(template):
+        _keep_identities(part, objects)
 
 
 def _lent(cx: Interpreter, share: Share, shared: dict[Any, Any], call: PythonCall) -> Iterator[Any]:

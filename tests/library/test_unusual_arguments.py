@@ -132,3 +132,28 @@ def test_pythons_shuffle_of_a_matrix_is_left_to_python():
 def test_a_complex_point_keeps_its_imaginary_part(function):
     z = np.array([0.5 + 1j, -2.0])
     np.testing.assert_allclose(adlab.jit(lambda z: function(2.0, z))(z), function(2.0, z))
+
+
+class Token:
+    def __init__(self, size):
+        self.size = size
+
+
+def test_python_is_not_given_an_object_beside_copies_of_it():
+    def f(sizes, look):
+        token = Token(1.0)
+        return look([token for size in sizes if size > 0], token)
+
+    with pytest.raises(adlab.CompileError, match="a list whose length"):
+        adlab.jit(f)(np.ones(2), eval("lambda tokens, token: tokens.count(token)"))
+
+
+def test_the_traceback_of_a_caught_exception_is_refused():
+    def f(x):
+        try:
+            raise IndexError
+        except IndexError as error:
+            return x * (error.__traceback__ is None)
+
+    with pytest.raises(adlab.CompileError, match="__traceback__"):
+        adlab.grad(f)(1.0)
