@@ -140,7 +140,7 @@ def _rehearse(function: Any, template: Template) -> Any:
     seen = _try_extents(function, template, (2, 3, 1))
     arrays = [type_ for type_ in hole_types(template) if isinstance(type_, Array)]
     is_single = any(one.element is not one.element.wide for one in arrays)
-    if isinstance(seen, _Seen) and is_single and all(one.rank <= 4 for one in arrays):
+    if isinstance(seen, _Seen) and is_single and not _is_exact(template) and all(one.rank <= 4 for one in arrays):
         larger = _try_extents(function, template, (4,))  # Some formulas keep single precision only at some sizes.
         return _UNKNOWN if isinstance(larger, _Seen) and larger.dtype != seen.dtype else seen
     return seen
@@ -167,9 +167,7 @@ def _stand_in(type_: Type, extent: int) -> Any:
         assert isinstance(type_, Scalar)
         return type_.dtype.type(0.5 if type_.is_inexact else 1).item()
     shape = tuple(extent if n is None else n for n in type_.shape)
-    array = np.ones([shape[axis] for axis in type_.order], type_.element.dtype).transpose(
-        [type_.order.index(axis) for axis in range(type_.rank)]
-    )
+    array = np.ones([shape[axis] for axis in type_.order], type_.element.dtype).transpose(np.argsort(type_.order))
     if type_.element.is_inexact:
         array[...] = _floats(shape)
     return array

@@ -93,7 +93,7 @@ def _give_up(cx: Interpreter, generator: Generator, reason: str) -> None:
 class _Origins:
     """Where an array or a list may come from, seen through views, loops and branches."""
 
-    def __init__(self, ops: Iterable[Op]) -> None:
+    def __init__(self, ops: Sequence[Op]) -> None:
         self.sources: dict[Value, list[Value]] = defaultdict(list)
         self.contents: dict[Value, list[Value]] = defaultdict(list)
         """What a list may hold, and what the result of a call or of a load may be part of."""

@@ -120,7 +120,7 @@ class Cursor:
             yield self.take()
 
 
-_iterable = intrinsic(require_iterable)
+checked_iterable = intrinsic(require_iterable)
 
 
 def _relay(iterable: Any) -> Iterator[Any]:
@@ -143,7 +143,7 @@ def _iter(iterable: Any, /, *sentinel: Any) -> Any:
         if not (isinstance(iterator, Cursor | np.ndarray) or hasattr(type(iterator), "__next__")):
             raise TypeError(f"iter() returned non-iterator of type '{type(iterator).__name__}'")
         return Cursor(iterator) if isinstance(iterator, np.ndarray) else iterator
-    _iterable(iterable)
+    checked_iterable(iterable)
     return Cursor(indexable(iterable)) if isinstance(iterable, (*_SEQUENCES, *_LIVE)) else _relay(iterable)
 
 
@@ -185,7 +185,7 @@ def _next_or(cx: Cx, iterator: Any, default: Any) -> Any:
 
 @implements(enumerate)
 def _enumerate(iterable: Any, start: Any = 0) -> Any:
-    return _numbered(_iterable(iterable), operator.index(start))
+    return _numbered(checked_iterable(iterable), operator.index(start))
 
 
 def _numbered(iterable: Any, start: Any) -> Iterator[Any]:
@@ -209,7 +209,7 @@ def indexable(iterable: Any) -> Any:
 
 @implements(map)
 def _map(function: Any, first: Any, /, *others: Any) -> Any:
-    return _mapped(function, _iterable(first), tuple(_iterable(other) for other in others))
+    return _mapped(function, checked_iterable(first), tuple(checked_iterable(other) for other in others))
 
 
 def _mapped(function: Any, first: Any, others: Any) -> Iterator[Any]:
@@ -223,7 +223,7 @@ def _mapped(function: Any, first: Any, others: Any) -> Iterator[Any]:
 
 @implements(filter)
 def _filter(function: Any, iterable: Any, /) -> Any:
-    return _filtered(function, _iterable(iterable))
+    return _filtered(function, checked_iterable(iterable))
 
 
 def _filtered(function: Any, iterable: Any) -> Iterator[Any]:

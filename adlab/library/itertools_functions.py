@@ -10,17 +10,15 @@ from typing import Any
 
 import numpy as np
 
-from adlab.frontend.iteration import require_iterable
-from adlab.frontend.registry import implements, intrinsic
+from adlab.frontend.registry import implements
 from adlab.frontend.values import Marker
 from adlab.ir.errors import CompileError
 from adlab.library.comparisons import is_or_equals
 from adlab.library.core import require_extents, static
 from adlab.library.entries import refuse_if_reached
-from adlab.library.iterators import Cursor, indexable
+from adlab.library.iterators import Cursor, checked_iterable, indexable
 from adlab.library.zipping import finite, run_ahead
 
-_iterable = intrinsic(require_iterable)
 _NO_TOTAL = Marker("no total")
 _DEEPEST = 16
 """Each place in a combination is a nested loop."""
@@ -106,7 +104,7 @@ def _islice(iterable: Any, /, *bounds: Any) -> Any:
     start, step = 0 if key.start is None else _bound(key.start), 1 if key.step is None else _bound(key.step)
     if step == 0:
         raise ValueError("Step for islice() must be a positive integer or None.")
-    return _sliced(_iterable(iterable), start, None if key.stop is None else max(start, _bound(key.stop)), step)
+    return _sliced(checked_iterable(iterable), start, None if key.stop is None else max(start, _bound(key.stop)), step)
 
 
 def _bound(index: Any) -> Any:
@@ -126,7 +124,7 @@ def _sliced(iterable: Any, start: Any, stop: Any, step: Any) -> Iterator[Any]:
 
 @implements(itertools.takewhile)
 def _takewhile(predicate: Any, iterable: Any) -> Any:
-    return _taking(predicate, _iterable(iterable))
+    return _taking(predicate, checked_iterable(iterable))
 
 
 def _taking(predicate: Any, iterable: Any) -> Iterator[Any]:
@@ -138,7 +136,7 @@ def _taking(predicate: Any, iterable: Any) -> Iterator[Any]:
 
 @implements(itertools.accumulate)
 def _accumulate(iterable: Any, func: Any = None, *, initial: Any = None) -> Any:
-    return _accumulated(_iterable(iterable), operator.add if func is None else func, initial)
+    return _accumulated(checked_iterable(iterable), operator.add if func is None else func, initial)
 
 
 def _accumulated(iterable: Any, function: Any, initial: Any) -> Iterator[Any]:
@@ -152,7 +150,7 @@ def _accumulated(iterable: Any, function: Any, initial: Any) -> Iterator[Any]:
 
 @implements(itertools.pairwise)
 def _pairwise(iterable: Any) -> Any:
-    return _pairs(_iterable(iterable))
+    return _pairs(checked_iterable(iterable))
 
 
 def _pairs(iterable: Any) -> Iterator[Any]:
@@ -173,7 +171,7 @@ def _pairs(iterable: Any) -> Iterator[Any]:
 
 @implements(itertools.dropwhile)
 def _dropwhile(predicate: Any, iterable: Any) -> Any:
-    return _dropping(predicate, _iterable(iterable))
+    return _dropping(predicate, checked_iterable(iterable))
 
 
 def _dropping(predicate: Any, iterable: Any) -> Iterator[Any]:
@@ -205,7 +203,7 @@ def _groups(iterable: Any, key: Any) -> Iterator[Any]:
 
 @implements(itertools.cycle)
 def _cycle(iterable: Any) -> Any:
-    return _cycling(_iterable(iterable))
+    return _cycling(checked_iterable(iterable))
 
 
 def _cycling(iterable: Any) -> Iterator[Any]:

@@ -91,6 +91,10 @@ def _in_python(cx: Cx, function: Any, operands: tuple[Any, ...], **options: Any)
     )
 
 
+def _reflected(name: str) -> str:
+    return f"__{_MIRRORED.get(name, f'r{name}')}__"
+
+
 def _operate(cx: Cx, name: str, ufunc: np.ufunc, operands: tuple[Any, ...]) -> Any:
     kinds = [number_type(operand) for operand in operands]
     if all(kind is not None and kind[1] for kind in kinds) and name != "matmul":
@@ -117,7 +121,7 @@ def _operate(cx: Cx, name: str, ufunc: np.ufunc, operands: tuple[Any, ...]) -> A
         return _in_python(cx, getattr(operator, f"__{name}__"), operands, **known)
     if python_type(left).__module__ == "numpy" and _is_taken_by_numpy(left, python_type(right)):
         return cx.call(ufunc, *operands)
-    reflected = f"__{_MIRRORED.get(name, f'r{name}')}__"
+    reflected = _reflected(name)
     turns = [(left, f"__{name}__", operands[1:]), (right, reflected, operands[:-1])][: len(operands)]
     base, derived = python_type(left), python_type(right)
     if base in derived.__mro__[1:] and not is_foreign(derived):
@@ -166,8 +170,7 @@ def _by_default(cx: Cx, name: str, ufunc: np.ufunc, operands: tuple[Any, ...]) -
     if name == "ne" and not is_elementwise:
         return number(cx.b.op("not", cx.truth(cx.call(operator.eq, left, right))))
     names = " and ".join(f"'{as_seen(python_type(x)).__name__}'" for x in operands)
-    reflected = f"__{_MIRRORED.get(name, f'r{name}')}__"
-    if is_elementwise or _is_not_imitated(left, f"__{name}__") or _is_not_imitated(right, reflected):
+    if is_elementwise or _is_not_imitated(left, f"__{name}__") or _is_not_imitated(right, _reflected(name)):
         problem = f"adlab does not support `{_SYMBOLS.get(name, name)}` for {names}"
         refusal = CompileError(problem, hint="write it out with a loop")
         return call_python(cx, getattr(operator, f"__{name}__"), operands, {}, refusal)

@@ -20,12 +20,11 @@ from adlab.frontend.values import CONTENT, UNBOUND, Generator, Opaque, Range, is
 from adlab.ir.errors import CompileError
 from adlab.library.core import Cx
 from adlab.library.entries import Entries, refuse_if_reached
-from adlab.library.iterators import Cursor, indexable
+from adlab.library.iterators import Cursor, checked_iterable, indexable
 
 _MOST_AHEAD = 10_000_000
 _LIST_IT = "make a list of the items that you need, with `itertools.islice`"
 _start, _advance, _item = intrinsic(python_cursor), intrinsic(advance_cursor), intrinsic(item_of_cursor)
-_iterable = intrinsic(require_iterable)
 
 
 class _Stream(Cursor):
@@ -49,7 +48,7 @@ def _is_stream(cx: Cx, iterable: Any) -> bool:
 
 @implements(zip)
 def _zip(*iterables: Any, strict: Any = False) -> Any:
-    iterables = tuple(_Stream(one) if not strict and _is_stream(one) else _iterable(one) for one in iterables)
+    iterables = tuple(_Stream(one) if not strict and _is_stream(one) else checked_iterable(one) for one in iterables)
     lazy = tuple(k for k, iterable in enumerate(iterables) if isinstance(iterable, types.GeneratorType))
     driver = (*(k for k in lazy if _is_endless(iterables[k])), *lazy, len(iterables))[0]
     for k in lazy:

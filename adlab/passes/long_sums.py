@@ -51,8 +51,8 @@ class _Blocker(Rewriter):
         if op.name != "for" or op.site.role is not Role.ADJOINT or op.attrs["breaks"] or _restores(op):
             return self.copy(op)
         trips = self.b.trip_count(self.value(op.args[0]), self.value(op.args[1]), op.attrs["step"])
-        is_innermost = not any(inner.name == "for" for inner in op.blocks[0].walk())
-        if isinstance(trips, Const) and trips.value <= _BLOCK and is_innermost:
+        has_inner_loops = any(inner.name == "for" for inner in op.blocks[0].walk())
+        if isinstance(trips, Const) and trips.value <= _BLOCK and not has_inner_loops:
             return self.copy(op)
         sums = _Finder(self, op, trips).sums()
         return self._in_blocks(op, trips, sums) if sums else self.copy(op)
