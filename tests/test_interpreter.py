@@ -12,9 +12,9 @@ import numpy as np
 import pytest
 
 import adlab
-from adlab.ir.interpreter import Machine, Watch
-from adlab.ir.memory import copy_values
-from adlab.notebook.recording import record
+from adlab.interpreter.machine import Machine, Watch
+from adlab.interpreter.memory import copy_values
+from adlab.notebook.views.recording import record
 
 CONFORMANCE = Path(__file__).parent / "conformance"
 sys.path += [str(CONFORMANCE), str(CONFORMANCE / "cases")]

@@ -11,12 +11,12 @@ from collections import defaultdict, deque
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 
 from adlab.ad.rules import partials
+from adlab.analysis.alias import Aliases, copies
+from adlab.analysis.summaries import Summaries
 from adlab.ir.builder import Builder
 from adlab.ir.core import Block, Const, Function, Op, Value
 from adlab.ir.ops import PURE
 from adlab.ir.types import Array, Object, Scalar, is_differentiable
-from adlab.passes.alias import Aliases, copies
-from adlab.passes.summaries import Summaries
 
 Step = tuple[Value, Op]
 """A neighbouring node, and the op through which derivatives flow between the two."""

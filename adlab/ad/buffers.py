@@ -9,10 +9,10 @@ from collections.abc import Callable, Sequence
 from functools import reduce
 from typing import Any
 
+from adlab.analysis.alias import EFFECTS
 from adlab.ir.builder import Builder, as_index
 from adlab.ir.core import Const, Function, Role, Value, base_of
 from adlab.ir.types import BOOL, Array, List, Scalar, is_reference
-from adlab.passes.alias import EFFECTS
 
 
 def call(b: Builder, callee: Function, args: Sequence[Value], **attrs: Any) -> list[Value]:

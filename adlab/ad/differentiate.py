@@ -15,13 +15,13 @@ from adlab.ad.reverse import reverse_sweep
 from adlab.ad.shadows import add_shadows
 from adlab.ad.tape import Slot, TapeLayout, lay_out_tape
 from adlab.ad.threaded import threaded
+from adlab.analysis.alias import EFFECTS, Aliases
 from adlab.ir.core import Block, Function, Op, Role, Site, Value
 from adlab.ir.rewrite import Rewriter, linked
 from adlab.ir.types import is_reference
-from adlab.ir.work import Step, working
-from adlab.passes.alias import EFFECTS, Aliases
-from adlab.passes.dead import drop_dead
+from adlab.passes.dce import drop_dead
 from adlab.passes.simplify import simplify
+from adlab.support.compile_log import Step, working
 
 
 @dataclass(frozen=True)

@@ -11,11 +11,11 @@ import copy
 from collections.abc import Iterator
 
 from adlab.ad.activity import Activity, Dependence
+from adlab.analysis.alias import Aliases
+from adlab.analysis.summaries import Summaries
 from adlab.ir.core import Function, Value
 from adlab.ir.errors import CompileError
 from adlab.ir.types import is_differentiable
-from adlab.passes.alias import Aliases
-from adlab.passes.summaries import Summaries
 
 
 def refuse_draws(function: Function, activity: Activity) -> None:

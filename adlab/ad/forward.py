@@ -15,12 +15,12 @@ from adlab.ad.buffers import assign, call, like, zeros_like
 from adlab.ad.opaque import mark_host, refuse_opaque
 from adlab.ad.rules import partials
 from adlab.ad.terms import AtRoot, Term
+from adlab.analysis.alias import Aliases
 from adlab.ir.core import Block, Const, Function, Op, Role, Value
 from adlab.ir.errors import CompileError
 from adlab.ir.ops import PURE
 from adlab.ir.rewrite import Rewriter
 from adlab.ir.types import Array, List, Scalar, Tape
-from adlab.passes.alias import Aliases
 from adlab.passes.simplify import simplify
 
 _CHANGE_TYPE = ("cast", "complex", "real", "imag")  # Linear, and so their own tangents.
@@ -226,7 +226,7 @@ class _Tangents(Rewriter):
         self._set(active, made[len(op.results) :])
 
     def _call_primitive(self, op: Op) -> None:
-        from adlab.ad.transpose import pushforward_of  # It is made with both modes, and so imports this one.
+        from adlab.ad.drivers.transpose import pushforward_of  # It is made with both modes, and so imports this one.
 
         super().visit(op)
         if not any(map(self._is_active, op.results)):

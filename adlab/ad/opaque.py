@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 
 from adlab.ad.activity import Activity
-from adlab.ad.refusals import Path, Why
+from adlab.ad.diagnostics import Path, Why
 from adlab.ad.replay import BOOKMARK
 from adlab.ir.core import Op
 from adlab.ir.errors import CompileError

@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from adlab.ad.schedule import CHECKPOINTED, run_scheduled
+from adlab.ad.binomial import CHECKPOINTED, run_scheduled
 from adlab.ir.core import Function, Op, Role, Value
 from adlab.ir.rewrite import Redirector, Rewriter, linked_throughout, rewrite_program
-from adlab.passes.dead import drop_dead
+from adlab.passes.dce import drop_dead
 from adlab.passes.outline import mark_of, outline
-from adlab.passes.parallel import Phase
+from adlab.passes.prange import Phase
 
 
 def for_reverse(main: Function) -> Function:

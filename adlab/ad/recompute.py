@@ -13,11 +13,11 @@ from adlab.ad.buffers import differ, duplicate, each_element, like, map_list, wh
 from adlab.ad.context import Derivative, Forward, Request
 from adlab.ad.replay import bookmark, resuming
 from adlab.ad.tape import Slot, TapeLayout
+from adlab.analysis.alias import EFFECTS
 from adlab.ir.builder import Builder
 from adlab.ir.core import Block, Const, Function, Op, Role, Site, Value
 from adlab.ir.errors import CompileError
 from adlab.ir.types import TAPE, Array, List, Scalar, is_reference
-from adlab.passes.alias import EFFECTS
 
 Derive = Callable[[Function, Request], Derivative]
 

@@ -14,11 +14,11 @@ from adlab.ad.activity import Activity
 from adlab.ad.buffers import written_params, zeros_like
 from adlab.ad.context import Derivative, DifferentiatedCall, Forward, Overwritten, Reason, Request
 from adlab.ad.opaque import mark_host, refuse_opaque
+from adlab.analysis.alias import Aliases
 from adlab.ir.core import Block, Const, Function, Op, Role, Value
 from adlab.ir.errors import CompileError
 from adlab.ir.rewrite import Rewriter
 from adlab.ir.types import TAPE, Array, List, Scalar, Tape, is_differentiable, is_reference
-from adlab.passes.alias import Aliases
 
 
 def add_shadows(

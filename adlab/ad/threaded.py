@@ -14,7 +14,7 @@ from adlab.ad.context import Derivative
 from adlab.ir.builder import Builder
 from adlab.ir.core import Block, Function, Role, Site, Value
 from adlab.ir.types import TAPE, is_reference
-from adlab.passes.parallel import Phase, Sharing
+from adlab.passes.prange import Phase, Sharing
 
 
 def threaded(plain: Derivative) -> Derivative:

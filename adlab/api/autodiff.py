@@ -7,21 +7,21 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from adlab.ad import buffers
-from adlab.ad.products import ends_of, pull_back, push_forward
-from adlab.ad.split import split
+from adlab.ad.drivers.jvp_vjp import ends_of, pull_back, push_forward
+from adlab.ad.drivers.split import split
 from adlab.api.compiled import jit
-from adlab.api.staging import StagedCall, constant_result, whole_result
-from adlab.api.structure import FloatDescriber, Structure
 from adlab.api.trees import make_zero
-from adlab.frontend.outside import Place
-from adlab.frontend.registry import implements, storing_intrinsic
-from adlab.frontend.values import Growable, Num, Obj, assemble, parts_of, python_type
+from adlab.boundary.from_python import Place
 from adlab.ir import core
 from adlab.ir.core import Value
 from adlab.ir.errors import CompileError
 from adlab.ir.types import BOOL, Array, is_reference
 from adlab.library.core import Cx
 from adlab.pipeline.typing_stage import Returns, _as_objective
+from adlab.transforms.staging import StagedCall, constant_result, whole_result
+from adlab.transforms.structure import FloatDescriber, Structure
+from adlab.values.abstract import Growable, Num, Obj, assemble, parts_of, python_type
+from adlab.values.registry import implements, storing_intrinsic
 
 
 class Mode(enum.Enum):

@@ -6,10 +6,10 @@ import functools
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
-from adlab.api.staging import StagedCall, constant_result
-from adlab.frontend.registry import implements, storing_intrinsic
-from adlab.frontend.values import Partial
 from adlab.library.core import Cx
+from adlab.transforms.staging import StagedCall, constant_result
+from adlab.values.abstract import Partial
+from adlab.values.registry import implements, storing_intrinsic
 
 F = TypeVar("F", bound=Callable[..., Any])
 

@@ -7,15 +7,15 @@ import inspect
 from collections.abc import Callable
 from typing import Any, overload
 
-from adlab.api.report import CompileReport
-from adlab.api.shortcut import Shortcut, no_shortcut
 from adlab.api.tracebacks import users_frames
-from adlab.api.versions import Evaluation, Versions
-from adlab.frontend import registry
+from adlab.boundary.from_python import Place
 from adlab.frontend.host import name_of
-from adlab.frontend.outside import Place
 from adlab.library.core import Cx
+from adlab.pipeline.fast_dispatch import Shortcut, no_shortcut
+from adlab.pipeline.report import CompileReport
 from adlab.pipeline.typing_stage import Arguments, Call, Returns
+from adlab.pipeline.versions import Evaluation, Versions
+from adlab.values import registry
 
 Argnums = int | tuple[int, ...]
 

@@ -8,13 +8,13 @@ from collections.abc import Collection, Iterator
 
 from adlab.ad.activity import Dependence
 from adlab.ad.prepare import has_derivatives
+from adlab.analysis.alias import Aliases
 from adlab.api.probes import CLOCK, Counting
 from adlab.ir.core import Block, Function, Op, Role, Value
 from adlab.ir.ops import SCALAR_OPS
 from adlab.ir.rewrite import linked_throughout
 from adlab.ir.source import Span
 from adlab.ir.types import INT, Scalar, is_differentiable
-from adlab.passes.alias import Aliases
 
 COUNT, HASH, LIMIT, WHEN, INVERTED = range(5)
 """The columns of a place's counters: how many choices it made, and a hash of the first `LIMIT` of them, the last of

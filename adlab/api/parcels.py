@@ -24,9 +24,9 @@ import cloudpickle
 import numpy as np
 
 from adlab.api.compiled import CompiledFunction
-from adlab.api.travelling import OnArrival
-from adlab.frontend.likeness import has_portrait
-from adlab.frontend.outside import is_immutable_type
+from adlab.api.source_pickling import OnArrival
+from adlab.boundary.from_python import is_immutable_type
+from adlab.cache.equivalence import has_portrait
 
 _NEVER_SHARED = (type(None), int, float, str, bytes, tuple, types.FunctionType, CompiledFunction, OnArrival)
 _tokens: WeakKeyDictionary[type, str] = WeakKeyDictionary()

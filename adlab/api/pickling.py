@@ -1,7 +1,7 @@
 """Copies and pickles of compiled functions. What travels is a recipe: `grad`, the Python function, and the options.
 
 A pickle names one function of adlab's, `adlab._unpickle`, and gives it the number of its format. Each load makes new
-objects, and only machine code is shared between them (see `pipeline/stored.py`).
+objects, and only machine code is shared between them (see `cache/program_cache.py`).
 """
 
 from __future__ import annotations
@@ -20,10 +20,11 @@ import numpy as np
 
 from adlab.api import parcels
 from adlab.api.compiled import CompiledFunction, Gradient, Jit, grad, jit, value_and_grad
-from adlab.api.shortcut import no_shortcut
+from adlab.api.migration import accept_format_1
+from adlab.api.source_pickling import OnArrival, send_sources
 from adlab.api.transforms import Derived, hessian, hvp, jacobian
-from adlab.api.travelling import OnArrival, send_sources
 from adlab.api.trees import Unravel
+from adlab.pipeline.fast_dispatch import no_shortcut
 
 FORMAT = 2
 _PYTHON = "{}.{}".format(*sys.version_info)
@@ -140,3 +141,4 @@ for _kind in (Jit, Gradient, Derived):
     make_picklable(_kind)
 copyreg.pickle(Unravel, _reduce_unravel)
 send_sources()
+accept_format_1()

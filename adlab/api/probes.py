@@ -13,23 +13,23 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from adlab.api.gradients import zero_shadow, zero_shadows
-from adlab.api.host_log import Astray, HostLog, StockAnswers
-from adlab.api.versions import Version
 from adlab.api.zeros import input_labels
-from adlab.backend.frames import repeatable_at
-from adlab.frontend.profile import NewType
+from adlab.backend.build import Build
+from adlab.boundary.frames import repeatable_at
+from adlab.boundary.gradients import zero_shadow, zero_shadows
+from adlab.boundary.host_log import Astray, HostLog, StockAnswers
+from adlab.interpreter.memory import copy_values
 from adlab.ir.core import Block, Function, Op, Role, Value
 from adlab.ir.errors import CompileError, Limit
-from adlab.ir.memory import copy_values
 from adlab.ir.ops import SCALAR_OPS
 from adlab.ir.rewrite import Rewriter, linked
 from adlab.ir.source import Span
 from adlab.ir.types import F32, INT, Array
-from adlab.pipeline.build import Build
 from adlab.pipeline.machine_code import compile_program
 from adlab.pipeline.session import compiling
+from adlab.pipeline.versions import Version
 from adlab.support.deep_stack import on_deep_stack
+from adlab.values.profile import NewType
 
 MOST_SINGLED_OUT = 4
 """The elements of a larger array are moved together, along random directions."""

@@ -8,20 +8,20 @@ from dataclasses import dataclass
 from typing import Any
 
 from adlab.ad.buffers import require_same_extents, zeros_like
-from adlab.ad.split import Halves, split
+from adlab.ad.drivers.split import Halves, split
 from adlab.api.compiled import jit
-from adlab.api.staging import StagedCall
-from adlab.api.structure import Structure
-from adlab.backend.kept import Kept
-from adlab.frontend import registry
-from adlab.frontend.registry import implements, storing_intrinsic
-from adlab.frontend.templates import Hole, Parts, Template
-from adlab.frontend.values import Opaque, Partial, Record
+from adlab.boundary.residuals import Kept
 from adlab.ir.core import Function, Site, Value
 from adlab.ir.errors import CompileError
 from adlab.ir.ops import HostCall
 from adlab.ir.types import OBJECT, TAPE, List, Type
 from adlab.library.core import Cx
+from adlab.transforms.staging import StagedCall
+from adlab.transforms.structure import Structure
+from adlab.values import registry
+from adlab.values.abstract import Opaque, Partial, Record
+from adlab.values.registry import implements, storing_intrinsic
+from adlab.values.templates import Hole, Parts, Template
 
 _NOT_DIFFERENTIATED = CompileError("a tape is kept for Python only after AD")
 

@@ -10,24 +10,24 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from adlab.ad.buffers import call, like, map_list, require_same_extents
-from adlab.ad.custom import protected, refusing, sealed, tripwire, without_side_effects
+from adlab.ad.drivers.custom import protected, refusing, sealed, tripwire, without_side_effects
+from adlab.ad.drivers.jvp_vjp import ends_of
+from adlab.ad.drivers.transpose import transpose
 from adlab.ad.forward import has_tangent
-from adlab.ad.products import ends_of
-from adlab.ad.transpose import transpose
-from adlab.api.staging import StagedCall, short_name
-from adlab.api.structure import FloatDescriber, Structure, wrap
 from adlab.api.trees import copy_tree
-from adlab.frontend import registry
+from adlab.boundary.from_python import Place, is_literal
 from adlab.frontend.handlers import abort
-from adlab.frontend.outside import Place, is_literal
-from adlab.frontend.registry import implements, storing_intrinsic
-from adlab.frontend.values import Partial, python_type
 from adlab.ir.builder import Builder
 from adlab.ir.core import Block, Const, Function, Value
 from adlab.ir.errors import CompileError
 from adlab.ir.types import Array, List, Scalar, is_differentiable
 from adlab.library.core import Cx
 from adlab.pipeline.primal import before_ad
+from adlab.transforms.staging import StagedCall, short_name
+from adlab.transforms.structure import FloatDescriber, Structure, wrap
+from adlab.values import registry
+from adlab.values.abstract import Partial, python_type
+from adlab.values.registry import implements, storing_intrinsic
 
 T = TypeVar("T")
 _DEEPEST_RULES = 2

@@ -6,7 +6,13 @@ from types import TracebackType
 
 from adlab.ir.errors import CompileError
 
-_RAISERS = ("adlab.api", "adlab.backend.native", "adlab.support.settings")
+_RAISERS = (
+    "adlab.api",
+    "adlab.transforms",
+    *(f"adlab.boundary.{name}" for name in ("native", "gradients", "host_log")),
+    *(f"adlab.pipeline.{name}" for name in ("versions", "running", "failures", "fast_dispatch")),
+    "adlab.support.settings",
+)
 
 
 def users_frames(error: BaseException) -> TracebackType | None:
@@ -18,7 +24,7 @@ def users_frames(error: BaseException) -> TracebackType | None:
     modules = [str(entry.tb_frame.f_globals.get("__name__")) for entry in entries]
     is_own = [module.partition(".")[0] in ("adlab", "contextlib") for module in modules]
     raised_on_purpose = isinstance(error, CompileError | KeyboardInterrupt) or modules[-1].startswith(_RAISERS)
-    if not (raised_on_purpose or ("adlab.backend.native" in modules and not is_own[-1])):
+    if not (raised_on_purpose or ("adlab.boundary.native" in modules and not is_own[-1])):
         return error.__traceback__
     kept = None
     for entry, own in reversed(list(zip(entries, is_own, strict=True))):

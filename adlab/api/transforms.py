@@ -15,23 +15,23 @@ from typing import Any
 
 import numpy as np
 
-from adlab.ad.jacobian import FEW_COLUMNS
-from adlab.ad.jacobian import jacobian as jacobian_program
-from adlab.ad.products import pull_back, push_forward, tangents_only
+from adlab.ad.drivers.jacobian import FEW_COLUMNS
+from adlab.ad.drivers.jacobian import jacobian as jacobian_program
+from adlab.ad.drivers.jvp_vjp import pull_back, push_forward, tangents_only
 from adlab.api.compiled import Argnums, Gradient, Jit, grad, jit, value_and_grad
 from adlab.api.pullbacks import vjp as vjp
-from adlab.api.staging import Body, StagedCall, short_name, whole_result
-from adlab.api.structure import Structure, wrap
-from adlab.frontend import registry
-from adlab.frontend.machine import list_items
-from adlab.frontend.outside import Place
-from adlab.frontend.registry import implements, storing_intrinsic
-from adlab.frontend.values import Arr, Growable, Partial, python_type
+from adlab.boundary.from_python import Place
+from adlab.frontend.control_flow import list_items
 from adlab.ir.core import Const
 from adlab.ir.errors import CompileError
 from adlab.ir.types import List
 from adlab.library.core import Cx, static
 from adlab.pipeline.typing_stage import Call, Returns, _as_objective
+from adlab.transforms.staging import Body, StagedCall, short_name, whole_result
+from adlab.transforms.structure import Structure, wrap
+from adlab.values import registry
+from adlab.values.abstract import Arr, Growable, Partial, python_type
+from adlab.values.registry import implements, storing_intrinsic
 
 
 def _positions(cx: Cx, argnums: Any, count: int) -> tuple[list[int], bool]:

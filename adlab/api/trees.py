@@ -9,12 +9,12 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from adlab.api.gradients import GradientLayout
-from adlab.frontend import registry
-from adlab.frontend.outside import Place, PythonDescriber, number_hole
-from adlab.frontend.rebuild import rebuild
-from adlab.frontend.templates import Fresh, Hole, Known, Parts, Template
+from adlab.boundary.from_python import Place, PythonDescriber, number_hole
+from adlab.boundary.gradients import GradientLayout
+from adlab.boundary.to_python import rebuild
 from adlab.library.core import Cx, as_array
+from adlab.values import registry
+from adlab.values.templates import Fresh, Hole, Known, Parts, Template
 
 T = TypeVar("T")
 

@@ -10,17 +10,17 @@ from dataclasses import dataclass
 from typing import Any
 
 from adlab.ad.activity import FLOWS
-from adlab.ad.cuts import Cut, CutFinder
-from adlab.api.versions import Version
-from adlab.frontend.code import Code
-from adlab.frontend.labels import leaf_labels, parameter_name
-from adlab.frontend.outside import is_foreign
-from adlab.frontend.templates import Parts
+from adlab.ad.lost_derivatives import Cut, CutFinder
+from adlab.boundary.from_python import is_foreign
 from adlab.ir.core import Op
 from adlab.ir.errors import CompileError, show_hint, show_place
 from adlab.ir.ops import SCALAR_OPS
 from adlab.ir.rewrite import linked_throughout
 from adlab.ir.source import Span
+from adlab.pipeline.versions import Version
+from adlab.source.code import Code
+from adlab.values.labels import leaf_labels, parameter_name
+from adlab.values.templates import Parts
 
 _MOST_NAMES, _MOST_PLACES, _MOST_ZEROS = 6, 3, 5
 _ROUNDING = ("floor", "ceil", "trunc", "rint")

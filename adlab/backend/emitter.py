@@ -14,7 +14,7 @@ from adlab.ir.source import Span
 from adlab.ir.types import BOOL, Array, Object, Scalar, Type
 
 Parts = list[str]
-"""An IR value as LLVM operands, in the order of `slots.py`."""
+"""An IR value as LLVM operands, in the order of `boundary/marshalling.py`."""
 
 FIRST_SITE = "adlab_sites"
 _BYTES = {"i1": 1, "i8": 1, "i16": 2, "i32": 4, "i64": 8, "float": 4, "double": 8, "ptr": 8}

@@ -21,8 +21,8 @@ from typing import Any
 
 import llvmlite.binding as llvm
 
-from adlab.backend import abi, disk
-from adlab.support import interrupts, workers
+from adlab.backend import abi
+from adlab.support import disk, interrupts, workers
 from adlab.support.locks import hold_across_fork
 
 _QUICK_TEXT = 30_000

@@ -6,7 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
-from adlab.backend import crew
+from adlab.backend import thread_pool
 from adlab.backend.emitter import Emitter, Module, Parts, constant, machine_types
 from adlab.backend.memory import MemoryLowering
 from adlab.backend.ownership import releases, stack_buffers
@@ -16,7 +16,7 @@ from adlab.backend.scalars import lower_scalar
 from adlab.ir.core import Block, Const, Function, Op, Value, base_of
 from adlab.ir.ops import PURE
 from adlab.ir.types import Array, Tape, Type, is_reference, size_in_bytes
-from adlab.passes.loops import is_innermost
+from adlab.passes.loop_versioning import is_innermost
 
 ENTRY, MAIN = "adlab_entry", "adlab_main"
 _LONGEST_OPTIMISED_BLOCK, _LARGEST_OPTIMISED_FUNCTION = 3000, 30_000
@@ -181,7 +181,7 @@ class _FunctionLowering:
     def _shared(self, op: Op) -> Parts:
         """The body becomes a function of its own. It borrows its arrays, so that no two threads count references."""
         out, (body,) = self.out, op.blocks
-        kernel = _FunctionLowering(out.module, self.symbols, False, body, crew.POLL)
+        kernel = _FunctionLowering(out.module, self.symbols, False, body, thread_pool.POLL)
         captures = {
             value: ["null", *self.parts[value][1:]] if isinstance(value.type, Array) else self.parts[value]
             for value in op.captures()
@@ -204,7 +204,7 @@ class _FunctionLowering:
         slots = out.stack(8 * len(types))
         out.write(slots, types, list(passed))
         args = [("ptr", "%ctx"), ("ptr", symbol), ("ptr", slots), ("i64", self._operand(op.args[1])[0])]
-        out.propagate(out.call("i32", crew.SHARE, args))
+        out.propagate(out.call("i32", thread_pool.SHARE, args))
         return []
 
     def _for(self, op: Op) -> Parts:

@@ -17,7 +17,7 @@ from adlab.backend.runtime import (
 from adlab.backend.scalars import LOOSE
 from adlab.ir.core import Op, Value, literal
 from adlab.ir.types import Array, List, Tape, is_reference, size_in_bytes
-from adlab.passes.loops import touches_shadow
+from adlab.passes.loop_versioning import touches_shadow
 
 _CONTEXT = ("ptr", "%ctx")
 TOUCHES_ONLY_CONTEXT = "memory(argmem: readwrite, inaccessiblemem: readwrite)"

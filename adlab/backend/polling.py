@@ -11,7 +11,7 @@ from adlab.backend.runtime import FUEL
 from adlab.ir.core import Block, Const, Op, Value, literal
 from adlab.ir.ops import LIBM, SPECIAL
 from adlab.ir.types import Array
-from adlab.passes.loops import is_innermost
+from adlab.passes.loop_versioning import is_innermost
 
 _COSTS = {**dict.fromkeys(LIBM, 16.0), **dict.fromkeys(SPECIAL, 1024.0), "call": 64.0, "alloc": 8.0}
 _PLAIN_COST, _LEAST_TRIP_COST = 0.125, 16

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from adlab.backend import crew, vector_math
+from adlab.backend import thread_pool, vector_math
 from adlab.backend.emitter import FIRST_SITE, CallSite
 from adlab.backend.jit import ObjectCode, link, to_object_code
 from adlab.backend.lower import lower_unit
@@ -57,8 +57,8 @@ class Linked:
     def __init__(self, unit: Unit, callees: Sequence[Entry]) -> None:
         self.unit, self.callees = unit, callees
         imports = {**support_code().addresses, FIRST_SITE: unit.number << SITE_BITS}
-        if crew.SHARE in unit.code.imports:
-            imports |= crew.crew_code().addresses
+        if thread_pool.SHARE in unit.code.imports:
+            imports |= thread_pool.crew_code().addresses
         for name, machine in unit.vector_forms:
             imports |= vector_math.compiled(name, machine).addresses
         imports |= {symbol: callee.address for symbol, callee in zip(unit.calls, callees, strict=True)}

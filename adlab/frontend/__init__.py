@@ -1,4 +1,4 @@
 """Python source to typed IR, by partial evaluation: evaluate what is known, emit what is not.
 
-`values.py` says what the evaluator computes with, and `interpreter.py` ties the parts together.
+`values/abstract.py` says what the evaluator computes with, and `interpreter.py` ties the parts together.
 """

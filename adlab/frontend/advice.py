@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 
-from adlab.frontend.heap import FROM_CALLER
 from adlab.frontend.host import name_of
-from adlab.frontend.values import Arr, Num, Obj, Record, python_type
 from adlab.ir.errors import CompileError
+from adlab.values.abstract import Arr, Num, Obj, Record, python_type
+from adlab.values.heap import FROM_CALLER
 
 if TYPE_CHECKING:
     from adlab.frontend.interpreter import Interpreter

@@ -10,11 +10,11 @@ import ast
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
+from adlab.frontend.control_flow import FALSE, TRUE
 from adlab.frontend.expressions import evaluate
-from adlab.frontend.limits import spend
-from adlab.frontend.machine import FALSE, TRUE
-from adlab.frontend.values import number
 from adlab.ir.core import Value
+from adlab.support.limits import spend
+from adlab.values.abstract import number
 
 if TYPE_CHECKING:
     from adlab.frontend.interpreter import Interpreter

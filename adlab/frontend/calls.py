@@ -16,21 +16,23 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from adlab.frontend import registry
+from adlab.boundary.from_python import Place, is_foreign, is_literal
+from adlab.boundary.strictness import require_lenient
 from adlab.frontend.advice import refusal_of, refuse_introspection
-from adlab.frontend.classes import instantiate
-from adlab.frontend.code import Code
+from adlab.frontend.control_flow import list_items
 from adlab.frontend.dispatch import dispatch, is_numpy
 from adlab.frontend.fallbacks import can_fall_back, is_for_python
-from adlab.frontend.fields import dataclass_of, initialise_dataclass
 from adlab.frontend.host import call_python, name_of
-from adlab.frontend.machine import list_items
 from adlab.frontend.mixed import without_splitting
-from adlab.frontend.outside import Place, is_foreign, is_literal
+from adlab.frontend.objects.attributes import instantiate
+from adlab.frontend.objects.constructors import dataclass_of, initialise_dataclass
 from adlab.frontend.rehearsal import rehearsed
 from adlab.frontend.specialise import call_specialised
-from adlab.frontend.strictness import require_lenient
-from adlab.frontend.values import (
+from adlab.ir.errors import CompileError
+from adlab.ir.source import LibraryCall
+from adlab.source.code import Code
+from adlab.values import registry
+from adlab.values.abstract import (
     Arr,
     Bound,
     Closure,
@@ -48,8 +50,6 @@ from adlab.frontend.values import (
     parts_of,
     python_type,
 )
-from adlab.ir.errors import CompileError
-from adlab.ir.source import LibraryCall
 
 if TYPE_CHECKING:
     from adlab.frontend.interpreter import Interpreter

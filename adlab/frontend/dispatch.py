@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy._core import fromnumeric
 
-from adlab.frontend import registry
 from adlab.frontend.host import call_python
-from adlab.frontend.packages import is_foreign, is_users
-from adlab.frontend.values import Arr, Obj, Opaque, is_static, python_type
 from adlab.ir.errors import CompileError
+from adlab.source.packages import is_foreign, is_users
+from adlab.values import registry
+from adlab.values.abstract import Arr, Obj, Opaque, is_static, python_type
 
 if TYPE_CHECKING:
     from adlab.frontend.interpreter import Interpreter

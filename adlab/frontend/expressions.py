@@ -8,18 +8,18 @@ import operator
 from collections.abc import Hashable, Sequence
 from typing import TYPE_CHECKING, Any
 
-from adlab.frontend import registry
-from adlab.frontend.hooks import formats_itself
+from adlab.frontend.big_integers import apply, exactly, takes_large
+from adlab.frontend.control_flow import list_items
 from adlab.frontend.host import call_python, settled
 from adlab.frontend.iteration import for_each, require_iterable
-from adlab.frontend.large import apply, exactly, takes_large
-from adlab.frontend.machine import list_items
 from adlab.frontend.real_iterators import note_origin, origin_for, refusal_to_differentiate
-from adlab.frontend.scopes import Comprehension, FunctionNode
-from adlab.frontend.signals import LESSONS, ask_for_tables
-from adlab.frontend.values import CONTENT, Closure, Deferred, Growable, Num, Obj, Super, is_static, number, python_type
 from adlab.ir.errors import CompileError
 from adlab.ir.types import BOOL
+from adlab.source.scopes import Comprehension, FunctionNode
+from adlab.values import registry
+from adlab.values.abstract import CONTENT, Closure, Deferred, Growable, Num, Obj, Super, is_static, number, python_type
+from adlab.values.exceptions import LESSONS, ask_for_tables
+from adlab.values.hooks import formats_itself
 
 if TYPE_CHECKING:
     from adlab.frontend.interpreter import Interpreter

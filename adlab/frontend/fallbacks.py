@@ -7,9 +7,9 @@ import inspect
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
-from adlab.frontend.packages import is_users
-from adlab.frontend.registry import Intrinsic, as_seen
-from adlab.frontend.values import UNBOUND, Bound, Deferred, Obj, Opaque, has_floats
+from adlab.source.packages import is_users
+from adlab.values.abstract import UNBOUND, Bound, Deferred, Obj, Opaque, has_floats
+from adlab.values.registry import Intrinsic, as_seen
 
 if TYPE_CHECKING:
     from adlab.frontend.interpreter import Interpreter

@@ -12,22 +12,22 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 
+from adlab.boundary.outside_state import enter_manager, exit_manager
+from adlab.boundary.strictness import require_lenient
+from adlab.boundary.to_python import rebuild
 from adlab.frontend.blocks import ONWARD, RESULT, arm, exit_of, run_block, set_exit, unless_leaving
-from adlab.frontend.classes import with_link
+from adlab.frontend.control_flow import TRUE
 from adlab.frontend.expressions import evaluate
 from adlab.frontend.host import call_python
 from adlab.frontend.iteration import run_generator
-from adlab.frontend.machine import TRUE
-from adlab.frontend.outside_state import enter_manager, exit_manager
-from adlab.frontend.rebuild import rebuild
-from adlab.frontend.signals import Diverged
-from adlab.frontend.strictness import require_lenient
+from adlab.frontend.objects.attributes import with_link
 from adlab.frontend.targets import assign
-from adlab.frontend.templates import CallDescriber
 from adlab.frontend.unwinding import Raised
-from adlab.frontend.values import CONTENT, UNBOUND, Deferred, Either, Managed, Obj, Opaque, python_type
 from adlab.ir.core import Value
 from adlab.ir.errors import CompileError
+from adlab.values.abstract import CONTENT, UNBOUND, Deferred, Either, Managed, Obj, Opaque, python_type
+from adlab.values.exceptions import Diverged
+from adlab.values.templates import CallDescriber
 
 if TYPE_CHECKING:
     from adlab.frontend.interpreter import Interpreter

@@ -4,7 +4,7 @@ The type of such a call's result cannot be known without making the call, and ma
 repeat its side effects. So the first compile ends the path at the call. When a run gets there it notes
 the type in the `Profile` and raises `NewType`; the program is compiled again, and is run again with the
 calls that were already made answered from a log. What the call raises, and what it shares with compiled
-code (`shares.py`), are learned in the same way.
+code (`boundary/shares.py`), are learned in the same way.
 """
 
 from __future__ import annotations
@@ -17,31 +17,19 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from adlab.frontend.guesses import guess_result
-from adlab.frontend.heap import read
-from adlab.frontend.hooks import why_in_python
-from adlab.frontend.profile import NewType, Question, Topic
-from adlab.frontend.python_call import IGNORED as IGNORED
-from adlab.frontend.python_call import PythonCall
+from adlab.boundary.python_call import IGNORED as IGNORED
+from adlab.boundary.python_call import PythonCall
+from adlab.boundary.replies import UNCHANGED
+from adlab.boundary.result_hints import guess_result
+from adlab.boundary.shares import SHARED, How, Share
+from adlab.boundary.to_python import can_rebuild
 from adlab.frontend.real_iterators import before_handing_over, is_own_iterator, may_be_endless
-from adlab.frontend.rebuild import can_rebuild
-from adlab.frontend.registry import as_seen
-from adlab.frontend.replies import UNCHANGED
-from adlab.frontend.shares import SHARED, How, Share
-from adlab.frontend.signals import Diverged, Restart
-from adlab.frontend.templates import (
-    TEXT,
-    CallDescriber,
-    Fresh,
-    Grow,
-    Known,
-    Parts,
-    Template,
-    hole_types,
-    inner_templates,
-)
 from adlab.frontend.unwinding import Raised
-from adlab.frontend.values import (
+from adlab.ir.core import Value
+from adlab.ir.errors import CompileError
+from adlab.ir.ops import Effect, HostCall
+from adlab.ir.types import INT, OBJECT
+from adlab.values.abstract import (
     CONTENT,
     ITEMS,
     Arr,
@@ -57,10 +45,22 @@ from adlab.frontend.values import (
     parts_of,
     python_type,
 )
-from adlab.ir.core import Value
-from adlab.ir.errors import CompileError
-from adlab.ir.ops import Effect, HostCall
-from adlab.ir.types import INT, OBJECT
+from adlab.values.exceptions import Diverged, Restart
+from adlab.values.heap import read
+from adlab.values.hooks import why_in_python
+from adlab.values.profile import NewType, Question, Topic
+from adlab.values.registry import as_seen
+from adlab.values.templates import (
+    TEXT,
+    CallDescriber,
+    Fresh,
+    Grow,
+    Known,
+    Parts,
+    Template,
+    hole_types,
+    inner_templates,
+)
 
 if TYPE_CHECKING:
     from adlab.frontend.interpreter import Interpreter

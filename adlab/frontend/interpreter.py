@@ -10,22 +10,25 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, NoReturn
 
-from adlab.frontend import calls, classes
+from adlab.boundary.from_python import Place
+from adlab.frontend import calls
 from adlab.frontend.advice import FROM_FLOATS
 from adlab.frontend.blocks import EXIT, ONWARD, RESULT, RETURN, run_block
-from adlab.frontend.code import LIBRARY, Code
+from adlab.frontend.control_flow import FALSE, TRUE
 from adlab.frontend.handlers import in_context, rethrow_from_callee
 from adlab.frontend.host import call_python, observe
-from adlab.frontend.machine import FALSE, TRUE
-from adlab.frontend.outside import Place
-from adlab.frontend.profile import RAISES, Question
+from adlab.frontend.objects import attributes
 from adlab.frontend.running_ahead import Ahead, require_unchanged
-from adlab.frontend.signals import LESSONS, NeedsStatic
 from adlab.frontend.specialise import Inputs, Specialiser
 from adlab.frontend.statements import execute
-from adlab.frontend.templates import TEXT, Hole
 from adlab.frontend.unwinding import Raised, Unwinder
-from adlab.frontend.values import (
+from adlab.ir.core import Const, Site, Value
+from adlab.ir.errors import CompileError
+from adlab.ir.ops import Effect
+from adlab.ir.source import Span
+from adlab.ir.types import BOOL, OBJECT, is_differentiable
+from adlab.source.code import LIBRARY, Code
+from adlab.values.abstract import (
     CONTENT,
     NOTHING,
     UNBOUND,
@@ -40,11 +43,9 @@ from adlab.frontend.values import (
     number_type,
     parts_of,
 )
-from adlab.ir.core import Const, Site, Value
-from adlab.ir.errors import CompileError
-from adlab.ir.ops import Effect
-from adlab.ir.source import Span
-from adlab.ir.types import BOOL, OBJECT, is_differentiable
+from adlab.values.exceptions import LESSONS, NeedsStatic
+from adlab.values.profile import RAISES, Question
+from adlab.values.templates import TEXT, Hole
 
 _DEEPEST_INLINING = 60
 
@@ -172,7 +173,7 @@ class Interpreter(Unwinder):
         returned = self.b.op("eq", self.ir(fields[EXIT]), RETURN) if fields[RESULT] is not NOTHING else FALSE
         return self.branch(returned, lambda: fields[RESULT], lambda: None)
 
-    # `survey.py` overrides these three, to go on where this stops.
+    # `recovery.py` overrides these three, to go on where this stops.
 
     def execute(self, node: ast.stmt) -> None:
         execute(self, node)
@@ -308,10 +309,10 @@ class Interpreter(Unwinder):
         return calls.unpack(self, value, count)
 
     def get_attribute(self, value: Any, name: str, default: Any = UNBOUND) -> Any:
-        return classes.get_attribute(self, value, name, default)
+        return attributes.get_attribute(self, value, name, default)
 
     def set_attribute(self, target: Any, name: str, value: Any) -> None:
-        classes.set_attribute(self, target, name, value)
+        attributes.set_attribute(self, target, name, value)
 
     def special_method(self, value: Any, name: str) -> Any:
-        return classes.special_method(self, value, name)
+        return attributes.special_method(self, value, name)

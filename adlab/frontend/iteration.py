@@ -15,17 +15,17 @@ import operator
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
-from adlab.frontend.heap import Location
+from adlab.frontend.control_flow import FALSE, TRUE, list_items
 from adlab.frontend.host import call_python, can_rule_out
-from adlab.frontend.limits import MOST_UNROLLED, Unrolling
-from adlab.frontend.machine import FALSE, TRUE, list_items
-from adlab.frontend.packages import is_users
 from adlab.frontend.real_iterators import ask_for_real, origin_of
-from adlab.frontend.registry import as_seen
-from adlab.frontend.signals import NeedsStatic, Unroll
-from adlab.frontend.templates import Hole
 from adlab.frontend.unwinding import Raised
-from adlab.frontend.values import (
+from adlab.ir.core import Value
+from adlab.ir.errors import CompileError
+from adlab.ir.ops import FOREVER
+from adlab.ir.types import BOOL, INT, OBJECT
+from adlab.source.packages import is_users
+from adlab.support.limits import MOST_UNROLLED, Unrolling
+from adlab.values.abstract import (
     CONTENT,
     ITEMS,
     UNBOUND,
@@ -43,10 +43,10 @@ from adlab.frontend.values import (
     number_type,
     python_type,
 )
-from adlab.ir.core import Value
-from adlab.ir.errors import CompileError
-from adlab.ir.ops import FOREVER
-from adlab.ir.types import BOOL, INT, OBJECT
+from adlab.values.exceptions import NeedsStatic, Unroll
+from adlab.values.heap import Location
+from adlab.values.registry import as_seen
+from adlab.values.templates import Hole
 
 if TYPE_CHECKING:
     from adlab.frontend.interpreter import Interpreter

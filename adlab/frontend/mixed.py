@@ -14,8 +14,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from adlab.frontend.templates import Grow, widen
-from adlab.frontend.values import (
+from adlab.ir.errors import CompileError
+from adlab.ir.types import BOOL, F64, INT
+from adlab.values.abstract import (
     KINDS,
     Arr,
     Either,
@@ -28,8 +29,7 @@ from adlab.frontend.values import (
     number_type,
     parts_of,
 )
-from adlab.ir.errors import CompileError
-from adlab.ir.types import BOOL, F64, INT
+from adlab.values.templates import Grow, widen
 
 if TYPE_CHECKING:
     from adlab.frontend.interpreter import Interpreter

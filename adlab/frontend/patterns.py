@@ -9,11 +9,11 @@ from collections import abc
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
+from adlab.frontend.control_flow import FALSE, TRUE
 from adlab.frontend.expressions import evaluate
-from adlab.frontend.machine import FALSE, TRUE
-from adlab.frontend.values import Either, Marker, number
 from adlab.ir.core import Value
 from adlab.ir.errors import CompileError
+from adlab.values.abstract import Either, Marker, number
 
 if TYPE_CHECKING:
     from adlab.frontend.interpreter import Interpreter

@@ -12,10 +12,10 @@ import typing
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
+from adlab.boundary.from_python import Place, class_attribute, is_foreign, is_immutable_type, is_literal
 from adlab.frontend.host import call_python
-from adlab.frontend.outside import Place, class_attribute, is_foreign, is_immutable_type, is_literal
-from adlab.frontend.packages import is_replacement
-from adlab.frontend.values import UNBOUND
+from adlab.source.packages import is_replacement
+from adlab.values.abstract import UNBOUND
 
 if TYPE_CHECKING:
     from adlab.frontend.interpreter import Interpreter

@@ -13,13 +13,13 @@ import types
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
-from adlab.frontend.packages import is_foreign
-from adlab.frontend.profile import NewType, Question, Topic
-from adlab.frontend.registry import as_seen, implementation_of
-from adlab.frontend.scopes import contains
-from adlab.frontend.signals import Restart
-from adlab.frontend.values import Bound, Closure, Either, Generator, Obj, Opaque, has_floats, is_static, parts_of
 from adlab.ir.errors import CompileError
+from adlab.source.packages import is_foreign
+from adlab.source.scopes import contains
+from adlab.values.abstract import Bound, Closure, Either, Generator, Obj, Opaque, has_floats, is_static, parts_of
+from adlab.values.exceptions import Restart
+from adlab.values.profile import NewType, Question, Topic
+from adlab.values.registry import as_seen, implementation_of
 
 if TYPE_CHECKING:
     from adlab.frontend.interpreter import Interpreter

@@ -16,11 +16,16 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from adlab.frontend import registry
+from adlab.boundary.to_python import rebuild
 from adlab.frontend.host import IGNORED, call_python, name_of
-from adlab.frontend.rebuild import rebuild
-from adlab.frontend.signals import Diverged
-from adlab.frontend.templates import (
+from adlab.ir.core import Op, base_of
+from adlab.ir.errors import CompileError
+from adlab.ir.ops import ALLOCATES, Effect
+from adlab.ir.types import OBJECT, SCALARS, Array, List, Scalar, Type
+from adlab.values import registry
+from adlab.values.abstract import Arr, Items, Opaque, Range, assemble, number, number_type
+from adlab.values.exceptions import Diverged
+from adlab.values.templates import (
     Again,
     CallDescriber,
     Fresh,
@@ -32,11 +37,6 @@ from adlab.frontend.templates import (
     hole_types,
     inner_templates,
 )
-from adlab.frontend.values import Arr, Items, Opaque, Range, assemble, number, number_type
-from adlab.ir.core import Op, base_of
-from adlab.ir.errors import CompileError
-from adlab.ir.ops import ALLOCATES, Effect
-from adlab.ir.types import OBJECT, SCALARS, Array, List, Scalar, Type
 
 if TYPE_CHECKING:
     from adlab.frontend.interpreter import Interpreter

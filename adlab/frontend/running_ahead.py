@@ -13,14 +13,14 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from adlab.frontend.heap import Location, keys_of, read
-from adlab.frontend.machine import TRUE
+from adlab.frontend.control_flow import TRUE
 from adlab.frontend.real_iterators import ask_for_real, refusal_to_differentiate
-from adlab.frontend.registry import Intrinsic, storing_intrinsic
-from adlab.frontend.values import ORDER, Either, Generator, Obj, ir_values, parts_of
 from adlab.ir.core import Const, Op, Value, base_of
 from adlab.ir.ops import ALLOCATES, WRITES_FIRST_OPERAND, Effect, may_write
 from adlab.ir.types import Array, List
+from adlab.values.abstract import ORDER, Either, Generator, Obj, ir_values, parts_of
+from adlab.values.heap import Location, keys_of, read
+from adlab.values.registry import Intrinsic, storing_intrinsic
 
 if TYPE_CHECKING:
     from adlab.frontend.interpreter import Interpreter

@@ -6,20 +6,20 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator
 from typing import TYPE_CHECKING, Any
 
-from adlab.frontend.heap import FROM_CALLER, Heap, has_moved, keys_of, read
-from adlab.frontend.likeness import Portraits, things_in
-from adlab.frontend.outside import Place
-from adlab.frontend.profile import Profile, Question
-from adlab.frontend.reuse import Memory, Outdated, Replay, seal
-from adlab.frontend.signals import Diverged, NeedsStatic, roots_of
-from adlab.frontend.specialisation import Caller, Change, Receipt, Specialisation, Use
-from adlab.frontend.templates import CallDescriber, Known, Parts, Template, hole_types, join
-from adlab.frontend.values import NOTHING, ORDER, UNBOUND, Closure, Either, Obj
+from adlab.boundary.from_python import Place
+from adlab.cache.equivalence import Portraits, things_in
+from adlab.cache.reuse import Memory, Outdated, Replay, seal
+from adlab.cache.specialisation import Caller, Change, Receipt, Specialisation, Use
 from adlab.ir.core import Block, Function, Value
 from adlab.ir.errors import CompileError
 from adlab.ir.types import Array
-from adlab.ir.work import Step, working
-from adlab.passes.dead import drop_dead
+from adlab.passes.dce import drop_dead
+from adlab.support.compile_log import Step, working
+from adlab.values.abstract import NOTHING, ORDER, UNBOUND, Closure, Either, Obj
+from adlab.values.exceptions import Diverged, NeedsStatic, roots_of
+from adlab.values.heap import FROM_CALLER, Heap, has_moved, keys_of, read
+from adlab.values.profile import Profile, Question
+from adlab.values.templates import CallDescriber, Known, Parts, Template, hole_types, join
 
 if TYPE_CHECKING:
     from adlab.frontend.interpreter import Interpreter

@@ -10,19 +10,19 @@ import sys
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
+from adlab.boundary.from_python import Place, is_foreign
 from adlab.frontend.blocks import BREAK, CONTINUE, ONWARD, RESULT, RETURN, arm, exit_of, run_block, run_if, set_exit
+from adlab.frontend.control_flow import FALSE, TRUE
 from adlab.frontend.expressions import BINARY, evaluate, make_closure
 from adlab.frontend.handlers import execute_raise, execute_try, execute_with, raise_exception
 from adlab.frontend.iteration import iterate, repeat
-from adlab.frontend.local_classes import define_class
-from adlab.frontend.machine import FALSE, TRUE
-from adlab.frontend.outside import Place, is_foreign
+from adlab.frontend.objects.local_classes import define_class
 from adlab.frontend.patterns import matches
-from adlab.frontend.scopes import bound_names, contains
 from adlab.frontend.targets import assign, delete, update
-from adlab.frontend.values import Deferred, number, python_type
 from adlab.ir.core import Value
 from adlab.ir.errors import CompileError
+from adlab.source.scopes import bound_names, contains
+from adlab.values.abstract import Deferred, number, python_type
 
 if TYPE_CHECKING:
     from adlab.frontend.interpreter import Frame, Interpreter

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any
 from adlab.frontend.calls import unpacking_error
 from adlab.frontend.expressions import evaluate
 from adlab.frontend.host import IGNORED, call_python
-from adlab.frontend.values import UNBOUND, Either, Opaque
 from adlab.ir.errors import CompileError
+from adlab.values.abstract import UNBOUND, Either, Opaque
 
 if TYPE_CHECKING:
     from adlab.frontend.interpreter import Interpreter

@@ -15,18 +15,18 @@ from dataclasses import dataclass
 from functools import lru_cache, partial
 from typing import Any, NamedTuple, NoReturn
 
-from adlab.frontend.heap import Location, Mark, read
-from adlab.frontend.limits import CountingBuilder
-from adlab.frontend.machine import Machine, that_matter
-from adlab.frontend.signals import Diverged
-from adlab.frontend.templates import Describer, Template, hole_types, join, loosen
-from adlab.frontend.values import Deferred, Either, Obj, assemble, number, parts_of, python_type
+from adlab.frontend.control_flow import Machine, that_matter
 from adlab.ir.builder import Operand, as_index, as_indices
 from adlab.ir.core import Block, Value, literal
 from adlab.ir.errors import CompileError, is_catchable, out_of_range
 from adlab.ir.source import Span
 from adlab.ir.types import Type
 from adlab.passes.throws import lower_throws, throws_in
+from adlab.support.limits import CountingBuilder
+from adlab.values.abstract import Deferred, Either, Obj, assemble, number, parts_of, python_type
+from adlab.values.exceptions import Diverged
+from adlab.values.heap import Location, Mark, read
+from adlab.values.templates import Describer, Template, hole_types, join, loosen
 
 
 class Raised(NamedTuple):

@@ -1,74 +1,76 @@
 """Python's builtins, `math`, NumPy and SciPy, written in Python that the front end compiles.
 
-Importing a module registers what it implements; see `adlab.frontend.registry`. `core.py` lists
+Importing a module registers what it implements; see `adlab.values.registry`. `core.py` lists
 the few primitives that the rest is written on.
 """
 
-from adlab.frontend import registry
-from adlab.library import (  # noqa: F401
-    attribute_views,
-    builtin_functions,
-    caching,
-    choosing,
-    cmath_functions,
-    collection_types,
-    comparisons,
-    complex_kernels,
-    containers,
-    contractions,
+from adlab.library.numpy import fft, linalg, polynomials, series  # noqa: F401
+from adlab.library.numpy.arrays import (  # noqa: F401
     conversions,
-    copying,
     creation,
-    dicts,
-    differences,
-    exceptions,
-    extrema,
-    fft,
     gathering,
     grids,
-    histograms,
     indexing,
-    iterators,
-    itertools_functions,
     joining,
-    kernels,
-    linalg,
     mapping,
-    math_functions,
     matrices,
+    padding,
+    rearranging,
+    shapes,
+    views,
+)
+from adlab.library.numpy.math import (  # noqa: F401
+    choosing,
+    complex_kernels,
+    contractions,
+    differences,
+    extrema,
+    histograms,
+    kernels,
     moments,
     nan_reductions,
-    operators,
-    padding,
-    polynomials,
     precision,
     predicates,
     products,
     quantiles,
-    rearranging,
     reductions,
     rounding,
     scans,
     searching,
-    series,
     set_operations,
-    sets,
-    shapes,
     signals,
     sorting,
-    standard_library,
     ufunc_methods,
-    views,
+)
+from adlab.library.python import (  # noqa: F401
+    attribute_views,
+    builtin_functions,
+    caching,
+    cmath_functions,
+    collection_types,
+    comparisons,
+    containers,
+    copying,
+    dicts,
+    exceptions,
+    iterators,
+    itertools_functions,
+    math_functions,
+    operators,
+    sets,
+    standard_library,
     zipping,
 )
+from adlab.values import registry
 
-registry.load_with("pandas", "adlab.library.pandas_columns")
-registry.load_with("scipy.special", "adlab.library.special")
-registry.load_with("scipy.fft", "adlab.library.scipy_fft")
-registry.load_with("scipy.stats", "adlab.library.distributions")
-registry.load_with("numpy.random", "adlab.library.random_draws")
-registry.load_with("random", "adlab.library.random_draws")
-registry.load_with("scipy.sparse", "adlab.library.scipy_sparse")
-registry.load_with("scipy.signal", "adlab.library.scipy_signal")
-registry.load_with("scipy.integrate", "adlab.library.scipy_integrate")
-registry.load_with("scipy.spatial.distance", "adlab.library.scipy_distance")
+registry.load_with("pandas", "adlab.library.pandas.columns")
+registry.load_with("scipy.linalg", "adlab.library.scipy.linalg")
+registry.load_with("scipy.special", "adlab.library.scipy.special.functions")
+registry.load_with("scipy.fft", "adlab.library.scipy.fft")
+registry.load_with("scipy.stats", "adlab.library.scipy.stats.distributions")
+registry.load_with("numpy.random", "adlab.library.numpy.random_draws")
+registry.load_with("random", "adlab.library.numpy.random_draws")
+registry.load_with("scipy.sparse", "adlab.library.scipy.sparse")
+registry.load_with("scipy.signal", "adlab.library.scipy.signal")
+registry.load_with("scipy.integrate", "adlab.library.scipy.integrate")
+registry.load_with("scipy.spatial.distance", "adlab.library.scipy.distance")

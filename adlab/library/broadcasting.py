@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from adlab.frontend.registry import intrinsic
-from adlab.frontend.values import Arr, Num, number_type
 from adlab.ir.builder import as_index
 from adlab.ir.core import Const, Value, literal
 from adlab.ir.types import Scalar
 from adlab.library.core import Cx, as_array, build_array, require_writable
 from adlab.library.layouts import agreed_order, moving_axes
+from adlab.values.abstract import Arr, Num, number_type
+from adlab.values.registry import intrinsic
 
 Shape = Sequence[Value]
 

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from adlab.frontend.values import python_type
 from adlab.ir.core import Value
 from adlab.ir.types import F64, INT, Scalar
 from adlab.library.core import Cx
+from adlab.values.abstract import python_type
 
 
 def compare_exactly(cx: Cx, name: str, left: Value, right: Value) -> Value:

@@ -13,14 +13,14 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import numpy as np
 
 from adlab.frontend.host import call_python
-from adlab.frontend.registry import intrinsic
-from adlab.frontend.signals import Diverged
-from adlab.frontend.templates import Hole
-from adlab.frontend.values import Arr, Num, Obj, Opaque, is_static, number, number_type, python_type
 from adlab.ir.core import Const, Value
 from adlab.ir.errors import CompileError, read_only_write
 from adlab.ir.ops import Effect
 from adlab.ir.types import F32, F64, INT, SCALARS, Array, Scalar, scalar_type
+from adlab.values.abstract import Arr, Num, Obj, Opaque, is_static, number, number_type, python_type
+from adlab.values.exceptions import Diverged
+from adlab.values.registry import intrinsic
+from adlab.values.templates import Hole
 
 if TYPE_CHECKING:
     from adlab.frontend.interpreter import Interpreter

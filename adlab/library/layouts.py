@@ -6,10 +6,10 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
-from adlab.frontend.registry import intrinsic
-from adlab.frontend.values import Arr
 from adlab.ir.core import literal
 from adlab.library.core import Cx, allocate, memory_order
+from adlab.values.abstract import Arr
+from adlab.values.registry import intrinsic
 
 
 @intrinsic

@@ -8,16 +8,16 @@ from typing import Any
 
 import numpy as np
 
-from adlab.frontend.outside import Place
-from adlab.frontend.registry import Intrinsic
-from adlab.frontend.signals import Diverged, NeedsStatic
-from adlab.frontend.specialisation import Specialisation
-from adlab.frontend.templates import CallDescriber, Hole, Known, Parts, Template, hole_types
-from adlab.frontend.values import Arr, Dynamic, Num
+from adlab.boundary.from_python import Place
+from adlab.cache.specialisation import Specialisation
 from adlab.ir.core import Function, Site
 from adlab.ir.types import is_differentiable
 from adlab.library.broadcasting import map_elements
 from adlab.library.core import Cx, as_array, as_scalar, build_array, detach, select
+from adlab.values.abstract import Arr, Dynamic, Num
+from adlab.values.exceptions import Diverged, NeedsStatic
+from adlab.values.registry import Intrinsic
+from adlab.values.templates import CallDescriber, Hole, Known, Parts, Template, hole_types
 
 Objection = tuple[tuple[int, ...], Callable[..., None]]
 """Positions of results, and a function to run before the pullback if any of those is active.

@@ -8,8 +8,8 @@ from __future__ import annotations
 from typing import Any
 
 from adlab.frontend.host import can_rule_out
-from adlab.frontend.registry import intrinsic
 from adlab.library.core import Cx, is_known
+from adlab.values.registry import intrinsic
 
 
 @intrinsic

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
-from adlab.frontend.registry import implements, intrinsic
-from adlab.frontend.values import is_static
 from adlab.ir.core import Block, Function, Value
 from adlab.ir.types import INT
 from adlab.library.core import Cx, as_integer
+from adlab.values.abstract import is_static
+from adlab.values.registry import implements, intrinsic
 
 
 def prange(*bounds: int) -> range:

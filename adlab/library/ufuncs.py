@@ -9,13 +9,13 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from adlab.frontend.registry import Intrinsic, implements
-from adlab.frontend.values import Arr, number, number_type, python_type
 from adlab.ir.errors import CompileError
 from adlab.ir.types import BOOL, INT, Scalar
 from adlab.library.broadcasting import as_operand, assign, elementwise
 from adlab.library.casting import compare_exactly, fitted, is_beyond
 from adlab.library.core import Cx, as_array, computed_type, element_type
+from adlab.values.abstract import Arr, number, number_type, python_type
+from adlab.values.registry import Intrinsic, implements
 
 F = TypeVar("F")
 _WEAK = {"i": int, "f": float, "c": complex}

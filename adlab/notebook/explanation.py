@@ -16,13 +16,13 @@ from adlab.api.pullbacks import vjp
 from adlab.api.transforms import jvp
 from adlab.api.zeros import SilentZero, silent_zeros
 from adlab.notebook.cells import running_shell
-from adlab.notebook.drawing import to_graphviz
 from adlab.notebook.explorer import Explorer
-from adlab.notebook.links import Data
 from adlab.notebook.page import as_page
-from adlab.notebook.recording import Recording, record
-from adlab.notebook.stages import IRStage, Stage
-from adlab.notebook.values import describe_trouble
+from adlab.notebook.views.drawing import to_graphviz
+from adlab.notebook.views.links import Data
+from adlab.notebook.views.recording import Recording, record
+from adlab.notebook.views.stages import IRStage, Stage
+from adlab.notebook.views.values import describe_trouble
 
 _WIDEST_HEADING = 72
 

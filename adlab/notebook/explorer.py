@@ -13,19 +13,19 @@ import numpy as np
 
 from adlab.api.transforms import Derived
 from adlab.ir.types import Scalar
-from adlab.notebook import values
-from adlab.notebook.calls import describe_calls
-from adlab.notebook.changes import describe_changes
-from adlab.notebook.diagram import Diagram
-from adlab.notebook.drawing import lay_out
-from adlab.notebook.history import Edition, note_edition
-from adlab.notebook.links import Data, Links
-from adlab.notebook.measure import TapeMeter
-from adlab.notebook.moment import Moment
-from adlab.notebook.recording import Recording, Result
-from adlab.notebook.stages import IRStage, build_stages
-from adlab.notebook.stepper import Stepper
-from adlab.notebook.timeline import Job
+from adlab.notebook.debugger.measure import TapeMeter
+from adlab.notebook.debugger.state import Moment
+from adlab.notebook.debugger.stepper import Stepper
+from adlab.notebook.debugger.timeline import Job
+from adlab.notebook.views import values
+from adlab.notebook.views.calls import describe_calls
+from adlab.notebook.views.changes import describe_changes
+from adlab.notebook.views.diagram import Diagram
+from adlab.notebook.views.drawing import lay_out
+from adlab.notebook.views.history import Edition, note_edition
+from adlab.notebook.views.links import Data, Links
+from adlab.notebook.views.recording import Recording, Result
+from adlab.notebook.views.stages import IRStage, build_stages
 
 _SECONDS_AT_A_TIME = 0.08
 _OPS_IN_A_SMALL_PROGRAM = 80  # All of its stages are drawn at once, in a few milliseconds each.

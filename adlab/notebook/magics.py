@@ -25,8 +25,8 @@ from adlab.notebook.example import defined_functions, example_of, without_callin
 from adlab.notebook.explanation import Explanation
 from adlab.notebook.following import FollowingGradient
 from adlab.notebook.hidden import hidden_by_zeros
-from adlab.notebook.recording import Recording, compile_only, record
-from adlab.notebook.stages import STAGES
+from adlab.notebook.views.recording import Recording, compile_only, record
+from adlab.notebook.views.stages import STAGES
 
 _OPTION = re.compile(r"\s*--(?:(quiet|check)(?!\S)|(wrt|name|stage)(?:\s+|=)([^\s,-][^\s,]*(?:\s*,\s*[^\s,]+)*))")
 _MEASURING_MAGIC = re.compile(r"\s*%%(time|prun|capture)(?!\S)(.*)\n")

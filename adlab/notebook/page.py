@@ -8,7 +8,7 @@ import time
 
 from adlab.notebook import assets
 from adlab.notebook.explorer import Explorer
-from adlab.notebook.links import Data
+from adlab.notebook.views.links import Data
 
 _MOST_FOLDINGS = 40
 _SECONDS_PER_STAGE = 1.0

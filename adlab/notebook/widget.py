@@ -11,7 +11,7 @@ import traitlets
 
 from adlab.notebook import assets
 from adlab.notebook.explorer import Explorer
-from adlab.notebook.links import Data
+from adlab.notebook.views.links import Data
 
 _MOST_WITHOUT_A_CELL = 32
 

@@ -1,1 +1,1 @@
-"""Analyses of the IR, and IR-to-IR optimisations. Each pass returns a new function."""
+"""IR-to-IR transformations. Each pass returns a new function, and leaves its input as it was."""

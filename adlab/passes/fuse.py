@@ -6,12 +6,12 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from adlab.analysis.affine import without_broadcasting
+from adlab.analysis.alias import Aliases, Write
 from adlab.ir.core import Block, Function, Op, Value, literal
 from adlab.ir.ops import may_raise, may_write
 from adlab.ir.types import Array
-from adlab.passes.affine import without_broadcasting
-from adlab.passes.alias import Aliases, Write
-from adlab.passes.dead import drop_dead
+from adlab.passes.dce import drop_dead
 from adlab.passes.simplify import Simplifier
 
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 from adlab.ir.core import Block, Const, Function, Op, Value
 from adlab.ir.rewrite import linked
 from adlab.ir.source import Span
-from adlab.passes.dead import drop_dead
+from adlab.passes.dce import drop_dead
 from adlab.passes.simplify import Simplifier
 
 LARGEST_INLINED = 150

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from adlab.ir.core import Block, Const, Function, Op, Value
 from adlab.ir.ops import may_write
 from adlab.ir.rewrite import Rewriter
-from adlab.passes.dead import drop_dead
+from adlab.passes.dce import drop_dead
 
 
 def simplify(function: Function) -> Function:

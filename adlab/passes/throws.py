@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from adlab.ir.builder import Builder
 from adlab.ir.core import Block, Const, Op, Value
 from adlab.ir.types import BOOL, INT, Type
-from adlab.passes.parallel import PRANGE
+from adlab.passes.prange import PRANGE
 
 _TRUE, _FALSE = Const(BOOL, True), Const(BOOL, False)
 

@@ -5,16 +5,16 @@ from __future__ import annotations
 import contextlib
 import copy
 
-from adlab.ad.refusals import Refusals
-from adlab.frontend.labels import leaf_labels, parameter_name
-from adlab.frontend.profile import Profile
-from adlab.frontend.survey import Surveyor
-from adlab.frontend.templates import Parts, hole_types
+from adlab.ad.diagnostics import Refusals
+from adlab.frontend.recovery import Surveyor
 from adlab.ir.errors import CompileError
 from adlab.pipeline.primal import before_ad
 from adlab.pipeline.program import is_real
 from adlab.pipeline.typing_stage import Call, Returns, type_call
 from adlab.support.deep_stack import on_deep_stack
+from adlab.values.labels import leaf_labels, parameter_name
+from adlab.values.profile import Profile
+from adlab.values.templates import Parts, hole_types
 
 
 @on_deep_stack

@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Hashable
 from dataclasses import dataclass
 
-from adlab.backend.native import NativeProgram
+from adlab.backend.build import Build
 from adlab.backend.units import Entry, Unit
+from adlab.boundary.native import NativeProgram
 from adlab.ir.core import Function
-from adlab.ir.work import Step, working
 from adlab.passes.inline import inlined_callees
-from adlab.pipeline.build import Build
 from adlab.pipeline.optimise import after_ad
+from adlab.support.compile_log import Step, working
 
 
 def compile_program(main: Function, build: Build) -> NativeProgram:

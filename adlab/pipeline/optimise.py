@@ -5,22 +5,22 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable
 
+from adlab.backend.build import Build
 from adlab.ir.core import Function
 from adlab.ir.rewrite import linked
 from adlab.ir.verify import verify
-from adlab.passes.fills import delay_fills
+from adlab.passes.auto_parallel import share_large_loops
 from adlab.passes.fuse import fuse
-from adlab.passes.hoist import hoist
 from adlab.passes.inline import inline
+from adlab.passes.licm import hoist
 from adlab.passes.long_sums import block_long_sums
-from adlab.passes.loops import speed_up_loops
+from adlab.passes.loop_versioning import speed_up_loops
 from adlab.passes.matmul import expand_matmuls
-from adlab.passes.narrow import specialise_narrow_loops
-from adlab.passes.parallel import outline_parallel_loops
-from adlab.passes.share import share_large_loops
+from adlab.passes.prange import outline_parallel_loops
 from adlab.passes.simplify import simplify
+from adlab.passes.sink_zero_fills import delay_fills
 from adlab.passes.squares import smooth_squares
-from adlab.pipeline.build import Build
+from adlab.passes.unroll import specialise_narrow_loops
 from adlab.support import settings
 
 

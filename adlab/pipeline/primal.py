@@ -5,11 +5,11 @@ from __future__ import annotations
 import functools
 from dataclasses import replace
 
+from adlab.analysis.alias import EFFECTS
 from adlab.ir.core import Function
 from adlab.ir.rewrite import Redirector, linked, linked_throughout
-from adlab.ir.work import Step, working
-from adlab.passes.alias import EFFECTS
 from adlab.pipeline.optimise import optimise_before_ad
+from adlab.support.compile_log import Step, working
 
 _PRIMAL, _OPTIMISED = "primal", "optimised"
 

@@ -7,22 +7,22 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from adlab.ad.gradient import GradientProgram, gradient_program
+from adlab.ad.drivers.gradient import GradientProgram, gradient_program
 from adlab.ad.prepare import has_derivatives
-from adlab.backend.native import NativeProgram
-from adlab.frontend.specialisation import Change
+from adlab.analysis.alias import EFFECTS
+from adlab.backend.build import Build, own_sizes, wants_threads
+from adlab.boundary.native import NativeProgram
+from adlab.cache.specialisation import Change
 from adlab.ir.core import Function
 from adlab.ir.ops import Effect
 from adlab.ir.types import Array, List, Scalar, Type
-from adlab.ir.work import Ledger
-from adlab.passes.alias import EFFECTS
-from adlab.pipeline.build import Build, own_sizes, wants_threads
 from adlab.pipeline.machine_code import compile_program
 from adlab.pipeline.overlap import overlap_groups
 from adlab.pipeline.primal import primal_of
 from adlab.pipeline.session import compiling
 from adlab.pipeline.threads import with_threads
 from adlab.pipeline.typing_stage import TypedCall
+from adlab.support.compile_log import Ledger
 from adlab.support.deep_stack import on_deep_stack
 
 

@@ -9,26 +9,28 @@ import traceback
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 
-from adlab.backend import disk
 from adlab.ir.core import Op, Site
 from adlab.ir.errors import CompileError
 from adlab.ir.source import Span
-from adlab.ir.work import LEDGER, Ledger
-from adlab.pipeline.progress import showing_progress
-from adlab.support import settings
+from adlab.support import disk, settings
+from adlab.support.compile_log import LEDGER, Ledger
 from adlab.support.interrupts import CriticalSection
+from adlab.support.progress import showing_progress
 
 _COMPILER_FRAMES = 5000
 _MANY_OBJECTS = 20_000
 _STAGES = {
     "adlab.frontend": "typed",
     "adlab.library": "typed",
+    "adlab.values": "typed",
     "adlab.ad.activity": "activity",
     "adlab.ad.tape": "tape",
     "adlab.ad.shadows": "augmented",
     "adlab.ad.forward": "tangent",
     "adlab.ad": "reverse",
     "adlab.backend": "llvm",
+    "adlab.boundary.native": "llvm",
+    "adlab.boundary.entry_point": "llvm",
     "adlab.pipeline.machine_code": "llvm",
     "adlab.pipeline.primal": "typed",
 }

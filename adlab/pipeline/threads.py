@@ -6,15 +6,15 @@ import functools
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from adlab.backend import threads
-from adlab.backend.native import NativeProgram
+from adlab.analysis.alias import EFFECTS
+from adlab.boundary import threads
+from adlab.boundary.native import NativeProgram
 from adlab.ir.core import Function, Op, Value
 from adlab.ir.errors import CompileError
 from adlab.ir.ops import Effect, HostCall
 from adlab.ir.rewrite import Redirector, rewrite_program
 from adlab.ir.types import OBJECT, Array, Type
-from adlab.passes.alias import EFFECTS
-from adlab.passes.parallel import Phase
+from adlab.passes.prange import Phase
 
 
 def with_threads(main: Function, compile_program: Callable[[Function], NativeProgram]) -> Function:

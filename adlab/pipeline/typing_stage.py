@@ -10,24 +10,24 @@ from typing import Any
 from weakref import WeakKeyDictionary
 
 import adlab.library  # noqa: F401
+from adlab.boundary.from_python import Place, PythonDescriber
+from adlab.boundary.shares import find_shared
+from adlab.cache.equivalence import Portraits, stamps_of, take_portraits, things_in
+from adlab.cache.reuse import Memory
+from adlab.cache.specialisation import Specialisation
 from adlab.frontend.advice import fail_as_objective
-from adlab.frontend.code import Code
 from adlab.frontend.host import name_of
 from adlab.frontend.interpreter import Interpreter
-from adlab.frontend.likeness import Portraits, stamps_of, take_portraits, things_in
-from adlab.frontend.limits import require_few_inputs
-from adlab.frontend.outside import Place, PythonDescriber
-from adlab.frontend.profile import Profile
-from adlab.frontend.reuse import Memory
-from adlab.frontend.shares import find_shared
-from adlab.frontend.signals import LESSONS, Lessons, NeedsStatic, Restart
-from adlab.frontend.specialisation import Specialisation
 from adlab.frontend.specialise import Specialiser
-from adlab.frontend.templates import Known, Parts, Template
-from adlab.frontend.values import Arr, Either, Num, Opaque, is_mixed, number_type, python_type
 from adlab.ir.errors import CompileError
 from adlab.ir.types import F64
+from adlab.source.code import Code
 from adlab.support.deep_stack import on_deep_stack
+from adlab.support.limits import require_few_inputs
+from adlab.values.abstract import Arr, Either, Num, Opaque, is_mixed, number_type, python_type
+from adlab.values.exceptions import LESSONS, Lessons, NeedsStatic, Restart
+from adlab.values.profile import Profile
+from adlab.values.templates import Known, Parts, Template
 
 
 class Returns(Enum):

@@ -11,7 +11,7 @@ import pytest
 from agreement import agrees, refused, sourceless
 
 import adlab
-from adlab.frontend.snapshots import has_changed, shallow_copy
+from adlab.boundary.snapshots import has_changed, shallow_copy
 
 STORES = {
     "out": ("np.zeros(1)", "np.multiply(x, 1.0, out=B)", "B[0]"),

@@ -4,7 +4,7 @@ import numpy as np
 from checker import check, normal
 
 import adlab
-from adlab.frontend import limits
+from adlab.support import limits
 
 PLACES = tuple(range(48))
 

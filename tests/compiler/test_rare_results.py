@@ -5,7 +5,7 @@ import pytest
 from checker import Checker, project
 
 import adlab
-from adlab.api.versions import Versions
+from adlab.pipeline.versions import Versions
 
 
 def spectrum(a):

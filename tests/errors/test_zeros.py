@@ -9,7 +9,7 @@ import pytest
 
 import adlab
 from adlab.api.zeros import describe_zeros, silent_zeros
-from adlab.notebook.recording import record
+from adlab.notebook.views.recording import record
 
 X, TABLE = np.array([0.3, 1.7, 2.2]), np.array([5.0, 7.0, 11.0])
 

@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from adlab.backend import disk
+from adlab.support import disk
 
 MODEL = """
 import dataclasses

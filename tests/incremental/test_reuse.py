@@ -12,8 +12,8 @@ import pytest
 from cells import Notebook, lines_of
 
 import adlab
-from adlab.frontend import code
 from adlab.pipeline import typing_stage
+from adlab.source import code
 
 X = np.array([0.3, -0.7, 1.1])
 MODEL = """

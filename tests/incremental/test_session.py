@@ -13,8 +13,9 @@ from cells import Notebook
 import adlab
 from adlab.ad import tape
 from adlab.backend import lower
-from adlab.frontend import machine
-from adlab.pipeline import progress, session
+from adlab.frontend import control_flow
+from adlab.pipeline import session
+from adlab.support import progress
 
 MODEL = """
 def inner(x):
@@ -27,7 +28,7 @@ def loss(x):
 """
 X, SLOPE = np.array([0.5]), np.cos(0.5)
 STAGES = [
-    (machine.Machine, "loop", "typed"),
+    (control_flow.Machine, "loop", "typed"),
     (tape._Planner, "_trace_needs", "tape"),
     (lower._FunctionLowering, "_for", "llvm"),
 ]
@@ -72,7 +73,7 @@ class Terminal(io.StringIO):
 
 
 def test_only_a_slow_compile_shows_progress(monkeypatch):
-    terminal, loop = Terminal(), machine.Machine.loop
+    terminal, loop = Terminal(), control_flow.Machine.loop
 
     def slow_loop(*args, **kwargs):
         deadline = time.monotonic() + 30
@@ -85,7 +86,7 @@ def test_only_a_slow_compile_shows_progress(monkeypatch):
     adlab.grad(Notebook(MODEL).loss)(X)
     assert terminal.getvalue() == ""
     monkeypatch.setattr(progress, "QUIET_SECONDS", 0.2)
-    monkeypatch.setattr(machine.Machine, "loop", slow_loop)
+    monkeypatch.setattr(control_flow.Machine, "loop", slow_loop)
     adlab.grad(Notebook(MODEL).loss)(X)
     _, first, *_, last = terminal.getvalue().split("\r\x1b[K")
     assert first.startswith("adlab is compiling: typing ")

@@ -5,7 +5,7 @@ import pytest
 from numpy import linalg as la
 
 import adlab
-from adlab.library.linalg import routines
+from adlab.library.numpy.linalg import routines
 
 
 @pytest.mark.parametrize(

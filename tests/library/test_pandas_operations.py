@@ -12,7 +12,7 @@ from checker import check, normal
 from scipy import linalg, special, stats
 
 import adlab
-from adlab.library.pandas_functions import ARITHMETIC, COMPARISONS, LOGIC, METHODS, ON_ARRAYS, POLYNOMIALS
+from adlab.library.pandas.functions import ARITHMETIC, COMPARISONS, LOGIC, METHODS, ON_ARRAYS, POLYNOMIALS
 
 LABELS = [4, 2, 0, 2, 3]
 A = pd.Series([1.0, 2.0, np.nan, 4.0, -3.0], LABELS, name="a")

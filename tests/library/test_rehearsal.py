@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import adlab
-from adlab.frontend import registry
+from adlab.values import registry
 
 X = np.array([0.7, -1.3, 2.1])
 

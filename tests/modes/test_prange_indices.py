@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import adlab
 from adlab import prange
-from adlab.backend import threads
+from adlab.boundary import threads
 
 
 @pytest.fixture(autouse=True)

@@ -10,8 +10,8 @@ import pytest
 from numpy.testing import assert_allclose
 
 import adlab
-from adlab.ad.split import split
-from adlab.backend.native import idle_contexts
+from adlab.ad.drivers.split import split
+from adlab.boundary.native import idle_contexts
 
 X, V = np.random.default_rng(0).normal(size=(2, 6)) / 2
 WEIGHTS = np.linspace(1, 2, 6)

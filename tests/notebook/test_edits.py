@@ -11,9 +11,9 @@ import numpy as np
 import pytest
 
 import adlab
-from adlab.notebook import history
-from adlab.notebook.changes import _IR, _LLVM
-from adlab.notebook.differences import Row, compare
+from adlab.notebook.views import history
+from adlab.notebook.views.changes import _IR, _LLVM
+from adlab.notebook.views.differences import Row, compare
 
 HELPER = """def damp(u, k):
     for i in range(len(u)):

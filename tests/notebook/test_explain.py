@@ -9,7 +9,7 @@ from scipy import special
 
 import adlab
 from adlab.ir.ops import SPECIAL
-from adlab.notebook.remarks import _scalar_rule
+from adlab.notebook.views.remarks import _scalar_rule
 
 
 def f(x, n):

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import adlab
-from adlab.notebook.values import describe
+from adlab.notebook.views.values import describe
 
 
 def f(x, n):

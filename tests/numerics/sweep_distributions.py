@@ -12,8 +12,8 @@ from exact_distributions import EXACT
 from scipy import stats
 
 import adlab
-from adlab.library.distributions import FORMULAS
-from adlab.library.families import FAMILIES
+from adlab.library.scipy.stats.distributions import FORMULAS
+from adlab.library.scipy.stats.families import FAMILIES
 
 PROBABILITIES = (0.3, 1e-4, 1e-12, 1e-30, 1e-100, 1e-300)
 NAMES = [

@@ -13,8 +13,8 @@ from exact_functions import EXACT
 from scipy import special
 
 import adlab
-import adlab.library.special
-from adlab.frontend.registry import implementation_of
+import adlab.library.scipy.special.functions
+from adlab.values.registry import implementation_of
 
 _SPECIAL = [name for name in special.__all__ if implementation_of(getattr(special, name)) is not None]
 NAMES = [*_SPECIAL, *(name for name in EXACT if name not in _SPECIAL)]

@@ -16,13 +16,13 @@ from generator import N, write_program
 from steppers import write_stepper
 
 import adlab
-from adlab.ad.products import push_forward
-from adlab.api.running import HostLog, run
+from adlab.ad.drivers.jvp_vjp import push_forward
+from adlab.backend.build import Build
+from adlab.interpreter.machine import Machine
 from adlab.ir.core import Site
-from adlab.ir.interpreter import Machine
-from adlab.ir.work import Ledger
-from adlab.pipeline.build import Build
 from adlab.pipeline.optimise import checked
+from adlab.pipeline.running import HostLog, run
+from adlab.support.compile_log import Ledger
 
 WRT = (0, 1, 2, 3, 4)
 TRIPS = (N - 1, N - 1, 2, 0, N)

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 import adlab  # noqa: F401  It fills the registry.
-from adlab.frontend import registry
+from adlab.values import registry
 
 HOMES = """numpy numpy.linalg numpy.fft numpy.random numpy.lib.stride_tricks numpy.polynomial.polynomial
     numpy.polynomial.chebyshev numpy.polynomial.legendre numpy.polynomial.hermite numpy.polynomial.hermite_e

@@ -12,7 +12,7 @@ from sweep.inputs import Input
 from sweep.subjects import Subject, subjects
 
 import adlab
-from adlab.frontend import registry
+from adlab.values import registry
 
 
 def test_a_seeded_sample_agrees_with_the_originals():

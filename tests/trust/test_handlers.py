@@ -14,9 +14,9 @@ import numpy as np
 import pytest
 
 import adlab
-from adlab.backend import disk
-from adlab.frontend import finding
 from adlab.pipeline import diagnosis, session
+from adlab.source import finding
+from adlab.support import disk
 
 pytestmark = pytest.mark.skipif(not hasattr(signal, "SIGUSR1"), reason="needs POSIX signals")
 

@@ -7,7 +7,7 @@ import sys
 import pytest
 
 import adlab
-from adlab.frontend import limits
+from adlab.support import limits
 
 
 @pytest.fixture

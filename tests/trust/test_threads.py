@@ -13,7 +13,7 @@ import pytest
 from alone import run_alone
 
 import adlab
-from adlab.backend.native import NativeProgram
+from adlab.boundary.native import NativeProgram
 
 X = np.arange(1.0, 4.0)
 

@@ -1,0 +1,119 @@
+"""Whether the trips of a loop may run in any order, on any threads, and what must hold at run time for that."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from dataclasses import dataclass, field
+
+from adlab.analysis.affine import without_broadcasting
+from adlab.ir.core import Op, Value, base_of
+from adlab.ir.ops import PURE, SPECIAL
+from adlab.ir.types import Array, Scalar, Tape
+from adlab.passes.loop_versioning import touches_shadow
+from adlab.passes.prange import only_gathers
+
+_ACCESSES = ("load", "store", "accumulate")
+
+
+@dataclass
+class Independence:
+    """The loop cannot raise, allocate or call. Each carried value is a total, by its op in `totals`."""
+
+    totals: list[str]
+    tape_ops: list[Op]
+    """All pushes or all pops, and as many on every trip."""
+    rows: dict[Value, int] = field(default_factory=dict)
+    """The written arrays of which a trip uses only its own place along this axis. Those places must not overlap."""
+    private: list[Value] = field(default_factory=list)
+    """The arrays that any trip may add to anywhere."""
+    stencils: list[list[Value]] = field(default_factory=list)
+    """Arrays in `rows` that are views of one buffer, and only added to. Neighbouring trips meet in them."""
+    apart: list[tuple[Value, Value]] = field(default_factory=list)
+    """These must not overlap."""
+    unspread: list[Value] = field(default_factory=list)
+    """These extents must not be 1."""
+
+
+def defined_in(loop: Op) -> set[Value]:
+    return {value for op in loop.walk() for value in (*op.results, *(p for block in op.blocks for p in block.params))}
+
+
+def independence(loop: Op) -> Independence | None:
+    (body,), inside = loop.blocks, defined_in(loop)
+    if loop.attrs["step"] != 1 or not all(_is_plain(op, inside) for op in loop.walk()):
+        return None
+    totals = [
+        next((name for name in ("add", "max", "min") if only_gathers(body, slot, name)), "")
+        for slot in range(len(loop.results))
+    ]
+    tape_ops = [op for op in loop.walk() if op.name in ("push", "pop")]
+    if not all(totals) or len({(op.name, op.args[0]) for op in tape_ops}) > 1:
+        return None
+    found = Independence(totals, tape_ops)
+    return found if _divide_memory(loop, inside, found) else None
+
+
+def _is_plain(op: Op, inside: set[Value]) -> bool:
+    if op.name in PURE:
+        return not op.attrs.get("checked") and op.name not in SPECIAL  # SciPy's functions may warn through Python.
+    if op.name in _ACCESSES:
+        array = op.args[0]
+        return isinstance(array.type, Array) and (base_of(array) if op.name == "load" else array) not in inside
+    if op.name in ("push", "pop"):
+        return isinstance(op.args[0].type, Tape) and isinstance((*op.args, *op.results)[1].type, Scalar)
+    if op.name not in ("for", "if") or op.attrs.get("breaks"):
+        return False
+    is_regular = op.name == "for" and inside.isdisjoint(op.args[:2])
+    uses_tape = any(inner.name in ("push", "pop") for inner in op.walk())
+    return all(isinstance(result.type, Scalar) for result in op.results) and (is_regular or not uses_tape)
+
+
+def _divide_memory(loop: Op, inside: set[Value], found: Independence) -> bool:
+    buffers: dict[tuple[Value, bool], dict[Value, list[Op]]] = defaultdict(lambda: defaultdict(list))
+    for op in loop.walk():
+        if op.name in _ACCESSES:
+            buffers[base_of(op.args[0]), touches_shadow(op)][op.args[0]].append(op)
+    kinds = {key: {op.name for ops in views.values() for op in ops} for key, views in buffers.items()}
+    written = [key for key in buffers if kinds[key] != {"load"}]
+    for key in written:
+        only_adds = kinds[key] == {"accumulate"}
+        if len(buffers[key]) > 1 and not only_adds:
+            return False
+        for array, ops in buffers[key].items():
+            if (axis := _own_axis(loop, inside, ops, is_exact=len(buffers[key]) > 1)) is not None:
+                found.rows[array] = axis
+                found.unspread += [extent for op in ops for extent in _spread_over(op.args[1 + axis])]
+            elif only_adds:
+                found.private.append(array)
+            else:
+                return False
+        if len(neighbours := [array for array in buffers[key] if array in found.rows]) > 1:
+            found.stencils.append(neighbours)
+    is_private = {key: all(array in found.private for array in buffers[key]) for key in buffers}
+    for position, key in enumerate(written):
+        for other in (other for other in buffers if other not in written[: position + 1]):
+            commute = (is_private[key] or is_private[other]) and kinds[key] == kinds[other]
+            if key[1] == other[1] and not commute and not _are_distinct(key[0], other[0]):
+                found.apart.append((key[0], other[0]))
+    return inside.isdisjoint(found.unspread)
+
+
+def _own_axis(loop: Op, inside: set[Value], accesses: list[Op], is_exact: bool) -> int | None:
+    """An axis on which every access has the counter, or unless `is_exact` the counter plus one fixed number."""
+    counter = loop.blocks[0].params[0]
+    for axis in accesses[0].args[0].array.order:
+        subscript, *others = {without_broadcasting(op.args[1 + axis]) for op in accesses}
+        shifted = None if is_exact else subscript.made_by("add")
+        terms = [term for term in shifted.args if term in inside] if shifted else [subscript]
+        if not others and terms == [counter]:
+            return axis
+    return None
+
+
+def _spread_over(subscript: Value) -> list[Value]:
+    spread = subscript.made_by("spread")
+    return [spread.args[1], *_spread_over(spread.args[0])] if spread else []
+
+
+def _are_distinct(a: Value, b: Value) -> bool:
+    return a.made_by("alloc") is not None and b.made_by("alloc") is not None

@@ -1,0 +1,49 @@
+"""The ways in which one program's machine code can be made. It starts with the cheapest that will do."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from adlab.ir.core import Function, literal
+from adlab.ir.types import Array
+from adlab.support.cores import may_share
+
+LARGE = 512
+"""With no size or count this large, not even a loop over all pairs is worth sharing among threads."""
+
+
+@dataclass(frozen=True)
+class Build:
+    guarded: bool
+    """Zero times infinity must be zero, but testing every product is slow. Leaving the tests out can
+    only turn a result into NaN, so a program that can be run twice starts without them."""
+    is_draft: bool
+    """It will most likely stop to learn a type and be thrown away, so it is not worth optimising yet."""
+    is_threaded: bool
+    """Large loops are shared among threads. That takes half as long again to compile, so it waits for large data."""
+    is_concurrent: bool = False
+    """It is the body of a `prange` loop, so other threads may be writing other parts of its arrays."""
+
+
+def wants_threads(leaves: Iterable[Any]) -> bool:
+    return may_share() and any(_size(leaf) >= LARGE for leaf in leaves)
+
+
+def _size(leaf: Any) -> int:
+    if isinstance(leaf, list):
+        return max(map(_size, leaf), default=0) if leaf and not np.isscalar(leaf[0]) else len(leaf)
+    return leaf.size if isinstance(leaf, np.ndarray) else int(leaf) if isinstance(leaf, int | np.integer) else 0
+
+
+def own_sizes(main: Function) -> list[Any]:
+    """The sizes that are not among a program's arguments. An array that Python makes for it may have any."""
+    functions = main.reachable()
+    arrays = (op for f in functions for name in ("alloc", "tabulate") for op in f.ops_named(name))
+    made = (result for f in functions for op in f.ops_named("host") for result in op.results)
+    calls = (arg for f in functions for op in f.ops_named("call") for arg in op.args)
+    literals = [*(literal(arg) for op in arrays for arg in op.args), *map(literal, calls)]
+    return literals + [LARGE for result in made if isinstance(result.type, Array)]

@@ -1,0 +1,353 @@
+"""The templates of real Python objects, and the places outside a function that it reads."""
+
+from __future__ import annotations
+
+import builtins
+import enum
+import functools
+import sys
+import types
+from collections import OrderedDict
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, field
+from functools import reduce
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from adlab.ir.types import OBJECT, SCALARS, Array
+from adlab.source.code import Code
+from adlab.source.packages import is_foreign as is_foreign
+from adlab.values import registry
+from adlab.values.abstract import (
+    CONTENT,
+    ITEMS,
+    PYTHON_NUMBERS,
+    UNBOUND,
+    Bound,
+    Closure,
+    Items,
+    Marker,
+    Partial,
+)
+from adlab.values.exceptions import NeedsStatic
+from adlab.values.hooks import unfollowed_hook
+from adlab.values.templates import Again, Fresh, Grow, Hole, Known, Parts, Template, join
+
+LONGEST_FIXED_LIST = 16
+"""A longer list of like numbers or arrays is looped over, and its length recompiles nothing."""
+_LONGEST_FIXED_TABLE = 64  # A short list of tuples is more often a model's layers, each with its own layout.
+
+_CONSTANT_TYPES = (
+    *(type(None), type(...), type(NotImplemented), bool, str, bytes, range, frozenset, type, enum.Enum, Marker, Code),
+    *(
+        types.ModuleType,
+        types.CodeType,
+        types.MethodDescriptorType,
+        types.WrapperDescriptorType,
+        types.MemberDescriptorType,
+    ),
+    *(property, functools.cached_property, staticmethod, classmethod, registry.Intrinsic),
+    *(np.dtype, np.ufunc, np.finfo, np.iinfo, type(np.sum)),
+)
+DICTS = (dict, OrderedDict)
+
+
+def is_constant(value: Any) -> bool:
+    """Whether the object itself can stand in compiled code, guarded only by its identity."""
+    if isinstance(value, types.FunctionType):
+        return value.__closure__ is None or is_foreign(value)
+    if isinstance(value, types.BuiltinFunctionType | types.MethodType):
+        # Such as `np.random.normal`, which is a method of a generator that NumPy keeps.
+        is_known = registry.implementation_of(value) is not None
+        is_builtin = isinstance(value, types.BuiltinFunctionType)
+        return is_known or (is_builtin and isinstance(value.__self__, types.ModuleType | type | np.ufunc | str | None))
+    return isinstance(value, _CONSTANT_TYPES) or registry.is_constant(value) or _is_cython_function(value)
+
+
+def _is_cython_function(value: Any) -> bool:
+    """Each build of Cython has a class of its own for these."""
+    return type(value).__name__ in ("cython_function_or_method", "fused_cython_function")
+
+
+def is_immutable_type(cls: type) -> bool:
+    return bool(cls.__flags__ & 1 << 8)  # Py_TPFLAGS_IMMUTABLETYPE
+
+
+def is_extension_type(cls: type) -> bool:
+    """Its instances may hold state that is no attribute. A `class` statement makes no methods in C."""
+    in_c = (types.WrapperDescriptorType, types.MethodDescriptorType, types.GetSetDescriptorType)
+    members = (member for name, member in vars(cls).items() if name not in ("__dict__", "__weakref__"))
+    return is_immutable_type(cls) or any(isinstance(member, in_c) and member.__objclass__ is cls for member in members)
+
+
+def _dissolves(cls: type) -> bool:
+    """Whether an instance is nothing more than its attributes and its Python methods."""
+    harmless = ("builtins.object", "abc.ABC", "typing.Generic", "typing.Protocol", "types.SimpleNamespace")
+
+    def is_plain(base: type) -> bool:
+        return f"{base.__module__}.{base.__name__}" in harmless or not (
+            is_foreign(base) or is_extension_type(base) or unfollowed_hook(base)
+        )
+
+    return all(map(is_plain, cls.__mro__))
+
+
+dissolves: Callable[[type], bool] = functools.lru_cache(maxsize=1024)(_dissolves)
+
+
+@dataclass(frozen=True)
+class Place:
+    """A global (`owner` is its module's namespace), or an attribute of a class or a function.
+
+    An `owner` that is a tuple is a question: a function and its arguments, as in `(issubclass, Model, Sized)`.
+    """
+
+    owner: Any = field(compare=False, repr=False)
+    name: str
+    owner_id: Any
+
+    @staticmethod
+    def of(owner: Any, name: str) -> Place:
+        return Place(owner, name, tuple(map(Known.of, owner)) if type(owner) is tuple else id(owner))
+
+    def read(self) -> Any:
+        if isinstance(self.owner, dict):
+            value = self.owner.get(self.name, UNBOUND)
+            return vars(builtins).get(self.name, UNBOUND) if value is UNBOUND else value
+        if type(self.owner) is tuple:
+            return self.owner[0](*self.owner[1:])
+        return (
+            class_attribute(self.owner, self.name) if isinstance(self.owner, type) else getattr(self.owner, self.name)
+        )
+
+    @functools.cached_property
+    def seldom_changes(self) -> bool:
+        """Then a number that it holds is compiled in, as `np.pi` is, and is not passed at each call."""
+        if isinstance(self.owner, dict):
+            module = sys.modules.get(str(self.owner.get("__name__")))
+            return getattr(module, "__dict__", None) is self.owner and is_foreign(module)
+        return type(self.owner) is tuple or (isinstance(self.owner, type) and is_foreign(self.owner))
+
+
+def class_attribute(cls: type, name: str) -> Any:
+    return next((vars(base)[name] for base in cls.__mro__ if name in vars(base)), UNBOUND)
+
+
+def fields_of(obj: Any) -> dict[Any, Any]:
+    if isinstance(obj, dict):
+        return obj
+    if isinstance(obj, types.CellType):
+        try:
+            return {CONTENT: obj.cell_contents}
+        except ValueError:
+            return {CONTENT: UNBOUND}
+    slots = [
+        name
+        for base in type(obj).__mro__
+        for name, v in vars(base).items()
+        if isinstance(v, types.MemberDescriptorType)
+    ]
+    return {name: getattr(obj, name) for name in slots if name != "__dict__" and hasattr(obj, name)} | getattr(
+        obj, "__dict__", {}
+    )
+
+
+def array_type(array: NDArray[Any], with_shape: bool = False) -> Array:
+    rank, size, flags = array.ndim, array.itemsize, array.flags
+    if flags.c_contiguous or flags.f_contiguous:
+        order, packed = tuple(range(rank))[:: 1 if flags.c_contiguous else -1], rank
+    else:
+        order = tuple(sorted(range(rank), key=lambda axis: -abs(array.strides[axis])))
+        packed = int(array.strides[order[-1]] == size)
+    return Array(SCALARS[array.dtype], array.shape if with_shape else (None,) * rank, order, packed, flags.writeable)
+
+
+def as_native(array: NDArray[Any]) -> NDArray[Any]:
+    """The array itself if compiled code can address it, each element on its own. If not, a read-only copy."""
+    if array.dtype.isnative and array.flags.aligned and (array.flags.forc or _is_tidy(array)):
+        return np.asarray(array)
+    copy = np.array(array, array.dtype.newbyteorder("="), order="K")
+    copy.flags.writeable = False
+    return copy
+
+
+def _is_tidy(array: NDArray[Any]) -> bool:
+    reach = array.itemsize
+    for stride, extent in sorted((abs(s), n) for s, n in zip(array.strides, array.shape, strict=True) if n > 1):
+        if stride < reach or stride % array.itemsize:
+            return False
+        reach += stride * (extent - 1)
+    return True
+
+
+def is_array(value: Any) -> bool:
+    """Other subclasses, such as masked arrays and matrices, mean something else by the same operations."""
+    return type(value) in (np.ndarray, np.memmap) and value.dtype.newbyteorder("=") in SCALARS
+
+
+class PythonDescriber:
+    """Finds the templates of real objects, and collects what fills their holes.
+
+    Integers, arrays and long lists are counted as they are met. Those whose count is in `pins` are
+    specialised on: by value, by shape, by length.
+    """
+
+    def __init__(self, pins: Collection[int] = ()) -> None:
+        self.pins = pins
+        self.leaves: list[Any] = []
+        self.counts: list[int] = []
+        """For each leaf, its count."""
+        self.objects: list[Any] = []
+        self.lists: list[tuple[list[Any], list[list[Any]], Template]] = []
+        """Each long list, with the leaves that stand for it and its element's template."""
+        self.copied: list[tuple[NDArray[Any], NDArray[Any]]] = []
+        """Each array that compiled code reads through a copy, with that copy."""
+        self._numbers: dict[int, int] = {}
+        self._count = 0
+
+    def _leaf(self, value: Any, template: Template) -> Template:
+        self.leaves.append(value)
+        self.counts.append(self._count)
+        return template
+
+    def forget_sharing(self) -> None:
+        self._numbers = {}
+
+    def _is_pinned(self) -> bool:
+        self._count += 1
+        return self._count in self.pins
+
+    def read(self, place: Place) -> Template:
+        value = place.read()
+        if place.name == "__kwdefaults__":
+            items = tuple(value.items())
+            return _literal(items) if is_literal(items) else self.describe(items)
+        if place.seldom_changes and (is_literal(value) or _is_foreign_code(value)):
+            return _literal(value)
+        # Defaults are literals in all but name.
+        is_fixed = isinstance(place.owner, types.FunctionType) and is_literal(value)
+        return Known(value, id(value)) if is_fixed else self.describe(value)
+
+    def pass_on(self, need: NeedsStatic, positions: list[int]) -> None:
+        """Floats are never pinned: they are what gets differentiated."""
+        need.pins = {
+            self.counts[k] for k in positions if isinstance(self.leaves[k], int | np.integer | np.ndarray | list)
+        }
+
+    def describe(self, value: Any) -> Template:
+        cls = type(value)
+        if cls is np.ndarray or cls is np.memmap:
+            if is_array(value):
+                native = as_native(value)
+                self.copied += [] if native is value or native.base is not None else [(value, native)]
+                return self._leaf(native, Hole(array_type(native, self._is_pinned())))
+        elif cls is not bool and (hole := number_hole(value)) is not None:
+            return Known.of(value) if self._is_pinned() else self._leaf(value, hole)
+        elif isinstance(value, tuple) and (cls is tuple or hasattr(cls, "_fields")):
+            return Parts(cls, tuple(map(self.describe, value)))
+        elif is_constant(value):
+            return Known.of(value)
+        elif cls is list or cls is types.CellType or (cls in DICTS and all(map(is_literal, value))) or dissolves(cls):
+            return self._object(value)
+        elif (parts := record_parts(value)) is not None:
+            return Parts(parts[0], tuple(map(self.describe, parts[1:])))
+        self._count += 1
+        return self._leaf(value, Hole(OBJECT, cls=cls, patched=patched_methods(value)))
+
+    def _object(self, obj: Any) -> Template:
+        if id(obj) in self._numbers:
+            return Again(self._numbers[id(obj)])
+        self._numbers[id(obj)] = len(self.objects)
+        self.objects.append(obj)
+        if type(obj) is not list:
+            fields = fields_of(obj)
+            return Fresh(type(obj), tuple(fields), tuple(map(self.describe, fields.values())))
+        if len(obj) > LONGEST_FIXED_LIST and not self._is_pinned() and (found := _as_columns(obj)) is not None:
+            element, columns = found
+            self.lists.append((obj, columns, element))
+            self.leaves += columns
+            self.counts += [self._count] * len(columns)
+            return Fresh(list, (ITEMS,), (Grow(element),))
+        return Fresh(list, (ITEMS,), (Parts(Items, tuple(map(self.describe, obj))),))
+
+
+def patched_methods(value: Any) -> frozenset[str]:
+    cls = type(value)
+    own = tuple(vars(value).items()) if cls.__dictoffset__ else ()  # Another thread may be adding to it.
+    return frozenset(name for name, held in own if callable(held) and callable(class_attribute(cls, name)))
+
+
+def is_literal(value: Any) -> bool:
+    if isinstance(value, tuple):
+        return all(map(is_literal, value))
+    return isinstance(value, int | float | complex | np.generic) or is_constant(value)
+
+
+def _literal(value: Any) -> Template:
+    return Parts(tuple, tuple(map(_literal, value))) if type(value) is tuple else Known.of(value)
+
+
+def _is_foreign_code(value: Any) -> bool:
+    if isinstance(value, types.MethodType):
+        return is_foreign(type(value.__self__)) and (is_foreign(value.__func__) or _is_cython_function(value.__func__))
+    is_code = callable(value) or hasattr(type(value), "__get__")
+    return is_code and not isinstance(value, types.FunctionType | functools.partial) and is_foreign(type(value))
+
+
+def number_hole(value: Any) -> Hole | None:
+    cls = type(value)
+    if cls in PYTHON_NUMBERS:
+        return Hole(PYTHON_NUMBERS[cls], weak=True) if cls is not int or -(2**63) <= value < 2**63 else None
+    return Hole(SCALARS[value.dtype]) if isinstance(value, np.generic) and value.dtype in SCALARS else None
+
+
+def element_template(items: list[Any]) -> Hole | None:
+    """The one hole that fits every element, if there is one."""
+    holes: set[Hole | None]
+    if all(map(is_array, items)):
+        writable = all(as_native(item).flags.writeable for item in items)
+        holes = {Hole(Array.strided(SCALARS[item.dtype.newbyteorder("=")], item.ndim, writable)) for item in items}
+    else:
+        holes = set(map(number_hole, items))
+    if None in holes or len({hole.type for hole in holes if hole}) != 1:
+        return None
+    return reduce(join, holes)  # type: ignore[arg-type]
+
+
+def _as_columns(items: list[Any]) -> tuple[Template, list[list[Any]]] | None:
+    """The template that fits every element, and a list for each of its holes. Like tuples make a table."""
+    first = items[0]
+    if not isinstance(first, tuple):
+        if (hole := element_template(items)) is None:
+            return None
+        return (hole, [list(map(as_native, items)) if isinstance(first, np.ndarray) else list(items)])
+    cls, width = type(first), len(first)
+    if len(items) <= _LONGEST_FIXED_TABLE or not (width and (cls is tuple or hasattr(cls, "_fields"))):
+        return None
+    if not all(type(item) is cls and len(item) == width for item in items):
+        return None
+    fields = [field for values in zip(*items, strict=True) if (field := _as_columns(list(values))) is not None]
+    if len(fields) < width:
+        return None
+    return Parts(cls, tuple(part for part, _ in fields)), [column for _, columns in fields for column in columns]
+
+
+def record_parts(value: Any) -> tuple[Any, ...] | None:
+    if isinstance(value, types.FunctionType):
+        return (
+            Closure,
+            Code.of(value),
+            value.__closure__,
+            value.__defaults__ or (),
+            tuple((value.__kwdefaults__ or {}).items()),
+            value.__name__,
+            vars(value) or None,
+        )
+    if isinstance(value, types.MethodType):
+        return Bound, value.__func__, value.__self__
+    if type(value) is functools.partial:
+        attributes = tuple(item for item in vars(value).items() if not item[0].startswith("__"))
+        return Partial, value.func, value.args, tuple(value.keywords.items()), attributes
+    return (slice, value.start, value.stop, value.step) if isinstance(value, slice) else None

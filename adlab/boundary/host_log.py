@@ -1,0 +1,95 @@
+"""The calls back into Python that one call has made. If the program must start again, they are not repeated."""
+
+from __future__ import annotations
+
+import copy
+from collections import Counter, defaultdict, deque
+from collections.abc import Callable, Hashable
+from typing import Any
+
+import numpy as np
+
+from adlab.ad.replay import BOOKMARK
+from adlab.boundary.outside_state import OutsideState
+from adlab.boundary.python_call import PythonCall
+from adlab.boundary.replies import Reply
+from adlab.ir.ops import Effect, HostCall
+
+
+class HostLog:
+    def __init__(self) -> None:
+        self.outside = OutsideState()
+        self._entries: list[tuple[Reply, HostCall]] = []
+        self._own, self._position = self._entries, 0
+
+    def rewind(self) -> None:
+        self._entries, self._position = self._own, 0
+
+    def __call__(self, call: HostCall, args: list[Any]) -> Any:
+        if call is BOOKMARK:
+            present = deque[Any]((self._entries, self._position))  # Compiled code does not look into a deque.
+            self._entries, self._position = args[0] if args else present
+            return present
+        if not call.is_logged:
+            return call.run(*args)
+        assert isinstance(call.run, PythonCall)
+        if self._position < len(self._entries) and not _is_same(call, self._entries[self._position][1]):
+            self._forget_the_rest(call)
+        if self._position == len(self._entries):
+            self._entries.append((call.run.watched(self.outside, args), call))
+        self._position += 1
+        return call.run.deliver(self._entries[self._position - 1][0], self.outside, args)
+
+    def _forget_the_rest(self, call: HostCall) -> None:
+        """A helper that was compiled as far as these calls has now been left to Python, which will make them again."""
+        if any(Effect.ACTS in made.effect for _, made in self._entries[self._position :]):
+            error = copy.copy(call.refusal)
+            error.notes.append(f"if `{call.name}` needs no derivative, call again: Python will then run all of it")
+            raise error
+        del self._entries[self._position :]
+
+
+class Astray(Exception):
+    """A run at other inputs has left the path of the call that it repeats, and cannot go on."""
+
+
+class StockAnswers:
+    """Answers the calls of runs at other inputs from the log of one call, so that they have no second effect.
+
+    The first run must be at that call's own inputs. The others may take other paths, so each call into Python gets
+    in turn the answers that it got for the same integers and shapes, over again if they run out.
+    """
+
+    def __init__(self, log: HostLog) -> None:
+        self._outside, self._unsorted = log.outside, iter(log._own)
+        self._replies: dict[Hashable, list[Reply]] = defaultdict(list)
+        self.ran_out = False
+        """Whether the latest run was given an answer over again."""
+
+    def for_one_run(self) -> Callable[[HostCall, list[Any]], Any]:
+        turns, unsorted, self._unsorted = Counter[Hashable](), self._unsorted, iter(())
+        self.ran_out = False
+
+        def answer(call: HostCall, args: list[Any]) -> Any:
+            nonlocal turns
+            if call is BOOKMARK:
+                present, turns = deque([turns]), (args[0][0] if args else turns).copy()
+                return present
+            if not call.is_logged:
+                return call.run(*args)
+            assert isinstance(call.run, PythonCall)
+            key = call, *(arg if type(arg) is int else arg.shape if type(arg) is np.ndarray else 0 for arg in args)
+            replies = self._replies[key]
+            if turns[key] == len(replies) and (entry := next(unsorted, None)) and _is_same(call, entry[1]):
+                replies.append(entry[0])
+            if not replies:
+                raise Astray
+            turns[key] += 1
+            self.ran_out |= turns[key] > len(replies)
+            return call.run.deliver(replies[(turns[key] - 1) % len(replies)], self._outside, args)
+
+        return answer
+
+
+def _is_same(call: HostCall, other: HostCall) -> bool:
+    return call is other or (call.name, call.refusal.at) == (other.name, other.refusal.at)

@@ -1,0 +1,225 @@
+"""The run-time side of `shares.py`: what one call of a compiled function has from Python, and has lent to it."""
+
+from __future__ import annotations
+
+import os
+from collections import defaultdict, deque
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence, Set
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from adlab.boundary.from_python import Place, PythonDescriber
+from adlab.boundary.reach import Reach, owner_of
+from adlab.boundary.shares import Path, Share, ends_in
+from adlab.boundary.snapshots import is_same, snapshot_of
+from adlab.cache.specialisation import Change, Specialisation
+from adlab.ir.errors import CompileError
+from adlab.values.abstract import ITEMS
+from adlab.values.profile import Question
+from adlab.values.templates import Fresh, Grow
+
+_MIRRORS_WATCHED = 4
+"""For each call, the latest arrays that it returned. The rest are compared once, when the program ends."""
+
+
+def _files_behind(array: Any) -> list[str]:
+    if isinstance(array, np.memmap) and array.filename:
+        return [os.path.abspath(array.filename)]
+    return _files_behind(array.base) if isinstance(array, np.ndarray) else []
+
+
+@dataclass(eq=False)
+class Mirror:
+    """An array that Python returned and still holds. Compiled code gets `content`, its latest snapshot.
+
+    If Python refills the array, compiled code gets `lent` instead, and the log refills that in step.
+    """
+
+    source: NDArray[Any]
+    content: NDArray[Any]
+    refusal: CompileError
+    returned_by: set[Question] = field(default_factory=set)
+    lent: NDArray[Any] | None = None
+
+    def lend(self, content: NDArray[Any]) -> None:
+        self.lent = np.array(content) if self.lent is None else self.lent
+        self.lent[...] = content
+
+    def require_unchanged(self, is_written: bool = False) -> None:
+        if is_written or not is_same(self.source, self.content):
+            problem = "an array that Python returns here, and still holds, is written while compiled code has a copy"
+            raise CompileError(problem, at=self.refusal.at, hint="have Python return a `.copy()` of it")
+
+
+@dataclass
+class Touch:
+    """A call that was given numbers has changed something that only Python sees. The IR knows that those numbers
+    may have gone into the objects whose ids are in `carriers`."""
+
+    call: Question
+    carriers: set[int]
+    thing: Any
+
+
+class Inventory:
+    """The objects, globals and arrays that one program was given."""
+
+    def __init__(
+        self,
+        made: Specialisation,
+        arguments: PythonDescriber,
+        assigned: Collection[Change],
+        written: Collection[int],
+        changes_lists: bool,
+    ) -> None:
+        self.places = list(made.captures)
+        self.paths: dict[int, Path] = {}
+        self.objects: dict[Path, Any] = {}
+        self.arrays: dict[int, list[tuple[Path, NDArray[Any], bool]]] = defaultdict(list)
+        """By the id of their owner, each with whether compiled code may write it."""
+        self.mapped: dict[str, Any] = {}
+        """By file name, the memory of the arrays that are mapped from files."""
+        self.assigned: dict[int, list[Any]] = defaultdict(list)
+        """By the id of the object, the keys that compiled code may assign."""
+        self.assigned_places = {change for change in assigned if isinstance(change, Place)}
+        objects, leaves = iter(arguments.objects), enumerate(arguments.leaves)
+        for root, template in [((), made.arguments), *(((place,), t) for place, t in made.captures.items())]:
+            for path, end in ends_in(template, root):
+                if isinstance(end, Fresh):
+                    obj = self.objects[path] = next(objects)
+                    self.paths.setdefault(id(obj), path)
+                    if changes_lists and end.cls is list and isinstance(end.parts[0], Grow):
+                        self.assigned[id(obj)].append(ITEMS)
+                    continue
+                position, leaf = next(leaves)
+                for array in leaf if isinstance(end, Grow) else [leaf]:
+                    if type(array) is np.ndarray:
+                        self.arrays[id(owner_of(array))].append((path, array, position in written))
+                        self.mapped |= dict.fromkeys(_files_behind(array), owner_of(array))
+        for change in assigned:
+            if not isinstance(change, Place):
+                self.assigned[id(arguments.objects[change[0]])].append(change[1])
+
+    def objects_in(self, reach: Reach) -> list[tuple[Path, Any]]:
+        return [(self.paths[key], reach.objects[key]) for key in self.paths.keys() & reach.objects.keys()]
+
+    def array_at(self, path: Path) -> NDArray[Any]:
+        return next(array for entries in self.arrays.values() for found, array, _ in entries if found == path)
+
+    def arrays_in(self, reach: Reach) -> Iterator[tuple[Path, NDArray[Any], bool]]:
+        return (entry for key in self.arrays.keys() & reach.objects.keys() for entry in self.arrays[key])
+
+
+class OutsideState:
+    """It lasts for one call of a compiled function, over all of its restarts."""
+
+    def __init__(self) -> None:
+        self.managers: list[Any] = []
+        """Python's context managers that have been entered, and not yet left."""
+        self.touched: dict[Any, Touch] = {}
+        """By id, by global or by file name."""
+        self.has_touched_files = False
+        self.closed: dict[tuple[Any, ...], tuple[Sequence[Any], Reach]] = {}
+        """By `PythonCall.key`, the calls that need no more watching. The values keep their objects alive."""
+        self.compiled_for: dict[Question, tuple[Share, ...]] = {}
+        self.kept: dict[Any, tuple[Callable[[], bool], CompileError]] = {}
+        """By id, what must not change, since compiled code would miss it: whether it has, and the error if so."""
+        self.originals: dict[int, tuple[NDArray[Any], NDArray[Any]]] = {}
+        """By its id, each copy of an array of compiled code's that Python has kept, with the array itself."""
+        self._mirrors: dict[Any, Mirror] = {}
+        self._watched: dict[Question, deque[Mirror]] = defaultdict(lambda: deque(maxlen=_MIRRORS_WATCHED))
+        self._large: dict[Question, Reach] = {}
+        self._given: Any = None
+
+    def begin(self, *given: Any) -> None:
+        """A run starts, with the arguments of an `Inventory`. Most runs never need one."""
+        self._given, self.compiled_for, self.originals, self.closed = given, {}, {}, {}
+        vars(self).pop("inventory", None)
+
+    @cached_property
+    def inventory(self) -> Inventory:
+        return Inventory(*self._given)
+
+    def reach(self, call: Question, roots: Sequence[Any], known: Iterable[Any]) -> Reach:
+        """A large one is kept, and only extended from the arguments of each later call."""
+        reach = self._large.get(call) or Reach()
+        reach.extend(roots, known)
+        if reach.texts and (mapped := self.inventory.mapped):
+            reach.extend(mapped[name] for name in mapped.keys() & reach.files())
+        if reach.is_large:
+            self._large[call] = reach
+        return reach
+
+    def forget_reaches(self, linking: Reach) -> None:
+        """A call may have put one thing that it reaches into another, where other calls will now find it."""
+
+        def stands(reach: Reach) -> bool:
+            shares_globals = reach.has_users_code and linking.has_users_code
+            return reach is linking or not (shares_globals or reach.meets(linking))
+
+        self.closed = {key: entry for key, entry in self.closed.items() if stands(entry[1])}
+        self._large = {call: reach for call, reach in self._large.items() if stands(reach)}
+
+    def is_apart(self, reach: Reach) -> bool:
+        inventory, ids = self.inventory, reach.objects.keys()
+        known = inventory.paths, inventory.arrays, self.originals, self.kept
+        places = (place for place in inventory.places if place.name != "__code__")  # Read in trying to compile it.
+        is_known = any(not ids.isdisjoint(table.keys()) for table in known) or any(map(reach.has, places))
+        return not (is_known or self.mirrors_in(reach))
+
+    def mirror(self, array: NDArray[Any], call: Question, refusal: CompileError) -> Mirror:
+        key = array.__array_interface__["data"][0], array.shape, array.strides, array.dtype
+        if key not in self._mirrors:
+            self.closed.clear()
+            self._mirrors[key] = Mirror(array, snapshot_of(array), refusal)
+        mirror = self._mirrors[key]
+        mirror.returned_by.add(call)
+        if mirror not in self._watched[call]:
+            self._watched[call].append(mirror)
+        return mirror
+
+    def mirrors_in(self, reach: Reach) -> list[Mirror]:
+        watched = dict.fromkeys(mirror for latest in self._watched.values() for mirror in latest)
+        return [mirror for mirror in watched if id(owner_of(mirror.source)) in reach.objects]
+
+    def refresh_copies(self, ids: Set[int]) -> list[tuple[NDArray[Any], NDArray[Any]]]:
+        pairs = [self.originals[key] for key in self.originals.keys() & ids]
+        for copy, original in pairs:
+            if copy.flags.writeable:
+                copy[...] = original
+        return pairs
+
+    def writable_mirror(self) -> Mirror | None:
+        return next((mirror for mirror in self._mirrors.values() if mirror.source.flags.writeable), None)
+
+    def require_kept_unchanged(self, ids: Set[Any]) -> None:
+        for has_changed, refusal in map(self.kept.__getitem__, self.kept.keys() & ids):
+            if has_changed():
+                raise refusal
+
+    def require_nothing_missed(self) -> None:
+        """When the program ends."""
+        self.refresh_copies(self.originals.keys())
+        self.require_kept_unchanged(self.kept.keys())
+        for mirror in self._mirrors.values():
+            # A write that was undone since would leave no trace.
+            entries = self.inventory.arrays.get(id(owner_of(mirror.source)), ())
+            mirror.require_unchanged(any(is_written for *_, is_written in entries))
+
+    def leave_managers(self, error: BaseException) -> None:
+        """After an interrupt or a refusal, which no compiled handler sees."""
+        while self.managers:
+            exit_manager(self.managers.pop(), type(error), error, error.__traceback__)
+
+
+def enter_manager(manager: AbstractContextManager[Any]) -> Any:
+    return type(manager).__enter__(manager)
+
+
+def exit_manager(manager: AbstractContextManager[Any], *details: Any) -> Any:
+    return type(manager).__exit__(manager, *details)

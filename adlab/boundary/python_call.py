@@ -1,0 +1,161 @@
+"""One call into Python as a `host` op makes it: from the op's operands to a `Reply`, and from that to its results."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from adlab.boundary.outside_state import OutsideState
+from adlab.boundary.replies import NO_EFFECTS, UNCHANGED, Reply, blanks, describe, leaves_of, take
+from adlab.boundary.shares import How, Path, Share, lessons_from
+from adlab.boundary.snapshots import snapshot_of
+from adlab.boundary.to_python import rebuild
+from adlab.boundary.watching import Watch
+from adlab.ir.errors import CompileError
+from adlab.ir.ops import Effect, PythonRaised
+from adlab.ir.types import OBJECT, Array, is_differentiable
+from adlab.values.profile import NewType, Question
+from adlab.values.templates import Known, Parts, Template, hole_types, join
+
+IGNORED = Known.of(None)
+"""As the expected result: whatever the call returns is dropped."""
+
+
+class Delivery(NamedTuple):
+    reply: Reply
+    unshared: dict[Question, tuple[Share, ...]]
+    """What the reply shows that the program was not compiled for."""
+
+
+@dataclass(eq=False)
+class PythonCall:
+    """The op's operands are the holes of `operands`: (function, arguments, keywords), then a value for each of `lent`.
+
+    Its results are the holes of `result`, and then of each of `assigns`. If it `catches` exceptions, there follow
+    the position of the class that it raised, or -1, and the exception.
+    """
+
+    name: str
+    question: Question
+    refusal: CompileError
+    effect: Effect
+    operands: Parts
+    typing: Question | None
+    """Where the type of its result is learned. None if that is known beforehand."""
+    result: Template | None
+    wants_result: bool
+    shares: tuple[Share, ...] = ()
+    lent: tuple[Share, ...] = ()
+    assigns: dict[Share, Template] = field(default_factory=dict)
+    catches: tuple[type, ...] = ()
+    reals: dict[int, Path] = field(default_factory=dict)
+    """The objects among its operands for which it gets the user's own, in place of a copy."""
+    unsynchronised: tuple[int, ...] = ()
+    """The objects whose changes compiled code cannot take back."""
+    copied_before: tuple[int, ...] = ()
+    """The objects of which Python may have a copy already."""
+
+    @cached_property
+    def _types(self) -> list[Any]:
+        return hole_types(self.operands)
+
+    @cached_property
+    def shared_arrays(self) -> dict[Share, int]:
+        """The position of each among the operands."""
+        found: dict[Share, int] = {}
+        position = len(hole_types(self.operands.parts[0]))
+        for share, part in zip(self.lent, self.operands.parts[1:], strict=True):
+            found |= {share: position} if share.how in (How.READS_ARRAY, How.WRITES_ARRAY) else {}
+            position += len(hole_types(part))
+        return found
+
+    @cached_property
+    def arrays(self) -> list[int]:
+        """The positions of the other arrays."""
+        shared = self.shared_arrays.values()
+        return [k for k, type_ in enumerate(self._types) if isinstance(type_, Array) and k not in shared]
+
+    @cached_property
+    def keeps(self) -> tuple[int, ...]:
+        return tuple(s.where for s in self.shares if s.how is How.KEEPS_ARRAY and s.where in self.arrays)
+
+    @cached_property
+    def lends(self) -> bool:
+        return Effect.LENDS in self.effect
+
+    @cached_property
+    def objects(self) -> list[int]:
+        return [k for k, type_ in enumerate(self._types) if type_ == OBJECT]
+
+    @cached_property
+    def floats(self) -> int:
+        """How many of its operands could have a derivative."""
+        return sum(type_ != OBJECT and is_differentiable(type_) for type_ in self._types)
+
+    @property
+    def overwrites(self) -> tuple[int, ...]:
+        given = (s.where for s in self.shares if s.how is How.OVERWRITES and s.where in self.arrays)
+        return *given, *(k for share, k in self.shared_arrays.items() if share.how is How.WRITES_ARRAY)
+
+    def __call__(self, *leaves: Any) -> Delivery:
+        """For a call that is closed by contract, and so is neither watched nor logged."""
+        (function, args, keywords), *_ = rebuild(self.operands, iter(leaves), [])
+        try:
+            box = [function(*args, **dict(keywords))]
+        except Exception as error:
+            return Delivery(Reply(error=error, traceback=error.__traceback__), {})
+        return Delivery(Reply(box[0] if self.typing is None else take(box, 0, snapshot_of)), {})
+
+    def watched(self, state: OutsideState, leaves: Sequence[Any]) -> Reply:
+        watch = Watch(self, state, leaves)
+        return watch.run_closed() if self.key(leaves) in state.closed else watch.run()
+
+    def key(self, leaves: Sequence[Any]) -> tuple[Any, ...]:
+        return self, *[id(leaves[k]) for k in self.objects]
+
+    def deliver(self, reply: Reply, state: OutsideState, leaves: Sequence[Any]) -> Delivery:
+        """Leave the arrays as the call did, the first time or on a replay."""
+        effects, known = reply.effects, state.compiled_for
+        known[self.question] = self.shares
+        if effects is NO_EFFECTS:
+            return Delivery(reply, {})
+        for target, (where, content) in effects.written.items():
+            position = target if isinstance(target, int) else self.shared_arrays.get(target)
+            if position is not None:
+                leaves[position][where] = content
+        for mirror, content in effects.mirrors:
+            if mirror.lent is not None or self.lends:
+                mirror.lend(content)
+        for position, original in zip(self.keeps, leaves[len(self._types) :], strict=False):
+            if (copy := effects.kept.get(position)) is not None:
+                state.originals[id(copy)] = copy, original
+        return Delivery(reply, {q: new for q, new in effects.shares.items() if not set(new).issubset(known.get(q, ()))})
+
+    def unpack(self, delivery: Delivery) -> list[Any]:
+        reply, effects, news = delivery.reply, delivery.reply.effects, lessons_from(delivery.unshared)
+        assigned = {share: effects.assigned.get(share, UNCHANGED) for share in (*self.assigns, *effects.assigned)}
+        for share, value in assigned.items():
+            news |= _unless_covered((self.question[0], (self.name, share)), self.assigns.get(share), value)
+        if reply.error is None and self.typing is not None:
+            news |= _unless_covered(self.typing, self.result, reply.value)
+        if news:
+            raise NewType(news, self.refusal)
+        if reply.error is not None and type(reply.error) not in self.catches:
+            raise PythonRaised(reply.error.with_traceback(reply.traceback))
+        lent = {
+            id(content): mirror.lent for mirror, content in effects.mirrors if self.lends and mirror.lent is not None
+        }
+        result = self.result or IGNORED
+        leaves = leaves_of(result, reply.value, lent) if reply.error is None else blanks(result)
+        for share, template in self.assigns.items():
+            leaves += leaves_of(template, assigned[share], lent)
+        if self.catches:
+            leaves += [-1, None] if reply.error is None else [self.catches.index(type(reply.error)), reply.error]
+        return leaves
+
+
+def _unless_covered(question: Question, expected: Template | None, value: Any) -> dict[Question, Any]:
+    seen = describe(value)
+    return {} if expected is not None and join(expected, seen) == expected else {question: seen}

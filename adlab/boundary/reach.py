@@ -1,0 +1,221 @@
+"""What a call into Python can reach from its function and its arguments, found by walking CPython's heap.
+
+A function of the user's leads to the globals that its code names. One of the standard library or of a package that
+adlab calls is taken to use only what it is given. So `print`, a logger or a random generator reaches next to nothing.
+"""
+
+from __future__ import annotations
+
+import dis
+import gc
+import io
+import itertools
+import logging
+import os
+import sys
+import threading
+import types
+import weakref
+from collections import defaultdict, deque
+from collections.abc import Iterable, Set
+from concurrent.futures import ThreadPoolExecutor
+from functools import lru_cache
+from pathlib import PurePath
+from typing import Any
+
+import numpy as np
+
+from adlab.boundary.from_python import Place, dissolves, fields_of, is_foreign
+from adlab.source.bytecode_writes import Base, Store, stores_in
+from adlab.values.abstract import CONTENT
+
+_ATOMS = frozenset({type(None), bool, int, float, complex, str, bytes, range, np.float64, np.int64, np.ufunc})
+_DEAD_ENDS = (types.FrameType, types.CodeType, types.TracebackType, np.dtype, np.number)
+_REFLECTIVE = frozenset({"globals", "eval", "exec", "vars", "__globals__", "modules", "__import__", "import_module"})
+_BULK = _ATOMS | {weakref.ref}  # pandas keeps a long list of those for each block.
+_FEW, _MANY, _MOST_TEXTS = 16, 300, 100
+_THREADS = (threading.Thread, ThreadPoolExecutor)
+_NOT_ARRAYS = (dict, list, deque, int, float, str)
+
+
+class Reach:
+    def __init__(self) -> None:
+        self.objects: dict[int, Any] = {}
+        self.names: dict[tuple[int, str], dict[str, Any]] = {}
+        """The globals, each with its namespace."""
+        self.texts: set[str] = set()
+        """Strings that it mentions, any of which may name a file."""
+        self.has_users_code = False
+        self.has_threads = False
+        self._stores: set[Store] = set()
+        self._variables: list[dict[str, Any]] = []
+        self._looked_at = 0
+        self._words: set[str] = set()
+        self._modules: dict[int, types.ModuleType] = {}
+        self._names_read: dict[int, set[str]] = defaultdict(set)
+
+    def extend(self, roots: Iterable[Any], known: Iterable[Any] = ()) -> None:
+        """`known` are arrays that the call is given as operands, which the IR accounts for."""
+        work, skipped = list(roots), set(map(id, known))
+        while work:
+            thing = work.pop()
+            if type(thing) is str and len(self.texts) < _MOST_TEXTS:
+                self.texts.add(thing)
+            elif type(thing) not in _ATOMS and id(thing) not in self.objects and id(thing) not in skipped:
+                self.objects[id(thing)] = thing
+                work += self._next(thing)
+            if not work and self._modules:
+                work += self._in_modules()
+
+    @property
+    def is_large(self) -> bool:
+        """Too large to walk afresh at each call."""
+        return len(self.objects) > _MANY or self._looked_at > 3 * _MANY
+
+    def may_store(self, *bases: Base) -> bool:
+        """Whether the user's code that it reaches looks as if it writes an array: see `source/bytecode_writes.py`."""
+        if any(store.base in bases for store in self._stores):
+            return True
+        names = {store.name for store in self._stores if store.base is Base.NAMED}
+        instances = [fields_of(thing) for thing in self.objects.values() if dissolves(type(thing))] if names else []
+        for name in names:
+            values = [scope[name] for scope in (*self._variables, *instances) if name in scope]
+            if not (values and all(isinstance(value, _NOT_ARRAYS) for value in values)):
+                return True
+        return False
+
+    def meets(self, other: Reach) -> bool:
+        shared = self.objects.keys() & other.objects.keys()
+        return any(not isinstance(self.objects[key], type | types.ModuleType) for key in shared)
+
+    def files(self) -> set[str]:
+        return {os.path.abspath(text) for text in self.texts if os.path.isfile(text)}
+
+    def has(self, place: Place) -> bool:
+        owners = place.owner.__mro__[:-1] if isinstance(place.owner, type) else (place.owner,)
+        return (place.owner_id, place.name) in self.names or any(id(owner) in self.objects for owner in owners)
+
+    def _next(self, thing: Any) -> Iterable[Any]:
+        if type(thing) is dict and "__builtins__" in thing:  # Only code leads into a namespace, and only by name.
+            return ()
+        cls: Any = type(thing)
+        if cls in weakref.ProxyTypes:
+            return _behind(thing)
+        if cls is types.BuiltinFunctionType:  # The name of its module is no file's.
+            return [thing.__self__]
+        if _is_ordinary(cls):
+            referents = gc.get_referents(thing)
+            self.has_threads = self.has_threads or issubclass(cls, _THREADS)
+            self._looked_at += len(referents)
+            is_bulk = len(referents) > _FEW and _BULK.issuperset(map(type, referents))
+            return () if is_bulk else referents
+        if isinstance(thing, weakref.ref):
+            return filter(_is_local, [thing()])
+        if isinstance(thing, np.ndarray):
+            return [
+                thing.base,
+                owner_of(thing),
+                *(thing.flat if thing.dtype == object else ()),
+                *gc.get_referents(thing),
+            ]
+        if isinstance(thing, types.FunctionType):
+            return [thing.__closure__, thing.__defaults__, thing.__kwdefaults__, vars(thing), *self._globals(thing)]
+        if isinstance(thing, types.ModuleType):
+            self._modules[id(thing)] = thing
+            return ()
+        if isinstance(thing, type):
+            return () if _is_closed(thing) else [*vars(thing).values(), *thing.__bases__]
+        if isinstance(thing, logging.Logger):  # Its manager leads to every other logger.
+            return [thing.parent, *filter(_is_local, (*thing.handlers, *thing.filters))]
+        if isinstance(thing, io.IOBase) and not _is_local(thing):  # A notebook's output leads to the whole kernel.
+            return [getattr(thing, "name", None)]
+        if isinstance(thing, PurePath):
+            return [str(thing)]
+        if isinstance(thing, _DEAD_ENDS):
+            return ()
+        if str(type(thing).__module__).startswith("adlab.") and hasattr(thing, "__dict__"):
+            return [vars(thing).get("__wrapped__")]
+        return gc.get_referents(thing)
+
+    def _globals(self, function: types.FunctionType) -> list[Any]:
+        if _is_closed(function):
+            return [logging.root] if function.__module__ == "logging" else []
+        words, texts, stores = _summary(function.__code__)
+        self.has_users_code = True
+        self._words |= words
+        self._stores |= stores
+        namespace = function.__globals__
+        if stores:
+            cells = zip(function.__code__.co_freevars, function.__closure__ or (), strict=True)
+            self._variables += [namespace, {name: fields_of(cell)[CONTENT] for name, cell in cells}]
+        if (package := namespace.get("__package__")) and _imports(function.__code__):  # For a relative import.
+            homes = itertools.accumulate(package.split("."), "{}.{}".format)
+            self._modules |= {id(sys.modules[name]): sys.modules[name] for name in homes if name in sys.modules}
+        imported = [sys.modules[word] for word in words if word in sys.modules and word not in namespace]
+        named = words if _REFLECTIVE.isdisjoint(words) else {*words, *namespace}
+        return [*self._read(namespace, named), *imported, *texts]
+
+    def _in_modules(self) -> list[Any]:
+        """Any code that was reached may be handed a module, and name any of its attributes."""
+        found: list[Any] = []
+        for module in self._modules.values():
+            namespace, is_users = vars(module), not _is_closed(module)
+            names = namespace.keys() if is_users and "getattr" in self._words else self._words & namespace.keys()
+            values = self._read(namespace, names)
+            found += values if is_users else [value for value in values if isinstance(value, types.ModuleType)]
+        return found
+
+    def _read(self, namespace: dict[str, Any], names: Set[str]) -> list[Any]:
+        new = names - self._names_read[id(namespace)]
+        self._names_read[id(namespace)] |= new
+        self.names.update({(id(namespace), name): namespace for name in new})
+        return [namespace.get(name) for name in new]
+
+
+@lru_cache(maxsize=1024)
+def _is_ordinary(cls: type) -> bool:
+    special = (np.ndarray, types.FunctionType, types.ModuleType, type, logging.Logger, io.IOBase, PurePath, *_DEAD_ENDS)
+    return not (issubclass(cls, (*special, weakref.ref)) or str(cls.__module__).startswith("adlab."))
+
+
+def _behind(proxy: Any) -> list[Any]:
+    try:
+        return [proxy.__repr__.__self__]
+    except (ReferenceError, AttributeError):
+        return []
+
+
+@lru_cache(maxsize=4096)
+def _imports(code: types.CodeType) -> bool:
+    return any(instruction.opname == "IMPORT_NAME" for instruction in dis.get_instructions(code))
+
+
+def _is_local(instance: Any) -> bool:
+    """Whether its class is the user's own, and not that of any installed package."""
+    home = getattr(sys.modules.get(type(instance).__module__), "__file__", None) or ""
+    return not (_is_closed(type(instance)) or "site-packages" in home)
+
+
+def _is_closed(thing: Any) -> bool:
+    if isinstance(thing, types.FunctionType):
+        home = thing.__globals__.get("__name__")
+    else:
+        home = thing.__module__ if isinstance(thing, type) else thing.__name__
+    return str(home).partition(".")[0] == "adlab" or is_foreign(thing)
+
+
+@lru_cache(maxsize=4096)
+def _summary(code: types.CodeType) -> tuple[frozenset[str], frozenset[str], frozenset[Store]]:
+    """The names and the strings in the code, and what it writes into."""
+    words, texts = set(code.co_names), {constant for constant in code.co_consts if isinstance(constant, str)}
+    stores = stores_in(code)
+    for inner in (_summary(constant) for constant in code.co_consts if isinstance(constant, types.CodeType)):
+        words, texts, stores = words | inner[0], texts | inner[1], stores | inner[2]
+    return frozenset(words), frozenset(texts), frozenset(stores)
+
+
+def owner_of(array: Any) -> Any:
+    """The array or the buffer whose memory it is a view of, or else itself."""
+    base = array.obj if isinstance(array, memoryview) else getattr(array, "base", None)
+    base = getattr(base, "owner", base)  # A view that compiled code made keeps its array so.
+    return array if base is None or isinstance(base, bytes) else owner_of(base)

@@ -1,0 +1,161 @@
+"""What a call into Python gave: kept so that it can be given again, and turned into the results of a `host` op."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from types import TracebackType
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from adlab.boundary.from_python import array_type, element_template, is_array, number_hole, patched_methods
+from adlab.boundary.outside_state import Mirror
+from adlab.boundary.shares import Share
+from adlab.boundary.snapshots import Patch
+from adlab.ir.types import OBJECT, Array, List, Scalar, Type
+from adlab.values.abstract import ITEMS, KINDS, Items, Marker, number_type
+from adlab.values.profile import Question
+from adlab.values.templates import (
+    BOTTOM,
+    Fresh,
+    Grow,
+    Hole,
+    Known,
+    Parts,
+    Template,
+    Union,
+    family,
+    hole_types,
+    is_number,
+)
+
+UNCHANGED = Marker("unchanged")
+_SOLE = 2  # The references to an object that only one container holds, as `sys.getrefcount` counts them.
+
+
+@dataclass
+class Effects:
+    """What a call did, besides giving its result."""
+
+    assigned: dict[Share, Any] = field(default_factory=dict)
+    written: dict[int | Share, Patch] = field(default_factory=dict)
+    """What it wrote to arrays: operands, by position, and arrays of the outside state."""
+    mirrors: list[tuple[Mirror, NDArray[Any]]] = field(default_factory=list)
+    """Those that it returned or refilled, with their contents."""
+    kept: dict[int, NDArray[Any]] = field(default_factory=dict)
+    """By position, the copies of operands that Python has kept."""
+    shares: dict[Question, tuple[Share, ...]] = field(default_factory=dict)
+    """What it showed of itself, and of other calls."""
+
+
+NO_EFFECTS = Effects()
+
+
+class Reply(NamedTuple):
+    value: Any = None
+    error: BaseException | None = None
+    traceback: TracebackType | None = None
+    effects: Effects = NO_EFFECTS
+
+
+@dataclass(frozen=True)
+class Held:
+    """What must stay in Python, as a list that Python goes on using must."""
+
+    value: Any
+
+
+def take(container: Any, key: Any, hold: Callable[[NDArray[Any]], NDArray[Any]], is_sole: bool = True) -> Any:
+    """`container[key]`, with `hold(array)` in place of each array that Python can still reach in another way."""
+    is_sole = is_sole and sys.getrefcount(container[key]) <= _SOLE
+    value = container[key]
+    if is_array(value):
+        return value if is_sole and _owns_memory(value) else hold(value)
+    if _is_plain_tuple(value):
+        return tuple.__new__(type(value), [take(value, k, hold, is_sole) for k in range(len(value))])
+    if type(value) is list:
+        is_uniform = is_sole and value and element_template(value) is not None
+        return [take(value, k, hold) for k in range(len(value))] if is_uniform else Held(value)
+    return value
+
+
+def _owns_memory(holder: Any) -> bool:
+    """A buffer, or the go-between that `as_strided` makes, may lead on to another array."""
+    link = "obj" if isinstance(holder, memoryview) else "base"
+    if getattr(holder, link, None) is None:
+        return True
+    return sys.getrefcount(getattr(holder, link)) <= _SOLE and _owns_memory(getattr(holder, link))
+
+
+def _is_plain_tuple(value: Any) -> bool:
+    return isinstance(value, tuple) and (type(value) is tuple or hasattr(value, "_fields"))
+
+
+def describe(value: Any) -> Template:
+    if value is None or value is NotImplemented or isinstance(value, Marker):
+        return Known.of(value)
+    if (hole := number_hole(value)) is not None:
+        return hole
+    if is_array(value):
+        type_ = array_type(np.asarray(value, value.dtype.newbyteorder("="), "K" if value.flags.forc else "C"))
+        return Hole(Array(type_.element, type_.shape, type_.order, type_.rank, value.flags.writeable))
+    if _is_plain_tuple(value):
+        return Parts(type(value), tuple(map(describe, value)))
+    if type(value) is list:
+        return Fresh(list, (ITEMS,), (describe(Items(tuple(value))),))
+    if isinstance(value, Items):
+        element = element_template(list(value.values)) if value.values else BOTTOM
+        return Parts(Items, tuple(map(describe, value.values))) if element is None else Grow(element)
+    value = value.value if isinstance(value, Held) else value
+    return Hole(OBJECT, cls=type(value), patched=patched_methods(value))
+
+
+def leaves_of(template: Template, value: Any, lent: dict[int, NDArray[Any]]) -> list[Any]:
+    """`lent` has, by id, the arrays that stand in for some of the value's own."""
+    if isinstance(template, Union):
+        own = family(describe(value))
+        tag = next(k for k, variant in enumerate(template.variants) if family(variant) == own)
+        parts = [
+            leaves_of(variant, value, lent) if k == tag or _holds_too(variant, value) else blanks(variant)
+            for k, variant in enumerate(template.variants)
+        ]
+        return [tag, *(leaf for part in parts for leaf in part)]
+    items: Sequence[Any] = value.values if isinstance(value, Items) else value
+    if isinstance(template, Fresh):
+        return leaves_of(template.parts[0], value, lent)
+    if isinstance(template, Parts):
+        return [leaf for part, item in zip(template.parts, items, strict=True) for leaf in leaves_of(part, item, lent)]
+    if isinstance(template, Grow):
+        if isinstance(template.element, Hole) and isinstance(template.element.type, Scalar):
+            return [list(items)]
+        rows = [leaves_of(template.element, item, lent) or [0] for item in items]
+        return [[row[k] for row in rows] for k in range(len(hole_types(template)))]
+    if not isinstance(template, Hole):
+        return []
+    if isinstance(template.type, Array):  # The bytes must already lie as the type says.
+        order, value = template.type.order, lent.get(id(value), value)
+        return [np.asarray(np.transpose(value, order), template.type.element.dtype, "C").transpose(np.argsort(order))]
+    if isinstance(template.type, Scalar):
+        return [template.type.dtype.type(value)]
+    return [value.value if isinstance(value, Held) else value]
+
+
+def _holds_too(variant: Template, value: Any) -> bool:
+    """A float's hole takes a narrower number as well, on which `frontend/mixed.py` relies."""
+    kind = number_type(value) if number_hole(value) else None
+    if not (kind and is_number(variant) and variant.type.is_inexact):
+        return False
+    return KINDS.index(kind[0].kind) < KINDS.index(variant.type.kind)
+
+
+def blanks(template: Template) -> list[Any]:
+    return list(map(_blank, hole_types(template)))
+
+
+def _blank(type_: Type) -> Any:
+    if isinstance(type_, Array):
+        return np.zeros([0] * type_.rank, type_.element.dtype)
+    return [] if isinstance(type_, List) else 0

@@ -1,0 +1,383 @@
+"""Makes one call into Python, and finds what it shares with compiled code.
+
+Between calls the user's objects stay as they were at the program's entry, since compiled code has their present state.
+So a call is lent that state, and what it assigns is taken back out. A restart then has nothing to undo.
+"""
+
+from __future__ import annotations
+
+import functools
+import operator
+import os
+import sys
+import time
+import types
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from adlab.boundary.from_python import Place, is_literal
+from adlab.boundary.opened_files import noting_files
+from adlab.boundary.outside_state import Mirror, OutsideState, Touch, enter_manager, exit_manager
+from adlab.boundary.reach import Reach, owner_of
+from adlab.boundary.replies import NO_EFFECTS, Effects, Held, Reply, take
+from adlab.boundary.shares import How, Relay, Share, lessons_from
+from adlab.boundary.snapshots import (
+    contents,
+    differences,
+    has_changed,
+    hides_numbers,
+    is_same,
+    may_be_twins,
+    patch_from,
+    restore,
+    shallow_copy,
+    snapshot_of,
+)
+from adlab.boundary.to_python import rebuild, set_field, set_place
+from adlab.cache.equivalence import things_in
+from adlab.ir.errors import CompileError
+from adlab.ir.ops import Effect
+from adlab.source.bytecode_writes import Base
+from adlab.source.packages import is_users
+from adlab.values.abstract import Items
+from adlab.values.profile import NewType, Question
+
+if TYPE_CHECKING:
+    from adlab.boundary.python_call import PythonCall
+
+_PASS_AGAIN = "make it outside the function, and pass it in"
+_JUST_NOW = 2.0
+"""In seconds. A file that is no older may be the call's work, since some file systems' clocks are coarse."""
+_MOST_COMPARED = 5000
+"""A call that is given numbers, and reaches more objects than this, is taken to change them all. One that
+keeps anything is taken to keep all of its copies."""
+_IMMUTABLE = (tuple, frozenset, types.FunctionType, types.MethodType, types.BuiltinFunctionType, types.ModuleType)
+
+
+def without_last(managers: list[Any], manager: Any) -> list[Any]:
+    last = max((k for k, other in enumerate(managers) if other is manager), default=len(managers))
+    return managers[:last] + managers[last + 1 :]
+
+
+class Watch:
+    def __init__(self, call: PythonCall, state: OutsideState, leaves: Sequence[Any]) -> None:
+        self.call, self.state, self.leaves, self.effects = call, state, leaves, Effects()
+        self._failure: tuple[Any, Any] = None, None
+        self._new: dict[Share, Any] = {}
+        """What Python has assigned."""
+        self._copies: list[Any] = []
+        self._opened: dict[str, bool] = {}
+
+    def run(self) -> Reply:
+        with ExitStack() as undo:
+            box = self._lend_and_run(undo)
+        # Only now do the counts of references show what Python itself holds.
+        copies, self._copies = set(map(id, self._copies)), []
+        for share in self._new:
+            self._require_portable(share, copies)
+            self.effects.assigned[share] = self._take_assigned(share)
+        value = self._take_result(box)
+        return Reply(value, *self._failure, NO_EFFECTS if self.effects == NO_EFFECTS else self.effects)
+
+    def run_closed(self) -> Reply:
+        """For a call that has been seen to reach nothing that compiled code knows, and is given nothing to change."""
+        (function, args, keywords) = rebuild(self.call.operands.parts[0], iter(self.leaves), [])
+        try:
+            box = [function(*args, **dict(keywords))]
+        except BaseException as error:
+            return Reply(None, error, error.__traceback__)
+        value = self._take_result(box) if self.call.wants_result else None
+        return Reply(value, effects=self.effects if self.effects.mirrors else NO_EFFECTS)
+
+    def _take_result(self, box: list[Any]) -> Any:
+        """A program that swaps the bytes of an array of its own does so on purpose, so a native copy will not do."""
+        is_swapped = isinstance(box[0], np.ndarray) and not box[0].dtype.isnative
+        is_own = is_swapped and any(isinstance(leaf, np.ndarray) for leaf in self.leaves)
+        return Held(box[0]) if is_own else take(box, 0, self._hold)
+
+    def _lend_and_run(self, undo: ExitStack) -> list[Any]:
+        call, state = self.call, self.state
+        reals = {number: state.inventory.objects[path] for number, path in call.reals.items()}
+        for real in reals.values():
+            undo.callback(restore, real, contents(real))
+        (function, args, keywords), *lent = rebuild(call.operands, iter(self.leaves), self._copies, reals)
+        for share, value in zip(call.lent, lent, strict=True):
+            self._lend(share, value, undo)
+        given = [function, *args, *dict(keywords).values()]
+        reach = state.reach(call.question, given, [self.leaves[k] for k in call.arrays])
+        self._require_shared(reach)
+        self._require_no_twins(function, reach)
+        kept = state.refresh_copies(reach.objects.keys())
+        for mirror in state.mirrors_in(reach):
+            mirror.require_unchanged()
+        checks = [*self._watch_operands(reach), *self._watch_hidden_state(reach)]
+        if reach.has_threads and reach.has_users_code:
+            self._forbid_changes(reach)
+        elif Effect.WRITES in call.effect or reach.has_users_code:
+            checks += self._watch_outside_state(reach, undo)
+        if function is exit_manager:
+            state.managers[:] = without_last(state.managers, args[0])
+        box, references = [None], self._count_references(given)
+        if state.has_touched_files or (call.floats and (reach.texts and Effect.WRITES in call.effect)):
+            undo.enter_context(noting_files(self._opened))
+        try:
+            box[0] = function(*args, **dict(keywords))
+        except BaseException as error:
+            self._failure = error, error.__traceback__
+        else:
+            state.managers += args[:1] if function is enter_manager else ()
+        box[0] = box[0] if call.wants_result else None
+        self._result = id(box[0])
+        may_keep = any(map(operator.gt, self._count_references(given), references))
+        state.require_kept_unchanged(reach.objects.keys())
+        if not all(is_same(*pair) for pair in kept):
+            raise self._refuse("changes an array of compiled code's that Python has kept", _PASS_AGAIN)
+        touched = len(state.touched)
+        self._relay(state.touched[name] for name in self._opened.keys() & state.touched.keys())
+        for check in checks:
+            check()
+        if may_keep:
+            self._note_kept_copies(reach, box[0])
+        self._update_closed(reach, function is enter_manager or function is exit_manager, len(state.touched) > touched)
+        return box
+
+    def _update_closed(self, reach: Reach, is_manager: bool, has_touched: bool) -> None:
+        """Whether this call need be watched again, and which others now must be."""
+        call, state = self.call, self.state
+        may_link = bool(self._copies) or reach.has_users_code or len(call.objects) > 1
+        is_given_state = self._copies or call.arrays or call.shares or self.effects.shares or len(call.objects) > 1
+        if has_touched:
+            state.closed.clear()
+        if not (is_given_state or reach.has_threads or is_manager) and state.is_apart(reach):
+            # The user's code may put a number anywhere, and might open any file.
+            if not (has_touched or (may_link and (call.floats or state.has_touched_files))):
+                state.closed[call.key(self.leaves)] = self.leaves, reach
+        elif may_link:
+            state.forget_reaches(reach)
+
+    def _count_references(self, given: Sequence[Any]) -> list[int]:
+        copies = [*self._copies, *(self.leaves[k] for k in self.call.arrays)]
+        return list(map(sys.getrefcount, (*given, *copies))) if copies else []
+
+    def _note(self, *shares: Share, of: Question | None = None) -> None:
+        if shares:
+            question = of or self.call.question
+            self.effects.shares[question] = (*self.effects.shares.get(question, ()), *shares)
+
+    def _refuse(self, what: str, hint: str = "have it return the new value instead") -> CompileError:
+        problem = f"`{self.call.name}` runs in Python, and {what}"
+        return CompileError(problem, at=self.call.question[0], hint=hint, notes=[self.call.refusal.problem])
+
+    def _lend(self, share: Share, value: Any, undo: ExitStack) -> None:
+        inventory = self.state.inventory
+        if share.how is How.READS and not share.where:
+            undo.callback(set_place, share.key, share.key.read())
+            set_place(share.key, value)
+        elif share.how is How.READS:
+            undo.callback(restore, obj := inventory.objects[share.where], contents(obj))
+            set_field(obj, share.key, value)
+        elif isinstance(value, np.ndarray):
+            real = inventory.array_at(share.where)
+            if not (np.may_share_memory(real, value) or is_same(real, value)):  # The explorer runs on copies.
+                undo.callback(np.copyto, real, real.copy())
+                real[...] = value
+
+    def _require_shared(self, reach: Reach) -> None:
+        """Before the call: it must not see stale state, nor take a derivative that the IR does not know of."""
+        inventory, call = self.state.inventory, self.call
+        self._note(*(Share(How.READS, (), place) for place in inventory.assigned_places if reach.has(place)))
+        copied = {type(obj) for k, obj in enumerate(self._copies) if k not in call.reals}
+        for path, obj in inventory.objects_in(reach):
+            self._note(*[Share(How.MEETS, path)] * (type(obj) in copied))
+            self._note(*(Share(How.READS, path, key) for key in inventory.assigned.get(id(obj), ())))
+        self._note(*(Share(How.READS_ARRAY, path) for path, _, is_written in inventory.arrays_in(reach) if is_written))
+        self._relay(self._touches_in(reach))
+        if not set(self.effects.shares.get(call.question, ())).issubset(call.shares):
+            raise NewType(lessons_from(self.effects.shares), call.refusal)
+
+    def _relay(self, touches: Iterable[Touch]) -> None:
+        for touch in touches:
+            if touch.carriers.isdisjoint(id(self.leaves[k]) for k in self.call.objects):
+                relay = Share(How.RELAYS, (Relay(touch.call),))
+                self._note(relay)
+                self._note(relay, of=touch.call)
+
+    def _touches_in(self, reach: Reach) -> list[Touch]:
+        touched = self.state.touched
+        kinds = reach.objects.keys(), reach.names.keys(), reach.files() if self.state.has_touched_files else set()
+        return [touched[key] for keys in kinds for key in touched.keys() & keys]
+
+    def _watch_operands(self, reach: Reach) -> Iterator[Callable[[], None]]:
+        """Each check is to be run after the call."""
+        if not (Effect.WRITES in self.call.effect or reach.has_users_code):
+            return
+        arrays = {k: self.leaves[k].copy() for k in self.call.arrays if self.leaves[k].flags.writeable}
+        fixed = {k: repr(self._copies[k]) for k in self.call.unsynchronised}
+        before = {k: contents(obj) for k, obj in enumerate(self._copies) if k not in fixed and k not in self.call.reals}
+        if arrays and self.call.floats > 1 and reach.may_store(Base.GIVEN):
+            self._note(*(Share(How.OVERWRITES, k) for k in arrays))
+
+        def check() -> None:
+            for k, old in arrays.items():
+                if not is_same(self.leaves[k], old):
+                    self.effects.written[k] = patch_from(old, self.leaves[k])
+                    self._note(*[Share(How.WRITES)] * (Effect.WRITES not in self.call.effect))
+            if any(repr(self._copies[k]) != text for k, text in fixed.items()):
+                raise self._refuse("changed its copy of a set, a deque, a table or a list of lists")
+            for k, fields in before.items():
+                self._assigned(How.ASSIGNS_IN_COPY, k, differences(self._copies[k], fields))
+
+        yield check
+
+    def _assigned(self, how: How, where: Any, changes: dict[Any, Any]) -> None:
+        for key, value in changes.items():
+            self._new[Share(how, where, key)] = value
+            self._note(Share(how, where, key), *[Share(How.READS, where, key)] * (how is How.ASSIGNS))
+
+    def _watch_outside_state(self, reach: Reach, undo: ExitStack) -> Iterator[Callable[[], None]]:
+        if not reach.objects:
+            return
+        inventory, mirrors = self.state.inventory, self.state.mirrors_in(reach)
+        places = {place: place.read() for place in inventory.places if reach.has(place)}
+        objects = [(path, obj, contents(obj)) for path, obj in inventory.objects_in(reach)]
+        arrays = [(path, array, array.copy()) for path, array, _ in inventory.arrays_in(reach)]
+        is_suspect = arrays and self._is_given_numbers(reach) and reach.may_store(Base.GIVEN, Base.LOCAL)
+
+        def check() -> None:
+            for place, old in places.items():
+                if (new := place.read()) is not old:
+                    self._assigned(How.ASSIGNS, (), {place: new})
+                    undo.callback(set_place, place, old)
+            for path, obj, fields in objects:
+                if changes := differences(obj, fields):
+                    self._assigned(How.ASSIGNS, path, changes)
+                    undo.callback(restore, obj, fields)
+                elif isinstance(obj, dict) and list(obj) != list(fields):
+                    raise self._refuse("changed the order of a dict that compiled code reads")
+            for path, array, old in arrays:
+                if not is_same(array, old) or (is_suspect and array.flags.writeable):
+                    self._note(Share(How.WRITES_ARRAY, path))
+                    self.effects.written[Share(How.WRITES_ARRAY, path)] = patch_from(old, array)
+                    if array.flags.writeable and array.shape == old.shape:
+                        undo.callback(np.copyto, array, old)
+                    else:
+                        raise self._refuse("resized an array that compiled code reads, or changed a read-only one")
+            for mirror in mirrors:
+                self._refill(mirror)
+
+        yield check
+
+    def _forbid_changes(self, reach: Reach) -> None:
+        """Another thread may go on running the user's code after this call has returned."""
+        inventory, kept = self.state.inventory, self.state.kept
+        refusal = self._refuse(
+            "hands another thread state that compiled code also uses, and that one of them changes",
+            "have the threads take arguments and return results",
+        )
+        if any(share.how in (How.READS, How.READS_ARRAY) for share in self.call.shares):
+            raise refusal
+        things = [*(obj for _, obj in inventory.objects_in(reach)), *(a for _, a, _ in inventory.arrays_in(reach))]
+        for thing in (thing for thing in things if id(thing) not in kept):
+            kept[id(thing)] = functools.partial(has_changed, thing, shallow_copy(thing)), refusal
+        for place in filter(reach.has, inventory.places):
+            kept.setdefault(place, (functools.partial(_is_rebound, place, place.read()), refusal))
+
+    def _is_given_numbers(self, reach: Reach) -> bool:
+        return bool(self.call.floats or self._touches_in(reach))
+
+    def _watch_hidden_state(self, reach: Reach) -> Iterator[Callable[[], None]]:
+        """A number that goes into state that only Python sees may come out of a later call."""
+        if not (self.call.effect & Effect.WRITES and self._is_given_numbers(reach)):
+            return
+        state, own = self.state, {*self.state.inventory.paths, *map(id, self._copies)}
+        is_large = len(reach.objects) > _MOST_COMPARED
+        things = {} if is_large and self.call.question in state.touched else reach.objects
+        things = {key: thing for key, thing in things.items() if key not in own and not isinstance(thing, _IMMUTABLE)}
+        written = np.ndarray if reach.may_store(Base.GIVEN, Base.LOCAL) else ()
+        before = {
+            key: shallow_copy(thing)
+            for key, thing in things.items()
+            if not (is_large or isinstance(thing, written) or hides_numbers(thing))
+        }
+        names = {key: namespace.get(key[1]) for key, namespace in reach.names.items()}
+
+        def check() -> None:
+            changed: dict[Any, Any] = {
+                key: thing for key, thing in things.items() if key not in before or has_changed(thing, before[key])
+            }
+            changed |= {key: None for key, old in names.items() if reach.names[key].get(key[1]) is not old}
+            changed |= {name: None for name in reach.files() if time.time() - os.path.getmtime(name) < _JUST_NOW}
+            changed |= {name: None for name, is_written in self._opened.items() if is_written}
+            state.has_touched_files |= any(isinstance(key, str) for key in changed)
+            carriers = {self._result, *(id(self.leaves[k]) for k in self.call.objects)}
+            for touch in self._touches_in(reach):
+                touch.carriers |= carriers
+            for key, thing in changed.items():
+                key = id(owner_of(thing)) if isinstance(thing, np.ndarray) else key
+                if key not in state.inventory.arrays:
+                    state.touched[key] = Touch(self.call.question, carriers, thing)
+            if is_large:
+                state.touched[self.call.question] = Touch(self.call.question, carriers, None)
+
+        yield check
+
+    def _note_kept_copies(self, before: Reach, result: Any) -> None:
+        """Neither side would see by itself what the other goes on to do to such a copy."""
+        after, held = Reach(), [self.leaves[k] for k in self.call.objects]
+        named = [namespace.get(name) for (_, name), namespace in before.names.items()]
+        is_vast = len(before.objects) > _MOST_COMPARED
+        after.extend(self._copies if is_vast else [result, *held, *named, *things_in(self.call.operands)])
+        refusal = self._refuse("keeps a copy of a list, dict or object, which Python later changes", _PASS_AGAIN)
+        for k, obj in enumerate(self._copies):
+            if id(obj) in after.objects and k not in self.call.reals:
+                self._note(Share(How.KEEPS_COPY, k))
+                self.state.kept[id(obj)] = functools.partial(has_changed, obj, shallow_copy(obj)), refusal
+        after.extend(new.values if isinstance(new, Items) else new for new in self._new.values())
+        for k in self.call.arrays:  # Only compiled code's own arrays are copied.
+            if id(array := self.leaves[k]) in after.objects and id(owner_of(array)) not in self.state.inventory.arrays:
+                self._note(Share(How.KEEPS_ARRAY, k))
+                self.effects.kept[k] = array
+
+    def _require_no_twins(self, function: Any, reach: Reach) -> None:
+        """Python would take two copies of one object for two objects. Of a list or a dict, few calls can tell."""
+        can_tell = reach.has_users_code or getattr(function, "__module__", None) in ("_pickle", "pickle", "copy")
+        copies = [self._copies[k] for k in self.call.copied_before if k not in self.call.reals]
+        copies = [copy for copy in copies if (can_tell and type(copy) in (list, dict)) or is_users(type(copy))]
+        kept = [reach.objects[key] for key in self.state.kept.keys() & reach.objects.keys()] if copies else []
+        if any(may_be_twins(copy, other) for copy in copies for other in kept):
+            raise self._refuse("is given a second copy of an object that Python has kept", _PASS_AGAIN)
+
+    def _require_portable(self, share: Share, copies: set[int]) -> None:
+        new, key = self._new[share], share.key
+        if not (isinstance(key.owner, dict | type) if isinstance(key, Place) else is_literal(key)):
+            raise self._refuse(f"changed `{getattr(key, 'name', key)}` in a way that compiled code cannot follow")
+        if not copies.isdisjoint(map(id, new.values if isinstance(new, Items) else [new])):
+            raise self._refuse("rearranged the lists, dicts or objects that it was given copies of")
+
+    def _take_assigned(self, share: Share) -> Any:
+        if not isinstance(self._new[share], Items):
+            return take(self._new, share, self._hold)
+        items = self._new[share].values
+        return Items(tuple(take(items, k, self._hold) for k in range(len(items))))
+
+    def _hold(self, array: NDArray[Any]) -> NDArray[Any]:
+        mirror = self.state.mirror(array, self.call.question, self.call.refusal)
+        self._refill(mirror)
+        self.effects.mirrors.append((mirror, mirror.content))
+        return mirror.content
+
+    def _refill(self, mirror: Mirror) -> None:
+        if not is_same(mirror.source, mirror.content):
+            mirror.content = snapshot_of(mirror.source)
+            self.effects.mirrors.append((mirror, mirror.content))
+            self._note(Share(How.REFILLS))
+            for question in mirror.returned_by:
+                self._note(Share(How.LENDS), of=question)
+
+
+def _is_rebound(place: Place, old: Any) -> bool:
+    return place.read() is not old

@@ -1,0 +1,1 @@
+"""Classes and their instances, by the rules of Python's data model."""

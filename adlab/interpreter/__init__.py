@@ -1,0 +1,1 @@
+"""Runs IR one instruction at a time, for the debugger and as a second opinion on native code."""

@@ -1,3 +1,0 @@
-"""`scipy.linalg`. The `overwrite_*` options only permit a write; adlab makes it where it is of the result."""
-
-from adlab.library.linalg.scipy import banded, decompositions, exponential, functions, solvers, structured  # noqa: F401

@@ -1,0 +1,1 @@
+"""NumPy's functions that make arrays, view them and move their elements."""

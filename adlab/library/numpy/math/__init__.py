@@ -1,0 +1,1 @@
+"""NumPy's functions that compute: ufuncs, reductions, products, sorting and statistics."""

@@ -1,0 +1,1 @@
+"""pandas columns, where they meet values that may need a derivative."""

@@ -1,0 +1,1 @@
+"""Python's builtins, operators and standard library."""

@@ -1,0 +1,62 @@
+"""Exceptions, and the parts of `contextlib` that need not call into Python."""
+
+from __future__ import annotations
+
+import builtins
+import contextlib
+import sys
+import traceback
+from typing import Any
+
+from adlab.frontend.calls import call_manager
+from adlab.ir.errors import CompileError
+from adlab.values.abstract import Partial
+from adlab.values.registry import imitates, implements, storing_intrinsic
+
+_CLASSES = [cls for cls in vars(builtins).values() if isinstance(cls, type) and issubclass(cls, BaseException)]
+
+
+@implements(*(cls.__init__ for cls in _CLASSES))
+def _initialise(exception: Any, *args: Any) -> None:
+    exception.args = args
+
+
+@implements(sys.exc_info, sys.exception, traceback.format_exc, traceback.print_exc)
+def _current_exception(*args: Any, **kwargs: Any) -> None:
+    raise CompileError("Python cannot see the exception that compiled code handles", hint="write `except ... as error`")
+
+
+_call_manager = storing_intrinsic(call_manager)
+implements(contextlib.contextmanager)(storing_intrinsic(lambda cx, function: Partial(_call_manager, (function,), ())))
+
+
+@implements(contextlib.suppress)
+@imitates(contextlib.suppress)
+class Suppress:
+    def __init__(self, *exceptions: Any) -> None:
+        self.exceptions = exceptions
+
+    def __real__(self) -> Any:
+        return contextlib.suppress(*self.exceptions)
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, cls: Any, *_: Any) -> Any:
+        return cls is not None and issubclass(cls, self.exceptions)
+
+
+@implements(contextlib.nullcontext)
+@imitates(contextlib.nullcontext)
+class NullContext:
+    def __init__(self, enter_result: Any = None) -> None:
+        self.enter_result = enter_result
+
+    def __real__(self) -> Any:
+        return contextlib.nullcontext(self.enter_result)
+
+    def __enter__(self) -> Any:
+        return self.enter_result
+
+    def __exit__(self, *_: Any) -> None:
+        pass

@@ -1,0 +1,1 @@
+"""SciPy. Each part is loaded when the user imports the original."""

@@ -1,0 +1,70 @@
+"""The rules of `scipy.integrate` for samples."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from scipy import integrate
+
+from adlab.values.registry import implements
+
+implements(integrate.trapezoid)(lambda y, x=None, dx=1.0, axis=-1: np.trapezoid(y, x, dx, axis))
+
+_SINGLES = np.arange(3, dtype=np.float32)
+_WIDENS = np.asarray(integrate.simpson(_SINGLES, x=_SINGLES)).dtype == np.float64
+"""Before version 1.18, `simpson` takes given points in double precision."""
+
+
+def _samples(y: Any, x: Any, dx: Any, axis: Any) -> Any:
+    """The values and the widths between them, along the last axis."""
+    y = np.moveaxis(np.asarray(y), axis, -1)
+    if y.shape[-1] == 0:
+        raise ValueError("At least one point is required along `axis`.")
+    if x is None:
+        return y, np.full(y.shape[-1] - 1, dx, np.result_type(y.real, dx, 1.0))
+    if np.ndim(x) not in (1, y.ndim):
+        raise ValueError("If given, shape of x must be 1-D or the same as y.")
+    x = np.asarray(x) if np.ndim(x) == 1 else np.moveaxis(np.asarray(x), axis, -1)
+    if x.shape[-1] != y.shape[-1]:
+        raise ValueError("If given, length of x along axis must be the same as y.")
+    return y, np.diff(x)
+
+
+def _trapezoids(y: Any, widths: Any) -> Any:
+    return widths * (y[..., 1:] + y[..., :-1]) / 2.0
+
+
+@implements(integrate.cumulative_trapezoid)
+def _cumulative_trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: Any = -1, initial: Any = None) -> Any:
+    areas = np.cumsum(_trapezoids(*_samples(y, x, dx, axis)), -1)
+    if initial is not None:
+        if initial != 0:
+            raise ValueError("`initial` must be `None` or `0`.")
+        areas = np.concatenate((np.zeros((*areas.shape[:-1], 1), areas.dtype), areas), -1)
+    return np.moveaxis(areas, -1, axis)
+
+
+def _ratio(numerator: Any, denominator: Any) -> Any:
+    """As in SciPy, a repeated point gives zero."""
+    return np.where(denominator != 0, numerator / denominator, 0)
+
+
+def _last_interval(y: Any, before: Any, width: Any) -> Any:
+    """The area of the last interval, under the parabola through the last three points."""
+    last = _ratio(width * (2 * width + 3 * before), before + width) * y[..., -1]
+    middle = _ratio(width * (width + 3 * before), before) * y[..., -2]
+    return (last + middle - _ratio(width**3, before * (before + width)) * y[..., -3]) / 6
+
+
+@implements(integrate.simpson)
+def _simpson(y: Any, x: Any = None, *, dx: Any = 1.0, axis: Any = -1) -> Any:
+    y, widths = _samples(y, x, dx, axis)
+    count, widths = y.shape[-1], widths.astype(float) if _WIDENS and x is not None else widths
+    if count == 2:
+        return np.sum(_trapezoids(y, widths), -1)
+    left, right = widths[..., :-1:2], widths[..., 1::2]
+    first, last = y[..., :-2:2] * (2 - _ratio(right, left)), y[..., 2::2] * (2 - _ratio(left, right))
+    middle = y[..., 1:-1:2] * _ratio((left + right) ** 2, left * right)
+    total = np.sum((left + right) / 6 * (first + middle + last), -1)
+    return total if count % 2 else total + _last_interval(y, widths[..., -2], widths[..., -1])

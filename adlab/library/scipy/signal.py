@@ -1,0 +1,137 @@
+"""`scipy.signal`: convolution in any number of dimensions, and linear filters."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from scipy import signal
+
+from adlab.ir.errors import CompileError
+from adlab.library.core import normal_axis, select, static
+from adlab.library.numpy.math.products import conjugated, in_common_type
+from adlab.values.registry import implements
+
+
+def _operands(in1: Any, in2: Any) -> Any:
+    a, v = in_common_type((np.asarray(in1), np.asarray(in2)))
+    if a.ndim != v.ndim:
+        raise ValueError("in1 and in2 should have the same dimensionality")
+    if a.size == 0 or v.size == 0:
+        raise ValueError("a signal cannot be empty")
+    return a, v
+
+
+def _full_shape(a: Any, v: Any) -> Any:
+    return tuple(n + v.shape[axis] - 1 for axis, n in enumerate(a.shape))
+
+
+def _direct(a: Any, v: Any) -> Any:
+    if a.ndim == 1:
+        return np.convolve(a, v)
+    full = np.zeros(_full_shape(a, v), a.dtype)
+    for tap in np.ndindex(v.shape):
+        full[tuple(slice(tap[axis], tap[axis] + n) for axis, n in enumerate(a.shape))] += a * v[tap]
+    return full
+
+
+def _centre(full: Any, shape: Any) -> Any:
+    starts = tuple((full.shape[axis] - n) // 2 for axis, n in enumerate(shape))
+    return full[tuple(slice(starts[axis], starts[axis] + n) for axis, n in enumerate(shape))].copy()[()]
+
+
+def _shape_for(mode: Any, a: Any, v: Any, broadcasts: bool = False) -> Any:
+    """If it `broadcasts`, as SciPy's transform does, an axis of length one is no part of the convolution."""
+    if mode == "full":
+        return _full_shape(a, v)
+    if mode == "same":
+        return a.shape
+    if mode != "valid":
+        raise ValueError("acceptable mode flags are 'valid', 'same', or 'full'")
+    has_longer = has_shorter = False
+    for axis, n in enumerate(a.shape):
+        if not broadcasts or min(n, v.shape[axis]) > 1:
+            has_longer, has_shorter = has_longer or n > v.shape[axis], has_shorter or n < v.shape[axis]
+    if has_longer and has_shorter:
+        raise ValueError("For 'valid' mode, one must be at least as large as the other in every dimension")
+    return tuple(abs(n - v.shape[axis]) + 1 for axis, n in enumerate(a.shape))
+
+
+@implements(signal.fftconvolve)
+def _fftconvolve(in1: Any, in2: Any, mode: Any = "full", axes: Any = None) -> Any:
+    if axes is not None:
+        raise CompileError("adlab's `fftconvolve` does not support `axes`", hint="loop over the other axes")
+    if np.ndim(in1) == np.ndim(in2) == 1 and (len(in1) == 0 or len(in2) == 0):
+        return np.zeros(0, np.result_type(np.asarray(in1).dtype, np.asarray(in2).dtype, 1.0))
+    a, v = _operands(in1, in2)
+    shape, every = _full_shape(a, v), tuple(range(a.ndim))
+    forward, inverse = (np.fft.fftn, np.fft.ifftn) if a.dtype.kind == "c" else (np.fft.rfftn, np.fft.irfftn)
+    full = inverse(forward(a, shape, every) * forward(v, shape, every), shape, every)
+    return _centre(full, _shape_for(mode, a, v, True))
+
+
+@implements(signal.convolve)
+def _convolve(in1: Any, in2: Any, mode: Any = "full", method: Any = "auto") -> Any:
+    if method not in ("auto", "direct", "fft"):
+        raise ValueError("Acceptable method flags are 'auto', 'direct', or 'fft'.")
+    a, v = _operands(in1, in2)
+    if a.dtype.kind in "fc" and static(method, "`method`") == "fft":
+        return _fftconvolve(a, v, mode)
+    return _centre(_direct(a, v), _shape_for(mode, a, v))
+
+
+@implements(signal.correlate)
+def _correlate(in1: Any, in2: Any, mode: Any = "full", method: Any = "auto") -> Any:
+    return _convolve(in1, np.flip(conjugated(np.asarray(in2))), mode, method)
+
+
+@implements(signal.convolve2d)
+def _convolve2d(in1: Any, in2: Any, mode: Any = "full", boundary: Any = "fill", fillvalue: Any = 0) -> Any:
+    a, v = _operands(in1, in2)
+    if a.ndim != 2:
+        raise ValueError("convolve2d inputs must both be 2-D arrays")
+    shape, boundary = _shape_for(mode, a, v), static(boundary, "`boundary`")
+    margins = tuple((n - 1, n - 1) for n in v.shape)
+    if boundary in ("fill", "pad"):
+        padded = np.pad(a, margins, constant_values=fillvalue)
+    elif boundary in ("wrap", "circular"):
+        padded = np.pad(a, margins, "wrap")
+    elif boundary in ("symm", "symmetric"):
+        padded = np.pad(a, margins, "symmetric")
+    else:
+        raise ValueError("Acceptable boundary flags are 'fill', 'circular' (or 'wrap'), and 'symmetric' (or 'symm').")
+    return _centre(_direct(a if mode == "valid" else padded, v), shape)
+
+
+def _filtered(b: Any, a: Any, x: Any, state: Any, has_feedback: Any) -> Any:
+    """The transposed direct form II, along the last axis. It updates `state`, whose last delay stays zero."""
+    y = np.empty(x.shape, x.dtype)
+    for row in np.ndindex(x.shape[:-1]):
+        delays = state[row]
+        for t in range(x.shape[-1]):
+            sample = x[(*row, t)]
+            output = y[(*row, t)] = b[0] * sample + delays[0]
+            fed = select(has_feedback, output, 0)  # Or a moving average would never recover from a NaN.
+            for k in range(1, len(b)):
+                delays[k - 1] = delays[k] + b[k] * sample - a[k] * fed
+    return y
+
+
+@implements(signal.lfilter)
+def _lfilter(b: Any, a: Any, x: Any, axis: Any = -1, zi: Any = None) -> Any:
+    given = (np.atleast_1d(b), np.atleast_1d(a), np.asarray(x), *(() if zi is None else (np.asarray(zi),)))
+    dtype = np.result_type(np.result_type(*given), 1.0)
+    b, a, x = (part.astype(dtype) for part in given[:3])
+    if b.ndim != 1 or a.ndim != 1 or len(b) == 0 or len(a) == 0 or a[0] == 0:
+        raise ValueError("the coefficients must be non-empty 1-D arrays, and a[0] must not be zero")
+    axis, count, has_feedback = normal_axis(axis, x.ndim), max(len(a), len(b)), len(a) > 1
+    b, a = np.pad(b, (0, count - len(b))) / a[0], np.pad(a, (0, count - len(a))) / a[0]
+    x = np.moveaxis(x, axis, -1)
+    state = np.zeros((*x.shape[:-1], count), dtype)
+    if zi is None:
+        return np.moveaxis(_filtered(b, a, x, state, has_feedback), -1, axis)
+    if np.ndim(zi) != x.ndim or np.shape(zi)[axis] != count - 1:
+        raise ValueError("Unexpected shape for zi")
+    state[..., :-1] = np.moveaxis(np.asarray(zi), axis, -1)
+    y = _filtered(b, a, x, state, has_feedback)
+    return np.moveaxis(y, -1, axis), np.moveaxis(state[..., :-1], -1, axis)

@@ -1,0 +1,1 @@
+"""Steps through a program on the interpreter, and measures its tape."""

@@ -1,0 +1,166 @@
+"""The tape's slots, and the bytes that each really took: the forward pass is run, and its pushes counted."""
+
+from __future__ import annotations
+
+import time
+from collections import Counter
+from typing import TYPE_CHECKING
+
+from adlab.ad.tape import Slot
+from adlab.interpreter.bytecode import Registers, Routine
+from adlab.interpreter.machine import AtExit, Hook, Machine, Watch
+from adlab.ir.core import Op
+from adlab.ir.types import is_reference
+from adlab.notebook.debugger.checkpoint_cost import Trade, buffers_in, is_rerun
+from adlab.notebook.debugger.timeline import SLICE, always
+from adlab.notebook.views.abridge import code_of
+from adlab.notebook.views.links import Data
+from adlab.notebook.views.recording import Recording
+from adlab.notebook.views.remarks import readers, why_stored
+from adlab.notebook.views.sections import Section
+from adlab.notebook.views.values import in_bytes
+
+if TYPE_CHECKING:
+    from adlab.notebook.views.stages import IRStage
+
+_SECONDS_FOR_TEXT = 5.0
+
+
+class TapeMeter:
+    """An array on the tape is charged to the first slot that holds it. The caller's arrays cost nothing."""
+
+    def __init__(self, recording: Recording, stage: IRStage | None) -> None:
+        self._recording, self._stage = recording, stage
+        self._slots = [(section, slot) for section in (stage.sections if stage else ()) for slot in section.slot_names]
+        self._counts: dict[Slot, list[int]] = {}
+        self._held: Counter[Slot] = Counter()
+        self._seen: set[int] = set()
+        self._machine: Machine | None = None
+        self._watch = Watch(self._hook_for)
+        self._trade: Trade | None = None
+        self.done = not self._slots or recording.result is None
+
+    def work(self, seconds: float) -> None:
+        if self.done:
+            return
+        if self._machine is None:
+            self._machine = self._recording.machine()
+            self._seen.update(map(id, buffers_in(self._machine.arguments)))
+            program = self._recording.program
+            if program.gradient and any(is_rerun(op) for f in program.main.reachable() for op in f.body.walk()):
+                self._trade = Trade(self._machine)
+        machine, deadline = self._machine, time.perf_counter() + seconds
+        while not self.done and time.perf_counter() < deadline:
+            is_turning = machine.run(machine.clock + SLICE, self._watch)
+            if is_turning and self._trade is not None:
+                self._trade.forward_work, self._watch = machine.clock, Watch(self._trade.hook_for)
+            self.done = machine.results is not None or (is_turning and self._trade is None)
+        if self.done:
+            self._machine = None
+
+    def _hook_for(self, routine: Routine, position: int) -> Hook | None:
+        op = routine.ops[position]
+        if op is not None and (op.name == "weigh" or self._is_reverse_of_transform(op)):
+            return always
+        if op is not None and op.name == "for":
+            return self._count_trips(routine, op)
+        if op is None or op.name != "push" or "slot" not in op.attrs or _is_once_a_trip(routine, op):
+            return None
+        slot, pushed = op.attrs["slot"], routine.register(op.args[1])
+        count = self._counts.setdefault(slot, [0])
+
+        def count_push(_: Registers, __: int) -> None:
+            count[0] += 1
+
+        def weigh_push(registers: Registers, _: int) -> None:
+            count[0] += 1
+            for buffer in buffers_in([registers[pushed]]):
+                if id(buffer) not in self._seen:
+                    self._seen.add(id(buffer))
+                    self._held[slot] += buffer.nbytes
+
+        return weigh_push if is_reference(slot.value.type) else count_push
+
+    def _is_reverse_of_transform(self, op: Op) -> bool:
+        """Nothing marks the end of a transform's forward pass, but the tape is not read before then."""
+        is_read = op.name != "push" and "slot" in op.attrs and self._recording.program.gradient is None
+        return is_read and any(op.attrs["slot"] is slot for _, slot in self._slots)
+
+    def _bytes(self, slot: Slot) -> int:
+        return self._counts.get(slot, [0])[0] * slot.bytes_each + self._held[slot]
+
+    @property
+    def peak(self) -> int:
+        """Native code measures a gradient's. A transform's is what has been counted so far."""
+        if self._recording.program.gradient is None:
+            return sum(self._bytes(slot) for _, slot in self._slots)
+        return self._recording.result.tape_bytes if self._recording.result else 0
+
+    def _count_trips(self, routine: Routine, loop: Op) -> Hook:
+        pushes = [op for op in loop.blocks[0].ops if op.name == "push" and "slot" in op.attrs]
+        counts = [self._counts.setdefault(op.attrs["slot"], [0]) for op in pushes if _is_once_a_trip(routine, op)]
+
+        def add_trips(registers: Registers, _: int) -> None:
+            for count in counts:
+                count[0] += registers[routine.progress[loop]]
+
+        return AtExit(routine.exits[loop], add_trips)
+
+    def _describe_slot(self, section: Section, slot: Slot) -> Data:
+        assert self._stage is not None
+        (count,), links = self._counts.get(slot, [0]), self._stage.links
+        item = slot.value.op or slot.value
+        span, size = section.span(item), self._bytes(slot)
+        if slot.value.op is None and (update := _update(slot)) is not None:
+            span = update.site.span or span
+        return {
+            "item": links.number(item),
+            "name": section.slot_names[slot],
+            "code": code_of(span, 30) if span and not slot.value.name else "",
+            "function": section.function.name,
+            "type": str(slot.value.type),
+            "count": count,
+            "bytes": size,
+            "size": in_bytes(size),
+            "place": links.place(span),
+            "where": f"line {links.as_it_was(span).file_line}" if span else "",
+            "readers": readers(slot),
+            "reason": str(slot.reason),
+        }
+
+    def describe(self) -> Data:
+        result = self._recording.result
+        return {
+            "done": self.done,
+            "ran": result is not None,
+            "peak": in_bytes(self.peak),
+            "trade": self._trade.describe() if self._trade else "",
+            "slots": [self._describe_slot(section, slot) for section, slot in self._slots],
+        }
+
+    def text(self) -> str:
+        if not self._slots:
+            return "The tape is empty: all that the reverse pass reads is an argument, or is recomputed."
+        self.work(_SECONDS_FOR_TEXT)
+        described = self.describe()
+        lines = [f"At its peak the tape holds {described['peak']}."] if described["ran"] else []
+        lines += filter(None, [described["trade"]])
+        if not self.done:
+            lines.append("The run is too long to count in full, so these counts are too low.")
+        for (section, slot), row in zip(self._slots, described["slots"], strict=True):
+            measured = f" x {row['count']:,} = {row['size']}" if described["ran"] else ""
+            place = ", ".join(filter(None, (row["function"], row["where"])))
+            lines += ["", f"{row['name']}: {row['type']}{measured}  ({place})", f"    {why_stored(section, slot)}"]
+        return "\n".join(lines).lstrip()
+
+
+def _is_once_a_trip(routine: Routine, push: Op) -> bool:
+    """Such pushes are counted by their loop's trips, which is quicker than one by one."""
+    around = [op.name for _, op in routine.enclosing(push)]
+    return around[1:2] == ["for"] and not is_reference(push.args[1].type)
+
+
+def _update(slot: Slot) -> Op | None:
+    """For a variable that a loop carries, the op that gives it its next value."""
+    position = slot.block.params.index(slot.value) - 1
+    return slot.block.results[position].op if slot.loops else None

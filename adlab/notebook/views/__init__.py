@@ -1,0 +1,1 @@
+"""The compiler's stages as plain data, for the explorer to draw."""

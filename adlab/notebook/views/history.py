@@ -1,0 +1,53 @@
+"""The program that was explained before this one, under the same name."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+
+from adlab.ir.core import Function
+from adlab.ir.printer import Listing
+from adlab.notebook.views.links import Links
+from adlab.notebook.views.recording import Recording
+from adlab.notebook.views.stages import IRStage, build_stages
+from adlab.source.code import Code
+
+_MOST_NAMES = 16
+
+
+class Edition:
+    """One program's stages. It leaves out the recording and the program's guards, which hold the user's arrays."""
+
+    def __init__(self, recording: Recording, links: Links) -> None:
+        stages = build_stages(recording, links, tape_text=str)
+        self.stages = {name: stage for name, stage in stages.items() if isinstance(stage, IRStage)}
+        self.links, self.main, self.native = links, recording.program.main, recording.program.native
+
+    def is_same_as(self, other: Edition) -> bool:
+        """A function keeps its `Source` through any change of comments, layout or position."""
+        ours, theirs = self.main.reachable(), other.main.reachable()
+        if self.links.sources != other.links.sources or len(ours) != len(theirs):
+            return False
+        return all(map(_reads_the_same, ours, theirs))
+
+
+def _reads_the_same(ours: Function, theirs: Function) -> bool:
+    """A cell that defines a class makes a new one at each run, and so compiles the same code again."""
+    return ours.original is theirs.original or Listing(ours, types=True).text() == Listing(theirs, types=True).text()
+
+
+_editions: dict[Hashable, tuple[Edition, Edition | None]] = {}
+"""The latest for each name, and the one before it. The name that was explained last comes last."""
+
+
+def note_edition(name: str, edition: Edition) -> Edition | None:
+    """Makes it the latest under this name, and gives the last one that was different."""
+    root = edition.stages["typed"].root.function
+    code = root.source and Code.with_source(root.source)
+    key = name, root.qualname, code and id(code.namespace), "program" in edition.stages
+    latest, previous = _editions.pop(key, (None, None))
+    if latest is not None and not edition.is_same_as(latest):
+        previous = latest
+    _editions[key] = edition, previous
+    if len(_editions) > _MOST_NAMES:
+        del _editions[next(iter(_editions))]
+    return previous

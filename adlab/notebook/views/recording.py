@@ -1,0 +1,151 @@
+"""One call of a compiled function, with enough kept to run it again on copies."""
+
+from __future__ import annotations
+
+import copy
+import random
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from adlab.api.compiled import CompiledFunction, Gradient
+from adlab.boundary.gradients import has_nan, zero_shadows
+from adlab.boundary.host_log import HostLog
+from adlab.boundary.to_python import rebuild
+from adlab.interpreter.machine import Machine
+from adlab.interpreter.memory import copy_values
+from adlab.ir.ops import HostCall
+from adlab.pipeline.program import Program
+from adlab.pipeline.report import CompileReport
+from adlab.pipeline.typing_stage import Arguments
+from adlab.pipeline.versions import Version
+from adlab.support.compile_log import Ledger
+
+_GENERATORS = (np.random.Generator, np.random.RandomState, random.Random)
+
+
+@dataclass(frozen=True)
+class Result:
+    """`gradients` has one entry for each differentiated argument."""
+
+    value: Any
+    gradients: list[Any]
+    tape_bytes: int
+
+
+class _Replay(HostLog):
+    """Answers calls into Python from the native run's log, so that they have no second effect."""
+
+    def __init__(self, log: HostLog) -> None:
+        vars(self).update(vars(log))
+        self.rewind()
+
+    def __call__(self, call: HostCall, args: list[Any]) -> Any:
+        if call.is_logged and self._position == len(self._entries):
+            raise RuntimeError(f"the native run did not call `{call.name}` here, so stepping cannot go on")
+        return super().__call__(call, args)
+
+
+@dataclass(frozen=True)
+class Recording:
+    """`leaves` are the program's arguments as they were at entry. With no `result`, it has not run."""
+
+    version: Version
+    wrt: tuple[int, ...]
+    leaves: list[Any]
+    log: HostLog
+    report: CompileReport | None
+    result: Result | None
+    objects: Sequence[Any] = ()
+    first_adjoints: dict[int, Any] = field(default_factory=dict)
+    """Of the call itself, before any edit."""
+
+    @property
+    def program(self) -> Program:
+        return self.version.program
+
+    def fresh_inputs(self) -> list[Any]:
+        """What the program takes: copies of the leaves, then a gradient's zeroed shadows."""
+        leaves = copy_values(self.leaves)
+        return [*leaves, *zero_shadows(leaves, self.program.traits)]
+
+    def machine(self) -> Machine:
+        """The same run on the interpreter, not yet begun."""
+        return Machine(self.program.main, self.fresh_inputs(), _Replay(self.log))
+
+    def adjoints(self, inputs: Sequence[Any], outputs: Sequence[Any]) -> dict[int, Any]:
+        """By the position of the leaf, after a run of the program."""
+        if (gradient := self.program.gradient) is None:
+            return {}
+        scalars = outputs[len(outputs) - 1 - len(gradient.scalars) : -1]
+        return dict(zip((*gradient.shadowed, *gradient.scalars), (*inputs[len(self.leaves) :], *scalars), strict=True))
+
+    def result_of(self, inputs: Sequence[Any], outputs: Sequence[Any]) -> Result:
+        if self.program.gradient is not None:
+            return Result(outputs[0], self.version.layout.build(self.adjoints(inputs, outputs)), outputs[-1])
+        outcome = self.program.call.specialisation.outcome
+        assert outcome is not None
+        return Result(rebuild(outcome, iter(outputs), list(self.objects))[0], [], 0)
+
+    def with_leaf(self, position: int, number: float) -> Recording:
+        """The native code's run with one scalar changed."""
+        if self.program.traits.calls_python:
+            raise ValueError("this function calls back into Python, and another run would repeat its side effects")
+        edited = replace(self, leaves=[number if k == position else leaf for k, leaf in enumerate(self.leaves)])
+        return replace(edited, result=edited._run_natively())
+
+    def _run_natively(self) -> Result:
+        inputs = self.fresh_inputs()
+        outputs = self.program.native(inputs, HostLog())
+        if not self.program.build.guarded and any(map(has_nan, self.adjoints(inputs, outputs).values())):
+            self.program.rebuild(guarded=True)
+            return self._run_natively()
+        return self.result_of(inputs, outputs)
+
+
+def record(compiled: CompiledFunction, args: tuple[Any, ...], kwargs: dict[str, Any], on_copies: bool) -> Recording:
+    """Call `compiled` once. With `on_copies`, whatever it does to its arguments is done to copies."""
+    call, generators = compiled._call(args, kwargs), dict[int, Any]()
+    at_entry: list[Any] = []
+    objects: list[Any] = []
+
+    def adapt(arguments: Arguments) -> Arguments:
+        at_entry[:], objects[:] = copy_values(arguments.leaves), arguments.objects
+        return _detached(arguments, generators) if on_copies else arguments
+
+    evaluation = compiled._evaluate(call, adapt)
+    version, outcome = evaluation.version, evaluation.outcome
+    value = outcome.result if version.program.gradient is None else outcome.result[0]
+    result = Result(value, version.layout.build(outcome.adjoints), outcome.tape_bytes)
+    return Recording(
+        version, call.wrt, at_entry, evaluation.log, compiled.last_compile, result, objects, outcome.adjoints
+    )
+
+
+def compile_only(gradient: Gradient, args: tuple[Any, ...]) -> Recording:
+    call, ledger = gradient._call(args, {}), Ledger()
+    version, arguments = gradient._versions.prepare(call, ledger, with_stages=True)
+    gradient.last_compile = CompileReport.of(version.program.traits.call_graph, ledger)
+    return Recording(version, call.wrt, copy_values(arguments.leaves), HostLog(), gradient.last_compile, None)
+
+
+def _detached(arguments: Arguments, generators: dict[int, Any]) -> Arguments:
+    """The same call, with nothing in it through which a run could reach the caller's objects."""
+    detached = copy.copy(arguments)
+    detached.leaves = [
+        copy.deepcopy(leaf, generators) if isinstance(leaf, _GENERATORS) else leaf
+        for leaf in copy_values(arguments.leaves)
+    ]
+    stand_ins = {id(obj): _stand_in(obj) for obj in arguments.objects}
+    detached.objects = [stand_ins[id(obj)] for obj in arguments.objects]
+    detached.lists = []
+    return detached
+
+
+def _stand_in(obj: Any) -> Any:
+    """Only takes the fields that a run writes back, so the user's `__copy__` need not run."""
+    if isinstance(obj, list | dict):
+        return copy.copy(obj)
+    return obj.__class__.__new__(obj.__class__)

@@ -1,0 +1,112 @@
+"""Numbers, arrays and structures, made small enough to show."""
+
+from __future__ import annotations
+
+import dataclasses
+import itertools
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from adlab.notebook.views.links import Data
+
+_MOST_NUMBERS = 24
+_MOST_POINTS = 240
+_MOST_CELLS = 64
+_MOST_CHILDREN = 40
+_DEEPEST = 8
+
+
+def in_bytes(size: int) -> str:
+    power = min(4, (len(str(size)) - 1) // 3)
+    return f"{size / 1000**power:.3g} {('B', 'kB', 'MB', 'GB', 'TB')[power]}"
+
+
+def brief(value: Any, digits: int = 5) -> str:
+    """A few characters, for a node of a graph."""
+    if isinstance(value, np.ndarray):
+        if value.size <= 4:
+            return f"[{', '.join(brief(number, 3) for number in value.ravel().tolist())}]"
+        shape = "(" + "\N{MULTIPLICATION SIGN}".join(map(str, value.shape)) + ")"
+        if value.dtype.kind != "f" or value.size > 100_000:
+            return shape
+        with np.errstate(all="ignore"):
+            return f"{shape} norm {np.linalg.norm(value.ravel()):.3g}"
+    if isinstance(value, list):
+        return f"{len(value):,} items"
+    if isinstance(value, float | complex | np.inexact):
+        return f"{value:.{digits}g}"
+    return str(value) if isinstance(value, int | np.integer | np.bool_ | None) else type(value).__name__
+
+
+def _children(value: Any) -> dict[str, Any] | None:
+    if isinstance(value, dict):
+        return {str(key): child for key, child in value.items()}
+    if isinstance(value, tuple | list):
+        return dict(zip(getattr(value, "_fields", map(str, itertools.count())), value, strict=False))
+    if dataclasses.is_dataclass(value):
+        return {field.name: getattr(value, field.name, None) for field in dataclasses.fields(value)}
+    slots = [name for kind in type(value).__mro__ for name in getattr(kind, "__slots__", ())]
+    fields = {name: getattr(value, name, None) for name in slots} | getattr(value, "__dict__", {})
+    return fields or None
+
+
+def numbers_in(value: Any, depth: int = 0) -> Iterator[NDArray[Any]]:
+    if isinstance(value, float | np.floating | np.ndarray):
+        yield np.asarray(value)
+    elif depth < _DEEPEST:
+        for child in (_children(value) or {}).values():
+            yield from numbers_in(child, depth + 1)
+
+
+def describe(value: Any, depth: int = 0) -> Data:
+    """Numbers when it is small, a plot or a heat map when it is large, and a tree for a structure."""
+    if isinstance(value, list) and value and all(isinstance(item, float) for item in value):
+        value = np.array(value)
+    if isinstance(value, np.ndarray) and value.ndim:
+        return _describe_array(value)
+    if isinstance(value, float | np.floating | np.ndarray):
+        return {"kind": "number", "text": brief(float(value), 8)}
+    children = _children(value) if depth < _DEEPEST else None
+    if children is None:
+        return {"kind": "number", "text": brief(value)}
+    shown = [[key, describe(child, depth + 1)] for key, child in itertools.islice(children.items(), _MOST_CHILDREN)]
+    return {"kind": "tree", "type": type(value).__name__, "children": shown, "more": len(children) - len(shown)}
+
+
+def _describe_array(array: NDArray[Any]) -> Data:
+    about: Data = {"type": f"{array.dtype}{list(array.shape)}"}
+    table = array.reshape(math.prod(array.shape[:-1]), array.shape[-1])
+    if array.size <= _MOST_NUMBERS and max(table.shape) <= 8:
+        return about | {"kind": "table", "rows": [[brief(number) for number in row] for row in table.tolist()]}
+    finite = array[np.isfinite(array)]
+    about["range"] = [float(finite.min()), float(finite.max())] if finite.size else [0.0, 0.0]
+    is_line = min(table.shape) <= 1
+    table = (
+        _thin(table.reshape(1, -1), 1, _MOST_POINTS) if is_line else _thin(_thin(table, 0, _MOST_CELLS), 1, _MOST_CELLS)
+    )
+    rows = [[float(f"{x:.4g}") if math.isfinite(x) else None for x in row] for row in table.tolist()]
+    return about | {"kind": "plot" if is_line else "heat", "rows": rows}
+
+
+def _thin(table: NDArray[Any], axis: int, most: int) -> NDArray[Any]:
+    """Of each run of neighbours keep the one furthest from zero, so that no spike or NaN is lost."""
+    if table.shape[axis] <= most:
+        return table
+    starts = np.linspace(0, table.shape[axis], most, endpoint=False).astype(int)
+    low, high = np.minimum.reduceat(table, starts, axis), np.maximum.reduceat(table, starts, axis)
+    return np.where(np.abs(low) > np.abs(high), low, high)
+
+
+def describe_trouble(value: Any, gradients: list[Any]) -> str:
+    """A sentence if there is a NaN or an infinity, else nothing."""
+    for what, subject in (("gradient", gradients), ("value", value)):
+        arrays = list(numbers_in(subject))
+        nans, infinities = (sum(int(test(array).sum()) for array in arrays) for test in (np.isnan, np.isinf))
+        counts = [(nans, "NaN", "NaNs"), (infinities, "infinity", "infinities")]
+        if parts := [f"{count:,} {one if count == 1 else many}" for count, one, many in counts if count]:
+            return f"The {what} has {' and '.join(parts)}."
+    return ""

@@ -1,0 +1,106 @@
+"""Clears buffers as late as possible, or not at all.
+
+The reverse pass would otherwise clear all of its shadows at the start. Cleared just in time, a shadow is
+still in the cache when it is added to, and takes the place of one that has been released. And where its first
+use is a nest that adds to each element once, that nest can store instead.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from adlab.analysis.affine import without_broadcasting
+from adlab.ir.core import Block, Function, Op, Value, base_of, literal
+from adlab.ir.rewrite import Rewriter
+from adlab.passes.loop_versioning import touches_shadow
+
+
+def delay_fills(function: Function) -> Function:
+    if not any(op.name == "alloc" and op.attrs["zero"] for op in function.body.walk()):
+        return function
+    return _Delayer().run(function)
+
+
+class _Delayer(Rewriter):
+    def __init__(self) -> None:
+        super().__init__()
+        self.first_if: dict[Op, Value] = {}
+        """The additions that find a buffer not yet cleared, if the condition holds."""
+
+    def splice(self, block: Block, args: Sequence[Value] = ()) -> list[Value]:
+        self.bind(block.params, args)
+        waiting: dict[Value, Op] = {}
+
+        def need(value: Value, user: Op | None) -> None:
+            if (op := waiting.pop(value, None)) is None:
+                return
+            for arg in op.args:
+                need(arg, None)
+            if op.name == "alloc" and op.attrs["zero"] and user and (found := _sole_addition(op, user)):
+                self._allocate_for(op, *found)
+            else:
+                self.visit(op)
+
+        for op in block.ops:
+            if op.name == "alloc" or (op.name == "view" and op.args[0] in waiting):
+                waiting[op.result] = op
+                continue
+            for value in op.uses() if waiting else ():
+                need(value, op)
+            self.visit(op)
+        for value in block.results:
+            need(value, None)
+        return self.values(block.results)
+
+    def _allocate_for(self, alloc: Op, addition: Op, pairs: Sequence[tuple[Value, Value]]) -> None:
+        """Broadcasting can make the nest larger than the buffer, which shows only at run time."""
+        b = self.b
+        b.site = alloc.derived_site()
+        covers = b.all([b.op("eq", *self.values(pair)) for pair in pairs])
+        self.first_if[addition] = covers
+        self.bind(alloc.results, b.branch(covers, lambda: self.copy(alloc, zero=False), lambda: self.copy(alloc)))
+
+    def rewrite(self, op: Op) -> Sequence[Value]:
+        if op not in self.first_if:
+            return self.copy(op)
+        covers = self.first_if[op]
+        self.b.branch(
+            covers, lambda: self.b.emit("store", self.values(op.args), first=True).results, lambda: self.copy(op)
+        )
+        if literal(covers) is None:
+            self.b.block.ops[-1].attrs["likely"] = True
+        return ()
+
+
+def _sole_addition(alloc: Op, nest: Op) -> tuple[Op, list[tuple[Value, Value]]] | None:
+    """The nest's only use of the buffer, if that adds to each element once given that these pairs are equal."""
+    buffer = alloc.result
+    if (
+        nest.name != "for"
+        or None not in buffer.array.shape
+        or sum(base_of(value) is buffer for value in nest.uses()) != 1
+    ):
+        return None
+    inside = {value for op in nest.walk() for value in (*op.results, *(p for b in op.blocks for p in b.params))}
+    stops: dict[Value, Value] = {}
+    op = nest
+    while op.name == "for":
+        if literal(op.args[0]) != 0 or op.attrs["step"] != 1 or op.attrs["breaks"] or op.args[1] in inside:
+            return None
+        stops[op.blocks[0].params[0]] = op.args[1]
+        users = [inner for inner in op.blocks[0].ops if buffer in inner.uses()]
+        if not users:
+            return None
+        op = users[0]
+    if op.name != "accumulate" or not touches_shadow(op):
+        return None
+    counters = list(map(without_broadcasting, op.args[1:-1]))
+    if len(counters) != len(stops) or set(counters) != stops.keys():
+        return None
+    pairs = []
+    for subscript, counter, extent in zip(op.args[1:-1], counters, alloc.args, strict=True):
+        pairs.append((stops[counter], extent))
+        while (spread := subscript.made_by("spread")) is not None:
+            subscript = spread.args[0]
+            pairs.append((spread.args[1], extent))
+    return (op, pairs) if not any(value in inside for value, _ in pairs) else None

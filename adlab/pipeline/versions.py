@@ -1,0 +1,202 @@
+"""The programs of one compiled function: find the one that fits a call, or else load or compile one, and run it."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property, partial
+
+from adlab.boundary.from_python import Place
+from adlab.boundary.gradients import GradientLayout, require_differentiable
+from adlab.boundary.host_log import HostLog
+from adlab.boundary.native import NativeProgram
+from adlab.boundary.strictness import require_lenient_caller
+from adlab.cache.program_cache import load_program, store_program
+from adlab.cache.specialisation import Change
+from adlab.ir.errors import CompileError
+from adlab.ir.source import Span
+from adlab.pipeline.diagnosis import with_other_problems
+from adlab.pipeline.failures import Failures
+from adlab.pipeline.fast_dispatch import Shortcut, make_shortcut, no_shortcut
+from adlab.pipeline.program import Executable, NeedsStages, Program
+from adlab.pipeline.report import CompileReport
+from adlab.pipeline.running import Outcome, run
+from adlab.pipeline.session import compiling
+from adlab.pipeline.typing_stage import Arguments, Call, Returns, TypedCall, is_familiar, type_call
+from adlab.support.compile_log import Ledger
+from adlab.support.locks import compiler_lock
+from adlab.values.profile import NewType, Profile, Question, is_among, unsettled
+
+_MOST_PROGRAMS = 64
+_MOST_RESTARTS = 500
+_MOST_FUTILE = 8
+"""Restarts in a row after which the program did not even ask for what they had learned."""
+_MOST_REPEATS, _MOST_REPEATED_STEPS = 10, 20_000
+"""For restarts from lines that have caused one before. A call is refused once it has passed both."""
+
+
+@dataclass(eq=False)
+class Version:
+    """The program for one structure of arguments and globals."""
+
+    executable: Executable
+    layout: GradientLayout
+    stored: NativeProgram | None = None
+    """The machine code that the disk cache has."""
+    revision: int = 0
+    """Of the profile, when it was compiled. One from the disk cache knows nothing of this profile."""
+    _used: NativeProgram | None = None
+    _shortcut: Shortcut | None = None
+
+    @property
+    def program(self) -> Program:
+        """With its stages, if they were asked for."""
+        assert isinstance(self.executable, Program)
+        return self.executable
+
+    @cached_property
+    def all_reused(self) -> CompileReport:
+        return CompileReport.of(self.executable.traits.call_graph, Ledger())
+
+    def shortcut_after_use(self, call: Call, argnums: Sequence[int]) -> Shortcut:
+        """A shortcut takes a few milliseconds to make, so a program gets one only once it is used again."""
+        if self._used is not self.executable.native:
+            self._used, self._shortcut = self.executable.native, None
+        elif self._shortcut is None:
+            with compiling():
+                self._shortcut = make_shortcut(self.executable, self.layout, call, argnums)
+        return self._shortcut or no_shortcut
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    version: Version
+    outcome: Outcome
+    log: HostLog
+
+
+class Versions:
+    def __init__(self, returns: Returns) -> None:
+        self.returns = returns
+        self._known: list[Version] = []
+        self._profile = Profile()
+
+    def evaluate(
+        self,
+        call: Call,
+        report: Callable[[CompileReport], None],
+        adapt: Callable[[Arguments], Arguments] | None = None,
+    ) -> Evaluation:
+        """`adapt` is for the explorer: it sees the arguments before each run, and the program has all its stages."""
+        require_lenient_caller()
+        log = HostLog()
+        try:
+            return self._evaluate(call, report, adapt, log)
+        except BaseException as error:
+            log.outside.leave_managers(error)
+            raise
+
+    def _evaluate(
+        self,
+        call: Call,
+        report: Callable[[CompileReport], None],
+        adapt: Callable[[Arguments], Arguments] | None,
+        log: HostLog,
+    ) -> Evaluation:
+        ledger, with_stages, failures = Ledger(), adapt is not None, Failures(self._profile, log)
+        before_failing, futile, learned = self._known, 0, list[Question]()
+        lines, repeats = set[Span | None](), list[int]()
+        for restarts in itertools.count():
+            steps = ledger.size
+            version, arguments = self.prepare(call, ledger, with_stages)
+            program, traits = version.executable, version.executable.traits
+            _refuse_shared_attributes(arguments.objects, traits.assigned)
+            log.outside.begin(
+                program.call.specialisation, arguments, traits.assigned, traits.written, traits.changes_lists
+            )
+            before_failing = before_failing if failures.lessons else self._known
+            try:
+                will_retry = partial(failures.will_retry, traits, version.revision)
+                outcome = run(program, adapt(arguments) if adapt else arguments, log, ledger, will_retry)
+                if (raised := outcome.raised) is not None:
+                    break
+                if version.stored is not program.native:
+                    with compiling(ledger):
+                        version.stored = program.native
+                        store_program(call, self.returns, program)
+                return Evaluation(version, outcome, log)
+            except BaseException as signal:
+                if not (isinstance(signal, NeedsStages) or signal is failures.retried):
+                    raise
+                log.rewind()
+                with compiler_lock():
+                    is_first = version in self._known  # Threads that meet the same news must count it once.
+                    self._known = [other for other in self._known if other is not version]
+                    if is_first and isinstance(signal, NewType):
+                        futile = 0 if _depends_on(program, learned) else futile + 1
+                        repeats += [ledger.size - steps] * (signal.refusal.at in lines)
+                        lines.add(signal.refusal.at)
+                        is_costly = len(repeats) > _MOST_REPEATS and sum(repeats) > _MOST_REPEATED_STEPS
+                        if restarts > _MOST_RESTARTS or futile > _MOST_FUTILE or is_costly:
+                            raise unsettled(signal.refusal.at) from None
+                        learned = list(signal.answers)
+                        self._profile.learn(signal)
+                with_stages = True
+            finally:
+                report(CompileReport.of(traits.call_graph, ledger) if ledger.seconds else version.all_reused)
+        if failures.lessons:  # Nothing caught it, so the next call should not pay for being ready to.
+            self._profile.forget(failures.lessons)
+            self._known = before_failing
+        assert raised is not None
+        raise failures.with_frames(raised)
+
+    def prepare(self, call: Call, ledger: Ledger, with_stages: bool) -> tuple[Version, Arguments]:
+        for version in (known := self._known):
+            is_enough = not with_stages or isinstance(version.executable, Program)
+            if is_enough and (arguments := version.executable.call.match(call)) is not None:
+                return version, arguments
+        for position, template in zip(call.wrt, Arguments(call, ()).template.parts, strict=False):
+            require_differentiable(template, call.args[position], position, call.function)
+        with compiling(ledger):
+            if is_current := self._known is known:  # Or else another thread may have compiled it meanwhile.
+                loaded = None if with_stages or is_familiar(call, self.returns) else load_program(call, self.returns)
+                version = Version(loaded, _layout(call, loaded.call), loaded.native) if loaded else self._compile(call)
+                self._known = [version, *known[: _MOST_PROGRAMS - 1]]
+        if not is_current:
+            return self.prepare(call, ledger, with_stages)
+        arguments = version.executable.call.match(call)
+        assert arguments is not None
+        return version, arguments
+
+    def _compile(self, call: Call) -> Version:
+        revision = self._profile.revision
+        try:
+            typed = type_call(call, self.returns, self._profile)
+            layout = _layout(call, typed)
+            wrt, arguments = None if self.returns is Returns.ANYTHING else layout.positions, typed.match(call)
+            assert arguments is not None
+            return Version(Program(typed, wrt, arguments.leaves), layout, revision=revision)
+        except CompileError as error:
+            if not self._profile.drop_hints():
+                raise with_other_problems(error, call, self.returns, self._profile) from None
+        return self._compile(call)
+
+
+def _depends_on(program: Executable, questions: Sequence[Question]) -> bool:
+    parts = program.call.specialisation.reachable()
+    return is_among(questions, (question for part in parts for question in part.receipt.answers))
+
+
+def _layout(call: Call, typed: TypedCall) -> GradientLayout:
+    return GradientLayout(Arguments(call, typed.pins).template.parts[: len(call.wrt)])
+
+
+def _refuse_shared_attributes(objects: Sequence[object], assigned: Sequence[Change]) -> None:
+    """An object and its `__dict__` dissolve separately, so a write to one would not be seen in the other."""
+    written = {id(objects[at[0]]) for at in assigned if not isinstance(at, Place)}
+    dicts = {id(obj) for obj in objects if type(obj) is dict} if written else ()
+    for obj in objects if dicts else ():
+        if type(obj).__dictoffset__ and id(vars(obj)) in dicts and written & {id(obj), id(vars(obj))}:
+            problem = f"this function changes a `{type(obj).__name__}` that it is also given as a dict"
+            raise CompileError(problem, hint="pass only the object, and call `vars` inside the function")

@@ -1,0 +1,66 @@
+"""The ledger of one compile: which stage ran for which of the user's functions, why, and for how long."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from enum import Enum
+
+NEW = "it is new"
+"""The reason for typing a function that has never been typed under its name."""
+
+
+class Step(Enum):
+    TYPING = "typing"
+    OPTIMISING = "optimising"
+    DIFFERENTIATING = "differentiating"
+    MACHINE_CODE = "making machine code for"
+
+
+@dataclass
+class Task:
+    """`seconds` leave out the tasks inside it. It has a `reason` if it made something anew that a user asks about."""
+
+    step: Step
+    qualname: str
+    reason: str = ""
+    seconds: float = 0.0
+
+
+@dataclass
+class Ledger:
+    done: list[Task] = field(default_factory=list)
+    running: list[Task] = field(default_factory=list)
+    seconds: float = 0.0
+    size: int = 0
+    """Of all that has been typed, in the steps of `support/limits.py`."""
+    show: Callable[[str], None] | None = None
+    """Replaces the line of progress, which all the compiles of one call share."""
+
+
+LEDGER: ContextVar[Ledger | None] = ContextVar("ledger", default=None)
+
+
+@contextmanager
+def working(step: Step, qualname: str, reason: str = "") -> Iterator[Task]:
+    """Work on a function that is not the user's is charged to the task around it."""
+    ledger = LEDGER.get() or Ledger()
+    outer = ledger.running[-1] if ledger.running else Task(step, "")
+    task, start = Task(step, qualname or outer.qualname, reason if qualname else ""), time.perf_counter()
+    ledger.running.append(task)
+    try:
+        yield task
+    finally:
+        elapsed = time.perf_counter() - start
+        task.seconds += elapsed
+        outer.seconds -= elapsed
+        ledger.done.append(ledger.running.pop())
+
+
+def note(step: Step, qualname: str, reason: str) -> None:
+    """For work that is timed as part of something else."""
+    with working(step, qualname, reason):
+        pass

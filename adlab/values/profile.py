@@ -1,0 +1,137 @@
+"""What runs have shown that no compile can know: the type of a call into Python, the value of an integer, what such a
+call shares with compiled code, and which lines raise.
+
+Compiled code checks each answer as it runs, so a wrong one costs only another compile.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from types import FunctionType
+from typing import Any, TypeAlias
+
+from adlab.ir.errors import CompileError
+from adlab.ir.source import Span
+from adlab.values.templates import Fresh, Known, Parts, Template, family, join
+
+
+@dataclass(frozen=True)
+class Topic:
+    """Its answer is a tuple, which only ever grows."""
+
+    name: str
+
+
+Question: TypeAlias = tuple[Span | None, Template | Topic | tuple[Any, ...] | None]
+"""Where, and what: the template of a call for its result, a tuple for what it assigns, or None for an integer."""
+
+RAISES = Topic("raises")
+_LASTING = (type, FunctionType)
+_MOST_ANSWERS = 20
+_MOST_ADDITIONS = 100
+_MOST_HINTS = 4096
+_hints: dict[Any, Any] = {}
+"""The latest answers in any program, so that a function that was edited or wrapped anew need not ask again."""
+
+
+class NewType(Exception):
+    """A run met answers that the program was not compiled for."""
+
+    def __init__(self, answers: dict[Question, Any], refusal: CompileError) -> None:
+        self.answers, self.refusal = answers, refusal
+
+
+class Profile:
+    """The answers for one compiled function."""
+
+    def __init__(self) -> None:
+        self._seen: dict[Question, Any] = {}
+        self._hinted: dict[Question, Any] = {}
+        self._like: dict[Any, Template] = {}
+        """The latest result of each kind of call, which is the first guess for such a call on another line."""
+        self._counts: Counter[Question] = Counter()
+        self._takes_hints = True
+        self.revision = 0
+        """Goes up with each line that is found to raise. A program from before may not be ready to catch there."""
+
+    def expected(self, question: Question) -> Any:
+        question = _steady(question)
+        if self._takes_hints and _is_general(question) and question not in self._seen and question not in self._hinted:
+            hint = _hints.get(question, _hints.get(_loosely(question), self._like.get(_kind_of_call(question))))
+            self._hinted |= {} if hint is None else {question: hint}
+        return self._seen.get(question, self._hinted.get(question))
+
+    def learn(self, news: NewType) -> None:
+        for question, answer in zip(map(_steady, news.answers), news.answers.values(), strict=True):
+            self._counts[question] += 1
+            is_topic = isinstance(question[1], Topic)
+            if self._counts[question] > (_MOST_ADDITIONS if is_topic else _MOST_ANSWERS):
+                raise (news.refusal if question[1] is None else unsettled(news.refusal.at)) from None
+            if is_topic:
+                answer = tuple(dict.fromkeys([*self._seen.get(question, ()), *answer]))
+            elif question[1] is not None and question in self._seen:
+                answer = join(self._seen[question], answer)
+            self._seen[question] = answer
+            if (kind := _kind_of_call(question)) is not None:
+                self._like[kind] = answer
+            if _is_general(question):
+                _hints[question] = _hints[_loosely(question)] = answer
+        while len(_hints) > _MOST_HINTS:
+            del _hints[next(iter(_hints))]
+
+    def learn_raises(self, cls: type, spans: Iterable[Span | None]) -> list[Question]:
+        """Gives the questions to which this was news."""
+        new: list[Question] = [(span, RAISES) for span in spans if cls not in self._seen.get((span, RAISES), ())]
+        self._seen |= {question: (*self._seen.get(question, ()), cls) for question in new}
+        self.revision += len(new)
+        return new
+
+    def forget(self, questions: Iterable[Question]) -> None:
+        for question in questions:
+            self._seen.pop(question, None)
+
+    def drop_hints(self) -> bool:
+        """Whether there were any, in which case an error may have been theirs."""
+        had_any, self._hinted, self._takes_hints = not self._hinted.keys() <= self._seen.keys(), {}, False
+        return had_any
+
+
+def _steady(question: Question) -> Question:
+    """An object such as `np.iinfo(int)` is made anew by each compile, and must not make the question a new one."""
+
+    def steady(template: Template) -> Template:
+        if isinstance(template, Parts | Fresh):
+            return replace(template, parts=tuple(map(steady, template.parts)))
+        if isinstance(template, Known) and isinstance(template.key, int) and not isinstance(template.value, _LASTING):
+            return Known(None, (type(template.value), getattr(template.value, "__name__", None)))
+        return template
+
+    return (question[0], steady(question[1])) if isinstance(question[1], Parts) else question
+
+
+def is_among(questions: Iterable[Question], asked: Iterable[Question]) -> bool:
+    return not set(map(_steady, questions)).isdisjoint(map(_steady, asked))
+
+
+def unsettled(at: Span | None) -> CompileError:
+    problem = "this call into Python keeps giving or changing something new, and adlab compiles again for each"
+    return CompileError(problem, at=at, hint="make the call outside the function, and pass its result in")
+
+
+def _is_general(question: Question) -> bool:
+    """The others name the objects of one program."""
+    return not isinstance(question[1], Topic | tuple)
+
+
+def _loosely(question: Question) -> Any:
+    span, call = question
+    return span and (span.source.name, span.text), call
+
+
+def _kind_of_call(question: Question) -> Any:
+    match question[1]:
+        case Parts(_, (function, Parts(_, args), keywords)):
+            return function, tuple(map(family, args)), keywords
+    return None

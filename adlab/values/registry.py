@@ -1,0 +1,188 @@
+"""How `adlab.library` teaches the front end Python's builtins, NumPy and SciPy.
+
+An implementation is either plain Python, which is compiled inline at each use, or an `intrinsic`,
+which runs at compile time, is given the interpreter and abstract values, and emits IR.
+"""
+
+from __future__ import annotations
+
+import importlib
+import inspect
+import sys
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any, TypeVar
+
+from adlab.source.packages import is_replacement, keep_originals, unpatched
+from adlab.support.deep_stack import on_deep_stack
+from adlab.support.interrupts import CriticalSection
+
+F = TypeVar("F")
+
+_functions: dict[Any, Any] = {}
+_members: dict[tuple[Any, str], tuple[Any, bool]] = {}
+_foldable: set[Any] = set()
+_waiting: dict[str, str] = {}
+_loading: set[str] = set()
+_static_types: set[type] = set()
+_stand_ins: dict[type, Any] = {}
+_imitated: dict[type, type] = {}
+
+
+class Intrinsic:
+    original: Any = None
+    """What Python gets in its place, if it stands for a method of Python's or NumPy's."""
+
+    def __init__(self, emit: Callable[..., Any], splits: bool = True, looks_inside: bool = True) -> None:
+        """Unless `splits` is off, it is compiled once for each variant of an `Either` argument,
+        or of one in a tuple if it `looks_inside`."""
+        self.emit, self.splits, self.looks_inside = emit, splits, looks_inside and splits
+        self.__name__ = emit.__name__
+        self.__doc__ = emit.__doc__
+
+    @cached_property
+    def signature(self) -> inspect.Signature:
+        return inspect.signature(self.emit)
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        raise TypeError(f"`{self.__name__}` exists only in compiled code")
+
+
+def intrinsic(emit: Callable[..., Any]) -> Intrinsic:
+    return Intrinsic(emit)
+
+
+def storing_intrinsic(emit: Callable[..., Any]) -> Intrinsic:
+    """For one that only passes its other arguments on, and so can take an `Either` whole."""
+    return Intrinsic(emit, splits=False)
+
+
+def implements(*functions: Any) -> Callable[[F], F]:
+    """Compile calls to any of `functions` as calls to the decorated one.
+
+    `(function, "*")` stands for `function(*items)` with a list of run-time length, which is passed whole,
+    and `(function, float)` for `float(function(*integers))`.
+    """
+
+    def register(implementation: F) -> F:
+        _functions.update({function: implementation for function in functions if not is_replacement(function)})
+        return implementation
+
+    return register
+
+
+def method(owners: Any, *names: str, is_attribute: bool = False) -> Callable[[F], F]:
+    """The same for a method of a class, or of each in a tuple. The receiver is the first argument."""
+
+    def register(implementation: F) -> F:
+        for owner in owners if isinstance(owners, tuple) else (owners,):
+            _members.update({(owner, name): (implementation, is_attribute) for name in names})
+        return implementation
+
+    return register
+
+
+def attribute(owners: Any, *names: str) -> Callable[[F], F]:
+    return method(owners, *names, is_attribute=True)
+
+
+def foldable(*functions: Any) -> None:
+    """These are pure, so calls with static arguments run at compile time."""
+    _foldable.update(function for function in functions if not is_replacement(function))
+
+
+def constants(*classes: type) -> None:
+    """Instances of these never change, and so are static: `np.r_`, or `scipy.stats.norm`."""
+    _static_types.update(classes)
+
+
+def stands_in_for(cls: type) -> Callable[[F], F]:
+    """When a Python object of this class meets compiled numbers, it is wrapped in the decorated class,
+    whose `__apply__(function, *args, **kwargs)` then takes over operators and NumPy's functions."""
+
+    def register(wrapper: F) -> F:
+        _stand_ins[cls] = wrapper
+        return wrapper
+
+    return register
+
+
+def stand_in(cls: type) -> Any:
+    return _stand_ins.get(cls)
+
+
+def is_stand_in(cls: type) -> bool:
+    return cls in _stand_ins.values()
+
+
+def imitates(cls: type) -> Callable[[F], F]:
+    """The decorated class plays `cls` in compiled code. Its method `__real__` makes the object that Python gets."""
+
+    def register(imitation: Any) -> Any:
+        _imitated[imitation] = cls
+        return imitation
+
+    return register
+
+
+def as_seen(cls: type) -> type:
+    """The class that the user takes an instance to have."""
+    return _imitated.get(cls, cls)
+
+
+def load_with(trigger: str, module: str) -> None:
+    """Import a part of the library once the user has imported `trigger`, which may be slow to import."""
+    _waiting[trigger] = module
+    if sys.modules.get(trigger) is not None:
+        keep_originals(trigger)
+
+
+def _load_waiting() -> None:
+    if triggers := [trigger for trigger in list(_waiting) if trigger in sys.modules]:
+        with CriticalSection():
+            _load([trigger for trigger in triggers if trigger in _waiting and trigger not in _loading])
+
+
+@on_deep_stack
+def _load(triggers: list[str]) -> None:
+    """A part stays listed until it is whole, so that other threads wait for it and an interrupt does not lose it."""
+    for trigger in triggers:
+        keep_originals(trigger)
+    for trigger in filter(_waiting.__contains__, triggers):  # One part may have loaded the next.
+        try:
+            _loading.add(trigger)
+            with unpatched():
+                importlib.import_module(_waiting[trigger])
+            del _waiting[trigger]
+        except Exception:
+            del _waiting[trigger]  # Or every later compile would fail with it.
+            raise
+        finally:
+            _loading.discard(trigger)
+
+
+def implementation_of(function: Any) -> Any:
+    _load_waiting()
+    return _functions.get(function) if type(function).__hash__ is not None else None
+
+
+def member_of(cls: type, name: str) -> tuple[Any, bool] | None:
+    """An implementation, and whether it is an attribute rather than a method."""
+    _load_waiting()
+    owners = (*cls.__mro__, "namedtuple") if hasattr(cls, "_fields") else cls.__mro__
+    return next((_members[owner, name] for owner in owners if (owner, name) in _members), None)
+
+
+def own_member_of(cls: type, name: str) -> tuple[Any, bool] | None:
+    """The same for an object that stays in Python, whose class may mean something else than its bases do."""
+    _load_waiting()
+    return _members.get((cls, name))
+
+
+def is_foldable(function: Any) -> bool:
+    return type(function).__hash__ is not None and function in _foldable
+
+
+def is_constant(value: Any) -> bool:
+    _load_waiting()
+    return not _static_types.isdisjoint(type(value).__mro__)
