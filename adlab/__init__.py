@@ -2,7 +2,19 @@
 
 from typing import TYPE_CHECKING, Any
 
-from adlab.api.autodiff import (
+from adlab.api.autodiff import autodiff
+from adlab.api.checking import check
+from adlab.api.checkpoint import checkpoint
+from adlab.api.compiled import grad, jit, value_and_grad
+from adlab.api.pickling import _unpickle as _unpickle
+from adlab.api.pullbacks import vjp
+from adlab.api.rules import custom_jvp, custom_vjp, stop_gradient
+from adlab.api.transforms import hessian, hvp, jacobian, jvp
+from adlab.api.trees import make_zero, ravel_pytree
+from adlab.ir.errors import CompileError
+from adlab.library.schedules import checkpointed, prange
+from adlab.notebook import cells as _cells
+from adlab.transforms.autodiff import (
     Active,
     BatchDuplicated,
     Const,
@@ -11,18 +23,7 @@ from adlab.api.autodiff import (
     ForwardWithPrimal,
     Reverse,
     ReverseWithPrimal,
-    autodiff,
 )
-from adlab.api.checking import check
-from adlab.api.checkpoint import checkpoint
-from adlab.api.compiled import grad, jit, value_and_grad
-from adlab.api.pickling import _unpickle as _unpickle
-from adlab.api.rules import custom_jvp, custom_vjp, stop_gradient
-from adlab.api.transforms import hessian, hvp, jacobian, jvp, vjp
-from adlab.api.trees import make_zero, ravel_pytree
-from adlab.ir.errors import CompileError
-from adlab.library.schedules import checkpointed, prange
-from adlab.notebook import cells as _cells
 
 if TYPE_CHECKING:
     from adlab.notebook.explanation import Explanation, explain

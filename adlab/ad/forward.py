@@ -6,7 +6,7 @@ tangents go on it next to their values. Each access to a shadow has the role of 
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import reduce
 from typing import Any
 
@@ -37,9 +37,12 @@ def has_tangent(value: Value) -> bool:
 class Linearizer:
     """Makes the tangent function of a function and of all that it calls, each once."""
 
-    def __init__(self, width: int, keeps_nans: bool = False) -> None:
-        """With `keeps_nans`, a zero factor does not cancel a tangent. In `V f(w) V.T` it would hide a tie."""
-        self.keeps_nans = keeps_nans
+    def __init__(self, width: int, rule_of: Callable[[Function], Function], keeps_nans: bool = False) -> None:
+        """`rule_of` gives a primitive's forward rule.
+
+        With `keeps_nans`, a zero factor does not cancel a tangent. In `V f(w) V.T` it would hide a tie.
+        """
+        self.rule_of, self.keeps_nans = rule_of, keeps_nans
         self.width = width
         self.may_meet_ties = False
         """Whether it has differentiated eigenvectors or singular vectors, whose tangents are NaN at a tie."""
@@ -226,14 +229,12 @@ class _Tangents(Rewriter):
         self._set(active, made[len(op.results) :])
 
     def _call_primitive(self, op: Op) -> None:
-        from adlab.ad.drivers.transpose import pushforward_of  # It is made with both modes, and so imports this one.
-
         super().visit(op)
         if not any(map(self._is_active, op.results)):
             return
         if (objection := op.attrs["callee"].objection) is not None:
             self.linearizer.may_meet_ties |= objection(tuple(map(self._is_active, op.results))) is not None
-        rule, b = pushforward_of(op.attrs["callee"]), self.b
+        rule, b = self.linearizer.rule_of(op.attrs["callee"]), self.b
         ends, inputs = self.values((*op.args, *op.results)), list(filter(has_tangent, op.args))
         given = [
             self._of(arg) if self._is_active(arg) else [zeros_like(b, self.value(arg))] * len(self.directions)

@@ -6,11 +6,9 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 
 from adlab.analysis.affine import without_broadcasting
-from adlab.ir.core import Op, Value, base_of
+from adlab.ir.core import Block, Op, Role, Value, base_of
 from adlab.ir.ops import PURE, SPECIAL
 from adlab.ir.types import Array, Scalar, Tape
-from adlab.passes.loop_versioning import touches_shadow
-from adlab.passes.prange import only_gathers
 
 _ACCESSES = ("load", "store", "accumulate")
 
@@ -117,3 +115,39 @@ def _spread_over(subscript: Value) -> list[Value]:
 
 def _are_distinct(a: Value, b: Value) -> bool:
     return a.made_by("alloc") is not None and b.made_by("alloc") is not None
+
+
+def touches_shadow(op: Op) -> bool:
+    return op.site.role in (Role.ADJOINT, Role.SHADOW)
+
+
+def only_gathers(body: Block, slot: int, name: str) -> bool:
+    """Whether the number carried in that slot is combined with terms by the op `name`, and put to no other use."""
+    running, type_ = {body.params[1 + slot]}, body.params[1 + slot].type
+    if not isinstance(type_, Scalar) or type_.kind == "b":
+        return False
+    steps = [(name, [0]), (name, [1]), ("select", [1, 2]), *[("sub", [0])] * (name == "add")]
+
+    def follow(block: Block) -> bool:
+        for op in block.ops:
+            held = [k for k, arg in enumerate(op.args) if arg in running]
+            if op.name == "for" and held:
+                if len(held) > 1 or held[0] < 2:
+                    return False
+                running.add(op.blocks[0].params[held[0] - 1])
+            if not all(map(follow, op.blocks)):
+                return False
+            yielded = [[k for k, value in enumerate(inner.results) if value in running] for inner in op.blocks]
+            if op.name == "for" and yielded != [[k - 2 for k in held]]:
+                return False
+            if op.name == "if" and (held or yielded[0] != yielded[1]):
+                return False
+            if op.blocks:
+                running.update(op.results[k] for k in yielded[0])
+            elif (op.name, held) in steps:
+                running.add(op.result)
+            elif held:
+                return False
+        return True
+
+    return follow(body) and [k for k, value in enumerate(body.results) if value in running] == [slot]

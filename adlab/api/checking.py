@@ -22,18 +22,18 @@ from adlab.api.differences import Slope, slope_at_zero
 from adlab.api.jumps import Jump, find_jumps
 from adlab.api.probes import MOST_SINGLED_OUT, Budget, Point
 from adlab.api.pullbacks import vjp
-from adlab.api.rules import CustomRule
 from adlab.api.tracebacks import users_frames
 from adlab.api.trees import map_leaves, ravel_pytree
 from adlab.api.zeros import SilentZero, describe_zeros, silent_zeros
+from adlab.boundary.arguments import Arguments
 from adlab.boundary.from_python import is_foreign
 from adlab.interpreter.memory import copy_values
 from adlab.ir.errors import CompileError, show_hint
 from adlab.ir.types import F32
-from adlab.pipeline.typing_stage import Arguments
 from adlab.pipeline.versions import Version
 from adlab.support.interrupts import CriticalSection
 from adlab.support.quiet import quietly
+from adlab.transforms.custom_rules import CustomRule
 from adlab.transforms.staging import short_name
 from adlab.values.labels import leaf_labels, parameter_name
 

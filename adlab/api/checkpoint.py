@@ -6,8 +6,7 @@ import functools
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
-from adlab.library.core import Cx
-from adlab.transforms.staging import StagedCall, constant_result
+from adlab.transforms.staging import call_recomputed
 from adlab.values.abstract import Partial
 from adlab.values.registry import implements, storing_intrinsic
 
@@ -23,11 +22,5 @@ def checkpoint(function: F) -> F:
     return cast(F, functools.update_wrapper(functools.partial(_recomputed, function), function, updated=()))
 
 
-@implements(_recomputed)
-@storing_intrinsic
-def _call_recomputed(cx: Cx, function: Any, /, *args: Any, **kwargs: Any) -> Any:
-    staged = StagedCall(cx, function, args, kwargs, (), constant_result)
-    return staged.run(staged.function, checkpoint=True)[1]
-
-
-implements(checkpoint)(storing_intrinsic(lambda cx, function: Partial(_call_recomputed, (function,), ())))
+implements(_recomputed)(call_recomputed)
+implements(checkpoint)(storing_intrinsic(lambda cx, function: Partial(call_recomputed, (function,), ())))

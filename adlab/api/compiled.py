@@ -8,12 +8,12 @@ from collections.abc import Callable
 from typing import Any, overload
 
 from adlab.api.tracebacks import users_frames
+from adlab.boundary.arguments import Arguments, Call, Returns
 from adlab.boundary.from_python import Place
 from adlab.frontend.host import name_of
 from adlab.library.core import Cx
 from adlab.pipeline.fast_dispatch import Shortcut, no_shortcut
 from adlab.pipeline.report import CompileReport
-from adlab.pipeline.typing_stage import Arguments, Call, Returns
 from adlab.pipeline.versions import Evaluation, Versions
 from adlab.values import registry
 

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from adlab.api.zeros import input_labels
 from adlab.backend.build import Build
 from adlab.boundary.frames import repeatable_at
-from adlab.boundary.gradients import zero_shadow, zero_shadows
+from adlab.boundary.gradients import zero_shadow
 from adlab.boundary.host_log import Astray, HostLog, StockAnswers
 from adlab.interpreter.memory import copy_values
 from adlab.ir.core import Block, Function, Op, Role, Value
@@ -26,6 +26,7 @@ from adlab.ir.rewrite import Rewriter, linked
 from adlab.ir.source import Span
 from adlab.ir.types import F32, INT, Array
 from adlab.pipeline.machine_code import compile_program
+from adlab.pipeline.running import zero_shadows
 from adlab.pipeline.session import compiling
 from adlab.pipeline.versions import Version
 from adlab.support.deep_stack import on_deep_stack

@@ -14,7 +14,7 @@ from adlab.boundary.gradients import GradientLayout
 from adlab.boundary.to_python import rebuild
 from adlab.library.core import Cx, as_array
 from adlab.values import registry
-from adlab.values.templates import Fresh, Hole, Known, Parts, Template
+from adlab.values.templates import Template, fill_holes
 
 T = TypeVar("T")
 
@@ -95,15 +95,6 @@ def _unravel(cx: Cx, unravel: Unravel, given: Any) -> Any:
                 yield cx.call(type(old), cx.call(cx.get_attribute(vector, "__getitem__"), spans[k].start))
 
     return cx.build(fill_holes(unravel.template, leaves().__next__), iter(()))
-
-
-def fill_holes(template: Template, value: Callable[[], Any]) -> Template:
-    """The template with any values at all where it had holes."""
-    if isinstance(template, Parts):
-        return Parts(template.kind, tuple(fill_holes(part, value) for part in template.parts))
-    if isinstance(template, Fresh):
-        return Fresh(template.cls, template.keys, tuple(fill_holes(part, value) for part in template.parts))
-    return Known(value(), None) if isinstance(template, Hole) else template
 
 
 def ravel_pytree(tree: Any) -> tuple[NDArray[Any], Unravel]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 
+from adlab.analysis.independence import touches_shadow
 from adlab.backend.emitter import Emitter, Parts, machine_types
 from adlab.backend.runtime import (
     ARRAY_ALIGNMENT,
@@ -17,7 +18,6 @@ from adlab.backend.runtime import (
 from adlab.backend.scalars import LOOSE
 from adlab.ir.core import Op, Value, literal
 from adlab.ir.types import Array, List, Tape, is_reference, size_in_bytes
-from adlab.passes.loop_versioning import touches_shadow
 
 _CONTEXT = ("ptr", "%ctx")
 TOUCHES_ONLY_CONTEXT = "memory(argmem: readwrite, inaccessiblemem: readwrite)"

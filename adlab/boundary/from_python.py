@@ -11,7 +11,7 @@ from collections import OrderedDict
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from functools import reduce
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,17 +20,7 @@ from adlab.ir.types import OBJECT, SCALARS, Array
 from adlab.source.code import Code
 from adlab.source.packages import is_foreign as is_foreign
 from adlab.values import registry
-from adlab.values.abstract import (
-    CONTENT,
-    ITEMS,
-    PYTHON_NUMBERS,
-    UNBOUND,
-    Bound,
-    Closure,
-    Items,
-    Marker,
-    Partial,
-)
+from adlab.values.abstract import CONTENT, ITEMS, PYTHON_NUMBERS, UNBOUND, Bound, Closure, Items, Marker, Partial
 from adlab.values.exceptions import NeedsStatic
 from adlab.values.hooks import unfollowed_hook
 from adlab.values.templates import Again, Fresh, Grow, Hole, Known, Parts, Template, join
@@ -351,3 +341,7 @@ def record_parts(value: Any) -> tuple[Any, ...] | None:
         attributes = tuple(item for item in vars(value).items() if not item[0].startswith("__"))
         return Partial, value.func, value.args, tuple(value.keywords.items()), attributes
     return (slice, value.start, value.stop, value.step) if isinstance(value, slice) else None
+
+
+Change: TypeAlias = Place | tuple[int, Any]
+"""A place, or a key of the input object with that number."""

@@ -12,8 +12,7 @@ from numpy.lib.stride_tricks import as_strided
 from numpy.typing import NDArray
 
 from adlab.boundary.to_python import rebuild
-from adlab.interpreter.memory import copy_values
-from adlab.pipeline.program import Traits, is_real
+from adlab.ir.types import is_real
 from adlab.values.abstract import Record
 from adlab.values.hooks import why_in_python
 from adlab.values.labels import parameter_name
@@ -31,18 +30,6 @@ def zero_shadow(leaf: Any) -> Any:
     reaches = [(extent - 1) * stride // leaf.itemsize for extent, stride in zip(leaf.shape, leaf.strides, strict=True)]
     buffer = np.zeros(sum(map(abs, reaches)) + 1, leaf.dtype)
     return as_strided(buffer[-sum(reach for reach in reaches if reach < 0) :], leaf.shape, leaf.strides)
-
-
-def zero_shadows(leaves: list[Any], traits: Traits) -> list[Any]:
-    """Those of arrays that overlap do so too."""
-    groups = [traits.groups[position] for position in traits.shadowed]
-    if len(set(groups)) == len(groups):
-        return [zero_shadow(leaves[position]) for position in traits.shadowed]
-    shadows = copy_values([leaves[k].view() if isinstance(leaves[k], np.ndarray) else None for k in traits.shadowed])
-    for shadow in filter(lambda shadow: shadow is not None, shadows):
-        shadow.flags.writeable = True
-        shadow[...] = 0
-    return [zero_shadow(leaves[k]) if own is None else own for k, own in zip(traits.shadowed, shadows, strict=True)]
 
 
 def has_nan(adjoint: Any) -> bool:

@@ -13,15 +13,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from adlab.boundary.from_python import Place, PythonDescriber
+from adlab.boundary.from_python import Change, Place, PythonDescriber
 from adlab.boundary.reach import Reach, owner_of
 from adlab.boundary.shares import Path, Share, ends_in
 from adlab.boundary.snapshots import is_same, snapshot_of
-from adlab.cache.specialisation import Change, Specialisation
 from adlab.ir.errors import CompileError
 from adlab.values.abstract import ITEMS
 from adlab.values.profile import Question
-from adlab.values.templates import Fresh, Grow
+from adlab.values.templates import Fresh, Grow, Template
 
 _MIRRORS_WATCHED = 4
 """For each call, the latest arrays that it returned. The rest are compared once, when the program ends."""
@@ -71,13 +70,14 @@ class Inventory:
 
     def __init__(
         self,
-        made: Specialisation,
+        given: Template,
+        captures: dict[Place, Template],
         arguments: PythonDescriber,
         assigned: Collection[Change],
         written: Collection[int],
         changes_lists: bool,
     ) -> None:
-        self.places = list(made.captures)
+        self.places = list(captures)
         self.paths: dict[int, Path] = {}
         self.objects: dict[Path, Any] = {}
         self.arrays: dict[int, list[tuple[Path, NDArray[Any], bool]]] = defaultdict(list)
@@ -88,7 +88,7 @@ class Inventory:
         """By the id of the object, the keys that compiled code may assign."""
         self.assigned_places = {change for change in assigned if isinstance(change, Place)}
         objects, leaves = iter(arguments.objects), enumerate(arguments.leaves)
-        for root, template in [((), made.arguments), *(((place,), t) for place, t in made.captures.items())]:
+        for root, template in [((), given), *(((place,), t) for place, t in captures.items())]:
             for path, end in ends_in(template, root):
                 if isinstance(end, Fresh):
                     obj = self.objects[path] = next(objects)

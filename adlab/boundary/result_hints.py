@@ -7,9 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from adlab.frontend.control_flow import list_items
 from adlab.ir.types import BOOL, F64, INT, OBJECT, SCALARS, Array, Scalar
-from adlab.values.abstract import Arr, Items, number_type, python_type
+from adlab.values.abstract import Arr, Items, list_items, number_type, python_type
 from adlab.values.templates import Hole, Parts, Template
 
 # For each draw: the type of its numbers, and how many parameters come before `size`.

@@ -18,7 +18,7 @@ from adlab.values.profile import Question, Topic
 from adlab.values.templates import Fresh, Parts, Template, hole_types
 
 if TYPE_CHECKING:
-    from adlab.frontend.interpreter import Interpreter
+    pass
 
 Path: TypeAlias = tuple[Any, ...]
 """The way to an object or an array at the program's entry: an argument's position or a `Place`, and then keys."""
@@ -97,17 +97,3 @@ def follow(value: Any, keys: Path) -> Any:
         parts = value.fields if isinstance(value, Obj) else dict(enumerate(parts_of(value) or ()))
         value = parts.get(key)
     return value
-
-
-def find_shared(cx: Interpreter, arguments: Any) -> None:
-    """At the program's entry, before anything is assigned."""
-    found = {}
-    for path in cx.expected(EVERY_PATH) or ():
-        if isinstance(path[0], Relay):
-            found[path] = cx.python_object()
-        else:
-            found[path] = (
-                follow(cx.read_place(path[0]), path[1:]) if isinstance(path[0], Place) else follow(arguments, path)
-            )
-    if found:
-        cx.inputs.provide(cx, SHARED, cx.heap.new(dict, found))

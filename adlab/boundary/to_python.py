@@ -27,18 +27,7 @@ from adlab.values.abstract import (
 )
 from adlab.values.heap import reorder
 from adlab.values.registry import Intrinsic, as_seen
-from adlab.values.templates import (
-    Again,
-    Fresh,
-    Grow,
-    Hole,
-    Known,
-    Parts,
-    Template,
-    Union,
-    hole_types,
-    inner_templates,
-)
+from adlab.values.templates import Again, Fresh, Grow, Hole, Known, Parts, Template, Union, hole_types, inner_templates
 
 
 def set_field(obj: Any, key: Any, value: Any) -> None:

@@ -38,13 +38,13 @@ from adlab.boundary.snapshots import (
     snapshot_of,
 )
 from adlab.boundary.to_python import rebuild, set_field, set_place
-from adlab.cache.equivalence import things_in
 from adlab.ir.errors import CompileError
 from adlab.ir.ops import Effect
 from adlab.source.bytecode_writes import Base
 from adlab.source.packages import is_users
 from adlab.values.abstract import Items
 from adlab.values.profile import NewType, Question
+from adlab.values.templates import things_in
 
 if TYPE_CHECKING:
     from adlab.boundary.python_call import PythonCall

@@ -140,17 +140,6 @@ def take_portraits(portraits: Portraits, things: Iterable[Any]) -> None:
             take_portraits(portraits, thing if type(thing) is tuple else portrait.parts if portrait else ())
 
 
-def things_in(template: Template) -> list[Any]:
-    """The static objects that it mentions."""
-    if isinstance(template, Known):
-        return [template.value]
-    if isinstance(template, Hole):
-        return [template.cls]
-    own = [template.cls, *template.keys] if isinstance(template, Fresh) else []
-    own += [template.kind] if isinstance(template, Parts) else []
-    return own + [thing for part in inner_templates(template) for thing in things_in(part)]
-
-
 class Likeness:
     """Pairs old objects with new ones, one to one, as their templates are compared.
 

@@ -27,18 +27,19 @@ import scipy
 from adlab.backend.emitter import CallSite
 from adlab.backend.jit import cached_object_code
 from adlab.backend.units import Entry, Linked, Unit
+from adlab.boundary.arguments import Arguments, Call, Returns
 from adlab.boundary.from_python import Place, is_foreign
 from adlab.boundary.native import NativeProgram
-from adlab.cache.equivalence import has_portrait, take_portraits, things_in
+from adlab.cache.equivalence import has_portrait, take_portraits
+from adlab.cache.executable import Executable
 from adlab.cache.guards import Guards
 from adlab.cache.serialise import Frozen, freeze, thaw
 from adlab.cache.specialisation import Specialisation
+from adlab.cache.typed_call import TypedCall, namespaces_of
 from adlab.ir.core import Block, Function
-from adlab.pipeline.program import Executable
-from adlab.pipeline.typing_stage import Arguments, Call, Returns, TypedCall, namespaces_of
 from adlab.support import disk
 from adlab.support.deep_stack import on_deep_stack
-from adlab.values.templates import Known, Template
+from adlab.values.templates import Known, Template, things_in
 
 _MOST_LISTED = 6
 _MOST_IN_MEMORY = 32

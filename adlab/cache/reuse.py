@@ -12,15 +12,15 @@ from collections.abc import Callable, Hashable
 from dataclasses import replace
 from typing import Any
 
-from adlab.boundary.from_python import Place
-from adlab.cache.equivalence import Likeness, Portraits, take_portraits, things_in
-from adlab.cache.specialisation import Caller, Change, Receipt, Specialisation, Use
+from adlab.boundary.from_python import Change, Place
+from adlab.cache.equivalence import Likeness, Portraits, take_portraits
+from adlab.cache.specialisation import Caller, Receipt, Specialisation, Use
 from adlab.ir.core import Function
 from adlab.source.code import Code
 from adlab.support.compile_log import NEW
 from adlab.values.exceptions import LESSONS, NeedsStatic
 from adlab.values.profile import Profile
-from adlab.values.templates import CallDescriber, Known, Parts, Template
+from adlab.values.templates import CallDescriber, Known, Parts, Template, things_in
 
 _MOST_FOR_ONE_FUNCTION = 32
 _MOST_FUNCTIONS = 8192

@@ -4,18 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, Protocol, TypeAlias
+from typing import Any, Protocol
 
-from adlab.boundary.from_python import Place
+from adlab.boundary.from_python import Change, Place
 from adlab.cache.equivalence import Portraits
 from adlab.ir.core import Function
 from adlab.source.code import Code
 from adlab.values.exceptions import NeedsStatic
 from adlab.values.profile import Question
 from adlab.values.templates import BOTTOM, Known, Parts, Template
-
-Change: TypeAlias = Place | tuple[int, Any]
-"""A place, or a key of the input object with that number."""
 
 
 class Caller(Protocol):

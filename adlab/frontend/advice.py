@@ -2,12 +2,8 @@
 
 from __future__ import annotations
 
-import types
 from collections.abc import Sequence
-from dataclasses import replace
-from typing import TYPE_CHECKING, Any, NoReturn
-
-import numpy as np
+from typing import TYPE_CHECKING, Any
 
 from adlab.frontend.host import name_of
 from adlab.ir.errors import CompileError
@@ -15,7 +11,7 @@ from adlab.values.abstract import Arr, Num, Obj, Record, python_type
 from adlab.values.heap import FROM_CALLER
 
 if TYPE_CHECKING:
-    from adlab.frontend.interpreter import Interpreter
+    pass
 
 FROM_FLOATS = "it is computed from floats, and so is known only at run time: use a list or an array here"
 _RULE = "wrap it in a function of yours with a rule from `adlab.custom_vjp`"
@@ -43,17 +39,6 @@ _INSTEAD = {
 _READ_FRAMES = ("sys._getframe", "inspect.currentframe", "inspect.stack")
 _NEED_ORIGINALS = ("builtins.id", "weakref.ReferenceType", "_weakref.proxy", "weakref.finalize")
 _READ_VARIABLES = ("builtins.locals", "builtins.globals", "builtins.vars", "builtins.dir")
-# For a result of each class.
-_TO_A_NUMBER = {
-    np.ndarray: "sum it or pick one element, or use `adlab.jacobian` for the slope of every element",
-    list: "sum it or pick one item, or use `adlab.jacobian` for the slope of every item",
-    tuple: "return one number, or use `adlab.grad(f, has_aux=True)` if the first item is the one to differentiate",
-    dict: "return the one entry to differentiate",
-    type(None): "does every path end in a `return`?",
-    (complex, np.complexfloating): "take `.real` or `abs`",
-    (types.FunctionType, types.MethodType): "call it, with `()`",
-    object: "return the number itself",
-}
 
 
 def refusal_of(function: Any) -> CompileError:
@@ -90,15 +75,3 @@ def _is_copied(value: Any) -> bool:
     if isinstance(value, Obj):
         return value.born != FROM_CALLER
     return isinstance(value, tuple | slice | Num | Record) or (isinstance(value, Arr) and value.ir.op is not None)
-
-
-def fail_as_objective(cx: Interpreter, result: Any, expected: str) -> NoReturn:
-    """Raise at the `return` that gives this result, or else at the function's last line."""
-    cls = python_type(result)
-    span = next((span for span, returned in cx.returns if returned is cls), None)
-    if span is None and cx.code is not None:
-        span = cx.code.span(cx.code.scope.body[-1])
-    cx.b.site = replace(cx.b.site, span=span)
-    hint = next(advice for kind, advice in _TO_A_NUMBER.items() if issubclass(cls, kind))  # type: ignore[arg-type]
-    what = "None" if result is None else cls.__name__
-    cx.fail(TypeError(f"the function must return {expected}, not `{what}`: {hint}"))

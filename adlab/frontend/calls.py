@@ -19,7 +19,6 @@ import numpy as np
 from adlab.boundary.from_python import Place, is_foreign, is_literal
 from adlab.boundary.strictness import require_lenient
 from adlab.frontend.advice import refusal_of, refuse_introspection
-from adlab.frontend.control_flow import list_items
 from adlab.frontend.dispatch import dispatch, is_numpy
 from adlab.frontend.fallbacks import can_fall_back, is_for_python
 from adlab.frontend.host import call_python, name_of
@@ -47,6 +46,7 @@ from adlab.values.abstract import (
     assemble,
     is_mixed,
     is_static,
+    list_items,
     parts_of,
     python_type,
 )

@@ -14,14 +14,12 @@ from adlab.ir.errors import CompileError, IntegerOverflow
 from adlab.ir.ops import FOREVER
 from adlab.ir.types import BOOL, INT, Scalar
 from adlab.values.abstract import (
-    ITEMS,
     ORDER,
     Dynamic,
     Either,
     Growable,
     Items,
     Marker,
-    Obj,
     ir_values,
     is_mixed,
     is_static,
@@ -382,8 +380,3 @@ def that_matter(locations: Sequence[Location]) -> list[Location]:
 
 def _is_leaf(value: Any) -> bool:
     return isinstance(value, Dynamic) or (number_type(value) is not None and not isinstance(value, bool))
-
-
-def list_items(value: Any) -> Items | Growable | None:
-    """The elements of a list. None for any other value."""
-    return value.fields[ITEMS] if isinstance(value, Obj) and value.cls is list else None

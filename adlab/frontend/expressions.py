@@ -9,7 +9,6 @@ from collections.abc import Hashable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from adlab.frontend.big_integers import apply, exactly, takes_large
-from adlab.frontend.control_flow import list_items
 from adlab.frontend.host import call_python, settled
 from adlab.frontend.iteration import for_each, require_iterable
 from adlab.frontend.real_iterators import note_origin, origin_for, refusal_to_differentiate
@@ -17,7 +16,19 @@ from adlab.ir.errors import CompileError
 from adlab.ir.types import BOOL
 from adlab.source.scopes import Comprehension, FunctionNode
 from adlab.values import registry
-from adlab.values.abstract import CONTENT, Closure, Deferred, Growable, Num, Obj, Super, is_static, number, python_type
+from adlab.values.abstract import (
+    CONTENT,
+    Closure,
+    Deferred,
+    Growable,
+    Num,
+    Obj,
+    Super,
+    is_static,
+    list_items,
+    number,
+    python_type,
+)
 from adlab.values.exceptions import LESSONS, ask_for_tables
 from adlab.values.hooks import formats_itself
 

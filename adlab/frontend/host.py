@@ -50,17 +50,7 @@ from adlab.values.heap import read
 from adlab.values.hooks import why_in_python
 from adlab.values.profile import NewType, Question, Topic
 from adlab.values.registry import as_seen
-from adlab.values.templates import (
-    TEXT,
-    CallDescriber,
-    Fresh,
-    Grow,
-    Known,
-    Parts,
-    Template,
-    hole_types,
-    inner_templates,
-)
+from adlab.values.templates import TEXT, CallDescriber, Fresh, Grow, Known, Parts, Template, hole_types, inner_templates
 
 if TYPE_CHECKING:
     from adlab.frontend.interpreter import Interpreter

@@ -15,7 +15,7 @@ import operator
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
-from adlab.frontend.control_flow import FALSE, TRUE, list_items
+from adlab.frontend.control_flow import FALSE, TRUE
 from adlab.frontend.host import call_python, can_rule_out
 from adlab.frontend.real_iterators import ask_for_real, origin_of
 from adlab.frontend.unwinding import Raised
@@ -39,6 +39,7 @@ from adlab.values.abstract import (
     Opaque,
     Range,
     is_static,
+    list_items,
     number,
     number_type,
     python_type,

@@ -6,10 +6,10 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator
 from typing import TYPE_CHECKING, Any
 
-from adlab.boundary.from_python import Place
-from adlab.cache.equivalence import Portraits, things_in
+from adlab.boundary.from_python import Change, Place
+from adlab.cache.equivalence import Portraits
 from adlab.cache.reuse import Memory, Outdated, Replay, seal
-from adlab.cache.specialisation import Caller, Change, Receipt, Specialisation, Use
+from adlab.cache.specialisation import Caller, Receipt, Specialisation, Use
 from adlab.ir.core import Block, Function, Value
 from adlab.ir.errors import CompileError
 from adlab.ir.types import Array
@@ -19,7 +19,7 @@ from adlab.values.abstract import NOTHING, ORDER, UNBOUND, Closure, Either, Obj
 from adlab.values.exceptions import Diverged, NeedsStatic, roots_of
 from adlab.values.heap import FROM_CALLER, Heap, has_moved, keys_of, read
 from adlab.values.profile import Profile, Question
-from adlab.values.templates import CallDescriber, Known, Parts, Template, hole_types, join
+from adlab.values.templates import CallDescriber, Known, Parts, Template, hole_types, join, things_in
 
 if TYPE_CHECKING:
     from adlab.frontend.interpreter import Interpreter

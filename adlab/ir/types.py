@@ -142,3 +142,9 @@ def size_in_bytes(type_: Type) -> int:
     if isinstance(type_, Array):
         return 16 + 16 * type_.rank
     return 8
+
+
+def is_real(type_: Type) -> bool:
+    return (
+        is_real(type_.element) if isinstance(type_, Array | List) else isinstance(type_, Scalar) and type_.kind == "f"
+    )

@@ -249,3 +249,30 @@ def python_array(cx: Cx, dtype: Any, rank: int, function: Any, *args: Any, **kwa
     """The array that a pure Python function returns, inside a `primitive` if it needs a derivative."""
     type_ = Array(element_type(cx, dtype), (None,) * rank, tuple(range(rank)), rank)
     return call_python(cx, function, args, kwargs, expect=Hole(type_), effect=Effect.NONE)
+
+
+def checked_index(cx: Cx, position: Value, extent: Value, axis: int | None = None) -> Value:
+    return position if cx.upper_bounds.get(position) == extent else cx.b.index(position, extent, axis)
+
+
+_FARTHEST = 2**62  # A slice may have bounds of any size.
+
+
+def slice_bounds(cx: Cx, key: slice, extent: Value) -> tuple[Value, Value, Value]:
+    """`key.indices(extent)`."""
+
+    def as_bound(bound: Any) -> Value:
+        return as_integer(cx, max(-_FARTHEST, min(bound, _FARTHEST)) if type(bound) is int else bound)
+
+    b, step = cx.b, as_bound(1 if key.step is None else key.step)
+    cx.check(b.op("ne", step, 0), lambda: ValueError("slice step cannot be zero"))
+    forwards = b.op("gt", step, 0)
+    low, high = b.select(forwards, 0, -1), b.select(forwards, extent, b.op("sub", extent, 1))
+
+    def clamp(bound: Any, default: Value) -> Value:
+        if bound is None:
+            return default
+        ir = as_bound(bound)
+        return b.select(b.op("lt", ir, 0), b.op("max", b.op("add", ir, extent), low), b.op("min", ir, high))
+
+    return clamp(key.start, b.select(forwards, low, high)), clamp(key.stop, b.select(forwards, high, low)), step

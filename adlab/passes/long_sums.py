@@ -14,13 +14,12 @@ from dataclasses import dataclass
 from functools import cache, reduce
 
 from adlab.analysis.affine import LoopFacts
-from adlab.analysis.independence import defined_in
+from adlab.analysis.independence import defined_in, touches_shadow
 from adlab.ir.builder import Builder, as_index
 from adlab.ir.core import Block, Const, Function, Op, Role, Site, Value, base_of, literal
 from adlab.ir.rewrite import Rewriter
 from adlab.ir.types import BOOL, INT, Array, Scalar
 from adlab.passes.dce import drop_dead
-from adlab.passes.loop_versioning import touches_shadow
 
 _BLOCK = 256
 

@@ -13,6 +13,7 @@ from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 
 from adlab.analysis.affine import Linear, LoopFacts, without_broadcasting
+from adlab.analysis.independence import touches_shadow
 from adlab.ir.builder import Builder, as_index
 from adlab.ir.core import Block, Const, Function, Op, Role, Value, base_of, literal
 from adlab.ir.ops import FOREVER
@@ -32,10 +33,6 @@ def speed_up_loops(function: Function) -> Function:
 
 def is_innermost(op: Op) -> bool:
     return op.name == "for" and not any(inner.name in ("for", "call", "host") for inner in op.blocks[0].walk())
-
-
-def touches_shadow(op: Op) -> bool:
-    return op.site.role in (Role.ADJOINT, Role.SHADOW)
 
 
 class _Versioner(Rewriter):

@@ -12,8 +12,9 @@ from enum import Enum
 from functools import partial, reduce
 
 from adlab.analysis.alias import Aliases
+from adlab.analysis.independence import only_gathers
 from adlab.ir.builder import Builder
-from adlab.ir.core import Block, Const, Function, Op, Value, base_of
+from adlab.ir.core import Const, Function, Op, Value, base_of
 from adlab.ir.errors import CompileError, too_large
 from adlab.ir.rewrite import Rewriter
 from adlab.ir.source import Span
@@ -147,38 +148,6 @@ def _require_independence(outlined: Outlined, span: Span | None) -> list[list[Va
     aliases = Aliases(function)
     arrays = (param for param in function.body.params if isinstance(param.type, Array))
     return [_own_subscripts(outlined, array) for array in arrays if any(aliases.writes_to(array, Array))]
-
-
-def only_gathers(body: Block, slot: int, name: str) -> bool:
-    """Whether the number carried in that slot is combined with terms by the op `name`, and put to no other use."""
-    running, type_ = {body.params[1 + slot]}, body.params[1 + slot].type
-    if not isinstance(type_, Scalar) or type_.kind == "b":
-        return False
-    steps = [(name, [0]), (name, [1]), ("select", [1, 2]), *[("sub", [0])] * (name == "add")]
-
-    def follow(block: Block) -> bool:
-        for op in block.ops:
-            held = [k for k, arg in enumerate(op.args) if arg in running]
-            if op.name == "for" and held:
-                if len(held) > 1 or held[0] < 2:
-                    return False
-                running.add(op.blocks[0].params[held[0] - 1])
-            if not all(map(follow, op.blocks)):
-                return False
-            yielded = [[k for k, value in enumerate(inner.results) if value in running] for inner in op.blocks]
-            if op.name == "for" and yielded != [[k - 2 for k in held]]:
-                return False
-            if op.name == "if" and (held or yielded[0] != yielded[1]):
-                return False
-            if op.blocks:
-                running.update(op.results[k] for k in yielded[0])
-            elif (op.name, held) in steps:
-                running.add(op.result)
-            elif held:
-                return False
-        return True
-
-    return follow(body) and [k for k, value in enumerate(body.results) if value in running] == [slot]
 
 
 def _own_subscripts(outlined: Outlined, array: Value) -> list[Value]:

@@ -10,9 +10,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from adlab.analysis.affine import without_broadcasting
+from adlab.analysis.independence import touches_shadow
 from adlab.ir.core import Block, Function, Op, Value, base_of, literal
 from adlab.ir.rewrite import Rewriter
-from adlab.passes.loop_versioning import touches_shadow
 
 
 def delay_fills(function: Function) -> Function:

@@ -6,11 +6,12 @@ import contextlib
 import copy
 
 from adlab.ad.diagnostics import Refusals
+from adlab.boundary.arguments import Call, Returns
 from adlab.frontend.recovery import Surveyor
 from adlab.ir.errors import CompileError
+from adlab.ir.types import is_real
 from adlab.pipeline.primal import before_ad
-from adlab.pipeline.program import is_real
-from adlab.pipeline.typing_stage import Call, Returns, type_call
+from adlab.pipeline.typing_stage import type_call
 from adlab.support.deep_stack import on_deep_stack
 from adlab.values.labels import leaf_labels, parameter_name
 from adlab.values.profile import Profile

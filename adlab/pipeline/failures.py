@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from adlab.boundary.frames import add_frames, repeatable_at
 from adlab.boundary.host_log import HostLog
+from adlab.cache.executable import Traits
 from adlab.frontend.unwinding import Raised
 from adlab.ir.errors import CompileError, is_catchable, is_read_only_write
-from adlab.pipeline.program import Traits
 from adlab.values.profile import NewType, Profile, Question
 
 

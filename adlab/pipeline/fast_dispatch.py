@@ -15,15 +15,15 @@ import numpy as np
 
 from adlab.backend.build import LARGE
 from adlab.boundary import strictness
+from adlab.boundary.arguments import Call
 from adlab.boundary.entry_point import NeedsPython
 from adlab.boundary.from_python import Place, fields_of, record_parts
 from adlab.boundary.gradients import GradientLayout
 from adlab.boundary.native import idle_contexts
 from adlab.boundary.to_python import rebuild
 from adlab.cache.equivalence import Stamp
+from adlab.cache.executable import Executable
 from adlab.ir.types import INT, Array, Scalar
-from adlab.pipeline.program import Executable
-from adlab.pipeline.typing_stage import Call
 from adlab.support.cores import may_share
 from adlab.support.deep_stack import on_deep_stack
 from adlab.values.abstract import UNBOUND, Record

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 from adlab.ad.drivers.gradient import GradientProgram, gradient_program
@@ -12,71 +12,18 @@ from adlab.ad.prepare import has_derivatives
 from adlab.analysis.alias import EFFECTS
 from adlab.backend.build import Build, own_sizes, wants_threads
 from adlab.boundary.native import NativeProgram
-from adlab.cache.specialisation import Change
+from adlab.cache.executable import Executable, Traits
+from adlab.cache.typed_call import TypedCall
 from adlab.ir.core import Function
 from adlab.ir.ops import Effect
-from adlab.ir.types import Array, List, Scalar, Type
+from adlab.ir.types import Array, List
 from adlab.pipeline.machine_code import compile_program
 from adlab.pipeline.overlap import overlap_groups
 from adlab.pipeline.primal import primal_of
 from adlab.pipeline.session import compiling
 from adlab.pipeline.threads import with_threads
-from adlab.pipeline.typing_stage import TypedCall
 from adlab.support.compile_log import Ledger
 from adlab.support.deep_stack import on_deep_stack
-
-
-def is_real(type_: Type) -> bool:
-    return (
-        is_real(type_.element) if isinstance(type_, Array | List) else isinstance(type_, Scalar) and type_.kind == "f"
-    )
-
-
-class NeedsStages(Exception):
-    """A program must be compiled after all: it is from the disk cache and has no IR, or its arrays now overlap."""
-
-
-@dataclass(frozen=True)
-class Traits:
-    """What the caller of a program's machine code must know."""
-
-    name: str
-    call_graph: dict[str, list[str]]
-    """The user's functions, each with those that it calls."""
-    written: list[int]
-    """The parameters whose arrays it may write to."""
-    returns_aliases: bool
-    """Whether an array that it returns may share memory with an argument or with another result."""
-    calls_python: bool
-    is_gradient: bool
-    shadowed: list[int]
-    scalars: list[int]
-    """As in `GradientProgram`."""
-    groups: tuple[int, ...]
-    """Parameters with equal labels may share memory that it writes."""
-    assigned: list[Change]
-    changes_lists: bool
-    """Whether it may change a long list that it is given."""
-    has_handlers: bool
-
-    @property
-    def unwinds(self) -> bool:
-        """Whether an error must run handlers or write state back, and so cannot just end the run."""
-        return bool(self.has_handlers or self.assigned or self.changes_lists)
-
-
-@dataclass(eq=False)
-class Executable:
-    """All that it takes to run a program."""
-
-    call: TypedCall
-    traits: Traits
-    native: NativeProgram
-    build: Build
-
-    def rebuild(self, ledger: Ledger | None = None, **changes: bool) -> None:
-        """Make the machine code again, with these changes to `build`."""
-        raise NeedsStages
 
 
 def _changes_lists(main: Function) -> bool:

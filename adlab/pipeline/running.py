@@ -10,16 +10,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from adlab.backend.build import wants_threads
+from adlab.boundary.arguments import Arguments
 from adlab.boundary.from_python import Place
-from adlab.boundary.gradients import has_nan, zero_shadows
+from adlab.boundary.gradients import has_nan, zero_shadow
 from adlab.boundary.host_log import HostLog
 from adlab.boundary.snapshots import is_same
 from adlab.boundary.to_python import rebuild, set_field, set_place
+from adlab.cache.executable import Executable, NeedsStages, Traits
 from adlab.frontend.unwinding import Raised
+from adlab.interpreter.memory import copy_values
 from adlab.ir.errors import CompileError, UnsupportedValue, is_read_only_write
 from adlab.pipeline.overlap import arrays_of, overlaps
-from adlab.pipeline.program import Executable, NeedsStages
-from adlab.pipeline.typing_stage import Arguments
 from adlab.support.compile_log import Ledger
 from adlab.values.templates import Grow
 
@@ -112,3 +113,15 @@ def _refuse_sharing(program: Executable, arguments: Arguments) -> None:
         )
     if any(program.traits.groups[first] != program.traits.groups[second] for first, second in pairs):
         raise NeedsStages
+
+
+def zero_shadows(leaves: list[Any], traits: Traits) -> list[Any]:
+    """Those of arrays that overlap do so too."""
+    groups = [traits.groups[position] for position in traits.shadowed]
+    if len(set(groups)) == len(groups):
+        return [zero_shadow(leaves[position]) for position in traits.shadowed]
+    shadows = copy_values([leaves[k].view() if isinstance(leaves[k], np.ndarray) else None for k in traits.shadowed])
+    for shadow in filter(lambda shadow: shadow is not None, shadows):
+        shadow.flags.writeable = True
+        shadow[...] = 0
+    return [zero_shadow(leaves[k]) if own is None else own for k, own in zip(traits.shadowed, shadows, strict=True)]

@@ -7,23 +7,25 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 
-from adlab.boundary.from_python import Place
+from adlab.boundary.arguments import Arguments, Call, Returns
+from adlab.boundary.from_python import Change, Place
 from adlab.boundary.gradients import GradientLayout, require_differentiable
 from adlab.boundary.host_log import HostLog
 from adlab.boundary.native import NativeProgram
 from adlab.boundary.strictness import require_lenient_caller
+from adlab.cache.executable import Executable, NeedsStages
 from adlab.cache.program_cache import load_program, store_program
-from adlab.cache.specialisation import Change
+from adlab.cache.typed_call import TypedCall
 from adlab.ir.errors import CompileError
 from adlab.ir.source import Span
 from adlab.pipeline.diagnosis import with_other_problems
 from adlab.pipeline.failures import Failures
 from adlab.pipeline.fast_dispatch import Shortcut, make_shortcut, no_shortcut
-from adlab.pipeline.program import Executable, NeedsStages, Program
+from adlab.pipeline.program import Program
 from adlab.pipeline.report import CompileReport
 from adlab.pipeline.running import Outcome, run
 from adlab.pipeline.session import compiling
-from adlab.pipeline.typing_stage import Arguments, Call, Returns, TypedCall, is_familiar, type_call
+from adlab.pipeline.typing_stage import is_familiar, type_call
 from adlab.support.compile_log import Ledger
 from adlab.support.locks import compiler_lock
 from adlab.values.profile import NewType, Profile, Question, is_among, unsettled
@@ -112,8 +114,9 @@ class Versions:
             version, arguments = self.prepare(call, ledger, with_stages)
             program, traits = version.executable, version.executable.traits
             _refuse_shared_attributes(arguments.objects, traits.assigned)
+            made = program.call.specialisation
             log.outside.begin(
-                program.call.specialisation, arguments, traits.assigned, traits.written, traits.changes_lists
+                made.arguments, made.captures, arguments, traits.assigned, traits.written, traits.changes_lists
             )
             before_failing = before_failing if failures.lessons else self._known
             try:

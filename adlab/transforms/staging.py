@@ -24,7 +24,7 @@ from adlab.pipeline.primal import before_ad
 from adlab.support.compile_log import Step, note
 from adlab.transforms.structure import FloatDescriber, Structure, detached_copy
 from adlab.values.abstract import Either, Num, Obj, Partial
-from adlab.values.registry import Intrinsic
+from adlab.values.registry import Intrinsic, storing_intrinsic
 from adlab.values.templates import Again, CallDescriber, Known, Parts, Template, hole_types
 
 Body = Callable[[Cx, Any, Sequence[Any], dict[str, Any]], tuple[Any, Any]]
@@ -235,3 +235,9 @@ def short_name(function: Any) -> str:
     if isinstance(function, Partial):  # A transform's first argument is the function that it transforms.
         return short_name(function.args[0] if isinstance(function.func, Intrinsic) and function.args else function.func)
     return name_of(function).rpartition("<locals>.")[2].strip("<>")
+
+
+@storing_intrinsic
+def call_recomputed(cx: Cx, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    staged = StagedCall(cx, function, args, kwargs, (), constant_result)
+    return staged.run(staged.function, checkpoint=True)[1]

@@ -9,16 +9,26 @@ from typing import Any
 import numpy as np
 
 from adlab.ad.buffers import zeros_like
-from adlab.api.trees import fill_holes
-from adlab.frontend.control_flow import list_items
 from adlab.frontend.mixed import widen_throughout
 from adlab.ir.core import Value
 from adlab.ir.errors import CompileError
 from adlab.ir.types import Array, List, Scalar, Type
 from adlab.library.core import Cx, as_array
 from adlab.library.python.hashing import Keys
-from adlab.values.abstract import Arr, Items, Num, Obj, Record, number_type, python_type
-from adlab.values.templates import Again, CallDescriber, Fresh, Grow, Hole, Known, Parts, Template, Union, hole_types
+from adlab.values.abstract import Arr, Items, Num, Obj, Record, list_items, number_type, python_type
+from adlab.values.templates import (
+    Again,
+    CallDescriber,
+    Fresh,
+    Grow,
+    Hole,
+    Known,
+    Parts,
+    Template,
+    Union,
+    fill_holes,
+    hole_types,
+)
 
 _NONE = Known.of(None)
 

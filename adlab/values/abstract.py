@@ -295,3 +295,8 @@ def number(ir: Value, weak: bool = True) -> Any:
 
 def is_immutable_instance(cls: type) -> bool:
     return dataclasses.is_dataclass(cls) and cls.__dataclass_params__.frozen  # type: ignore[attr-defined]
+
+
+def list_items(value: Any) -> Items | Growable | None:
+    """The elements of a list. None for any other value."""
+    return value.fields[ITEMS] if isinstance(value, Obj) and value.cls is list else None

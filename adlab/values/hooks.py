@@ -5,17 +5,12 @@ An instance of a class with any other stays in Python, and so is refused once it
 
 from __future__ import annotations
 
-import types
-from typing import TYPE_CHECKING, Any
-
-import numpy as np
+from typing import TYPE_CHECKING
 
 from adlab.source.packages import is_replacement, is_users
-from adlab.values.abstract import Either, Partial, python_type
-from adlab.values.registry import storing_intrinsic
 
 if TYPE_CHECKING:
-    from adlab.frontend.interpreter import Interpreter
+    pass
 
 _BINARY = "add sub mul matmul truediv floordiv mod divmod pow lshift rshift and xor or".split()
 _FOLLOWED = frozenset(
@@ -34,15 +29,6 @@ _FOLLOWED = frozenset(
         *"attrs_pre_init attrs_init attrs_post_init".split(),
     )
 )
-_RESULTS: dict[str, Any] = {
-    "__init__": types.NoneType,
-    "__bool__": bool,
-    "__int__": int,
-    "__index__": int,
-    "__float__": float,
-    "__complex__": complex,
-    "__len__": int | np.integer,
-}
 
 
 def unfollowed_hook(cls: type) -> str | None:
@@ -63,28 +49,3 @@ def why_in_python(cls: type) -> str | None:
 def formats_itself(cls: type) -> bool:
     """Then the user's own code makes an instance's text, and may do more besides."""
     return any(is_replacement(getattr(cls, hook)) for hook in ("__format__", "__str__", "__repr__"))
-
-
-def with_result_checked(name: str, method: Any) -> Any:
-    """Python insists on the class of what some hooks return."""
-    return Partial(_call_and_check, (name, method), ()) if name in _RESULTS else method
-
-
-@storing_intrinsic
-def _call_and_check(cx: Interpreter, name: str, method: Any, /, *args: Any, **kwargs: Any) -> Any:
-    def check(result: Any) -> Any:
-        if isinstance(result, Either):
-            return cx.split(result, check)
-        if not (issubclass(python_type(result), _RESULTS[name]) or getattr(result, "may_be_weak", False)):
-            cx.fail(TypeError(f"{name} should not return '{python_type(result).__name__}'"))
-        if name == "__len__":
-            cx.check(cx.b.op("ge", cx.ir(result), 0), lambda: ValueError("__len__() should return >= 0"))
-        return cx.call(float, result) if name == "__float__" else result
-
-    return check(cx.call(method, *args, **kwargs))
-
-
-@storing_intrinsic
-def switched_off(cx: Interpreter, /, *args: Any, **kwargs: Any) -> None:
-    """Stands for a hook that is set to None."""
-    cx.fail(TypeError("'NoneType' object is not callable"))

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import builtins
 import types
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from functools import reduce
 from typing import Any, TypeAlias, TypeGuard
@@ -379,3 +379,23 @@ def hole_types(template: Template) -> list[Type]:
         # Even with no holes in the element, one list must keep the length.
         return [List(_any_layout(type_)) for type_ in inner or [INT]]
     return [INT, *inner] if isinstance(template, Union) else inner
+
+
+def fill_holes(template: Template, value: Callable[[], Any]) -> Template:
+    """The template with any values at all where it had holes."""
+    if isinstance(template, Parts):
+        return Parts(template.kind, tuple(fill_holes(part, value) for part in template.parts))
+    if isinstance(template, Fresh):
+        return Fresh(template.cls, template.keys, tuple(fill_holes(part, value) for part in template.parts))
+    return Known(value(), None) if isinstance(template, Hole) else template
+
+
+def things_in(template: Template) -> list[Any]:
+    """The static objects that it mentions."""
+    if isinstance(template, Known):
+        return [template.value]
+    if isinstance(template, Hole):
+        return [template.cls]
+    own = [template.cls, *template.keys] if isinstance(template, Fresh) else []
+    own += [template.kind] if isinstance(template, Parts) else []
+    return own + [thing for part in inner_templates(template) for thing in things_in(part)]

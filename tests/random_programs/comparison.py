@@ -16,7 +16,7 @@ from generator import N, write_program
 from steppers import write_stepper
 
 import adlab
-from adlab.ad.drivers.jvp_vjp import push_forward
+from adlab.ad.drivers.jvp import push_forward
 from adlab.backend.build import Build
 from adlab.interpreter.machine import Machine
 from adlab.ir.core import Site

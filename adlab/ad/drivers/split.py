@@ -17,9 +17,10 @@ from adlab.ad.buffers import (
 )
 from adlab.ad.context import Derivative, Request
 from adlab.ad.differentiate import Differentiator
-from adlab.ad.drivers.jvp_vjp import active_ends, ends_of, new_body, separated, tangent_slot
+from adlab.ad.drivers.interface import active_ends, ends_of, new_body, separated, tangent_slot
 from adlab.ad.drivers.reusable_tape import Columns, Holds, clear, lengths_of
 from adlab.ad.drivers.rounds import ROUNDS, ReverseRound
+from adlab.ad.drivers.transpose import pushforward_of
 from adlab.ad.forward import Linearizer, Mask, has_tangent
 from adlab.ad.prepare import for_reverse
 from adlab.analysis.alias import EFFECTS
@@ -78,7 +79,7 @@ def split(
 
 def _widened(halves: Halves, is_shadow: Mask, width: int) -> Halves:
     """The reverse pass is linear in its seeds, so its tangent along other seeds is the reverse pass for those."""
-    linearizer, forward, reverse = Linearizer(width - 1), halves.forward, halves.reverse
+    linearizer, forward, reverse = Linearizer(width - 1, pushforward_of), halves.forward, halves.reverse
     results = (False,) * (len(forward.body.results) - halves.plain) + is_shadow
     seeds = (True,) * (len(reverse.body.params) - halves.plain)
     return replace(

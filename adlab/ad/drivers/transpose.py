@@ -10,8 +10,9 @@ from collections.abc import Callable
 from weakref import WeakKeyDictionary
 
 from adlab.ad.buffers import call, like, repeat, zeros_like
-from adlab.ad.drivers.jacobian import Vector, element_of
-from adlab.ad.drivers.jvp_vjp import ends_of, pull_back, tangent_slot
+from adlab.ad.drivers.interface import ends_of, tangent_slot
+from adlab.ad.drivers.unit_vectors import Vector, element_of
+from adlab.ad.drivers.vjp import pull_back
 from adlab.ad.forward import has_tangent
 from adlab.ir.builder import Builder
 from adlab.ir.core import Block, Const, Function, Site, Value

@@ -18,14 +18,8 @@ from adlab.frontend.advice import refusal_of
 from adlab.frontend.fallbacks import can_fall_back, imitated_attribute, library_method
 from adlab.frontend.host import IGNORED, call_python
 from adlab.frontend.objects.constructors import bind_fields
-from adlab.frontend.reads import (
-    ask,
-    class_member,
-    computed_attribute,
-    function_attribute,
-    is_open,
-    module_attribute,
-)
+from adlab.frontend.objects.hook_results import switched_off, with_result_checked
+from adlab.frontend.reads import ask, class_member, computed_attribute, function_attribute, is_open, module_attribute
 from adlab.frontend.real_iterators import ask_for_real
 from adlab.ir.errors import CompileError
 from adlab.source.packages import is_replacement, is_users, original_attribute
@@ -46,7 +40,6 @@ from adlab.values.abstract import (
     is_static,
     python_type,
 )
-from adlab.values.hooks import switched_off, with_result_checked
 
 if TYPE_CHECKING:
     from adlab.frontend.interpreter import Interpreter

@@ -12,7 +12,6 @@ from typing import Any
 
 import numpy as np
 
-from adlab.frontend.control_flow import list_items
 from adlab.frontend.expressions import text
 from adlab.frontend.host import IGNORED, call_python
 from adlab.frontend.objects.attributes import store_attribute
@@ -30,6 +29,7 @@ from adlab.values.abstract import (
     Opaque,
     Partial,
     is_static,
+    list_items,
     number,
     parts_of,
     python_type,

@@ -8,12 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from adlab.frontend.control_flow import list_items
 from adlab.frontend.host import call_python
 from adlab.frontend.iteration import for_each
 from adlab.ir.core import Value
 from adlab.ir.errors import CompileError
-from adlab.library.core import Cx, as_integer, is_known
+from adlab.library.core import Cx, as_integer, checked_index, is_known, slice_bounds
 from adlab.values.abstract import (
     ITEMS,
     Either,
@@ -23,6 +22,7 @@ from adlab.values.abstract import (
     Obj,
     Opaque,
     is_static,
+    list_items,
     number,
     number_type,
     python_type,
@@ -32,7 +32,6 @@ from adlab.values.registry import implements, intrinsic, method, storing_intrins
 from adlab.values.templates import BOTTOM, Describer, Grow, as_element, as_growable, join
 
 _MOST_SELECTED = 8
-_FARTHEST = 2**62  # A slice may have bounds of any size.
 _LONGEST_REPEATED = 32  # `[x] * n` is a fixed list up to here.
 
 
@@ -66,10 +65,6 @@ def _to_change(cx: Cx, obj: Obj, *incoming: Any) -> Growable:
     if obj.frozen and not items.shared:
         raise Restart.keeping_objects(list)
     return items
-
-
-def checked_index(cx: Cx, position: Value, extent: Value, axis: int | None = None) -> Value:
-    return position if cx.upper_bounds.get(position) == extent else cx.b.index(position, extent, axis)
 
 
 @method((tuple, list), "__len__")
@@ -371,23 +366,3 @@ def _indices(cx: Cx, key: slice, length: Any) -> Any:
     if not cx.in_library:
         cx.check(cx.b.op("ge", extent, 0), lambda: ValueError("length should not be negative"))
     return tuple(map(number, slice_bounds(cx, key, extent)))
-
-
-def slice_bounds(cx: Cx, key: slice, extent: Value) -> tuple[Value, Value, Value]:
-    """`key.indices(extent)`."""
-
-    def as_bound(bound: Any) -> Value:
-        return as_integer(cx, max(-_FARTHEST, min(bound, _FARTHEST)) if type(bound) is int else bound)
-
-    b, step = cx.b, as_bound(1 if key.step is None else key.step)
-    cx.check(b.op("ne", step, 0), lambda: ValueError("slice step cannot be zero"))
-    forwards = b.op("gt", step, 0)
-    low, high = b.select(forwards, 0, -1), b.select(forwards, extent, b.op("sub", extent, 1))
-
-    def clamp(bound: Any, default: Value) -> Value:
-        if bound is None:
-            return default
-        ir = as_bound(bound)
-        return b.select(b.op("lt", ir, 0), b.op("max", b.op("add", ir, extent), low), b.op("min", ir, high))
-
-    return clamp(key.start, b.select(forwards, low, high)), clamp(key.stop, b.select(forwards, high, low)), step

@@ -10,13 +10,24 @@ from typing import Any
 import numpy as np
 
 from adlab.boundary.from_python import DICTS, dissolves, is_foreign
-from adlab.frontend.control_flow import list_items
 from adlab.frontend.host import call_python
 from adlab.frontend.reads import class_member
 from adlab.frontend.real_iterators import is_own_iterator
 from adlab.ir.errors import CompileError
 from adlab.library.core import Cx
-from adlab.values.abstract import UNBOUND, Arr, Bound, Either, Obj, Opaque, Partial, assemble, parts_of, python_type
+from adlab.values.abstract import (
+    UNBOUND,
+    Arr,
+    Bound,
+    Either,
+    Obj,
+    Opaque,
+    Partial,
+    assemble,
+    list_items,
+    parts_of,
+    python_type,
+)
 from adlab.values.registry import Intrinsic, as_seen, implements, intrinsic
 
 _PICKLING = ("__reduce_ex__", "__reduce__", "__getstate__", "__setstate__", "__getnewargs__", "__getnewargs_ex__")

@@ -10,7 +10,6 @@ from typing import Any
 
 import numpy as np
 
-from adlab.cache.equivalence import things_in
 from adlab.frontend.calls import bind, closure_of
 from adlab.frontend.reads import class_member
 from adlab.frontend.specialise import call_specialised
@@ -23,7 +22,7 @@ from adlab.library.python.entries import refuse_if_reached
 from adlab.source.packages import is_foreign, is_users
 from adlab.values.abstract import python_type
 from adlab.values.registry import Intrinsic, as_seen, intrinsic, storing_intrinsic
-from adlab.values.templates import CallDescriber, hole_types
+from adlab.values.templates import CallDescriber, hole_types, things_in
 
 _EMPTY, _VACATED = -1, -2
 _GAPS, _FIRST, _USED_SLOTS, _CHANGES = range(4)

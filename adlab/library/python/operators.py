@@ -15,7 +15,6 @@ from typing import Any
 import numpy as np
 
 from adlab.boundary.from_python import class_attribute, is_foreign
-from adlab.frontend.control_flow import list_items
 from adlab.frontend.expressions import text
 from adlab.frontend.host import IGNORED, call_python
 from adlab.frontend.real_iterators import ask_for_real, is_own_iterator
@@ -38,6 +37,7 @@ from adlab.values.abstract import (
     Opaque,
     Range,
     is_static,
+    list_items,
     number,
     number_type,
     python_type,

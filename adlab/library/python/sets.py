@@ -8,13 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from adlab.frontend.control_flow import list_items
 from adlab.frontend.host import call_python
 from adlab.ir.errors import CompileError
 from adlab.library.core import Cx, is_known
 from adlab.library.python.entries import Entries
 from adlab.library.python.hashing import Keys, integer_list, require_hashable
-from adlab.values.abstract import Items, Opaque, is_static
+from adlab.values.abstract import Items, Opaque, is_static, list_items
 from adlab.values.registry import imitates, implements, intrinsic
 
 

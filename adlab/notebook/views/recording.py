@@ -11,7 +11,8 @@ from typing import Any
 import numpy as np
 
 from adlab.api.compiled import CompiledFunction, Gradient
-from adlab.boundary.gradients import has_nan, zero_shadows
+from adlab.boundary.arguments import Arguments
+from adlab.boundary.gradients import has_nan
 from adlab.boundary.host_log import HostLog
 from adlab.boundary.to_python import rebuild
 from adlab.interpreter.machine import Machine
@@ -19,7 +20,7 @@ from adlab.interpreter.memory import copy_values
 from adlab.ir.ops import HostCall
 from adlab.pipeline.program import Program
 from adlab.pipeline.report import CompileReport
-from adlab.pipeline.typing_stage import Arguments
+from adlab.pipeline.running import zero_shadows
 from adlab.pipeline.versions import Version
 from adlab.support.compile_log import Ledger
 

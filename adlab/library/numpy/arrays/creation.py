@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 
-from adlab.frontend.control_flow import list_items
 from adlab.frontend.host import call_python
 from adlab.ir.errors import CompileError
 from adlab.ir.types import F64, INT, Array, Scalar
@@ -29,6 +28,7 @@ from adlab.values.abstract import (
     Opaque,
     Range,
     is_mixed,
+    list_items,
     number,
     number_type,
     promote,

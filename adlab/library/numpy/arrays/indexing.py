@@ -23,9 +23,17 @@ from adlab.library.broadcasting import (
     snapshot,
 )
 from adlab.library.casting import fitted, is_beyond
-from adlab.library.core import Cx, as_array, as_scalar, build_array, element_type, require_writable
+from adlab.library.core import (
+    Cx,
+    as_array,
+    as_scalar,
+    build_array,
+    checked_index,
+    element_type,
+    require_writable,
+    slice_bounds,
+)
 from adlab.library.numpy.arrays.views import as_index_array
-from adlab.library.python.containers import checked_index, slice_bounds
 from adlab.library.versions import STORES_ONE_ELEMENT_ARRAYS
 from adlab.values.abstract import Arr, Num, Obj, Opaque, number, number_type, python_type
 from adlab.values.registry import implements, intrinsic, method
