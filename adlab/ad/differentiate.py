@@ -19,7 +19,7 @@ from adlab.analysis.alias import EFFECTS, Aliases
 from adlab.ir.core import Block, Function, Op, Role, Site, Value
 from adlab.ir.rewrite import Rewriter, linked
 from adlab.ir.types import is_reference
-from adlab.passes.dce import drop_dead
+from adlab.passes.dce import eliminate_dead_code
 from adlab.passes.simplify import simplify
 from adlab.support.compile_log import Step, working
 
@@ -116,7 +116,7 @@ class Differentiator:
             aliases = Aliases(primal, request.groups)
             activity = Activity(primal, aliases, request.params, request.results)
             forward = add_shadows(primal, request, aliases, activity, self._call_without_tape)
-            derivative.augmented.body = drop_dead(forward.function).body
+            derivative.augmented.body = eliminate_dead_code(forward.function).body
             if not key[0].is_recursive():
                 count = len(derivative.augmented_takes)
                 derivative.augmented_takes = _take_only(derivative.augmented, count, ())
@@ -139,9 +139,9 @@ def _differentiate(
     aliases = Aliases(primal, request.groups)
     derivative.activity = Activity(primal, aliases, request.params, request.results)
     forward = add_shadows(primal, request, aliases, derivative.activity, derive_call)
-    sweep = drop_dead(Function(reverse.name, reverse_sweep(forward, request))).body
+    sweep = eliminate_dead_code(Function(reverse.name, reverse_sweep(forward, request))).body
     derivative.tape = lay_out_tape(forward, sweep, request.takes and request.takes[1])
-    augmented.body = drop_dead(_Recorder(derivative.tape).run(forward.function)).body
+    augmented.body = eliminate_dead_code(_Recorder(derivative.tape).run(forward.function)).body
     reverse.body = simplify(Function(reverse.name, _Replayer(derivative.tape).whole(sweep))).body
     if not keeps_inputs:
         # With the tape and its arguments, a later version of the function can store whatever else it comes to need.

@@ -232,8 +232,8 @@ class _Tangents(Rewriter):
         super().visit(op)
         if not any(map(self._is_active, op.results)):
             return
-        if (objection := op.attrs["callee"].objection) is not None:
-            self.linearizer.may_meet_ties |= objection(tuple(map(self._is_active, op.results))) is not None
+        if (precondition := op.attrs["callee"].precondition) is not None:
+            self.linearizer.may_meet_ties |= precondition(tuple(map(self._is_active, op.results))) is not None
         rule, b = self.linearizer.rule_of(op.attrs["callee"]), self.b
         ends, inputs = self.values((*op.args, *op.results)), list(filter(has_tangent, op.args))
         given = [

@@ -8,7 +8,7 @@ from dataclasses import replace
 from adlab.ad.binomial import CHECKPOINTED, run_scheduled
 from adlab.ir.core import Function, Op, Role, Value
 from adlab.ir.rewrite import Redirector, Rewriter, linked_throughout, rewrite_program
-from adlab.passes.dce import drop_dead
+from adlab.passes.dce import eliminate_dead_code
 from adlab.passes.outline import mark_of, outline
 from adlab.passes.prange import Phase
 
@@ -58,7 +58,7 @@ class _Preparer(_Unthreader):
 
 
 def _schedule_loops(function: Function) -> Function:
-    return drop_dead(_Scheduler(function).run(function)) if _has_schedule(function) else function
+    return eliminate_dead_code(_Scheduler(function).run(function)) if _has_schedule(function) else function
 
 
 class _Scheduler(Rewriter):

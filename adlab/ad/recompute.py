@@ -130,7 +130,7 @@ class Recomputation:
         with resuming(b, marks):
             made = b.emit("call", [inputs[k] for k in inner.augmented_takes], types, callee=inner.augmented).results
         if self.weighs:  # The tape may now be larger than it was when the forward pass ended.
-            b.emit("weigh", inputs[:1])
+            b.emit("record_tape_peak", inputs[:1])
         with b.acting_as(Role.ADJOINT):
             for old, new in zip(arrived, made[len(body.results) :], strict=True):
                 _move_adjoint(b, old, new)

@@ -233,8 +233,8 @@ class _Sweep:
     def _pull_back(self, op: Op) -> None:
         pullback = op.attrs["callee"].pullback()
         seeds = [self._adjoint_of(result) for result in op.results if is_differentiable(result.type)]
-        objection = op.attrs["callee"].objection
-        if objection and (test := objection(tuple(result in self.forward.active for result in op.results))):
+        precondition = op.attrs["callee"].precondition
+        if precondition and (test := precondition(tuple(result in self.forward.active for result in op.results))):
             self.b.emit("call", [*self.forward.kept[op], *seeds], callee=test)
         types = [result.type for result in pullback.body.results]
         adjoints = self.b.emit("call", [*self.forward.kept[op], *seeds], types, callee=pullback).results

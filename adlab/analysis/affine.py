@@ -27,7 +27,7 @@ class Linear:
 
 
 class LoopFacts:
-    """`spread` and `index` count as the identity, so a `Linear` holds only where they are."""
+    """`broadcast_index` and `index` count as the identity, so a `Linear` holds only where they are."""
 
     def __init__(self, loop: Op) -> None:
         (body,) = loop.blocks
@@ -53,12 +53,12 @@ class LoopFacts:
         if self.is_invariant(value):
             return Linear(terms=((value, 1),))
         op = value.op
-        if op is None or value.type is not INT or op.name not in ("index", "spread", "add", "sub", "mul"):
+        if op is None or value.type is not INT or op.name not in ("index", "broadcast_index", "add", "sub", "mul"):
             return None
         left, right = (self.linear(arg) for arg in op.args)
         if left is None or right is None:
             return None
-        if op.name in ("index", "spread"):
+        if op.name in ("index", "broadcast_index"):
             return left if self.is_invariant(op.args[1]) else None
         if op.name != "mul":
             return left.plus(right, 1 if op.name == "add" else -1)
@@ -70,6 +70,6 @@ class LoopFacts:
 
 def without_broadcasting(index: Value) -> Value:
     """The subscript as it is when no extent on the way is 1."""
-    while (spread := index.made_by("spread")) is not None:
-        index = spread.args[0]
+    while (broadcast := index.made_by("broadcast_index")) is not None:
+        index = broadcast.args[0]
     return index

@@ -28,7 +28,7 @@ class Independence:
     """Arrays in `rows` that are views of one buffer, and only added to. Neighbouring trips meet in them."""
     apart: list[tuple[Value, Value]] = field(default_factory=list)
     """These must not overlap."""
-    unspread: list[Value] = field(default_factory=list)
+    not_broadcast: list[Value] = field(default_factory=list)
     """These extents must not be 1."""
 
 
@@ -80,7 +80,7 @@ def _divide_memory(loop: Op, inside: set[Value], found: Independence) -> bool:
         for array, ops in buffers[key].items():
             if (axis := _own_axis(loop, inside, ops, is_exact=len(buffers[key]) > 1)) is not None:
                 found.rows[array] = axis
-                found.unspread += [extent for op in ops for extent in _spread_over(op.args[1 + axis])]
+                found.not_broadcast += [extent for op in ops for extent in _broadcast_over(op.args[1 + axis])]
             elif only_adds:
                 found.private.append(array)
             else:
@@ -93,7 +93,7 @@ def _divide_memory(loop: Op, inside: set[Value], found: Independence) -> bool:
             commute = (is_private[key] or is_private[other]) and kinds[key] == kinds[other]
             if key[1] == other[1] and not commute and not _are_distinct(key[0], other[0]):
                 found.apart.append((key[0], other[0]))
-    return inside.isdisjoint(found.unspread)
+    return inside.isdisjoint(found.not_broadcast)
 
 
 def _own_axis(loop: Op, inside: set[Value], accesses: list[Op], is_exact: bool) -> int | None:
@@ -108,9 +108,9 @@ def _own_axis(loop: Op, inside: set[Value], accesses: list[Op], is_exact: bool) 
     return None
 
 
-def _spread_over(subscript: Value) -> list[Value]:
-    spread = subscript.made_by("spread")
-    return [spread.args[1], *_spread_over(spread.args[0])] if spread else []
+def _broadcast_over(subscript: Value) -> list[Value]:
+    broadcast = subscript.made_by("broadcast_index")
+    return [broadcast.args[1], *_broadcast_over(broadcast.args[0])] if broadcast else []
 
 
 def _are_distinct(a: Value, b: Value) -> bool:

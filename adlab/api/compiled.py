@@ -12,7 +12,7 @@ from adlab.boundary.arguments import Arguments, Call, Returns
 from adlab.boundary.from_python import Place
 from adlab.frontend.host import name_of
 from adlab.library.core import Cx
-from adlab.pipeline.fast_dispatch import Shortcut, no_shortcut
+from adlab.pipeline.fast_dispatch import FastDispatch, no_fast_dispatch
 from adlab.pipeline.report import CompileReport
 from adlab.pipeline.versions import Evaluation, Versions
 from adlab.values import registry
@@ -24,7 +24,7 @@ class CompiledFunction:
     """Compiles at the first call, and again when the arguments' types or the code change."""
 
     # These change from call to call, and so stay out of `vars`, which is compared when it is defined again.
-    __slots__ = ("__dict__", "__weakref__", "_shortcut", "last_compile")
+    __slots__ = ("__dict__", "__weakref__", "_fast_dispatch", "last_compile")
 
     def __init__(self, function: Callable[..., Any], returns: Returns, argnums: tuple[int, ...] = ()) -> None:
         if not callable(function):
@@ -34,10 +34,10 @@ class CompiledFunction:
         functools.update_wrapper(self, function, updated=())
         self.last_compile: CompileReport | None = None
         self._function, self._argnums, self._versions = function, argnums, Versions(returns)
-        self._shortcut: Shortcut = no_shortcut
+        self._fast_dispatch: FastDispatch = no_fast_dispatch
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        return ((not kwargs and self._shortcut(args)) or self._in_general(args, kwargs))[0]
+        return ((not kwargs and self._fast_dispatch(args)) or self._in_general(args, kwargs))[0]
 
     def __repr__(self) -> str:
         return f"<adlab {type(self).__name__.lower()} {getattr(self, '__qualname__', self._function)}>"
@@ -67,12 +67,12 @@ class CompiledFunction:
         except BaseException as error:
             raise error.with_traceback(users_frames(error))  # noqa: B904
         version, outcome = evaluation.version, evaluation.outcome
-        self._shortcut = version.shortcut_after_use(call, self._argnums)
+        self._fast_dispatch = version.fast_dispatch_after_use(call, self._argnums)
         by_position = dict(zip(call.wrt, version.layout.build(outcome.adjoints), strict=True))
         return outcome.result, [by_position[k % len(call.args)] for k in self._argnums]
 
     def _evaluate(self, call: Call, adapt: Callable[[Arguments], Arguments] | None = None) -> Evaluation:
-        self._shortcut = no_shortcut  # While there is one, `last_compile` is that of its version.
+        self._fast_dispatch = no_fast_dispatch  # While there is one, `last_compile` is that of its version.
         return self._versions.evaluate(call, functools.partial(setattr, self, "last_compile"), adapt)
 
 
@@ -92,7 +92,7 @@ class Gradient(CompiledFunction):
         self._has_aux, self._with_value = has_aux, with_value
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        (value, aux), gradients = (not kwargs and self._shortcut(args)) or self._in_general(args, kwargs)
+        (value, aux), gradients = (not kwargs and self._fast_dispatch(args)) or self._in_general(args, kwargs)
         gradient = gradients[0] if self._is_single else tuple(gradients)
         if self._with_value:
             return ((value, aux) if self._has_aux else value), gradient

@@ -26,7 +26,7 @@ import numpy as np
 from adlab.api.compiled import CompiledFunction
 from adlab.api.source_pickling import OnArrival
 from adlab.boundary.from_python import is_immutable_type
-from adlab.cache.equivalence import has_portrait
+from adlab.cache.equivalence import has_fingerprint
 
 _NEVER_SHARED = (type(None), int, float, str, bytes, tuple, types.FunctionType, CompiledFunction, OnArrival)
 _tokens: WeakKeyDictionary[type, str] = WeakKeyDictionary()
@@ -134,7 +134,7 @@ def _names_in_main(obj: Any) -> set[str] | None:
     names: set[str] = set()
     # An instance must stay one object, whatever it holds. A function that is merely in a list or a dict goes by value.
     owner = obj.__self__ if isinstance(obj, types.MethodType) else obj
-    is_instance = has_portrait(type(owner)) or type(owner) is types.SimpleNamespace
+    is_instance = has_fingerprint(type(owner)) or type(owner) is types.SimpleNamespace
 
     class Trial(pickle.Pickler):
         def persistent_id(self, part: Any) -> int | None:

@@ -24,7 +24,7 @@ from adlab.api.migration import accept_format_1
 from adlab.api.source_pickling import OnArrival, send_sources
 from adlab.api.transforms import Derived, hessian, hvp, jacobian
 from adlab.api.trees import Unravel
-from adlab.pipeline.fast_dispatch import no_shortcut
+from adlab.pipeline.fast_dispatch import no_fast_dispatch
 
 FORMAT = 2
 _PYTHON = "{}.{}".format(*sys.version_info)
@@ -127,7 +127,7 @@ def make_picklable(kind: Any) -> None:
 
 def _cook(blank: CompiledFunction, recipe: tuple[Callable[..., Any], tuple[Any, ...]]) -> None:
     vars(blank).update(vars(recipe[0](*recipe[1])))
-    blank.last_compile, blank._shortcut = None, no_shortcut
+    blank.last_compile, blank._fast_dispatch = None, no_fast_dispatch
 
 
 def _restore(payload: bytes, sources: dict[str, list[str]]) -> Any:

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from adlab.api.compiled import jit
-from adlab.boundary.residuals import Kept
+from adlab.boundary.residuals import Residuals
 from adlab.transforms.pullbacks import Plan, pull_for_python, vjp_at, vjp_for_python
 from adlab.values.registry import implements
 
@@ -16,15 +16,15 @@ _compiled_vjp, _compiled_pull = jit(vjp_for_python), jit(pull_for_python)
 class Pullback(Callable):  # type: ignore[misc, type-arg]
     """Compiled code does not look into a class with a foreign base, and so calls this in Python."""
 
-    def __init__(self, plan: Plan, kept: Kept, zero: Any) -> None:
-        self._plan, self._kept, self._zero = plan, kept, zero
+    def __init__(self, plan: Plan, residuals: Residuals, zero: Any) -> None:
+        self._plan, self._residuals, self._zero = plan, residuals, zero
 
     def __call__(self, cotangent: Any) -> Any:
-        with self._kept.lock:
-            if self._kept.is_lent and self._plan.halves.restores:
+        with self._residuals.lock:
+            if self._residuals.is_lent and self._plan.halves.restores:
                 raise RuntimeError("an earlier call of this pullback stopped inside recomputed code: call `vjp` again")
-            gradients = _compiled_pull(self._plan, self._kept, self._zero, cotangent)
-            self._kept.is_lent = False
+            gradients = _compiled_pull(self._plan, self._residuals, self._zero, cotangent)
+            self._residuals.is_lent = False
             return gradients
 
     def __repr__(self) -> str:

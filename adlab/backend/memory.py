@@ -164,7 +164,7 @@ class MemoryLowering:
         used = self._distance(args[0][0], TOP_OFFSET, BASE_OFFSET)
         return [self.out.let(f"udiv exact i64 {used}, {size_in_bytes(op.args[0].type.element)}")]
 
-    def weigh(self, op: Op, args: list[Parts]) -> None:
+    def record_tape_peak(self, op: Op, args: list[Parts]) -> None:
         out, (block,) = self.out, args[0]
         (live,) = out.read(out.offset("%ctx", LIVE_BYTES_OFFSET), ["i64"])
         (top,) = out.read(self._held_top(op) or out.offset(block, TOP_OFFSET), ["ptr"], self.header)

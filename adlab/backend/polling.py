@@ -117,7 +117,7 @@ def _steps_with(op: Op, counter: Value) -> bool:
         arg is counter
         or (
             arg.op is not None
-            and arg.op.name in ("add", "sub", "mul", "index", "spread")
+            and arg.op.name in ("add", "sub", "mul", "index", "broadcast_index")
             and _steps_with(arg.op, counter)
         )
         for arg in op.args

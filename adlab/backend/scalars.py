@@ -109,7 +109,7 @@ def _ufunc(out: Emitter, name: str, args: Parts) -> str:
 def _integer(out: Emitter, op: Op, machine: str, signed: bool, args: Parts) -> str:
     name, x, y, sign = op.name, args[0], args[-1], "s" if signed else "u"
     typed = [(machine, arg) for arg in args]
-    if name in ("index", "spread"):
+    if name in ("index", "broadcast_index"):
         return _index(out, op, x, y)
     if op.attrs.get("checked"):
         pair = f"{{{machine}, i1}}"
@@ -133,7 +133,7 @@ def _integer(out: Emitter, op: Op, machine: str, signed: bool, args: Parts) -> s
 
 
 def _index(out: Emitter, op: Op, position: str, extent: str) -> str:
-    if op.name == "spread":
+    if op.name == "broadcast_index":
         return out.let(f"select i1 {out.let(f'icmp eq i64 {extent}, 1')}, i64 0, i64 {position}")
     from_end = out.let(f"add i64 {position}, {extent}")
     wrapped = out.let(f"select i1 {out.let(f'icmp slt i64 {position}, 0')}, i64 {from_end}, i64 {position}")

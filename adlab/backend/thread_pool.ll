@@ -1,14 +1,14 @@
-; The threads that help with a large loop. They never touch Python. The layout matches `_Crew` in crew.py.
+; The threads that help with a large loop. They never touch Python. The layout matches `_ThreadPool` in thread_pool.py.
 ;
 ; A piece is claimed by setting its bit in `claimed`, which is all ones between loops. The caller claims pieces too,
-; and waits only for those that have been started, so a helper that is asleep, slow or missing holds nothing up.
+; and waits only for those that have been started, so a worker that is asleep, slow or missing holds nothing up.
 
-; helpers wanted, helpers started, in use, cancelled, kernel, its captures, pieces, pieces unfinished, claimed,
-; then for each helper the lock that it sleeps on, and whether it does.
+; workers wanted, workers started, in use, cancelled, kernel, its captures, pieces, pieces unfinished, claimed,
+; then for each worker the lock that it sleeps on, and whether it does.
 %Helper = type { ptr, i64 }
 %Crew = type { i64, i64, i64, i64, ptr, ptr, i64, i64, i64, [63 x %Helper] }
 
-@adlab_crew = global %Crew zeroinitializer, align 64
+@adlab_thread_pool = global %Crew zeroinitializer, align 64
 
 declare i32 @adlab_poll(ptr)
 declare void @adlab_enter_python(ptr)
@@ -23,12 +23,12 @@ declare i64 @llvm.cttz.i64(i64, i1)
 ; Runs pieces until none is left. Each thread starts at its own part of the loop, which its cache may still hold.
 define internal void @work(ptr %ctx, i64 %seat) {
 entry:
-  %cancelled.at = getelementptr %Crew, ptr @adlab_crew, i32 0, i32 3
-  %kernel.at = getelementptr %Crew, ptr @adlab_crew, i32 0, i32 4
-  %captures.at = getelementptr %Crew, ptr @adlab_crew, i32 0, i32 5
-  %pieces.at = getelementptr %Crew, ptr @adlab_crew, i32 0, i32 6
-  %unfinished.at = getelementptr %Crew, ptr @adlab_crew, i32 0, i32 7
-  %claimed.at = getelementptr %Crew, ptr @adlab_crew, i32 0, i32 8
+  %cancelled.at = getelementptr %Crew, ptr @adlab_thread_pool, i32 0, i32 3
+  %kernel.at = getelementptr %Crew, ptr @adlab_thread_pool, i32 0, i32 4
+  %captures.at = getelementptr %Crew, ptr @adlab_thread_pool, i32 0, i32 5
+  %pieces.at = getelementptr %Crew, ptr @adlab_thread_pool, i32 0, i32 6
+  %unfinished.at = getelementptr %Crew, ptr @adlab_thread_pool, i32 0, i32 7
+  %claimed.at = getelementptr %Crew, ptr @adlab_thread_pool, i32 0, i32 8
   br label %look
 look:
   %claimed = load atomic i64, ptr %claimed.at seq_cst, align 8
@@ -37,8 +37,8 @@ look:
   br i1 %none, label %done, label %choose
 choose:
   %pieces = load atomic i64, ptr %pieces.at monotonic, align 8
-  %helpers = load i64, ptr @adlab_crew
-  %seats = add i64 %helpers, 1
+  %workers = load i64, ptr @adlab_thread_pool
+  %seats = add i64 %workers, 1
   %scaled = mul i64 %pieces, %seat
   %home = udiv i64 %scaled, %seats
   %onwards = shl i64 -1, %home
@@ -71,16 +71,16 @@ done:
   ret void
 }
 
-; A helper's life. Loops come in quick succession, so it watches for the next one a while before it sleeps.
+; A worker's life. Loops come in quick succession, so it watches for the next one a while before it sleeps.
 define internal void @help(ptr %number) {
 entry:
   %ctx = alloca { i64, i64, ptr }
   store { i64, i64, ptr } zeroinitializer, ptr %ctx
   %k = ptrtoint ptr %number to i64
   %seat = add i64 %k, 1
-  %claimed.at = getelementptr %Crew, ptr @adlab_crew, i32 0, i32 8
-  %lock.at = getelementptr %Crew, ptr @adlab_crew, i32 0, i32 9, i64 %k, i32 0
-  %asleep.at = getelementptr %Crew, ptr @adlab_crew, i32 0, i32 9, i64 %k, i32 1
+  %claimed.at = getelementptr %Crew, ptr @adlab_thread_pool, i32 0, i32 8
+  %lock.at = getelementptr %Crew, ptr @adlab_thread_pool, i32 0, i32 9, i64 %k, i32 0
+  %asleep.at = getelementptr %Crew, ptr @adlab_thread_pool, i32 0, i32 9, i64 %k, i32 1
   br label %busy
 busy:
   call void @work(ptr %ctx, i64 %seat)
@@ -106,11 +106,11 @@ sleep:
   br label %busy
 }
 
-; Wakes, or starts, a helper for each piece but one. One that the system refuses is done without.
+; Wakes, or starts, a worker for each piece but one. One that the system refuses is done without.
 define internal void @muster(ptr %ctx, i64 %pieces) {
 entry:
-  %wanted = load i64, ptr @adlab_crew
-  %started.at = getelementptr %Crew, ptr @adlab_crew, i32 0, i32 1
+  %wanted = load i64, ptr @adlab_thread_pool
+  %started.at = getelementptr %Crew, ptr @adlab_thread_pool, i32 0, i32 1
   br label %test
 test:
   %k = phi i64 [ 0, %entry ], [ %next, %wake ], [ %next, %release ], [ %next, %launch ]
@@ -120,8 +120,8 @@ test:
   %more = and i1 %is_wanted, %has_piece
   br i1 %more, label %one, label %done
 one:
-  %lock.at = getelementptr %Crew, ptr @adlab_crew, i32 0, i32 9, i64 %k, i32 0
-  %asleep.at = getelementptr %Crew, ptr @adlab_crew, i32 0, i32 9, i64 %k, i32 1
+  %lock.at = getelementptr %Crew, ptr @adlab_thread_pool, i32 0, i32 9, i64 %k, i32 0
+  %asleep.at = getelementptr %Crew, ptr @adlab_thread_pool, i32 0, i32 9, i64 %k, i32 1
   %started = load i64, ptr %started.at
   %exists = icmp slt i64 %k, %started
   br i1 %exists, label %wake, label %start
@@ -154,13 +154,13 @@ done:
 ; If another thread has the crew, this one works alone.
 define i32 @adlab_share(ptr %ctx, ptr %kernel, ptr %captures, i64 %pieces) {
 entry:
-  %in_use.at = getelementptr %Crew, ptr @adlab_crew, i32 0, i32 2
-  %cancelled.at = getelementptr %Crew, ptr @adlab_crew, i32 0, i32 3
-  %kernel.at = getelementptr %Crew, ptr @adlab_crew, i32 0, i32 4
-  %captures.at = getelementptr %Crew, ptr @adlab_crew, i32 0, i32 5
-  %pieces.at = getelementptr %Crew, ptr @adlab_crew, i32 0, i32 6
-  %unfinished.at = getelementptr %Crew, ptr @adlab_crew, i32 0, i32 7
-  %claimed.at = getelementptr %Crew, ptr @adlab_crew, i32 0, i32 8
+  %in_use.at = getelementptr %Crew, ptr @adlab_thread_pool, i32 0, i32 2
+  %cancelled.at = getelementptr %Crew, ptr @adlab_thread_pool, i32 0, i32 3
+  %kernel.at = getelementptr %Crew, ptr @adlab_thread_pool, i32 0, i32 4
+  %captures.at = getelementptr %Crew, ptr @adlab_thread_pool, i32 0, i32 5
+  %pieces.at = getelementptr %Crew, ptr @adlab_thread_pool, i32 0, i32 6
+  %unfinished.at = getelementptr %Crew, ptr @adlab_thread_pool, i32 0, i32 7
+  %claimed.at = getelementptr %Crew, ptr @adlab_thread_pool, i32 0, i32 8
   %is_single = icmp eq i64 %pieces, 1
   br i1 %is_single, label %alone, label %ask
 ask:
@@ -220,19 +220,19 @@ done:
   ret i32 %result
 }
 
-; What a kernel calls in place of `adlab_poll`. A helper's context has only fuel, and no thread state.
+; What a kernel calls in place of `adlab_poll`. A worker's context has only fuel, and no thread state.
 define i32 @adlab_poll_shared(ptr %ctx) {
 entry:
   %state.at = getelementptr { i64, i64, ptr }, ptr %ctx, i32 0, i32 2
   %state = load ptr, ptr %state.at
-  %is_helper = icmp eq ptr %state, null
-  br i1 %is_helper, label %helper, label %caller
+  %is_worker = icmp eq ptr %state, null
+  br i1 %is_worker, label %worker, label %caller
 caller:
   %status = call i32 @adlab_poll(ptr %ctx)
   ret i32 %status
-helper:
+worker:
   store i64 16777216, ptr %ctx
-  %cancelled.at = getelementptr %Crew, ptr @adlab_crew, i32 0, i32 3
+  %cancelled.at = getelementptr %Crew, ptr @adlab_thread_pool, i32 0, i32 3
   %cancelled = load atomic i64, ptr %cancelled.at seq_cst, align 8
   %goes_on = icmp eq i64 %cancelled, 0
   %result = zext i1 %goes_on to i32

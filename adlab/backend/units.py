@@ -58,7 +58,7 @@ class Linked:
         self.unit, self.callees = unit, callees
         imports = {**support_code().addresses, FIRST_SITE: unit.number << SITE_BITS}
         if thread_pool.SHARE in unit.code.imports:
-            imports |= thread_pool.crew_code().addresses
+            imports |= thread_pool.thread_pool_code().addresses
         for name, machine in unit.vector_forms:
             imports |= vector_math.compiled(name, machine).addresses
         imports |= {symbol: callee.address for symbol, callee in zip(unit.calls, callees, strict=True)}

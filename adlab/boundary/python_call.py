@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from adlab.boundary.outside_state import OutsideState
 from adlab.boundary.replies import NO_EFFECTS, UNCHANGED, Reply, blanks, describe, leaves_of, take
-from adlab.boundary.shares import How, Path, Share, lessons_from
+from adlab.boundary.shares import How, Path, Share, facts_from
 from adlab.boundary.snapshots import snapshot_of
 from adlab.boundary.to_python import rebuild
 from adlab.boundary.watching import Watch
@@ -134,7 +134,7 @@ class PythonCall:
         return Delivery(reply, {q: new for q, new in effects.shares.items() if not set(new).issubset(known.get(q, ()))})
 
     def unpack(self, delivery: Delivery) -> list[Any]:
-        reply, effects, news = delivery.reply, delivery.reply.effects, lessons_from(delivery.unshared)
+        reply, effects, news = delivery.reply, delivery.reply.effects, facts_from(delivery.unshared)
         assigned = {share: effects.assigned.get(share, UNCHANGED) for share in (*self.assigns, *effects.assigned)}
         for share, value in assigned.items():
             news |= _unless_covered((self.question[0], (self.name, share)), self.assigns.get(share), value)

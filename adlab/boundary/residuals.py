@@ -14,7 +14,7 @@ from adlab.boundary.native import idle_contexts
 from adlab.ir.types import Type, is_reference, size_in_bytes
 
 
-class Kept(Hashable):
+class Residuals(Hashable):
     """A tape that holds one value of each of `types`. The call's whole pool lives for as long as this does.
 
     Python `objects` go beside it, since compiled code knows them by numbers that last only for one call.

@@ -71,7 +71,7 @@ class Relay(NamedTuple):
     call: Question
 
 
-def lessons_from(shares: dict[Question, tuple[Share, ...]]) -> dict[Question, Any]:
+def facts_from(shares: dict[Question, tuple[Share, ...]]) -> dict[Question, Any]:
     if not shares:
         return {}
     paths = tuple(share.path for listed in shares.values() for share in listed if share.path)

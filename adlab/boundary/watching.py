@@ -24,7 +24,7 @@ from adlab.boundary.opened_files import noting_files
 from adlab.boundary.outside_state import Mirror, OutsideState, Touch, enter_manager, exit_manager
 from adlab.boundary.reach import Reach, owner_of
 from adlab.boundary.replies import NO_EFFECTS, Effects, Held, Reply, take
-from adlab.boundary.shares import How, Relay, Share, lessons_from
+from adlab.boundary.shares import How, Relay, Share, facts_from
 from adlab.boundary.snapshots import (
     contents,
     differences,
@@ -197,7 +197,7 @@ class Watch:
         self._note(*(Share(How.READS_ARRAY, path) for path, _, is_written in inventory.arrays_in(reach) if is_written))
         self._relay(self._touches_in(reach))
         if not set(self.effects.shares.get(call.question, ())).issubset(call.shares):
-            raise NewType(lessons_from(self.effects.shares), call.refusal)
+            raise NewType(facts_from(self.effects.shares), call.refusal)
 
     def _relay(self, touches: Iterable[Touch]) -> None:
         for touch in touches:

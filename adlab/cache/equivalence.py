@@ -1,7 +1,7 @@
 """When a function, class or module that was defined anew may stand in for the old one.
 
 Running a cell again makes new objects of everything in it. What the front end reads from them through a `Place` is
-compared place by place. A `Portrait` holds all else that it may look at.
+compared place by place. A `Fingerprint` holds all else that it may look at.
 """
 
 from __future__ import annotations
@@ -26,42 +26,42 @@ _TABLES = frozenset({"__match_args__", "__dataclass_fields__", "_field_defaults"
 
 
 @dataclass(frozen=True)
-class Portrait:
+class Fingerprint:
     """`facts` are plain data. `parts` are the objects that it leads to."""
 
     facts: tuple[Any, ...]
     parts: tuple[Any, ...] = ()
 
 
-Portraits: TypeAlias = dict[int, tuple[Any, Portrait | None]]
-"""By `id`: each object, and its portrait at the time of one compile."""
+Fingerprints: TypeAlias = dict[int, tuple[Any, Fingerprint | None]]
+"""By `id`: each object, and its fingerprint at the time of one compile."""
 
 
-def portrait_of(thing: Any) -> Portrait | None:
+def fingerprint_of(thing: Any) -> Fingerprint | None:
     """None for what only an equal value, or the very same object, can stand in for."""
     if type(thing) is dict:
-        return Portrait(("namespace", thing.get("__name__")))
+        return Fingerprint(("namespace", thing.get("__name__")))
     if isinstance(thing, types.CodeType):
-        return Portrait(("bytecode",))  # Its function's portrait has the `Code`.
-    if not has_portrait(thing):
+        return Fingerprint(("bytecode",))  # Its function's fingerprint has the `Code`.
+    if not has_fingerprint(thing):
         return None
     if isinstance(thing, Code):
-        return Portrait(("code", thing.signature), (thing.namespace,))
+        return Fingerprint(("code", thing.signature), (thing.namespace,))
     if isinstance(thing, _DESCRIPTORS):
         names = ("fget", "fset", "__func__", "func")
-        return Portrait((type(thing).__name__,), _static(getattr(thing, name, None) for name in names))
+        return Fingerprint((type(thing).__name__,), _static(getattr(thing, name, None) for name in names))
     if isinstance(thing, types.ModuleType):
-        return Portrait(("module",), (vars(thing),))
+        return Fingerprint(("module",), (vars(thing),))
     if isinstance(thing, type):
-        return _class_portrait(thing)
+        return _class_fingerprint(thing)
     attributes = {name: value for name, value in vars(thing).items() if name not in _UNREAD}
     if not isinstance(thing, types.FunctionType):
-        return Portrait(("instance", *attributes), (type(thing), *_static(attributes.values())))
+        return Fingerprint(("instance", *attributes), (type(thing), *_static(attributes.values())))
     facts = ("function", thing.__name__, thing.__qualname__, bool(thing.__defaults__), bool(thing.__kwdefaults__))
-    return Portrait((*facts, *attributes), (Code.of(thing), vars(thing), *_static([attributes.get("__wrapped__")])))
+    return Fingerprint((*facts, *attributes), (Code.of(thing), vars(thing), *_static([attributes.get("__wrapped__")])))
 
 
-def has_portrait(thing: Any) -> bool:
+def has_fingerprint(thing: Any) -> bool:
     """Apart from namespaces and bytecode, which are known for what they are only from where they are found."""
     if isinstance(thing, types.FunctionType | types.ModuleType | type):
         return _is_users(thing)
@@ -79,14 +79,14 @@ def _is_users(thing: Any) -> bool:
     return not is_foreign(thing) and str(module).partition(".")[0] != "adlab"
 
 
-def _class_portrait(cls: type) -> Portrait:
+def _class_fingerprint(cls: type) -> Fingerprint:
     members = {name: member for name, member in vars(cls).items() if name not in _ADDED_BY_PYTHON}
     parts = [*_folded(cls).values(), cls.__new__.__defaults__ if hasattr(cls.__new__, "__defaults__") else None]
     for field in dataclasses.fields(cls) if dataclasses.is_dataclass(cls) else ():
         parts += [field.name, field.default, field.default_factory, field.init, field.kw_only]
     options = repr(members.get("__dataclass_params__"))
     facts = ("class", cls.__module__, cls.__qualname__, options, *members)
-    return Portrait(facts, (type(cls), cls.__bases__, *_static(parts)))
+    return Fingerprint(facts, (type(cls), cls.__bases__, *_static(parts)))
 
 
 def _folded(cls: type) -> dict[str, Any]:
@@ -103,7 +103,7 @@ def _folded(cls: type) -> dict[str, Any]:
 
 @dataclass(frozen=True)
 class Stamp:
-    """A quick test that an object has not been changed in place, as by `%autoreload`, since its portrait was taken."""
+    """A quick test that an object has not been changed in place, as by `%autoreload`, since its fingerprint."""
 
     attributes: Mapping[str, Any]
     count: int
@@ -114,9 +114,11 @@ class Stamp:
         return len(now) == self.count and all(now.get(name) is member for name, member in self.folded.items())
 
 
-def stamps_of(portraits: Portraits) -> list[Stamp]:
+def stamps_of(fingerprints: Fingerprints) -> list[Stamp]:
     things = [
-        thing for thing, portrait in portraits.values() if portrait and portrait.facts[0] in ("class", "instance")
+        thing
+        for thing, fingerprint in fingerprints.values()
+        if fingerprint and fingerprint.facts[0] in ("class", "instance")
     ]
     return [Stamp(vars(t), len(vars(t)), _folded(t) if isinstance(t, type) else dict(vars(t))) for t in things]
 
@@ -132,21 +134,21 @@ def _is_static_object(value: Any) -> bool:
     return isinstance(value, types.FunctionType) or is_literal(value)
 
 
-def take_portraits(portraits: Portraits, things: Iterable[Any]) -> None:
+def take_fingerprints(fingerprints: Fingerprints, things: Iterable[Any]) -> None:
     for thing in things:
-        if id(thing) not in portraits:
-            portrait = portrait_of(thing)
-            portraits[id(thing)] = thing, portrait
-            take_portraits(portraits, thing if type(thing) is tuple else portrait.parts if portrait else ())
+        if id(thing) not in fingerprints:
+            fingerprint = fingerprint_of(thing)
+            fingerprints[id(thing)] = thing, fingerprint
+            take_fingerprints(fingerprints, thing if type(thing) is tuple else fingerprint.parts if fingerprint else ())
 
 
-class Likeness:
+class Equivalence:
     """Pairs old objects with new ones, one to one, as their templates are compared.
 
     It is of no more use once a comparison has failed. An old object that has no partner stands for itself.
     """
 
-    def __init__(self, then: Portraits, now: Portraits) -> None:
+    def __init__(self, then: Fingerprints, now: Fingerprints) -> None:
         self._then, self._now = then, now
         self.pairs: dict[int, tuple[Any, Any]] = {}
         self._taken: set[int] = set()
@@ -159,15 +161,15 @@ class Likeness:
         before = self._then.get(id(old), (old, None))[1]
         if before is None:
             return old is new or Known.of(old) == Known.of(new)
-        after = self._portrait_now(new)
+        after = self._fingerprint_now(new)
         if after is None or before.facts != after.facts or id(new) in self._taken:
             return False
         self.pairs[id(old)] = old, new
         self._taken.add(id(new))
         return self.of_things(before.parts, after.parts)
 
-    def _portrait_now(self, thing: Any) -> Portrait | None:
-        take_portraits(self._now, [thing])
+    def _fingerprint_now(self, thing: Any) -> Fingerprint | None:
+        take_fingerprints(self._now, [thing])
         return self._now[id(thing)][1]
 
     def of_templates(self, old: Template | None, new: Template | None) -> bool:
@@ -192,7 +194,7 @@ class Likeness:
         """Unlike the other comparisons, it may be tried on unrelated places."""
         if old.name != new.name:
             return False
-        before, after = self._then.get(old.owner_id, (None, None))[1], self._portrait_now(new.owner)
+        before, after = self._then.get(old.owner_id, (None, None))[1], self._fingerprint_now(new.owner)
         is_related = before is None or (after is not None and before.facts == after.facts)
         return is_related and self.of_things(old.owner, new.owner)
 

@@ -8,7 +8,7 @@ from adlab.backend.build import Build
 from adlab.boundary.from_python import Change
 from adlab.boundary.native import NativeProgram
 from adlab.cache.typed_call import TypedCall
-from adlab.support.compile_log import Ledger
+from adlab.support.compile_log import CompileLog
 
 
 class NeedsStages(Exception):
@@ -53,6 +53,6 @@ class Executable:
     native: NativeProgram
     build: Build
 
-    def rebuild(self, ledger: Ledger | None = None, **changes: bool) -> None:
+    def rebuild(self, compile_log: CompileLog | None = None, **changes: bool) -> None:
         """Make the machine code again, with these changes to `build`."""
         raise NeedsStages

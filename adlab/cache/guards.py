@@ -11,8 +11,8 @@ from dataclasses import astuple
 from typing import Any
 
 from adlab.boundary.from_python import Place
-from adlab.cache.equivalence import portrait_of
-from adlab.cache.serialise import PLAIN_DATA, freeze
+from adlab.cache.equivalence import fingerprint_of
+from adlab.cache.serialise import PLAIN_DATA, serialise
 from adlab.ir.types import Array
 from adlab.source.code import Code
 from adlab.values.templates import Fresh, Grow, Hole, Known, Parts, Template, inner_templates
@@ -48,8 +48,8 @@ class Guards:
                 own += (*sorted(patched),)
             case Parts(kind):
                 own = self._mention(kind)
-            case Fresh(cls, keys, _, frozen):
-                own = self._mention((cls, keys)), frozen
+            case Fresh(cls, keys, _, serialised):
+                own = self._mention((cls, keys)), serialised
             case Grow(_, shared):
                 own = shared
             case _ if not inner_templates(template):
@@ -68,11 +68,11 @@ class Guards:
     def _appearance(self, thing: Any) -> Any:
         if thing is None or type(thing) in PLAIN_DATA:
             return thing
-        if (portrait := portrait_of(thing)) is not None:
-            return portrait.facts, isinstance(thing, Code) and thing.fingerprint, self._mention(portrait.parts)
+        if (fingerprint := fingerprint_of(thing)) is not None:
+            return fingerprint.facts, isinstance(thing, Code) and thing.fingerprint, self._mention(fingerprint.parts)
         if isinstance(thing, tuple):
             return type(thing).__name__, self._mention((type(thing) if hasattr(thing, "_fields") else None, *thing))
         if type(thing) is frozenset and all(type(item) in PLAIN_DATA for item in thing):
             return sorted(map(ascii, thing))  # Its own order differs from process to process.
-        frozen = freeze(thing)  # Another package's function or class goes by the name that it has there.
-        return frozen.data, self._mention(tuple(frozen.things))
+        serialised = serialise(thing)  # Another package's function or class goes by the name that it has there.
+        return serialised.data, self._mention(tuple(serialised.things))

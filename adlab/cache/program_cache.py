@@ -30,10 +30,10 @@ from adlab.backend.units import Entry, Linked, Unit
 from adlab.boundary.arguments import Arguments, Call, Returns
 from adlab.boundary.from_python import Place, is_foreign
 from adlab.boundary.native import NativeProgram
-from adlab.cache.equivalence import has_portrait, take_portraits
+from adlab.cache.equivalence import has_fingerprint, take_fingerprints
 from adlab.cache.executable import Executable
 from adlab.cache.guards import Guards
-from adlab.cache.serialise import Frozen, freeze, thaw
+from adlab.cache.serialise import Serialised, deserialise, serialise
 from adlab.cache.specialisation import Specialisation
 from adlab.cache.typed_call import TypedCall, namespaces_of
 from adlab.ir.core import Block, Function
@@ -43,7 +43,7 @@ from adlab.values.templates import Known, Template, things_in
 
 _MOST_LISTED = 6
 _MOST_IN_MEMORY = 32
-_frozen_sites: WeakKeyDictionary[Unit, Frozen] = WeakKeyDictionary()
+_serialised_sites: WeakKeyDictionary[Unit, Serialised] = WeakKeyDictionary()
 
 
 @dataclass(frozen=True)
@@ -53,17 +53,17 @@ class _StoredUnit:
     key: str
     description: tuple[Any, ...]
     callees: list[tuple[int, str]]
-    sites: Frozen
+    sites: Serialised
 
 
 @dataclass(frozen=True)
 class _Stored:
-    """The `things` of each frozen part are positions among those of the guards, or else frozen themselves."""
+    """The `things` of each serialised part are positions among those of the guards, or else serialised themselves."""
 
     digest: str
     pins: frozenset[int]
-    places: list[Frozen]
-    details: Frozen
+    places: list[Serialised]
+    details: Serialised
     held: list[int]
     """The positions of the objects that its calls into Python hold."""
     units: list[_StoredUnit]
@@ -146,7 +146,7 @@ def _stored(program: Executable) -> tuple[_Stored, Guards]:
     made, native = program.call.specialisation, program.native
     guards, places = Guards(made.arguments), []
     for place, template in made.captures.items():
-        places.append(_numbered(freeze(place), guards))
+        places.append(_numbered(serialise(place), guards))
         guards.add(place, template)
     numbers: dict[Linked, int] = {}
     units: list[_StoredUnit] = []
@@ -154,42 +154,45 @@ def _stored(program: Executable) -> tuple[_Stored, Guards]:
     def add(entry: Entry) -> tuple[int, str]:
         if entry.linked not in numbers:
             unit, callees = entry.linked.unit, list(map(add, entry.linked.callees))
-            if unit not in _frozen_sites:
-                _frozen_sites[unit] = freeze(list(unit.sites))
+            if unit not in _serialised_sites:
+                _serialised_sites[unit] = serialise(list(unit.sites))
             description = unit.defines, unit.calls, unit.vector_forms, unit.calls_python
             numbers[entry.linked] = len(units)
-            units.append(_StoredUnit(unit.code.key, description, callees, _numbered(_frozen_sites[unit], guards)))
+            units.append(_StoredUnit(unit.code.key, description, callees, _numbered(_serialised_sites[unit], guards)))
         return numbers[entry.linked], entry.symbol
 
     try:
         main = add(native.main)
     except Exception:
         units, main = [], (0, "")
-    handed = [thing for part in made.reachable() for template in part.receipt.held for thing in things_in(template)]
+    handed = [
+        thing for part in made.reachable() for template in part.dependencies.held for thing in things_in(template)
+    ]
     held = {guards.position(thing) for thing in handed}
-    if any(has_portrait(thing) and guards.position(thing) is None for thing in handed):
+    if any(has_fingerprint(thing) and guards.position(thing) is None for thing in handed):
         raise pickle.PicklingError("it holds an object of the user's that no guard leads to")
     details = made.outcome, made.changes, program.traits, program.build, native.param_types, native.result_types
-    frozen, positions = _numbered(freeze(details), guards), [at for at in held if at is not None]
-    return _Stored(guards.digest, program.call.pins, places, frozen, positions, units, main), guards
+    serialised, positions = _numbered(serialise(details), guards), [at for at in held if at is not None]
+    return _Stored(guards.digest, program.call.pins, places, serialised, positions, units, main), guards
 
 
-def _numbered(frozen: Frozen, guards: Guards) -> Frozen:
-    def number(thing: Any) -> int | Frozen:
+def _numbered(serialised: Serialised, guards: Guards) -> Serialised:
+    def number(thing: Any) -> int | Serialised:
         if (position := guards.position(thing)) is not None:
             return position
         if type(thing) is dict:  # Of a module that is another package's, or that the code imports for itself.
-            return freeze(_Namespace.of(thing))
-        if has_portrait(thing) or isinstance(thing, CodeType):
+            return serialise(_Namespace.of(thing))
+        if has_fingerprint(thing) or isinstance(thing, CodeType):
             raise pickle.PicklingError("no guard leads to this object of the user's")
-        return _numbered(freeze(thing), guards)
+        return _numbered(serialise(thing), guards)
 
-    return Frozen(frozen.data, list(map(number, frozen.things)))
+    return Serialised(serialised.data, list(map(number, serialised.things)))
 
 
-def _filled(frozen: Frozen, things: Sequence[Any]) -> Frozen:
-    return Frozen(
-        frozen.data, [things[at] if isinstance(at, int) else thaw(_filled(at, things)) for at in frozen.things]
+def _filled(serialised: Serialised, things: Sequence[Any]) -> Serialised:
+    return Serialised(
+        serialised.data,
+        [things[at] if isinstance(at, int) else deserialise(_filled(at, things)) for at in serialised.things],
     )
 
 
@@ -200,19 +203,19 @@ def _held(stored: _Stored, guards: Guards) -> list[Known]:
 def _restored(call: Call, stored: _Stored, running: _Running | None) -> tuple[Executable, _Running] | None:
     arguments, captures = Arguments(call, stored.pins), dict[Place, Template]()
     guards = Guards(arguments.template)
-    for frozen in stored.places:
-        place = thaw(_filled(frozen, guards.things))
+    for serialised in stored.places:
+        place = deserialise(_filled(serialised, guards.things))
         captures[place] = arguments.read(place)
         guards.add(place, captures[place])
     if guards.digest != stored.digest:
         return None
-    outcome, changes, traits, build, params, results = thaw(_filled(stored.details, guards.things))
+    outcome, changes, traits, build, params, results = deserialise(_filled(stored.details, guards.things))
     if running is None or running.held != _held(stored, guards):
         if (main := _linked(stored, guards.things)) is None:
             return None
         running = _Running(NativeProgram(main, params, results), _held(stored, guards))
     made = Specialisation(Function(traits.name, Block()), arguments.template, captures, outcome, changes)
-    take_portraits(made.receipt.portraits, guards.things)
+    take_fingerprints(made.dependencies.fingerprints, guards.things)
     return Executable(TypedCall(made, stored.pins), traits, running.native, build), running
 
 
@@ -223,7 +226,9 @@ def _linked(stored: _Stored, things: Sequence[Any]) -> Entry | None:
             return None
         defines, calls, vector_forms, calls_python = part.description
         sites = _filled(part.sites, things)
-        unit = Unit(code, defines, calls, vector_forms, calls_python, thaw(sites) if calls_python else _Sites(sites))
+        unit = Unit(
+            code, defines, calls, vector_forms, calls_python, deserialise(sites) if calls_python else _Sites(sites)
+        )
         linked.append(unit.linked_to([Entry(linked[number], symbol) for number, symbol in part.callees]))
     return Entry(linked[stored.main[0]], stored.main[1]) if linked else None
 
@@ -254,14 +259,14 @@ def _namespace(name: str | None, may_import: bool) -> dict[str, Any]:
 
 
 class _Sites(Sequence[CallSite]):
-    """Thawed only if there is an error to report."""
+    """Loaded only if there is an error to report."""
 
-    def __init__(self, frozen: Frozen) -> None:
-        self._frozen = frozen
+    def __init__(self, serialised: Serialised) -> None:
+        self._serialised = serialised
 
     @cached_property
     def _sites(self) -> list[CallSite]:
-        return list(thaw(self._frozen))
+        return list(deserialise(self._serialised))
 
     def __len__(self) -> int:
         return len(self._sites)

@@ -1,4 +1,4 @@
-"""Reuse of a specialisation from an earlier compile, by checking its receipt instead of typing it again.
+"""Reuse of a specialisation from an earlier compile, by checking its dependencies instead of typing it again.
 
 The function's own reads are made again and compared. Each of its calls is resolved again, which types the callee
 only if that has changed. If every callee takes and gives what it did before, the old IR is linked to the new ones.
@@ -13,12 +13,12 @@ from dataclasses import replace
 from typing import Any
 
 from adlab.boundary.from_python import Change, Place
-from adlab.cache.equivalence import Likeness, Portraits, take_portraits
-from adlab.cache.specialisation import Caller, Receipt, Specialisation, Use
+from adlab.cache.equivalence import Equivalence, Fingerprints, take_fingerprints
+from adlab.cache.specialisation import Caller, Dependencies, Specialisation, Use
 from adlab.ir.core import Function
 from adlab.source.code import Code
 from adlab.support.compile_log import NEW
-from adlab.values.exceptions import LESSONS, NeedsStatic
+from adlab.values.exceptions import RESTART_HINTS, NeedsStatic
 from adlab.values.profile import Profile
 from adlab.values.templates import CallDescriber, Known, Parts, Template, things_in
 
@@ -30,7 +30,7 @@ Resolve = Callable[[Template, bool, Callable[[], Caller]], Specialisation | None
 """The specialisation for a call, if the call is still recursive, or still is not, as it was."""
 
 
-class Memory:
+class SpecialisationCache:
     """Specialisations by their code, newest first. They last as long as a program in use, or a recent one, has them."""
 
     def __init__(self) -> None:
@@ -63,26 +63,30 @@ class Memory:
 
 
 class Outdated(Exception):
-    """The receipt that `replay` is checking does not hold."""
+    """A dependency that `revalidation` is checking no longer holds."""
 
-    def __init__(self, replay: Replay, reason: str) -> None:
-        self.replay, self.reason = replay, reason
-
-
-def lessons_now() -> Any:
-    lessons = LESSONS.get()
-    return dict(lessons.wider), lessons.keeps_objects, lessons.has_tables
+    def __init__(self, revalidation: Revalidation, reason: str) -> None:
+        self.revalidation, self.reason = revalidation, reason
 
 
-def seal(made: Specialisation, portraits: Portraits) -> None:
+def hints_now() -> Any:
+    hints = RESTART_HINTS.get()
+    return dict(hints.wider), hints.keeps_objects, hints.has_tables
+
+
+def seal(made: Specialisation, fingerprints: Fingerprints) -> None:
     """Note how the objects that it depends on look now."""
-    receipt = made.receipt
-    receipt.lessons, receipt.portraits = lessons_now(), portraits
-    for part in (made, *([] if receipt.is_rigid else made.callees())):
-        places = [p for p, t in part.captures.items() if receipt.is_rigid or p in receipt.steps or not is_static(t)]
+    dependencies = made.dependencies
+    dependencies.hints, dependencies.fingerprints = hints_now(), fingerprints
+    for part in (made, *([] if dependencies.is_rigid else made.callees())):
+        places = [
+            p for p, t in part.captures.items() if dependencies.is_rigid or p in dependencies.steps or not is_static(t)
+        ]
         templates = [part.arguments, part.outcome, *map(part.captures.get, places)]
-        take_portraits(portraits, [thing for template in filter(None, templates) for thing in things_in(template)])
-        take_portraits(portraits, [place.owner for place in places])
+        take_fingerprints(
+            fingerprints, [thing for template in filter(None, templates) for thing in things_in(template)]
+        )
+        take_fingerprints(fingerprints, [place.owner for place in places])
 
 
 def is_static(template: Template) -> bool:
@@ -90,12 +94,12 @@ def is_static(template: Template) -> bool:
     return isinstance(template, Known) or (isinstance(template, Parts) and all(map(is_static, template.parts)))
 
 
-class Replay:
-    """One check of one receipt. `captures` are read from `caller` anew, in an order that keeps the parameters'."""
+class Revalidation:
+    """Checks a specialisation's dependencies. `captures` are read from `caller` anew, in the parameters' order."""
 
-    def __init__(self, old: Specialisation, caller: Caller, portraits: Portraits) -> None:
+    def __init__(self, old: Specialisation, caller: Caller, fingerprints: Fingerprints) -> None:
         self.old, self._caller = old, caller
-        self.like = Likeness(old.receipt.portraits, portraits)
+        self.like = Equivalence(old.dependencies.fingerprints, fingerprints)
         self.captures: dict[Place, Template] = {}
         self.is_asking_for_more = False
         """It waits for a place that is not one of its parameters, and so fails if its caller does for that reason."""
@@ -107,37 +111,37 @@ class Replay:
             raise Outdated(self, reason)
 
     def run(self, arguments: Template, profile: Profile, resolve: Resolve) -> Specialisation:
-        old, like, receipt = self.old, self.like, self.old.receipt
+        old, like, dependencies = self.old, self.like, self.old.dependencies
         self.require(like.of_templates(old.arguments, arguments), "its arguments are of other types")
-        self.require(receipt.lessons == lessons_now(), "a list in the program holds other types")
-        parts = [made.receipt for made in old.reachable()] if receipt.is_rigid else [receipt]
+        self.require(dependencies.hints == hints_now(), "a list in the program holds other types")
+        parts = [made.dependencies for made in old.reachable()] if dependencies.is_rigid else [dependencies]
         for question, answer in (pair for part in parts for pair in part.answers.items()):
             self.require(profile.expected(question) == answer, "a call into Python gave another type")
         steps: dict[Place | Use, None] = {}
-        for step in old.captures if receipt.is_rigid else receipt.steps:
+        for step in old.captures if dependencies.is_rigid else dependencies.steps:
             self._require_same_bodies()
             steps[self.read_again(step) if isinstance(step, Place) else self._call_again(step, resolve)] = None
         while self._parameters:
             self.read_again(self._parameters[0])
         self._require_same_bodies()
-        for before, after in like.pairs.values() if receipt.is_rigid else ():
+        for before, after in like.pairs.values() if dependencies.is_rigid else ():
             if isinstance(before, Code):
                 self.require(before is after, f"it includes `{before.name}`, which changed")
-        summaries = {(ask, self._links.get(f, f)): answer for (ask, f), answer in receipt.summaries.items()}
-        for (ask, callee), answer in () if receipt.is_rigid else summaries.items():
+        summaries = {(ask, self._links.get(f, f)): answer for (ask, f), answer in dependencies.summaries.items()}
+        for (ask, callee), answer in () if dependencies.is_rigid else summaries.items():
             self.require(ask(callee) == answer, f"`{callee.qualname}` has other effects")
         held = (template for part in parts for template in part.held)
         self.require(all(like.template(t) == t for t in held), "what it hands to Python was defined again")
-        return self._renewed(arguments, replace(receipt, steps=steps, summaries=summaries))
+        return self._renewed(arguments, replace(dependencies, steps=steps, summaries=summaries))
 
     def _require_same_bodies(self) -> None:
-        for code in self.old.receipt.bodies:
+        for code in self.old.dependencies.bodies:
             self.require(self.like.thing(code) is code, f"`{code.name}` changed")
 
-    def _renewed(self, arguments: Template, receipt: Receipt) -> Specialisation:
+    def _renewed(self, arguments: Template, dependencies: Dependencies) -> Specialisation:
         old, like = self.old, self.like
-        if receipt.is_rigid:
-            receipt.staged, function = old.callees(), old.function
+        if dependencies.is_rigid:
+            dependencies.staged, function = old.callees(), old.function
         else:
             function = old.function.relinked(self._links)
         outcome = old.outcome and like.template(old.outcome)
@@ -147,7 +151,7 @@ class Replay:
             for listed in (old.changes, old.assigned)
         )
         return Specialisation(
-            function, arguments, self.captures, outcome, changes, old.freezes, assigned, receipt, finished=True
+            function, arguments, self.captures, outcome, changes, old.freezes, assigned, dependencies, finished=True
         )
 
     def read_again(self, old: Place) -> Place:
@@ -206,21 +210,23 @@ def _passed(callee: Specialisation, assigned: frozenset[Place]) -> dict[Place, T
 class _CallSite:
     """Answers a callee as the old IR's call would: it passes what it passed before, and can pass nothing else."""
 
-    def __init__(self, replay: Replay, use: Use) -> None:
-        self._replay, self._use = replay, use
+    def __init__(self, revalidation: Revalidation, use: Use) -> None:
+        self._revalidation, self._use = revalidation, use
         self._passed = deque(_passed(use.callee, use.assigned).items())
 
     def read(self, place: Place) -> Template:
-        replay, like = self._replay, self._replay.like
-        template = replay.read(place)
+        revalidation, like = self._revalidation, self._revalidation.like
+        template = revalidation.read(place)
         if self._passed and like.of_places(self._passed[0][0], place):
             old, passed = self._passed.popleft()
-            replay.read_again(old)
+            revalidation.read_again(old)
             return like.template(passed)
         if isinstance(template, Known):
             template = CallDescriber(general=self._use.is_recursive).describe(template.value)
         is_unassigned = all(like.place(old) != place for old in self._use.assigned)
-        replay.require(is_static(template) and is_unassigned, f"`{self._use.callee.qualname}` reads other globals")
+        revalidation.require(
+            is_static(template) and is_unassigned, f"`{self._use.callee.qualname}` reads other globals"
+        )
         return template
 
     def pass_on(self, need: NeedsStatic, positions: list[int]) -> None:

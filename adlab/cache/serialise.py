@@ -1,4 +1,4 @@
-"""Pickles of templates and call sites that leave the user's objects out, to be filled in by whoever thaws them."""
+"""Pickles of templates and call sites that leave the user's objects out, to be filled in by whoever loads them."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from typing import Any
 import cloudpickle
 
 from adlab.boundary.from_python import Place, is_foreign
-from adlab.cache.equivalence import has_portrait
+from adlab.cache.equivalence import has_fingerprint
 from adlab.ir.core import Function, Op, Value
 from adlab.ir.ops import HostCall
 from adlab.ir.source import Span
@@ -29,27 +29,27 @@ PLAIN_DATA = (bool, int, float, complex, str, bytes, range)
 
 
 @dataclass(frozen=True)
-class Frozen:
+class Serialised:
     data: bytes
     things: list[Any]
-    """The objects that were left out, which are those that have a portrait, and the constants of templates."""
+    """The objects that were left out, which are those that have a fingerprint, and the constants of templates."""
 
 
-def freeze(value: Any) -> Frozen:
+def serialise(value: Any) -> Serialised:
     """Raises if the value holds what no other process could have."""
     file = io.BytesIO()
-    pickler = _Freezer(file)
+    pickler = _Serialiser(file)
     pickler.dump(value)
-    return Frozen(file.getvalue(), pickler.things)
+    return Serialised(file.getvalue(), pickler.things)
 
 
-def thaw(frozen: Frozen) -> Any:
+def deserialise(serialised: Serialised) -> Any:
     class Thawer(pickle.Unpickler):
         def find_class(self, module: str, name: str) -> Any:
             is_gap = (module, name) == (__name__, _gap.__name__)
-            return frozen.things.__getitem__ if is_gap else super().find_class(module, name)
+            return serialised.things.__getitem__ if is_gap else super().find_class(module, name)
 
-    return Thawer(io.BytesIO(frozen.data)).load()
+    return Thawer(io.BytesIO(serialised.data)).load()
 
 
 @dataclass(frozen=True)
@@ -64,7 +64,7 @@ def _marked(things: Sequence[Any]) -> tuple[Any, ...]:
 
 
 def _gap(number: int) -> Any:
-    raise pickle.UnpicklingError("only `thaw` can fill this in")
+    raise pickle.UnpicklingError("only `deserialise` can fill this in")
 
 
 def _own(module: str, name: str) -> Any:
@@ -92,7 +92,7 @@ def _global_name(value: Any) -> str | None:
     return next((name for name, other in list(namespace.items()) if other is value), None)
 
 
-class _Freezer(cloudpickle.Pickler):  # type: ignore[misc]
+class _Serialiser(cloudpickle.Pickler):  # type: ignore[misc]
     """The library's errors are closures, which only cloudpickle can store."""
 
     def __init__(self, file: io.BytesIO) -> None:
@@ -118,7 +118,7 @@ class _Freezer(cloudpickle.Pickler):  # type: ignore[misc]
         if cls in (Op, Value, Function, Marker, Intrinsic):
             raise pickle.PicklingError(f"{value} belongs to this process")
         is_cloudpickles = cls is FunctionType and str(value.__module__).startswith("cloudpickle.")
-        if cls is _LeftOut or (has_portrait(value) and not is_cloudpickles):
+        if cls is _LeftOut or (has_fingerprint(value) and not is_cloudpickles):
             self.things.append(value.thing if cls is _LeftOut else value)
             return _gap, (len(self.things) - 1,)
         if (name := _global_name(value)) is not None:  # A copy would have a state of its own.

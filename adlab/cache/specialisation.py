@@ -1,4 +1,4 @@
-"""The typed form of one function for one structure of arguments, and a receipt for all that went into it."""
+"""The typed form of one function for one structure of arguments, and a record of all that went into it."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 from adlab.boundary.from_python import Change, Place
-from adlab.cache.equivalence import Portraits
+from adlab.cache.equivalence import Fingerprints
 from adlab.ir.core import Function
 from adlab.source.code import Code
 from adlab.values.exceptions import NeedsStatic
@@ -34,7 +34,7 @@ class Use:
 
 
 @dataclass
-class Receipt:
+class Dependencies:
     """What typing depended on, besides the arguments. If all of it holds again, the IR is still right."""
 
     steps: dict[Place | Use, None] = field(default_factory=dict)
@@ -52,8 +52,8 @@ class Receipt:
     """It depends on the bodies of its callees too: it transforms one, or one was refused, or it recurses."""
     staged: list[Specialisation] = field(default_factory=list)
     """Those that it transforms."""
-    lessons: Any = None
-    portraits: Portraits = field(default_factory=dict)
+    hints: Any = None
+    fingerprints: Fingerprints = field(default_factory=dict)
 
 
 @dataclass(eq=False)
@@ -72,7 +72,7 @@ class Specialisation:
     freezes: list[int] = field(default_factory=list)
     assigned: list[Change] = field(default_factory=list)
     """All that it may assign: `changes`, and what it sets on paths that end the run."""
-    receipt: Receipt = field(default_factory=Receipt)
+    dependencies: Dependencies = field(default_factory=Dependencies)
     finished: bool = False
     called_unfinished: bool = False
 
@@ -89,7 +89,7 @@ class Specialisation:
         return self.outcome is not None and self.outcome.parts[-1] != Known.of(None)
 
     def callees(self) -> list[Specialisation]:
-        return [*(step.callee for step in self.receipt.steps if isinstance(step, Use)), *self.receipt.staged]
+        return [*(step.callee for step in self.dependencies.steps if isinstance(step, Use)), *self.dependencies.staged]
 
     def reachable(self) -> list[Specialisation]:
         found, seen = [self], {self}

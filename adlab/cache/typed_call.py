@@ -7,7 +7,7 @@ from typing import Any
 
 from adlab.boundary.arguments import Arguments, Call
 from adlab.boundary.from_python import Place
-from adlab.cache.equivalence import Portraits, stamps_of, take_portraits
+from adlab.cache.equivalence import Fingerprints, stamps_of, take_fingerprints
 from adlab.cache.specialisation import Specialisation
 from adlab.source.code import Code
 from adlab.values.abstract import number_type
@@ -17,7 +17,7 @@ from adlab.values.templates import Known, Template, things_in
 class TypedCall:
     def __init__(self, specialisation: Specialisation, pins: frozenset[int]) -> None:
         self.specialisation, self.pins = specialisation, pins
-        self.stamps = stamps_of(specialisation.receipt.portraits)
+        self.stamps = stamps_of(specialisation.dependencies.fingerprints)
         self._guards: list[tuple[Place, Template, Any]] = [
             # A function or a module needs no describing: it is enough that it is the same one.
             (
@@ -56,6 +56,6 @@ _NEVER = object()
 
 def namespaces_of(call: Call) -> list[dict[str, Any]]:
     """The globals of the user's functions that the call names."""
-    portraits = Portraits()
-    take_portraits(portraits, things_in(Arguments(call, ()).template))
-    return [thing.namespace for thing, _ in portraits.values() if isinstance(thing, Code)]
+    fingerprints = Fingerprints()
+    take_fingerprints(fingerprints, things_in(Arguments(call, ()).template))
+    return [thing.namespace for thing, _ in fingerprints.values() if isinstance(thing, Code)]

@@ -22,34 +22,34 @@ _MIXING = (operator.add, operator.sub, operator.mul, operator.pow)
 
 
 @dataclass(frozen=True)
-class Large:
+class BigInteger:
     function: Any
     args: tuple[Any, ...]
 
 
-def takes_large(function: Any) -> bool:
+def takes_big_integers(function: Any) -> bool:
     return any(function is other for other in (*_COUNTS, *_OF_FLOATS))
 
 
 def apply(cx: Interpreter, function: Any, *args: Any) -> Any:
-    """`function(*args)`. The arguments and the result may be `Large`."""
-    has_large = any(isinstance(arg, Large) for arg in args)
-    if not has_large and (cx.in_library or is_static(args)):
+    """`function(*args)`. The arguments and the result may be `BigInteger`."""
+    has_big = any(isinstance(arg, BigInteger) for arg in args)
+    if not has_big and (cx.in_library or is_static(args)):
         return cx.call(function, *args)
     kinds = list(map(_kind, args))
     if function in _COUNTS and set(kinds) == {"i"}:
-        return Large(function, tuple(exactly(cx, arg) for arg in args))
-    if all(isinstance(arg, Large) or python_type(arg) is int for arg in args):
-        if function is operator.mul and has_large:
-            return Large(function, args)
+        return BigInteger(function, tuple(exactly(cx, arg) for arg in args))
+    if all(isinstance(arg, BigInteger) or python_type(arg) is int for arg in args):
+        if function is operator.mul and has_big:
+            return BigInteger(function, args)
         if function is operator.pow and not is_static(args[1]) and args[0] != -1:
-            return Large(function, args)
+            return BigInteger(function, args)
     is_float = None not in kinds and (function in _OF_FLOATS or (function in _MIXING and "f" in kinds))
     return cx.call(function, *(_as_float(cx, arg) if is_float else exactly(cx, arg) for arg in args))
 
 
 def _kind(value: Any) -> str | None:
-    if isinstance(value, Large):
+    if isinstance(value, BigInteger):
         return "i"
     if isinstance(value, Arr):
         return "f" if value.element.is_inexact else None
@@ -60,10 +60,12 @@ def _kind(value: Any) -> str | None:
 
 
 def exactly(cx: Interpreter, value: Any) -> Any:
-    return cx.call(value.function, *(exactly(cx, arg) for arg in value.args)) if isinstance(value, Large) else value
+    return (
+        cx.call(value.function, *(exactly(cx, arg) for arg in value.args)) if isinstance(value, BigInteger) else value
+    )
 
 
 def _as_float(cx: Interpreter, value: Any) -> Any:
-    if not isinstance(value, Large):
+    if not isinstance(value, BigInteger):
         return value
     return cx.call(registry.implementation_of((value.function, float)), *(_as_float(cx, arg) for arg in value.args))

@@ -257,7 +257,7 @@ def _call_closure(cx: Interpreter, original: Any, closure: Closure, args: Sequen
                 call_specialised(cx, closure, arguments) if cx.code is not None else cx.run_function(closure, arguments)
             )
     except CompileError as error:
-        cx.inputs.receipt.is_rigid = True
+        cx.inputs.dependencies.is_rigid = True
         if span is None or code.compiled is None:
             raise
         return call_python(cx, original, args, kwargs, error.called_from(span))

@@ -25,7 +25,7 @@ from adlab.values.abstract import (
     is_static,
     number_type,
 )
-from adlab.values.exceptions import LESSONS, Diverged, NeedsStatic, Unroll, roots_of
+from adlab.values.exceptions import RESTART_HINTS, Diverged, NeedsStatic, Unroll, roots_of
 from adlab.values.flatten import Flattener
 from adlab.values.heap import Heap, Location, Mark, read
 from adlab.values.templates import (
@@ -370,7 +370,7 @@ def _as_total(template: Template) -> Template:
 
 
 def _would_copy_objects(templates: Iterable[Template]) -> bool:
-    return LESSONS.get().keeps_objects and any(isinstance(t, Grow) and copies_objects(t) for t in templates)
+    return RESTART_HINTS.get().keeps_objects and any(isinstance(t, Grow) and copies_objects(t) for t in templates)
 
 
 def that_matter(locations: Sequence[Location]) -> list[Location]:

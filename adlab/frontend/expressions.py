@@ -8,7 +8,7 @@ import operator
 from collections.abc import Hashable, Sequence
 from typing import TYPE_CHECKING, Any
 
-from adlab.frontend.big_integers import apply, exactly, takes_large
+from adlab.frontend.big_integers import apply, exactly, takes_big_integers
 from adlab.frontend.host import call_python, settled
 from adlab.frontend.iteration import for_each, require_iterable
 from adlab.frontend.real_iterators import note_origin, origin_for, refusal_to_differentiate
@@ -29,7 +29,7 @@ from adlab.values.abstract import (
     number,
     python_type,
 )
-from adlab.values.exceptions import LESSONS, ask_for_tables
+from adlab.values.exceptions import RESTART_HINTS, ask_for_tables
 from adlab.values.hooks import formats_itself
 
 if TYPE_CHECKING:
@@ -113,7 +113,7 @@ def _evaluate(cx: Interpreter, node: ast.expr) -> Any:
 
 
 def operand(cx: Interpreter, node: ast.expr) -> Any:
-    """Like `evaluate`, but it may give a `Large`."""
+    """Like `evaluate`, but it may give a `BigInteger`."""
     if not isinstance(node, ast.BinOp | ast.Call):
         return evaluate(cx, node)
     with cx.at(node):
@@ -181,7 +181,7 @@ def _dict(cx: Interpreter, keys: Sequence[ast.expr | None], values: Sequence[ast
         if not all(is_static(key) for key, _ in entries):
             cx.prefer_static(tuple(key for key, _ in entries))
             ask_for_tables()
-        if LESSONS.get().has_tables:
+        if RESTART_HINTS.get().has_tables:
             return cx.call(dict, tuple(entries))
     return cx.heap.new(dict, {cx.static(key, "a dict's key"): value for key, value in entries})
 
@@ -196,7 +196,11 @@ def _call(cx: Interpreter, node: ast.Call) -> Any:
         return (
             cx.call(spread, items) if isinstance(list_items(items), Growable) else cx.call(function, *cx.unpack(items))
         )
-    if takes_large(function) and not node.keywords and not any(isinstance(arg, ast.Starred) for arg in node.args):
+    if (
+        takes_big_integers(function)
+        and not node.keywords
+        and not any(isinstance(arg, ast.Starred) for arg in node.args)
+    ):
         return apply(cx, function, *(operand(cx, arg) for arg in node.args))
     args, kwargs = _elements(cx, node.args), {}
     for keyword in node.keywords:

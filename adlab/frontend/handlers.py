@@ -112,7 +112,7 @@ def raise_exception(cx: Interpreter, exception: Any) -> NoReturn:
 def abort(cx: Interpreter, exception: Any) -> NoReturn:
     """End the run with this exception, passing over every handler."""
     template = CallDescriber().describe(exception)
-    cx.inputs.receipt.held.append(template)
+    cx.inputs.dependencies.held.append(template)
     args = [cx.ir(False), *cx.flatten(template, exception)]
     cx.b.emit("check", args, error=lambda *leaves: rebuild(template, iter(leaves), []))
     raise Diverged
@@ -142,7 +142,7 @@ def execute_try(cx: Interpreter, node: ast.Try) -> None:
         cx.branch(cx.b.op("eq", exit_of(cx), ONWARD), arm(cx, resume, node), arm(cx, lambda: None, node))
         cx.frame.variables.live = cx.frame.code.scope.liveness.after[node]
 
-    cx.inputs.receipt.has_handlers = True
+    cx.inputs.dependencies.has_handlers = True
     last = (node.orelse or node.body)[-1]
     if node.finalbody:
         cx.catch(_guarded(cx, node.body, guarded), cleanup, lambda _: cleanup(None))
@@ -221,7 +221,7 @@ def execute_with(cx: Interpreter, items: Sequence[ast.withitem], body: Sequence[
             _inside_manager(cx, manager, inside)
         frame.variables.live = frame.code.scope.liveness.after[body[-1]]
 
-    cx.inputs.receipt.has_handlers = True
+    cx.inputs.dependencies.has_handlers = True
     manage(evaluate(cx, item.context_expr))
 
 

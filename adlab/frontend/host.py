@@ -123,7 +123,7 @@ def _handed_over(cx: Interpreter, iterator: Any) -> Deferred:
     if may_be_endless(iterator):
         cx.refuse_if_reached("an iterator that may not end is passed to code that runs in Python", "pass a list")
     mark = cx.heap.mark()
-    items, cx.inputs.receipt.has_handlers = cx.heap.new_list(), True
+    items, cx.inputs.dependencies.has_handlers = cx.heap.new_list(), True
     extend = cx.get_attribute(items, "extend")
     error = cx.catch(lambda: cx.call(extend, iterator), lambda raised: raised.exception, has_except=True)
     owners = (owner.cls for owner, _ in cx.heap.written_since(mark))
@@ -167,7 +167,7 @@ def _emit(cx: Interpreter, plain: PythonCall, call: tuple[Any, ...]) -> Any:
     assert isinstance(operands, Parts)
     if not can_rebuild(operands):
         raise plain.refusal
-    cx.inputs.receipt.held.append(operands)
+    cx.inputs.dependencies.held.append(operands)
     objects, span = describer.objects, plain.question[0]
     _keep_identities(operands, objects)
     owners = {share: owner for share in shares if (owner := _owner(share, shared, objects)) is not None}

@@ -43,7 +43,7 @@ from adlab.values.abstract import (
     number_type,
     parts_of,
 )
-from adlab.values.exceptions import LESSONS, NeedsStatic
+from adlab.values.exceptions import RESTART_HINTS, NeedsStatic
 from adlab.values.profile import RAISES, Question
 from adlab.values.templates import TEXT, Hole
 
@@ -153,7 +153,7 @@ class Interpreter(Unwinder):
             )
         if not code.is_library:
             self.code = self.code or code
-            self.inputs.receipt.bodies.add(code)
+            self.inputs.dependencies.bodies.add(code)
         cells = dict(zip(code.free_names, closure.cells, strict=True)) | {
             name: self.heap.new_cell() for name in code.scope.cells
         }
@@ -235,13 +235,13 @@ class Interpreter(Unwinder):
 
     def expected(self, question: Question) -> Any:
         """What runs have shown, noted as something that this function's IR depends on."""
-        answer = self.inputs.receipt.answers[question] = self.specialiser.profile.expected(question)
+        answer = self.inputs.dependencies.answers[question] = self.specialiser.profile.expected(question)
         self.specialiser.answers.append((question, answer))
         return answer
 
     def raised_before(self) -> Collection[type]:
         question = self.b.site.span, RAISES
-        known = self.inputs.receipt.answers
+        known = self.inputs.dependencies.answers
         return (known[question] if question in known else self.expected(question)) or ()
 
     def in_context(self, exception: Any) -> Any:
@@ -259,7 +259,7 @@ class Interpreter(Unwinder):
                 lambda one, cls: UNBOUND if issubclass(cls, classes) else self.throw(Raised(one, raised.at)),
             )
 
-        self.inputs.receipt.has_handlers = True
+        self.inputs.dependencies.has_handlers = True
         return self.catch(body, absent, has_except=True)
 
     def truth(self, value: Any) -> Value:
@@ -272,7 +272,7 @@ class Interpreter(Unwinder):
     def static(self, value: Any, what: str) -> Any:
         if is_static(value):
             return value
-        if self.b.site.span in LESSONS.get().observed:
+        if self.b.site.span in RESTART_HINTS.get().observed:
             if isinstance(value, Num) and value.ir.scalar.is_integer:
                 problem = f"{what} keeps changing, and adlab compiles for each value"
                 return observe(self, value, CompileError(problem, at=self.b.site.span, hint="pass it as an argument"))

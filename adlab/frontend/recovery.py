@@ -27,7 +27,7 @@ from adlab.ir.types import BOOL, OBJECT, Type
 from adlab.source.scopes import bound_names
 from adlab.values import registry
 from adlab.values.abstract import CONTENT, UNBOUND, Bound, Either, Obj, Opaque, ir_values
-from adlab.values.exceptions import LESSONS, Diverged, NeedsStatic, Restart
+from adlab.values.exceptions import RESTART_HINTS, Diverged, NeedsStatic, Restart
 from adlab.values.templates import CallDescriber, Hole, Template, inner_templates
 
 _MOST_SECONDS = 3
@@ -41,7 +41,7 @@ class GaveUp(Exception):
     """Loops and recursions whose ends are unknown can multiply without limit, and the user is waiting."""
 
 
-class Surveyor(Interpreter):
+class RecoveringInterpreter(Interpreter):
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         self._deadline = time.thread_time() + _MOST_SECONDS
@@ -87,7 +87,7 @@ class Surveyor(Interpreter):
             with self.attempt():
                 execute(self, node)
         except (CompileError, NeedsStatic) as failure:
-            if isinstance(failure, NeedsStatic) and failure.error.at not in LESSONS.get().observed:
+            if isinstance(failure, NeedsStatic) and failure.error.at not in RESTART_HINTS.get().observed:
                 raise  # Somebody further out may yet make it static.
             error, read = failure.error if isinstance(failure, NeedsStatic) else failure, self._read_by(node)
             unknown = self._unknown(read, error, Blame.NONE if _holds_unknown(read) else Blame.ALWAYS)

@@ -7,13 +7,13 @@ from collections.abc import Callable, Hashable, Iterator
 from typing import TYPE_CHECKING, Any
 
 from adlab.boundary.from_python import Change, Place
-from adlab.cache.equivalence import Portraits
-from adlab.cache.reuse import Memory, Outdated, Replay, seal
-from adlab.cache.specialisation import Caller, Receipt, Specialisation, Use
+from adlab.cache.equivalence import Fingerprints
+from adlab.cache.reuse import Outdated, Revalidation, SpecialisationCache, seal
+from adlab.cache.specialisation import Caller, Dependencies, Specialisation, Use
 from adlab.ir.core import Block, Function, Value
 from adlab.ir.errors import CompileError
 from adlab.ir.types import Array
-from adlab.passes.dce import drop_dead
+from adlab.passes.dce import eliminate_dead_code
 from adlab.support.compile_log import Step, working
 from adlab.values.abstract import NOTHING, ORDER, UNBOUND, Closure, Either, Obj
 from adlab.values.exceptions import Diverged, NeedsStatic, roots_of
@@ -36,26 +36,26 @@ Run = Callable[["Interpreter", Any], Any]
 
 
 class Specialiser:
-    """Types one program. It reuses what `memory` has from earlier ones, and adds to it."""
+    """Types one program. It reuses what `cache` has from earlier ones, and adds to it."""
 
     def __init__(
         self,
         new_interpreter: Callable[[Specialiser, Inputs], Interpreter],
         profile: Profile,
-        memory: Memory | None = None,
+        cache: SpecialisationCache | None = None,
     ) -> None:
-        self.new_interpreter, self.profile, self.memory = new_interpreter, profile, memory or Memory()
+        self.new_interpreter, self.profile, self.cache = new_interpreter, profile, cache or SpecialisationCache()
         self.known: dict[Template, list[Specialisation]] = defaultdict(list)
         self.in_order: list[Specialisation] = []
         self.compiling: list[Any] = []
-        self.portraits: Portraits = {}
+        self.fingerprints: Fingerprints = {}
         self.answers: list[tuple[Question, Any]] = []
         self.alike: dict[Any, dict[Specialisation, int]] = defaultdict(dict)
         """With their sizes, by function, as long as all of them give and change the same."""
         self.unlike: set[Any] = set()
         self._outdated: dict[Hashable, str] = {}
         self._hopeless: set[Hashable] = set()
-        """Keys and receipts that are not checked again, as they would be for each caller above that is retyped."""
+        """Keys and dependencies that are not checked again, as they would be for each caller above that is retyped."""
 
     def specialise(
         self, name: str, arguments: Template, caller: Callable[[], Caller], run: Run, identity: Hashable = None
@@ -74,25 +74,25 @@ class Specialiser:
         return self.reuse(arguments, caller, key) or self._type(name, arguments, caller, run, key)
 
     def reuse(self, arguments: Template, caller: Callable[[], Caller], key: Hashable) -> Specialisation | None:
-        for old in self.memory.recall(key):
+        for old in self.cache.recall(key):
             if key in self._hopeless or old in self._hopeless:
                 continue
-            replay = Replay(old, caller(), self.portraits)
+            revalidation = Revalidation(old, caller(), self.fingerprints)
             self.compiling.append(key)
             try:
-                made = replay.run(arguments, self.profile, self._resolve_again)
+                made = revalidation.run(arguments, self.profile, self._resolve_again)
             except Outdated as outdated:
-                if outdated.replay is replay or replay.is_asking_for_more:
+                if outdated.revalidation is revalidation or revalidation.is_asking_for_more:
                     self._outdated.setdefault(key, outdated.reason)
-                if outdated.replay is not replay:
-                    self._hopeless.update([old] * replay.is_asking_for_more)
+                if outdated.revalidation is not revalidation:
+                    self._hopeless.update([old] * revalidation.is_asking_for_more)
                     raise
             except (CompileError, NeedsStatic):
                 self._outdated.setdefault(key, "a function that it calls needs more from it")
                 self._hopeless.add(key)
             else:
                 self._add(made)
-                self.answers += made.receipt.answers.items()
+                self.answers += made.dependencies.answers.items()
                 return self._remembered(made, key)
             finally:
                 self.compiling.pop()
@@ -106,8 +106,8 @@ class Specialiser:
         """Part of a recursion that is still being typed rests on a guess, and is kept only with the whole."""
         is_settled = not any(other.called_unfinished and not other.finished for other in self.in_order)
         if is_settled or all(part.finished for part in made.reachable()):
-            seal(made, self.portraits)
-            self.memory.remember(key, made)
+            seal(made, self.fingerprints)
+            self.cache.remember(key, made)
         return made
 
     def _type(
@@ -119,9 +119,9 @@ class Specialiser:
         try:
             with working(Step.TYPING, getattr(key, "name", "")) as task:
                 self._settle(made, caller, run)
-                if code := next((code for code in made.receipt.bodies if code.name == made.qualname), None):
+                if code := next((code for code in made.dependencies.bodies if code.name == made.qualname), None):
                     task.qualname = code.name
-                    task.reason = self.memory.news_of(code) or self._outdated.pop(key, "it is called in a new way")
+                    task.reason = self.cache.news_of(code) or self._outdated.pop(key, "it is called in a new way")
         except BaseException:
             self._forget(start)
             raise
@@ -137,7 +137,7 @@ class Specialiser:
             self._compile(made, caller(), run)
             if not made.called_unfinished or assumed == (made.captures, made.outcome, made.changes, made.assigned):
                 made.finished = True
-                made.receipt.is_rigid |= made.called_unfinished
+                made.dependencies.is_rigid |= made.called_unfinished
                 return
             self._forget(start)
         raise CompileError(
@@ -196,11 +196,11 @@ class Specialiser:
                 _zero_results_if_raised(cx, raised, len(hole_types(outcome.parts[0])))
         finally:
             inputs.close()
-        made.captures, made.receipt = inputs.captures, inputs.receipt
+        made.captures, made.dependencies = inputs.captures, inputs.dependencies
         made.assigned = list(dict.fromkeys([*made.assigned, *inputs.assigned(cx.heap)]))
         made.freezes = [number for number, obj in enumerate(inputs.objects) if obj.frozen]
         made.function.source, made.function.qualname = (cx.code.source, cx.code.name) if cx.code else (None, "")
-        made.function.body = drop_dead(Function("", body)).body
+        made.function.body = eliminate_dead_code(Function("", body)).body
 
 
 def _require_classes_stay_inside(cx: Interpreter, results: tuple[Template, ...]) -> None:
@@ -236,7 +236,7 @@ class Inputs:
 
     def __init__(self, caller: Caller) -> None:
         self._caller: Caller | None = caller
-        self.receipt = Receipt()
+        self.dependencies = Dependencies()
         self.captures: dict[Place, Template] = {}
         self.objects: list[Obj] = []
         self.provided: list[Place] = []
@@ -266,7 +266,7 @@ class Inputs:
 
     def read(self, cx: Interpreter, place: Place, for_callee: bool = False) -> Any:
         if not for_callee:
-            self.receipt.steps[place] = None
+            self.dependencies.steps[place] = None
         if place not in self.captures:
             assert self._caller is not None
             template = self.captures[place] = self._caller.read(place)
@@ -335,7 +335,7 @@ def call_specialised(cx: Interpreter, closure: Closure, arguments: dict[str, Any
         callee, side = specialiser.resolve(caller().sent[0][0], caller)
     except (CompileError, NeedsStatic) as error:
         if isinstance(error, CompileError):
-            cx.inputs.receipt.answers.update(specialiser.answers[asked:])  # Another answer might mend it.
+            cx.inputs.dependencies.answers.update(specialiser.answers[asked:])  # Another answer might mend it.
         if not is_trial:
             raise
         specialiser.unlike.add(code)
@@ -347,7 +347,7 @@ def call_specialised(cx: Interpreter, closure: Closure, arguments: dict[str, Any
     if is_trial and code in specialiser.unlike:
         return call_specialised(cx, closure, arguments)
     assigned = frozenset(at for at in (*cx.inputs.changes(), *cx.inputs.provided) if isinstance(at, Place))
-    cx.inputs.receipt.steps[Use(callee, general, assigned)] = None
+    cx.inputs.dependencies.steps[Use(callee, general, assigned)] = None
     return _emit_call(cx, callee, side)
 
 

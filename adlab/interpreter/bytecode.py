@@ -21,7 +21,7 @@ Instruction: TypeAlias = Callable[[Registers], int]
 FRAME_CHANGED = -1
 
 
-class Routine:
+class Bytecode:
     """`ops[k]` is the op that instruction k belongs to. A region has several; the last instruction returns."""
 
     def __init__(self, function: Function) -> None:

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from adlab.interpreter.bytecode import Registers, Routine
+from adlab.interpreter.bytecode import Bytecode, Registers
 from adlab.interpreter.semantics import meaning
 from adlab.ir.core import Op
 from adlab.ir.ops import SCALAR_OPS
@@ -31,21 +31,21 @@ _SYNTAX: dict[Any, str] = {
 }
 
 
-def can_sprint(loop: Op) -> bool:
+def can_compile(loop: Op) -> bool:
     if loop.name != "for" or loop.attrs["breaks"]:
         return False
     return not any(op.blocks or op.name in ("call", "host") for op in loop.blocks[0].ops)
 
 
-class Sprint:
+class CompiledLoop:
     """It takes the registers from the start of one trip to the start of a later one."""
 
-    def __init__(self, routine: Routine, loop: Op) -> None:
-        self._routine, self._loop = routine, loop
+    def __init__(self, bytecode: Bytecode, loop: Op) -> None:
+        self._bytecode, self._loop = bytecode, loop
         self.length = len(loop.blocks[0].ops) + 1
         """The instructions in a trip."""
-        self.start = routine.exits[loop] - self.length
-        self._made = routine.progress[loop]
+        self.start = bytecode.exits[loop] - self.length
+        self._made = bytecode.progress[loop]
 
     def room(self, registers: Registers) -> int:
         """The trips that it may make. The last is left to the ordinary instructions, which end the loop."""
@@ -53,15 +53,15 @@ class Sprint:
 
     @cached_property
     def run(self) -> Callable[[Registers, int], None]:
-        routine, loop, (body,) = self._routine, self._loop, self._loop.blocks
+        bytecode, loop, (body,) = self._bytecode, self._loop, self._loop.blocks
         meanings = {f"f{k}": meaning(op) for k, op in enumerate(body.ops)}
-        counter, *carried = (f"v{k}" for k in routine.registers(body.params))
+        counter, *carried = (f"v{k}" for k in bytecode.registers(body.params))
         trip = [self._statement(op, name, meanings[name]) for op, name in zip(body.ops, meanings, strict=True)]
-        trip.append(f"[{', '.join(carried)}] = [{', '.join(f'v{k}' for k in routine.registers(body.results))}]")
+        trip.append(f"[{', '.join(carried)}] = [{', '.join(f'v{k}' for k in bytecode.registers(body.results))}]")
         trip.append(f"{counter} += {-loop.attrs['step'] if loop.attrs['reverse'] else loop.attrs['step']}")
-        changed = routine.registers([*body.params, *(result for op in body.ops for result in op.results)])
+        changed = bytecode.registers([*body.params, *(result for op in body.ops for result in op.results)])
         lines = [
-            *(f"v{k} = r[{k}]" for k in {*changed, *routine.registers(list(loop.uses()))}),
+            *(f"v{k} = r[{k}]" for k in {*changed, *bytecode.registers(list(loop.uses()))}),
             "for _ in range(trips):",
             *(f"    {line}" for line in trip),
             *(f"r[{k}] = v{k}" for k in changed),
@@ -71,7 +71,7 @@ class Sprint:
         return meanings["run"]
 
     def _statement(self, op: Op, name: str, function: Any) -> str:
-        args = [f"v{k}" for k in self._routine.registers(op.args)]
+        args = [f"v{k}" for k in self._bytecode.registers(op.args)]
         call = f"{name}({', '.join(args)})"
         if op.name == "check":
             return f"{args[0]} or {call}"
@@ -82,4 +82,4 @@ class Sprint:
             call = call if function is np.ndarray.item else element
         elif function in _SYNTAX:
             call = _SYNTAX[function].format(*args)
-        return f"v{self._routine.register(op.result)} = {call}" if op.results else call
+        return f"v{self._bytecode.register(op.result)} = {call}" if op.results else call

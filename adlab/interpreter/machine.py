@@ -11,8 +11,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from adlab.interpreter.bytecode import FRAME_CHANGED, Instruction, Registers, Routine
-from adlab.interpreter.compiled_loop import Sprint, can_sprint
+from adlab.interpreter.bytecode import FRAME_CHANGED, Bytecode, Instruction, Registers
+from adlab.interpreter.compiled_loop import CompiledLoop, can_compile
 from adlab.interpreter.memory import Copier, copy_values
 from adlab.interpreter.semantics import as_held, as_plain
 from adlab.ir.core import Function, Op, Value
@@ -31,24 +31,24 @@ Hook: TypeAlias = Callable[[Registers, int], bool | None]
 class Frame:
     """`last` is the position of the instruction that ran last, and -1 on entry."""
 
-    routine: Routine
+    bytecode: Bytecode
     registers: Registers
     position: int = 0
     last: int = -1
 
     @property
     def op(self) -> Op | None:
-        return self.routine.ops[self.last]
+        return self.bytecode.ops[self.last]
 
     def __getitem__(self, value: Value) -> Any:
-        return self.registers[self.routine.register(value)]
+        return self.registers[self.bytecode.register(value)]
 
 
 class _Pause(Exception):
     pass
 
 
-class _Sprinting(Exception):
+class _InCompiledLoop(Exception):
     pass
 
 
@@ -66,31 +66,31 @@ class AtExit:
 class Watch:
     """Hooks on chosen instructions. The others run at full speed."""
 
-    def __init__(self, hook_for: Callable[[Routine, int], Hook | None]) -> None:
+    def __init__(self, hook_for: Callable[[Bytecode, int], Hook | None]) -> None:
         self._hook_for = hook_for
-        self._code: dict[Routine, list[Instruction]] = {}
+        self._code: dict[Bytecode, list[Instruction]] = {}
 
-    def code(self, routine: Routine) -> list[Instruction]:
-        if routine not in self._code:
-            hooks = [self._hook_for(routine, position) for position in range(len(routine.code))]
-            code = self._code[routine] = list(map(_hooked, routine.code, hooks))
-            for sprint in _sprints(routine):
-                last = sprint.start + sprint.length - 1
-                if not any(hooks[sprint.start : last]) and isinstance(hooks[last], AtExit | None):
-                    code[last] = _then_sprint(code[last], sprint)
-        return self._code[routine]
+    def code(self, bytecode: Bytecode) -> list[Instruction]:
+        if bytecode not in self._code:
+            hooks = [self._hook_for(bytecode, position) for position in range(len(bytecode.code))]
+            code = self._code[bytecode] = list(map(_hooked, bytecode.code, hooks))
+            for compiled in _compiled_loops(bytecode):
+                last = compiled.start + compiled.length - 1
+                if not any(hooks[compiled.start : last]) and isinstance(hooks[last], AtExit | None):
+                    code[last] = _then_compiled(code[last], compiled)
+        return self._code[bytecode]
 
 
 @lru_cache(maxsize=64)
-def _sprints(routine: Routine) -> list[Sprint]:
-    return [Sprint(routine, loop) for loop in routine.progress if can_sprint(loop)]
+def _compiled_loops(bytecode: Bytecode) -> list[CompiledLoop]:
+    return [CompiledLoop(bytecode, loop) for loop in bytecode.progress if can_compile(loop)]
 
 
-def _then_sprint(repeat: Instruction, sprint: Sprint) -> Instruction:
+def _then_compiled(repeat: Instruction, compiled: CompiledLoop) -> Instruction:
     def run(registers: Registers) -> int:
         following = repeat(registers)
-        if sprint.room(registers) >= _SHORTEST_SPRINT:
-            raise _Sprinting(sprint)
+        if compiled.room(registers) >= _SHORTEST_SPRINT:
+            raise _InCompiledLoop(compiled)
         return following
 
     return run
@@ -123,8 +123,8 @@ class Machine:
         """The frame of the call that ended last."""
         self.results: list[Any] | None = None
         self._host, self._unwatched = host, Watch(lambda *_: None)
-        self._routines = {callee: Routine(callee) for callee in function.reachable()}
-        pushes = (op for callee in self._routines for op in callee.body.walk() if op.name == "push")
+        self._bytecodes = {callee: Bytecode(callee) for callee in function.reachable()}
+        pushes = (op for callee in self._bytecodes for op in callee.body.walk() if op.name == "push")
         self._tapes_hold_references = any(
             isinstance(op.args[0].type, Tape) and is_reference(op.args[1].type) for op in pushes
         )
@@ -134,7 +134,7 @@ class Machine:
     def arguments(self) -> list[Any]:
         """The machine's own copies, as the run has left them so far."""
         root = self.frames[0]
-        return [root.registers[k] for k in root.routine.params]
+        return [root.registers[k] for k in root.bytecode.params]
 
     def run(self, until: int = sys.maxsize - 1, watch: Watch | None = None) -> bool:
         """Go on until the clock reads `until` or the function returns. True if a hook paused it first."""
@@ -145,7 +145,7 @@ class Machine:
         return False
 
     def _run_frame(self, frame: Frame, until: int, watch: Watch | None) -> bool:
-        code = (watch or self._unwatched).code(frame.routine)
+        code = (watch or self._unwatched).code(frame.bytecode)
         registers, position, last, paused = frame.registers, frame.position, frame.last, False
         try:
             for self.clock in range(self.clock + 1, until + 1):  # noqa: B020  (Hooks read the clock.)
@@ -155,11 +155,11 @@ class Machine:
                     break
         except _Pause as pause:
             position, paused = pause.args[0], True
-        except _Sprinting as signal:
-            sprint: Sprint = signal.args[0]
-            trips = min(sprint.room(registers), (until - self.clock) // sprint.length)
-            sprint.run(registers, trips)
-            position, self.clock = sprint.start, self.clock + trips * sprint.length
+        except _InCompiledLoop as signal:
+            compiled: CompiledLoop = signal.args[0]
+            trips = min(compiled.room(registers), (until - self.clock) // compiled.length)
+            compiled.run(registers, trips)
+            position, self.clock = compiled.start, self.clock + trips * compiled.length
         frame.last = last
         if position != FRAME_CHANGED:
             frame.position = position
@@ -181,14 +181,14 @@ class Machine:
     def enter(self, function: Function, args: list[Any], resume_at: int) -> int:
         if len(self.frames) > 2 * sys.getrecursionlimit():
             raise RecursionError("maximum recursion depth exceeded")
-        routine = self._routines[function]
-        registers = routine.initial.copy()
+        bytecode = self._bytecodes[function]
+        registers = bytecode.initial.copy()
         registers[0] = self
-        for target, value in zip(routine.params, args, strict=True):
+        for target, value in zip(bytecode.params, args, strict=True):
             registers[target] = value
         if self.frames:
             self.frames[-1].position = resume_at
-        self.frames.append(Frame(routine, registers))
+        self.frames.append(Frame(bytecode, registers))
         return FRAME_CHANGED
 
     def leave(self, results: list[Any]) -> int:
@@ -197,7 +197,7 @@ class Machine:
             return FRAME_CHANGED
         self.returned, caller = self.frames.pop(), self.frames[-1]
         assert caller.op is not None
-        for target, value in zip(caller.routine.registers(caller.op.results), results, strict=True):
+        for target, value in zip(caller.bytecode.registers(caller.op.results), results, strict=True):
             caller.registers[target] = value
         return FRAME_CHANGED
 

@@ -30,7 +30,7 @@ class Stack:
         self.size = self.peak = 0
         """In bytes, without the buffers behind arrays."""
 
-    def weigh(self) -> None:
+    def record_tape_peak(self) -> None:
         self.peak = max(self.peak, self.size)
 
     def push(self, value: Any, pusher: Any, size: int) -> None:

@@ -207,13 +207,13 @@ def _fortran_routine(name: str, arity: int) -> Meaning:
 _FIXED: dict[str, Meaning] = {
     "select": lambda condition, then, otherwise: then if condition else otherwise,
     "detach": lambda x, *_: x,
-    "spread": lambda position, extent: 0 if extent == 1 else position,
+    "broadcast_index": lambda position, extent: 0 if extent == 1 else position,
     "accumulate": _accumulate,
     "overlaps": _overlaps,
     "length": len,
     "new_list": list,
     "new_tape": memory.Stack,
-    "weigh": memory.Stack.weigh,
+    "record_tape_peak": memory.Stack.record_tape_peak,
     "tape_bytes": operator.attrgetter("peak"),
 }
 _MADE_TO_FIT: dict[str, Callable[[Op], Meaning]] = {

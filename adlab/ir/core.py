@@ -158,7 +158,7 @@ class Function:
     maps (arguments, results, adjoints of the differentiable results) to the adjoints of the
     differentiable arguments, and is compiled on demand. A `pushforward` does the same for tangents,
     from arguments to results; without one, forward mode transposes the pullback. Given which results
-    are active, `objection` may name a function of the pullback's parameters that raises where it would be wrong.
+    are active, `precondition` may name a function of the pullback's parameters that raises where it would be wrong.
 
     After an edit, a function whose callee changed keeps its body, and `links` name the callee that each old one now
     stands for. So ask `callee(op)`, or take `rewrite.linked` before handing it to a pass.
@@ -169,7 +169,7 @@ class Function:
     source: Source | None = None
     pullback: Callable[[], Function] | None = None
     pushforward: Callable[[], Function] | None = None
-    objection: Callable[[tuple[bool, ...]], Function | None] | None = None
+    precondition: Callable[[tuple[bool, ...]], Function | None] | None = None
     qualname: str = ""
     """Of the user's function that it was made from, if any."""
     links: Mapping[Function, Function] = field(default_factory=dict)

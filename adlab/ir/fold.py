@@ -38,7 +38,7 @@ def fold(b: Builder, name: str, args: Sequence[Value], type_: Type, attrs: dict[
         return inner.args[0]
     if name == "index" and not attrs["checked"] and is_natural(first):
         return first
-    if name == "spread" and (literal(first) == 0 or isinstance(last, Const)):
+    if name == "broadcast_index" and (literal(first) == 0 or isinstance(last, Const)):
         return Const(INT, 0) if literal(last) == 1 else first
     if len(args) == 2 and isinstance(first.type, Scalar):
         return (
@@ -67,7 +67,7 @@ def _evaluate(name: str, args: Sequence[Value], type_: Scalar, attrs: dict[str, 
         return args[1] if numbers[0] else args[2]
     if name == "detach":
         return args[0]
-    if name == "spread":
+    if name == "broadcast_index":
         return Const(INT, 0 if numbers[1] == 1 else numbers[0])
     if name == "index":
         return Const(INT, numbers[0] % numbers[1]) if -numbers[1] <= numbers[0] < numbers[1] else None

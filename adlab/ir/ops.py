@@ -9,7 +9,7 @@ spells out the rest of their arithmetic.
     select(c, a, b)
     detach(x[, like])               x, with the derivative of `like`, or with none
     index(i, n)                     Python's index i into n items, as 0 <= i < n; raises if `checked`
-    spread(i, n)                    broadcasting: 0 if n == 1, else i
+    broadcast_index(i, n)           broadcasting: 0 if n == 1, else i
 
     alloc(*shape)                   a new array; `zero` clears it
     tabulate(*shape) {*index}       a new array whose elements the block yields
@@ -25,8 +25,8 @@ spells out the rest of their arithmetic.
     overlaps(a, b)                  whether the two address ranges meet
 
     new_list(), new_tape(), length(list), push(stack, x), pop(stack)
-    weigh(tape)                     notes the bytes on the tape and in the buffers that are still held
-    tape_bytes(tape)                the most that `weigh` has noted
+    record_tape_peak(tape)          notes the bytes on the tape and in the buffers that are still held
+    tape_bytes(tape)                the most that `record_tape_peak` has noted
     advance(tape, bytes)            moves the top, for pushes or pops that are made through cursors
     cursor(tape, bytes)             the same storage, with a top of its own that far from the tape's
 
@@ -140,10 +140,12 @@ SCALAR_OPS: dict[str, ScalarOp] = {
     **{name: ScalarOp(_special(name), is_costly=True) for name in SPECIAL},
 }
 
-PURE = frozenset({*SCALAR_OPS, "cast", "select", "detach", "index", "spread", "view", "dim", "stride", "overlaps"})
+PURE = frozenset(
+    {*SCALAR_OPS, "cast", "select", "detach", "index", "broadcast_index", "view", "dim", "stride", "overlaps"}
+)
 """Ops whose result depends on their operands alone, not on memory."""
 
-WRITES_FIRST_OPERAND = frozenset({"store", "accumulate", "matmul", "push", "pop", "advance", "weigh"})
+WRITES_FIRST_OPERAND = frozenset({"store", "accumulate", "matmul", "push", "pop", "advance", "record_tape_peak"})
 ALLOCATES = frozenset({"alloc", "tabulate", "new_list", "new_tape"})
 
 

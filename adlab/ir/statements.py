@@ -14,7 +14,7 @@ from adlab.ir.core import Block, Const, Function, Op, Value
 from adlab.ir.ops import PURE, may_write
 from adlab.ir.types import BOOL
 
-TRANSPARENT = ("index", "spread")
+TRANSPARENT = ("index", "broadcast_index")
 """Ops that Python's own subscripts imply."""
 
 

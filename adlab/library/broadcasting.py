@@ -68,7 +68,7 @@ def element_of(cx: Cx, operand: Any, shape: Shape, index: Sequence[Value]) -> An
         if back > len(shape):
             own.append(as_index(0))
         else:
-            own.append(index[-back] if extent == shape[-back] else cx.b.op("spread", index[-back], extent))
+            own.append(index[-back] if extent == shape[-back] else cx.b.op("broadcast_index", index[-back], extent))
     return Num(cx.b.load(operand.ir, own[::-1]), False)
 
 

@@ -27,7 +27,7 @@ It gets a flag for each result, which says if it is active, and then the pullbac
 
 
 def primitive(
-    pullback: Callable[..., Any], objection: Objection | None = None
+    pullback: Callable[..., Any], precondition: Objection | None = None
 ) -> Callable[[Callable[..., Any]], Intrinsic]:
     """AD does not look inside the decorated function, and uses `pullback` instead.
 
@@ -44,7 +44,7 @@ def primitive(
                 cx,
                 function,
                 pullback,
-                objection,
+                precondition,
                 tuple(cx.dynamic(a) if isinstance(a, float | complex) else a for a in args),
             )
 
@@ -80,7 +80,7 @@ def _call(
     cx: Cx,
     function: Callable[..., Any],
     pullback: Callable[..., Any],
-    objection: Objection | None,
+    precondition: Objection | None,
     args: tuple[Any, ...],
 ) -> Any:
     arguments = CallDescriber().describe(args)
@@ -95,7 +95,7 @@ def _call(
     if cx.may_throw and cx.raised_before():  # A trial throws in its place, so that AD never meets a failed call.
         cx.call(function, *(_constant(cx, arg) for arg in args))
     made = _specialise(cx, site, name, function, arguments, forward)
-    cx.inputs.receipt.answers |= made.receipt.answers
+    cx.inputs.dependencies.answers |= made.dependencies.answers
     types = hole_types(made.outcome) if made.outcome else []
     results = cx.b.emit("call", cx.flatten(arguments, args), types, callee=made.function).results
     if made.outcome is None:
@@ -109,16 +109,16 @@ def _call(
         is_idle = inner.call(_are_zero, received[len(args) + len(holes) :])
         return tuple(_finish(inner, adjoint, given, is_idle) for adjoint, given in zip(adjoints, inputs, strict=True))
 
-    def objection_to(used: tuple[bool, ...]) -> Function | None:
-        if objection is None or not any(used[position] for position in objection[0]):
+    def precondition_of(used: tuple[bool, ...]) -> Function | None:
+        if precondition is None or not any(used[position] for position in precondition[0]):
             return None
-        test = objection[1]
+        test = precondition[1]
         return _specialise(
             cx, site, f"{name}_test", (function, used), signature, lambda inner, given: inner.call(test, used, *given)
         ).function
 
     if made.function.pullback is None:
-        made.function.objection = objection_to if objection else None
+        made.function.precondition = precondition_of if precondition else None
         made.function.pullback = functools.cache(
             lambda: _specialise(cx, site, f"{name}_pullback", function, signature, backward).function
         )

@@ -14,7 +14,7 @@ import numpy as np
 from adlab.api.transforms import Derived
 from adlab.ir.types import Scalar
 from adlab.notebook.debugger.measure import TapeMeter
-from adlab.notebook.debugger.state import Moment
+from adlab.notebook.debugger.state import State
 from adlab.notebook.debugger.stepper import Stepper
 from adlab.notebook.debugger.timeline import Job
 from adlab.notebook.views import values
@@ -22,7 +22,7 @@ from adlab.notebook.views.calls import describe_calls
 from adlab.notebook.views.changes import describe_changes
 from adlab.notebook.views.diagram import Diagram
 from adlab.notebook.views.drawing import lay_out
-from adlab.notebook.views.history import Edition, note_edition
+from adlab.notebook.views.history import Revision, note_revision
 from adlab.notebook.views.links import Data, Links
 from adlab.notebook.views.recording import Recording, Result
 from adlab.notebook.views.stages import IRStage, build_stages
@@ -45,8 +45,8 @@ class Explorer:
             self._parameters = []
         self._job: Job[None] | None = None
         self._survey: Job[None] | None = None
-        self._edition = Edition(recording, self.links)
-        self.previous = note_edition(self.name, self._edition)
+        self._revision = Revision(recording, self.links)
+        self.previous = note_revision(self.name, self._revision)
 
     def fork(self) -> Explorer:
         """The same stages, with a stepper of its own and its own edits to the arguments."""
@@ -172,7 +172,7 @@ class Explorer:
 
     def changes(self, name: str) -> Data:
         assert self.previous is not None
-        return describe_changes(name, self.previous, self._edition)
+        return describe_changes(name, self.previous, self._revision)
 
     def tape(self) -> Data:
         self.meter.work(_SECONDS_AT_A_TIME)
@@ -208,7 +208,7 @@ class Explorer:
             self._job = commands[command](*([] if argument is None else [argument]))
         self._job = _work_on(self._job)
         machine, origin = stepper.timeline.machine, stepper.origin
-        moment = Moment(machine, self._passes).describe() | self._extent()
+        moment = State(machine, self._passes).describe() | self._extent()
         moment |= {"clock": machine.clock, "busy": self._job is not None}
         moment["searched"] = stepper.search.machine.clock if stepper.search else None
         if origin is not None and origin.clock == machine.clock:

@@ -21,14 +21,14 @@ from adlab.passes.long_sums import has_sums
 MOST_PIECES = 64
 _LEAST_WORK, _PIECE_BITS = 2**21, 17  # In units of one vectorised addition, some twenty to a nanosecond.
 _COSTS = {**dict.fromkeys(LIBM, 12), "div": 4, "unscale": 4, "sqrt": 4, "store": 2, "accumulate": 3, "push": 2}
-_FREE = ("spread", "dim", "stride", "view")
+_FREE = ("broadcast_index", "dim", "stride", "view")
 _UNKNOWN_TRIPS = 8
 _PRIVATE_COST = 64  # For each element of each piece's copy, so that clearing and adding them up stays a small part.
 _LINE = 16  # Elements between two copies, so that they share no cache line.
 _FEWEST_TRIPS = 5
 
 
-def share_large_loops(function: Function) -> Function:
+def parallelise_loops(function: Function) -> Function:
     if not any(op.name == "for" for op in function.body.walk()):
         return function
     return _Sharer().run(function)
@@ -38,7 +38,7 @@ class _Sharer(Rewriter):
     def rewrite(self, op: Op) -> Sequence[Value]:
         if op.name != "for" or op.attrs.get("cold") or (found := independence(op)) is None:
             return self.copy(op)
-        if has_sums(op.blocks[0]):  # They need totals in double precision, and a helper thread cannot allocate.
+        if has_sums(op.blocks[0]):  # They need totals in double precision, and a worker thread cannot allocate.
             return self.copy(op)
         pieces = _Pieces(self, op, found)
         trips, work = literal(pieces.trips), literal(pieces.work)
@@ -97,7 +97,7 @@ class _Pieces:
             count = b.op("min", count, b.op("floordiv", self.work, room))
         count = b.op("max", count, 1)
         length = b.op("floordiv", b.op("add", self.trips, b.op("sub", count, 1)), count)
-        tests = [b.op("ne", value(extent), 1) for extent in found.unspread]
+        tests = [b.op("ne", value(extent), 1) for extent in found.not_broadcast]
         tests += [b.op("not", b.pure("overlaps", [value(x), value(y)], BOOL)) for x, y in found.apart]
         for array, axis in found.rows.items():
             if array.array.packed < array.array.rank or found.stencils:

@@ -11,7 +11,7 @@ from adlab.ir.ops import WRITES_FIRST_OPERAND, may_raise
 from adlab.ir.rewrite import Rewriter
 
 
-def drop_dead(function: Function) -> Function:
+def eliminate_dead_code(function: Function) -> Function:
     """Remove the ops, carried values and branch results that nothing needs.
 
     Idea: mark backwards from the results and the effects. A write to a buffer of the function's

@@ -11,7 +11,7 @@ from adlab.analysis.alias import Aliases, Write
 from adlab.ir.core import Block, Function, Op, Value, literal
 from adlab.ir.ops import may_raise, may_write
 from adlab.ir.types import Array
-from adlab.passes.dce import drop_dead
+from adlab.passes.dce import eliminate_dead_code
 from adlab.passes.simplify import Simplifier
 
 
@@ -23,7 +23,7 @@ def fuse(function: Function) -> Function:
     """
     if not any(op.name == "tabulate" for op in function.body.walk()):
         return function
-    return drop_dead(_Fuser(_Planner(function).fused).run(function))
+    return eliminate_dead_code(_Fuser(_Planner(function).fused).run(function))
 
 
 @dataclass(frozen=True)

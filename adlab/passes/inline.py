@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 from adlab.ir.core import Block, Const, Function, Op, Value
 from adlab.ir.rewrite import linked
 from adlab.ir.source import Span
-from adlab.passes.dce import drop_dead
+from adlab.passes.dce import eliminate_dead_code
 from adlab.passes.simplify import Simplifier
 
 LARGEST_INLINED = 150
@@ -23,7 +23,7 @@ _LOOP_COST = 60
 
 def inline(function: Function) -> Function:
     """Also simplifies, since a callee's body often folds once its arguments are known."""
-    return drop_dead(_Inliner(function).run(linked(function)))
+    return eliminate_dead_code(_Inliner(function).run(linked(function)))
 
 
 def inlined_callees(function: Function) -> frozenset[Function]:

@@ -9,7 +9,7 @@ from adlab.ir.ops import PURE, SCALAR_OPS
 from adlab.ir.rewrite import Rewriter
 
 
-def hoist(function: Function) -> Function:
+def hoist_invariants(function: Function) -> Function:
     """Move each pure op that cannot raise to just before the outermost loop that it does not depend on."""
     if not any(op.name == "for" for op in function.body.walk()):
         return function

@@ -19,13 +19,13 @@ from adlab.ir.builder import Builder, as_index
 from adlab.ir.core import Block, Const, Function, Op, Role, Site, Value, base_of, literal
 from adlab.ir.rewrite import Rewriter
 from adlab.ir.types import BOOL, INT, Array, Scalar
-from adlab.passes.dce import drop_dead
+from adlab.passes.dce import eliminate_dead_code
 
 _BLOCK = 256
 
 
 def block_long_sums(function: Function, is_concurrent: bool) -> Function:
-    return drop_dead(_Blocker(is_concurrent).run(function)) if has_sums(function.body) else function
+    return eliminate_dead_code(_Blocker(is_concurrent).run(function)) if has_sums(function.body) else function
 
 
 def has_sums(block: Block) -> bool:
@@ -179,7 +179,7 @@ class _Finder:
         if form is None or not form.slope:
             return Const(BOOL, True)
         is_packed = array.array.packed == array.array.rank
-        is_single = b.op("eq", b.dim(array, axis), 1) if subscript.made_by("spread") else Const(BOOL, False)
+        is_single = b.op("eq", b.dim(array, axis), 1) if subscript.made_by("broadcast_index") else Const(BOOL, False)
         return is_single if is_packed else b.op("or", is_single, b.op("eq", b.strides(array)[axis], 0))
 
     def _part(self, array: Value, index: Sequence[Value]) -> Value:

@@ -25,7 +25,7 @@ _WIDEST_WINDOW = 8
 _MOST_TRIPS = 2**40  # With a bounded slope, a subscript then cannot wrap around between the ends.
 
 
-def speed_up_loops(function: Function) -> Function:
+def version_loops(function: Function) -> Function:
     if not any(is_innermost(op) for op in function.body.walk()):
         return function
     return simplify(_Versioner().run(function))
@@ -101,10 +101,10 @@ class _FastLoop(Rewriter):
 
     def _plan_subscripts(self) -> None:
         for op in self.body.walk():
-            if op.name not in ("index", "spread") or (form := self.facts.linear(op.result)) is None:
+            if op.name not in ("index", "broadcast_index") or (form := self.facts.linear(op.result)) is None:
                 continue
             position, extent = op.args[0], self._hoisted(op.args[1])
-            if op.name == "spread":
+            if op.name == "broadcast_index":
                 if form.slope:
                     self._require(self.b.op("ne", extent, 1))
                     self.replaced[op] = form

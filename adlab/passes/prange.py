@@ -39,7 +39,7 @@ class Sharing:
     private: tuple[int, ...] = ()
 
 
-def outline_parallel_loops(function: Function) -> Function:
+def outline_prange_loops(function: Function) -> Function:
     if not any(mark_of(op, PRANGE) for op in function.body.walk()):
         return function
     return _Outliner(function).run(function)

@@ -8,11 +8,11 @@ from contextlib import contextmanager
 from adlab.ir.core import Block, Const, Function, Op, Value
 from adlab.ir.ops import may_write
 from adlab.ir.rewrite import Rewriter
-from adlab.passes.dce import drop_dead
+from adlab.passes.dce import eliminate_dead_code
 
 
 def simplify(function: Function) -> Function:
-    return drop_dead(Simplifier().run(function))
+    return eliminate_dead_code(Simplifier().run(function))
 
 
 class Simplifier(Rewriter):

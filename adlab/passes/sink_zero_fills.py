@@ -15,7 +15,7 @@ from adlab.ir.core import Block, Function, Op, Value, base_of, literal
 from adlab.ir.rewrite import Rewriter
 
 
-def delay_fills(function: Function) -> Function:
+def sink_zero_fills(function: Function) -> Function:
     if not any(op.name == "alloc" and op.attrs["zero"] for op in function.body.walk()):
         return function
     return _Delayer().run(function)
@@ -100,7 +100,7 @@ def _sole_addition(alloc: Op, nest: Op) -> tuple[Op, list[tuple[Value, Value]]] 
     pairs = []
     for subscript, counter, extent in zip(op.args[1:-1], counters, alloc.args, strict=True):
         pairs.append((stops[counter], extent))
-        while (spread := subscript.made_by("spread")) is not None:
-            subscript = spread.args[0]
-            pairs.append((spread.args[1], extent))
+        while (broadcast := subscript.made_by("broadcast_index")) is not None:
+            subscript = broadcast.args[0]
+            pairs.append((broadcast.args[1], extent))
     return (op, pairs) if not any(value in inside for value, _ in pairs) else None

@@ -21,7 +21,7 @@ _MOST_TRIPS = 4
 _LARGEST_COPIED = 120  # In ops.
 
 
-def specialise_narrow_loops(function: Function) -> Function:
+def unroll_short_loops(function: Function) -> Function:
     loops = [op for op in function.body.walk() if op.name == "for"]
     widths = {loop: found for loop in loops if (found := _widths_in(loop))}
     if widths:

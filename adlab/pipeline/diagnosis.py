@@ -7,7 +7,7 @@ import copy
 
 from adlab.ad.diagnostics import Refusals
 from adlab.boundary.arguments import Call, Returns
-from adlab.frontend.recovery import Surveyor
+from adlab.frontend.recovery import RecoveringInterpreter
 from adlab.ir.errors import CompileError
 from adlab.ir.types import is_real
 from adlab.pipeline.primal import before_ad
@@ -21,14 +21,14 @@ from adlab.values.templates import Parts, hole_types
 @on_deep_stack
 def with_other_problems(error: CompileError, call: Call, returns: Returns, profile: Profile) -> CompileError:
     """A new error, with every independent problem of the call in the order that it would meet them."""
-    # The survey types values that it knows nothing of. If that defeats it, the first problem is still true.
+    # Recovery types values that it knows nothing of. If that defeats it, the first problem is still true.
     with contextlib.suppress(Exception):
-        return _survey(call, returns, profile).merged_with(error)
+        return _find_the_others(call, returns, profile).merged_with(error)
     return copy.copy(error)
 
 
-def _survey(call: Call, returns: Returns, profile: Profile) -> Refusals:
-    made = type_call(call, Returns.ANYTHING, profile, Surveyor).specialisation
+def _find_the_others(call: Call, returns: Returns, profile: Profile) -> Refusals:
+    made = type_call(call, Returns.ANYTHING, profile, RecoveringInterpreter).specialisation
     assert isinstance(made.arguments, Parts)
     labels = [
         label

@@ -16,7 +16,7 @@ class Failures:
     def __init__(self, profile: Profile, log: HostLog) -> None:
         self._profile, self._log = profile, log
         self.retried: BaseException | None = None
-        self.lessons: list[Question] = []
+        self.learned: list[Question] = []
         self._errors: list[BaseException] = []
 
     def will_retry(self, traits: Traits, revision: int, error: BaseException) -> bool:
@@ -37,7 +37,7 @@ class Failures:
         is_outdated = is_caught and bool(spans) and revision < self._profile.revision
         if is_outdated or isinstance(error, NewType):
             self.retried = error
-            self.lessons += news
+            self.learned += news
             self._errors += [error] * is_outdated
         return error is self.retried
 

@@ -29,11 +29,11 @@ from adlab.support.deep_stack import on_deep_stack
 from adlab.values.abstract import UNBOUND, Record
 from adlab.values.templates import Again, Fresh, Hole, Known, Parts, Template, exactly, hole_types
 
-Shortcut = Callable[[tuple[Any, ...]], Any]
+FastDispatch = Callable[[tuple[Any, ...]], Any]
 """From the positional arguments to (result, gradients), or None."""
 
 _BODY = """\
-def shortcut(args):
+def dispatch(args):
     {guards}
     {shadows}
     try:
@@ -56,12 +56,12 @@ def shortcut(args):
 """
 
 
-def no_shortcut(args: tuple[Any, ...]) -> None:
+def no_fast_dispatch(args: tuple[Any, ...]) -> None:
     return None
 
 
 @on_deep_stack
-def make_shortcut(program: Executable, layout: GradientLayout, call: Call, argnums: Sequence[int]) -> Shortcut:
+def make_fast_dispatch(program: Executable, layout: GradientLayout, call: Call, argnums: Sequence[int]) -> FastDispatch:
     made, shadowed, scalars = program.call.specialisation, program.traits.shadowed, program.traits.scalars
     if (
         call.kwargs
@@ -71,10 +71,10 @@ def make_shortcut(program: Executable, layout: GradientLayout, call: Call, argnu
         or made.outcome is None
         or made.raises
     ):
-        return no_shortcut
+        return no_fast_dispatch
     direct = program.native.direct(watched=0 if program.build.guarded else len(shadowed))
     if direct is None:
-        return no_shortcut
+        return no_fast_dispatch
     code = _Writer(
         {"direct": direct.function, "keep": program.native, "idle": idle_contexts, "NeedsPython": NeedsPython}
     )
@@ -104,7 +104,7 @@ def make_shortcut(program: Executable, layout: GradientLayout, call: Call, argnu
     result = code.build(made.outcome.parts[0], (f"r[{k}]" for k in range(count)), code.objects)
     by_argument = [layout.templates[call.wrt.index(position % len(call.args))] for position in argnums]
     if by_argument != layout.templates:
-        return no_shortcut
+        return no_fast_dispatch
     gradients = code.build(Parts(tuple, tuple(by_argument)), (adjoints[leaf] for leaf in layout.positions), [])
     source = _BODY.format(
         guards="\n    ".join(code.lines),
@@ -114,8 +114,8 @@ def make_shortcut(program: Executable, layout: GradientLayout, call: Call, argnu
         answer=f"{result}, {gradients}",
     )
     exec(source, code.namespace)
-    shortcut: Shortcut = code.namespace["shortcut"]
-    return shortcut
+    dispatch: FastDispatch = code.namespace["dispatch"]
+    return dispatch
 
 
 class _Writer:

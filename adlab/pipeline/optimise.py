@@ -9,18 +9,18 @@ from adlab.backend.build import Build
 from adlab.ir.core import Function
 from adlab.ir.rewrite import linked
 from adlab.ir.verify import verify
-from adlab.passes.auto_parallel import share_large_loops
+from adlab.passes.auto_parallel import parallelise_loops
 from adlab.passes.fuse import fuse
 from adlab.passes.inline import inline
-from adlab.passes.licm import hoist
+from adlab.passes.licm import hoist_invariants
 from adlab.passes.long_sums import block_long_sums
-from adlab.passes.loop_versioning import speed_up_loops
+from adlab.passes.loop_versioning import version_loops
 from adlab.passes.matmul import expand_matmuls
-from adlab.passes.prange import outline_parallel_loops
+from adlab.passes.prange import outline_prange_loops
 from adlab.passes.simplify import simplify
-from adlab.passes.sink_zero_fills import delay_fills
+from adlab.passes.sink_zero_fills import sink_zero_fills
 from adlab.passes.squares import smooth_squares
-from adlab.passes.unroll import specialise_narrow_loops
+from adlab.passes.unroll import unroll_short_loops
 from adlab.support import settings
 
 
@@ -39,7 +39,7 @@ def _through(function: Function, *passes: Callable[[Function], Function]) -> Fun
 
 def optimise_before_ad(function: Function) -> Function:
     """These passes may know a callee's `EFFECTS`, and nothing else of it: the result outlives the callee's edits."""
-    return _through(checked(function), simplify, fuse, smooth_squares, hoist, outline_parallel_loops)
+    return _through(checked(function), simplify, fuse, smooth_squares, hoist_invariants, outline_prange_loops)
 
 
 def after_ad(function: Function, build: Build) -> Function:
@@ -48,6 +48,6 @@ def after_ad(function: Function, build: Build) -> Function:
     in_blocks = functools.partial(block_long_sums, is_concurrent=build.is_concurrent)
     if build.is_draft:
         return _through(checked(function), linked, expand, in_blocks)
-    share = [share_large_loops] if build.is_threaded else []
-    loops = specialise_narrow_loops, *share, speed_up_loops
-    return _through(checked(function), inline, delay_fills, expand, *loops, in_blocks)
+    share = [parallelise_loops] if build.is_threaded else []
+    loops = unroll_short_loops, *share, version_loops
+    return _through(checked(function), inline, sink_zero_fills, expand, *loops, in_blocks)

@@ -57,8 +57,10 @@ def _optimise(members: list[Function], primals: dict[Function, Function]) -> Non
             copy.body = Redirector(primals | copies).run(linked(typed)).body
             if (pullback := typed.pullback) is not None:
                 copy.pullback = functools.cache(lambda pullback=pullback: before_ad(pullback()))
-            if (objection := typed.objection) is not None:
-                copy.objection = functools.cache(lambda used, given=objection: (f := given(used)) and before_ad(f))
+            if (precondition := typed.precondition) is not None:
+                copy.precondition = functools.cache(
+                    lambda used, given=precondition: (f := given(used)) and before_ad(f)
+                )
         for copy in copies.values():
             copy.body = optimise_before_ad(copy).body
     for typed, copy in copies.items():

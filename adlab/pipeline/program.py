@@ -22,7 +22,7 @@ from adlab.pipeline.overlap import overlap_groups
 from adlab.pipeline.primal import primal_of
 from adlab.pipeline.session import compiling
 from adlab.pipeline.threads import with_threads
-from adlab.support.compile_log import Ledger
+from adlab.support.compile_log import CompileLog
 from adlab.support.deep_stack import on_deep_stack
 
 
@@ -71,7 +71,7 @@ class Program(Executable):
             groups=groups,
             assigned=made.assigned,
             changes_lists=takes_lists and _changes_lists(self.primal),
-            has_handlers=any(part.receipt.has_handlers for part in made.reachable()),
+            has_handlers=any(part.dependencies.has_handlers for part in made.reachable()),
         )
         build = Build(guarded, is_draft, wants_threads([*leaves, *own_sizes(self.typed)]))
         super().__init__(call, traits, self._machine_code(build), build)
@@ -81,7 +81,7 @@ class Program(Executable):
         compile_body = functools.partial(compile_program, build=replace(build, is_concurrent=True))
         return compile_program(with_threads(self.main, compile_body), build)
 
-    def rebuild(self, ledger: Ledger | None = None, **changes: bool) -> None:
-        with compiling(ledger):
+    def rebuild(self, compile_log: CompileLog | None = None, **changes: bool) -> None:
+        with compiling(compile_log):
             build = replace(self.build, **changes)
             self.native, self.build = self._machine_code(build), build

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from adlab.support.compile_log import NEW, Ledger, Step
+from adlab.support.compile_log import NEW, CompileLog, Step
 
 _MOST_NAMED = 4
 
@@ -31,19 +31,19 @@ class CompileReport:
     seconds: float
 
     @staticmethod
-    def of(call_graph: Mapping[str, Sequence[str]], ledger: Ledger) -> CompileReport:
+    def of(call_graph: Mapping[str, Sequence[str]], compile_log: CompileLog) -> CompileReport:
         reasons: dict[str, str] = {}
-        for task in sorted(ledger.done, key=lambda task: task.step is not Step.TYPING):
+        for task in sorted(compile_log.done, key=lambda task: task.step is not Step.TYPING):
             reasons[task.qualname] = reasons.get(task.qualname) or task.reason
         every, machine = defaultdict[str, float](float), defaultdict[str, float](float)
-        for task in ledger.done:
+        for task in compile_log.done:
             every[task.qualname] += task.seconds
             machine[task.qualname] += task.seconds * (task.step is Step.MACHINE_CODE)
         functions = (
             FunctionReport(name, tuple(calls), reasons.get(name, ""), every[name], machine[name])
             for name, calls in call_graph.items()
         )
-        return CompileReport(tuple(functions), ledger.seconds)
+        return CompileReport(tuple(functions), compile_log.seconds)
 
     @property
     def compiled(self) -> tuple[str, ...]:

@@ -21,7 +21,7 @@ from adlab.frontend.unwinding import Raised
 from adlab.interpreter.memory import copy_values
 from adlab.ir.errors import CompileError, UnsupportedValue, is_read_only_write
 from adlab.pipeline.overlap import arrays_of, overlaps
-from adlab.support.compile_log import Ledger
+from adlab.support.compile_log import CompileLog
 from adlab.values.templates import Grow
 
 
@@ -36,19 +36,23 @@ class Outcome:
 
 
 def run(
-    program: Executable, arguments: Arguments, log: HostLog, ledger: Ledger, will_retry: Callable[[BaseException], bool]
+    program: Executable,
+    arguments: Arguments,
+    log: HostLog,
+    compile_log: CompileLog,
+    will_retry: Callable[[BaseException], bool],
 ) -> Outcome:
     """If it fails with an error for which the caller `will_retry`, the arrays are put back as they were."""
     leaves = arguments.leaves
     if not program.build.is_threaded and wants_threads(leaves):
-        program.rebuild(ledger, is_threaded=True)
+        program.rebuild(compile_log, is_threaded=True)
     written = [array for position in program.traits.written for array in arrays_of(leaves[position])]
     specialisation = program.call.specialisation
     if program.traits.is_gradient and specialisation.outcome is not None and (written or specialisation.changes):
         _refuse_sharing(program, arguments)
     saved = [array.copy() for array in written] if program.traits.calls_python or program.traits.unwinds else ()
     try:
-        results, outcome = _run_native(program, leaves, log, ledger)
+        results, outcome = _run_native(program, leaves, log, compile_log)
         log.outside.require_nothing_missed()
         if arguments.copied and (written or program.traits.calls_python):
             _require_fresh_copies(arguments, written)
@@ -61,7 +65,7 @@ def run(
                 array[...] = before
         raise
     if program.build.is_draft:
-        program.rebuild(ledger, is_draft=False)
+        program.rebuild(compile_log, is_draft=False)
     assert specialisation.outcome is not None
     for original, columns, element in arguments.lists:
         original[:] = rebuild(Grow(element), iter(columns), [])
@@ -75,7 +79,7 @@ def run(
 
 
 def _run_native(
-    program: Executable, leaves: list[Any], log: HostLog, ledger: Ledger | None
+    program: Executable, leaves: list[Any], log: HostLog, compile_log: CompileLog | None
 ) -> tuple[list[Any], Outcome]:
     traits, guarded = program.traits, program.build.guarded  # Another thread may rebuild it while this one runs.
     if not traits.is_gradient:
@@ -84,8 +88,8 @@ def _run_native(
     *results, tape_bytes = program.native([*leaves, *shadows], log)
     scalars = results[len(results) - len(traits.scalars) :]
     if not guarded and any(map(has_nan, (*shadows, *scalars))):
-        program.rebuild(ledger, guarded=True)
-        return _run_native(program, leaves, log, ledger)
+        program.rebuild(compile_log, guarded=True)
+        return _run_native(program, leaves, log, compile_log)
     return results, Outcome(
         None, dict(zip((*traits.shadowed, *traits.scalars), (*shadows, *scalars), strict=True)), tape_bytes
     )

@@ -13,7 +13,7 @@ from adlab.ir.core import Op, Site
 from adlab.ir.errors import CompileError
 from adlab.ir.source import Span
 from adlab.support import disk, settings
-from adlab.support.compile_log import LEDGER, Ledger
+from adlab.support.compile_log import COMPILE_LOG, CompileLog
 from adlab.support.interrupts import CriticalSection
 from adlab.support.progress import showing_progress
 
@@ -36,18 +36,18 @@ _STAGES = {
 }
 
 
-def compiling(ledger: Ledger | None = None) -> AbstractContextManager[object]:
-    ledger = ledger or Ledger()
-    return CriticalSection(showing_progress(ledger), _session(ledger))
+def compiling(compile_log: CompileLog | None = None) -> AbstractContextManager[object]:
+    compile_log = compile_log or CompileLog()
+    return CriticalSection(showing_progress(compile_log), _session(compile_log))
 
 
 @contextmanager
-def _session(ledger: Ledger) -> Iterator[None]:
+def _session(compile_log: CompileLog) -> Iterator[None]:
     """The compiler recurses deeply, and makes many small objects but frees few, so collecting only costs time."""
     settings.require_usable()
     disk.warn_if_unusable()
     collecting, limit, start = gc.isenabled(), sys.getrecursionlimit(), time.perf_counter()
-    token, tracer = LEDGER.set(ledger), None if settings.verifies() else sys.gettrace()
+    token, tracer = COMPILE_LOG.set(compile_log), None if settings.verifies() else sys.gettrace()
     try:
         if tracer:  # A debugger or a coverage tool would make compiling several times as slow.
             sys.settrace(None)
@@ -63,8 +63,8 @@ def _session(ledger: Ledger) -> Iterator[None]:
     finally:
         if sys.getrecursionlimit() == _COMPILER_FRAMES:  # Or else another thread has set it meanwhile.
             sys.setrecursionlimit(limit)
-        LEDGER.reset(token)
-        ledger.seconds += time.perf_counter() - start
+        COMPILE_LOG.reset(token)
+        compile_log.seconds += time.perf_counter() - start
         if collecting:
             if gc.get_count()[0] > _MANY_OBJECTS:
                 gc.collect(1)  # Left alone, Python would look through them twice on their way to old age.

@@ -12,7 +12,7 @@ import adlab.library  # noqa: F401
 from adlab.boundary.arguments import Arguments, Call, Returns
 from adlab.boundary.from_python import Place, PythonDescriber
 from adlab.boundary.shares import EVERY_PATH, SHARED, Relay, follow
-from adlab.cache.reuse import Memory
+from adlab.cache.reuse import SpecialisationCache
 from adlab.cache.specialisation import Specialisation
 from adlab.cache.typed_call import TypedCall, namespaces_of
 from adlab.frontend.host import name_of
@@ -21,7 +21,7 @@ from adlab.frontend.objective import as_objective
 from adlab.frontend.specialise import Specialiser
 from adlab.support.deep_stack import on_deep_stack
 from adlab.support.limits import require_few_inputs
-from adlab.values.exceptions import LESSONS, Lessons, NeedsStatic, Restart
+from adlab.values.exceptions import RESTART_HINTS, NeedsStatic, Restart, RestartHints
 from adlab.values.profile import Profile
 from adlab.values.templates import Template
 
@@ -49,8 +49,8 @@ class _Typing(Arguments):
         return super().read(place)
 
 
-_memory = Memory()
-_last_needs: WeakKeyDictionary[Specialisation, tuple[frozenset[int], Lessons]] = WeakKeyDictionary()
+_cache = SpecialisationCache()
+_last_needs: WeakKeyDictionary[Specialisation, tuple[frozenset[int], RestartHints]] = WeakKeyDictionary()
 """What each program turned out to need, so that it can be reused without finding that out again."""
 
 
@@ -67,20 +67,20 @@ def type_call(
         return result if returns is Returns.ANYTHING else as_objective(cx, result, returns)
 
     def typed(made: Specialisation, pins: frozenset[int]) -> TypedCall:
-        memory.keep(made)
-        _last_needs[made] = pins, LESSONS.get()
+        cache.keep(made)
+        _last_needs[made] = pins, RESTART_HINTS.get()
         return TypedCall(made, pins)
 
-    memory, key = _memory if interpreter is Interpreter else Memory(), _key(call, returns)
-    pins, lessons = next((_last_needs[made] for made in memory.recall(key) if made in _last_needs), ((), Lessons()))
-    if pins or lessons != Lessons():
-        LESSONS.set(replace(lessons, wider=dict(lessons.wider), observed={*lessons.observed}))
+    cache, key = _cache if interpreter is Interpreter else SpecialisationCache(), _key(call, returns)
+    pins, hints = next((_last_needs[made] for made in cache.recall(key) if made in _last_needs), ((), RestartHints()))
+    if pins or hints != RestartHints():
+        RESTART_HINTS.set(replace(hints, wider=dict(hints.wider), observed={*hints.observed}))
         caller = functools.partial(_Typing, call, pins)
-        if made := Specialiser(interpreter, profile, memory).reuse(caller().template, caller, key):
+        if made := Specialiser(interpreter, profile, cache).reuse(caller().template, caller, key):
             return typed(made, frozenset(pins))
 
-    pins, specialiser = frozenset(), Specialiser(interpreter, profile, memory)
-    LESSONS.set(Lessons())
+    pins, specialiser = frozenset(), Specialiser(interpreter, profile, cache)
+    RESTART_HINTS.set(RestartHints())
     while True:
         try:
             caller = functools.partial(_Typing, call, pins)
@@ -89,16 +89,16 @@ def type_call(
             continue
         except NeedsStatic as need:
             if need.pins <= pins:
-                if need.error.at in LESSONS.get().observed:
+                if need.error.at in RESTART_HINTS.get().observed:
                     raise need.error from None
-                LESSONS.get().observed.add(need.error.at)
+                RESTART_HINTS.get().observed.add(need.error.at)
             pins |= need.pins
 
 
 def is_familiar(call: Call, returns: Returns) -> bool:
     """Whether this process has typed a program like it, and so may have most of its IR."""
     namespaces = set(map(id, namespaces_of(call)))  # IR is of no use to a copy of the function with other globals.
-    return any(namespaces <= made.receipt.portraits.keys() for made in _memory.recall(_key(call, returns)))
+    return any(namespaces <= made.dependencies.fingerprints.keys() for made in _cache.recall(_key(call, returns)))
 
 
 def _key(call: Call, returns: Returns) -> tuple[str, Returns, tuple[int, ...]]:

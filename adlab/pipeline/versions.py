@@ -20,13 +20,13 @@ from adlab.ir.errors import CompileError
 from adlab.ir.source import Span
 from adlab.pipeline.diagnosis import with_other_problems
 from adlab.pipeline.failures import Failures
-from adlab.pipeline.fast_dispatch import Shortcut, make_shortcut, no_shortcut
+from adlab.pipeline.fast_dispatch import FastDispatch, make_fast_dispatch, no_fast_dispatch
 from adlab.pipeline.program import Program
 from adlab.pipeline.report import CompileReport
 from adlab.pipeline.running import Outcome, run
 from adlab.pipeline.session import compiling
 from adlab.pipeline.typing_stage import is_familiar, type_call
-from adlab.support.compile_log import Ledger
+from adlab.support.compile_log import CompileLog
 from adlab.support.locks import compiler_lock
 from adlab.values.profile import NewType, Profile, Question, is_among, unsettled
 
@@ -49,7 +49,7 @@ class Version:
     revision: int = 0
     """Of the profile, when it was compiled. One from the disk cache knows nothing of this profile."""
     _used: NativeProgram | None = None
-    _shortcut: Shortcut | None = None
+    _fast_dispatch: FastDispatch | None = None
 
     @property
     def program(self) -> Program:
@@ -59,16 +59,16 @@ class Version:
 
     @cached_property
     def all_reused(self) -> CompileReport:
-        return CompileReport.of(self.executable.traits.call_graph, Ledger())
+        return CompileReport.of(self.executable.traits.call_graph, CompileLog())
 
-    def shortcut_after_use(self, call: Call, argnums: Sequence[int]) -> Shortcut:
-        """A shortcut takes a few milliseconds to make, so a program gets one only once it is used again."""
+    def fast_dispatch_after_use(self, call: Call, argnums: Sequence[int]) -> FastDispatch:
+        """Fast dispatch takes a few milliseconds to make, so a program gets it only when used again."""
         if self._used is not self.executable.native:
-            self._used, self._shortcut = self.executable.native, None
-        elif self._shortcut is None:
+            self._used, self._fast_dispatch = self.executable.native, None
+        elif self._fast_dispatch is None:
             with compiling():
-                self._shortcut = make_shortcut(self.executable, self.layout, call, argnums)
-        return self._shortcut or no_shortcut
+                self._fast_dispatch = make_fast_dispatch(self.executable, self.layout, call, argnums)
+        return self._fast_dispatch or no_fast_dispatch
 
 
 @dataclass(frozen=True)
@@ -106,26 +106,26 @@ class Versions:
         adapt: Callable[[Arguments], Arguments] | None,
         log: HostLog,
     ) -> Evaluation:
-        ledger, with_stages, failures = Ledger(), adapt is not None, Failures(self._profile, log)
+        compile_log, with_stages, failures = CompileLog(), adapt is not None, Failures(self._profile, log)
         before_failing, futile, learned = self._known, 0, list[Question]()
         lines, repeats = set[Span | None](), list[int]()
         for restarts in itertools.count():
-            steps = ledger.size
-            version, arguments = self.prepare(call, ledger, with_stages)
+            steps = compile_log.size
+            version, arguments = self.prepare(call, compile_log, with_stages)
             program, traits = version.executable, version.executable.traits
             _refuse_shared_attributes(arguments.objects, traits.assigned)
             made = program.call.specialisation
             log.outside.begin(
                 made.arguments, made.captures, arguments, traits.assigned, traits.written, traits.changes_lists
             )
-            before_failing = before_failing if failures.lessons else self._known
+            before_failing = before_failing if failures.learned else self._known
             try:
                 will_retry = partial(failures.will_retry, traits, version.revision)
-                outcome = run(program, adapt(arguments) if adapt else arguments, log, ledger, will_retry)
+                outcome = run(program, adapt(arguments) if adapt else arguments, log, compile_log, will_retry)
                 if (raised := outcome.raised) is not None:
                     break
                 if version.stored is not program.native:
-                    with compiling(ledger):
+                    with compiling(compile_log):
                         version.stored = program.native
                         store_program(call, self.returns, program)
                 return Evaluation(version, outcome, log)
@@ -138,7 +138,7 @@ class Versions:
                     self._known = [other for other in self._known if other is not version]
                     if is_first and isinstance(signal, NewType):
                         futile = 0 if _depends_on(program, learned) else futile + 1
-                        repeats += [ledger.size - steps] * (signal.refusal.at in lines)
+                        repeats += [compile_log.size - steps] * (signal.refusal.at in lines)
                         lines.add(signal.refusal.at)
                         is_costly = len(repeats) > _MOST_REPEATS and sum(repeats) > _MOST_REPEATED_STEPS
                         if restarts > _MOST_RESTARTS or futile > _MOST_FUTILE or is_costly:
@@ -147,27 +147,27 @@ class Versions:
                         self._profile.learn(signal)
                 with_stages = True
             finally:
-                report(CompileReport.of(traits.call_graph, ledger) if ledger.seconds else version.all_reused)
-        if failures.lessons:  # Nothing caught it, so the next call should not pay for being ready to.
-            self._profile.forget(failures.lessons)
+                report(CompileReport.of(traits.call_graph, compile_log) if compile_log.seconds else version.all_reused)
+        if failures.learned:  # Nothing caught it, so the next call should not pay for being ready to.
+            self._profile.forget(failures.learned)
             self._known = before_failing
         assert raised is not None
         raise failures.with_frames(raised)
 
-    def prepare(self, call: Call, ledger: Ledger, with_stages: bool) -> tuple[Version, Arguments]:
+    def prepare(self, call: Call, compile_log: CompileLog, with_stages: bool) -> tuple[Version, Arguments]:
         for version in (known := self._known):
             is_enough = not with_stages or isinstance(version.executable, Program)
             if is_enough and (arguments := version.executable.call.match(call)) is not None:
                 return version, arguments
         for position, template in zip(call.wrt, Arguments(call, ()).template.parts, strict=False):
             require_differentiable(template, call.args[position], position, call.function)
-        with compiling(ledger):
+        with compiling(compile_log):
             if is_current := self._known is known:  # Or else another thread may have compiled it meanwhile.
                 loaded = None if with_stages or is_familiar(call, self.returns) else load_program(call, self.returns)
                 version = Version(loaded, _layout(call, loaded.call), loaded.native) if loaded else self._compile(call)
                 self._known = [version, *known[: _MOST_PROGRAMS - 1]]
         if not is_current:
-            return self.prepare(call, ledger, with_stages)
+            return self.prepare(call, compile_log, with_stages)
         arguments = version.executable.call.match(call)
         assert arguments is not None
         return version, arguments
@@ -188,7 +188,7 @@ class Versions:
 
 def _depends_on(program: Executable, questions: Sequence[Question]) -> bool:
     parts = program.call.specialisation.reachable()
-    return is_among(questions, (question for part in parts for question in part.receipt.answers))
+    return is_among(questions, (question for part in parts for question in part.dependencies.answers))
 
 
 def _layout(call: Call, typed: TypedCall) -> GradientLayout:

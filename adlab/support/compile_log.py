@@ -1,4 +1,4 @@
-"""The ledger of one compile: which stage ran for which of the user's functions, why, and for how long."""
+"""The log of one compile: which stage ran for which of the user's functions, why, and for how long."""
 
 from __future__ import annotations
 
@@ -31,7 +31,7 @@ class Task:
 
 
 @dataclass
-class Ledger:
+class CompileLog:
     done: list[Task] = field(default_factory=list)
     running: list[Task] = field(default_factory=list)
     seconds: float = 0.0
@@ -41,23 +41,23 @@ class Ledger:
     """Replaces the line of progress, which all the compiles of one call share."""
 
 
-LEDGER: ContextVar[Ledger | None] = ContextVar("ledger", default=None)
+COMPILE_LOG: ContextVar[CompileLog | None] = ContextVar("compile_log", default=None)
 
 
 @contextmanager
 def working(step: Step, qualname: str, reason: str = "") -> Iterator[Task]:
     """Work on a function that is not the user's is charged to the task around it."""
-    ledger = LEDGER.get() or Ledger()
-    outer = ledger.running[-1] if ledger.running else Task(step, "")
+    compile_log = COMPILE_LOG.get() or CompileLog()
+    outer = compile_log.running[-1] if compile_log.running else Task(step, "")
     task, start = Task(step, qualname or outer.qualname, reason if qualname else ""), time.perf_counter()
-    ledger.running.append(task)
+    compile_log.running.append(task)
     try:
         yield task
     finally:
         elapsed = time.perf_counter() - start
         task.seconds += elapsed
         outer.seconds -= elapsed
-        ledger.done.append(ledger.running.pop())
+        compile_log.done.append(compile_log.running.pop())
 
 
 def note(step: Step, qualname: str, reason: str) -> None:

@@ -10,7 +10,7 @@ from adlab.ir.builder import Builder
 from adlab.ir.core import Block, Op, Value
 from adlab.ir.errors import CompileError
 from adlab.ir.types import Type
-from adlab.support.compile_log import LEDGER, Ledger
+from adlab.support.compile_log import COMPILE_LOG, CompileLog
 
 MOST_NODES, DEEPEST_NODE = 50_000, 1000
 """Of the statements and expressions of one function."""
@@ -58,12 +58,12 @@ def _too_large() -> CompileError:
 
 
 def spend(steps: int) -> int:
-    """Gives the steps so far. All the compiles that one call takes share a ledger, so that restarts count too."""
-    ledger = LEDGER.get() or Ledger()
-    ledger.size += steps
-    if ledger.size > MOST_STEPS:
+    """Gives the steps so far. All the compiles that one call takes share a log, so that restarts count too."""
+    compile_log = COMPILE_LOG.get() or CompileLog()
+    compile_log.size += steps
+    if compile_log.size > MOST_STEPS:
         raise _too_large()
-    return ledger.size
+    return compile_log.size
 
 
 class Unrolling:

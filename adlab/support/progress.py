@@ -9,7 +9,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
-from adlab.support.compile_log import Ledger
+from adlab.support.compile_log import CompileLog
 
 QUIET_SECONDS = 1.0
 _SECONDS_BETWEEN_UPDATES = 0.5
@@ -20,19 +20,19 @@ Show = Callable[[str], None]
 
 
 @contextmanager
-def showing_progress(ledger: Ledger) -> Iterator[None]:
+def showing_progress(compile_log: CompileLog) -> Iterator[None]:
     """From a thread, because one call into LLVM may take seconds."""
-    show = ledger.show = ledger.show or _in_notebook() or _on_terminal()
+    show = compile_log.show = compile_log.show or _in_notebook() or _on_terminal()
     if show is None:
         yield
         return
-    finished, start = threading.Event(), time.perf_counter() - ledger.seconds
+    finished, start = threading.Event(), time.perf_counter() - compile_log.seconds
 
     def watch() -> None:
-        if not finished.wait(max(QUIET_SECONDS - ledger.seconds, 0.1)):
-            show(_line(ledger, time.perf_counter() - start))
+        if not finished.wait(max(QUIET_SECONDS - compile_log.seconds, 0.1)):
+            show(_line(compile_log, time.perf_counter() - start))
             while not finished.wait(_SECONDS_BETWEEN_UPDATES):
-                show(_line(ledger, time.perf_counter() - start))
+                show(_line(compile_log, time.perf_counter() - start))
             show("")
 
     watcher = threading.Thread(target=contextvars.copy_context().run, args=[watch], name="adlab progress", daemon=True)
@@ -47,8 +47,8 @@ def showing_progress(ledger: Ledger) -> Iterator[None]:
         watcher.join()
 
 
-def _line(ledger: Ledger, seconds: float) -> str:
-    doing = [f": {task.step.value} {task.qualname}".rstrip() for task in ledger.running[-1:] if task.qualname]
+def _line(compile_log: CompileLog, seconds: float) -> str:
+    doing = [f": {task.step.value} {task.qualname}".rstrip() for task in compile_log.running[-1:] if task.qualname]
     return f"adlab is compiling{''.join(doing)} ({seconds:.0f} s)"
 
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from adlab.ad.buffers import require_same_extents, zeros_like
 from adlab.ad.drivers.split import Halves, split
-from adlab.boundary.residuals import Kept
+from adlab.boundary.residuals import Residuals
 from adlab.ir.core import Function, Site, Value
 from adlab.ir.errors import CompileError
 from adlab.ir.ops import HostCall
@@ -102,18 +102,18 @@ def vjp_for_python(cx: Cx, function: Any, /, *primals: Any) -> Any:
     value, plan, state, zero = _forward(cx, function, primals)
     native, objects = ([v for v in state if _is_pythons(v.type) is wanted] for wanted in (False, True))
     box = _boxed(cx, cx.b.emit("new_tape", [], [TAPE]).result, native)
-    make = functools.partial(Kept, [v.type for v in native])
-    keep = HostCall("keep the tape", make, lambda kept: [kept], _NOT_DIFFERENTIATED)
-    return value, plan, Opaque(cx.b.emit("host", [box, *objects], [OBJECT], call=keep).result, Kept), zero
+    make = functools.partial(Residuals, [v.type for v in native])
+    keep = HostCall("keep the tape", make, lambda residuals: [residuals], _NOT_DIFFERENTIATED)
+    return value, plan, Opaque(cx.b.emit("host", [box, *objects], [OBJECT], call=keep).result, Residuals), zero
 
 
-_LEND = HostCall("lend the tape", Kept.lend, list, _NOT_DIFFERENTIATED)
+_LEND = HostCall("lend the tape", Residuals.lend, list, _NOT_DIFFERENTIATED)
 
 
 @storing_intrinsic
-def pull_for_python(cx: Cx, plan: Plan, kept: Opaque, zero: Any, cotangent: Any) -> Any:
+def pull_for_python(cx: Cx, plan: Plan, residuals: Opaque, zero: Any, cotangent: Any) -> Any:
     def state() -> list[Value]:
-        box, *objects = cx.b.emit("host", [kept.ir], [TAPE, *filter(_is_pythons, plan.state)], call=_LEND).results
+        box, *objects = cx.b.emit("host", [residuals.ir], [TAPE, *filter(_is_pythons, plan.state)], call=_LEND).results
         native = [cx.b.emit("pop", [box], [type_]).result for type_ in plan.state[::-1] if not _is_pythons(type_)]
         _boxed(cx, box, native[::-1])
         return [objects.pop(0) if _is_pythons(type_) else native.pop() for type_ in plan.state]

@@ -133,14 +133,14 @@ class StagedCall:
             self._side = sender()
             return all(self._side.read(place) == template for place, template in self.made.captures.items())
 
-        template, cx.inputs.receipt.is_rigid = sender().arguments, True
+        template, cx.inputs.dependencies.is_rigid = sender().arguments, True
         for self.made in cx.specialiser.known[template]:
             if fits():
                 break
         else:
             self.made = cx.specialiser.specialise(self.name, template, sender, run)
             fits()
-        cx.inputs.receipt.staged.append(self.made)
+        cx.inputs.dependencies.staged.append(self.made)
         self.function, self.leaves = linked_throughout(self.made.function), self._side.leaves()
         self.objects = self._side.describer.objects
         *first, last = template.parts

@@ -21,7 +21,7 @@ class Unroll(Exception):
 
 
 @dataclass
-class Lessons:
+class RestartHints:
     """What earlier attempts at this program found out too late to act on."""
 
     wider: dict[Any, Any] = field(default_factory=dict)
@@ -34,7 +34,7 @@ class Lessons:
     """Some dict gains keys at run time, so each that does not start with a string for a key is made a table."""
 
 
-LESSONS: ContextVar[Lessons] = ContextVar("lessons")
+RESTART_HINTS: ContextVar[RestartHints] = ContextVar("hints")
 
 
 class Restart(Exception):
@@ -42,7 +42,7 @@ class Restart(Exception):
 
     @staticmethod
     def widening(narrow: Any, wide: Any) -> Exception:
-        wider = LESSONS.get().wider
+        wider = RESTART_HINTS.get().wider
         if wider.get(narrow) == wide:
             problem = "this changes what kind of value a list inside another list holds"
             return CompileError(problem, hint="fill the inner lists with the final kind from the start")
@@ -51,17 +51,17 @@ class Restart(Exception):
 
     @staticmethod
     def keeping_objects(cls: type) -> Exception:
-        if LESSONS.get().keeps_objects:
+        if RESTART_HINTS.get().keeps_objects:
             problem = f"this changes a `{cls.__name__}` that a growing list, a loop, a branch or Python holds a copy of"
             return CompileError(problem, hint="build a new object instead, or keep the changing numbers in an array")
-        LESSONS.get().keeps_objects = True
+        RESTART_HINTS.get().keeps_objects = True
         return Restart()
 
 
 def ask_for_tables() -> None:
     """Returns if the program has them already, since the dict at fault then cannot be one."""
-    if not LESSONS.get().has_tables:
-        LESSONS.get().has_tables = True
+    if not RESTART_HINTS.get().has_tables:
+        RESTART_HINTS.get().has_tables = True
         raise Restart
 
 

@@ -34,7 +34,7 @@ from adlab.values.abstract import (
     parts_of,
     promote,
 )
-from adlab.values.exceptions import LESSONS
+from adlab.values.exceptions import RESTART_HINTS
 
 _ITEMS_IN_A_STEP = 3
 
@@ -328,7 +328,7 @@ def as_element(template: Template) -> Template:
         template = Describer(0).describe(template.value)
     template = as_hole(template) if isinstance(template, Known) else template
     if family(template) is Items:
-        element, wider = _without_layouts(as_growable(template).element), LESSONS.get().wider
+        element, wider = _without_layouts(as_growable(template).element), RESTART_HINTS.get().wider
         while element in wider:
             element = wider[element]
         return Grow(element, shared=True)

@@ -105,7 +105,7 @@ def test_a_pullback_runs_no_forward_code(monkeypatch):
         return y
 
     made = []
-    monkeypatch.setattr("adlab.api.pullbacks.split", lambda *a, **k: made.append(split(*a, **k)) or made[-1])
+    monkeypatch.setattr("adlab.transforms.pullbacks.split", lambda *a, **k: made.append(split(*a, **k)) or made[-1])
     assert adlab.vjp(f, 0.5)[1](1.0)[0] == pytest.approx(f(0.5 + 1e-30j).imag / 1e-30)
     forward, reverse = (
         {op.name for function in half.reachable() for op in function.body.walk()}

@@ -146,7 +146,7 @@ def test_another_namespace_has_no_previous_version(edited):
 
 
 def test_history_is_bounded_and_holds_no_arrays(monkeypatch):
-    monkeypatch.setattr(history, "_editions", {})
+    monkeypatch.setattr(history, "_revisions", {})
     monkeypatch.setattr(history, "_MOST_NAMES", 2)
     cells, editions, arrays = Cells(), [], []
     for factor in range(3):

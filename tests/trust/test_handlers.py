@@ -68,7 +68,7 @@ def test_where_errors_are_suppressed(owner, name, cls, raises_on_signal, monkeyp
 
 def test_while_a_refusal_is_explained(raises_on_signal, monkeypatch):
     raises_on_signal(error := TimeoutError())
-    monkeypatch.setattr(diagnosis, "_survey", lambda *_: signal.raise_signal(signal.SIGUSR1))
+    monkeypatch.setattr(diagnosis, "_find_the_others", lambda *_: signal.raise_signal(signal.SIGUSR1))
     assert_comes_out(error, adlab.grad(lambda x: float(repr(x))), 1.0)
 
 

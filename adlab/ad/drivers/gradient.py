@@ -61,7 +61,7 @@ def gradient_program(
     inputs = [b.emit("new_tape", [], [TAPE]).result, *block.params]
     inputs[0].name = "tape"
     values = _call(b, derivative.augmented, [inputs[k] for k in derivative.augmented_takes])
-    b.emit("weigh", inputs[:1])
+    b.emit("record_tape_peak", inputs[:1])
     seeds = [] if output is None else [Const(body.results[output].type, 1)]
     adjoints = _call(b, derivative.reverse, [*(inputs[k] for k in derivative.reverse_takes), *seeds])
     block.results = [*values, *adjoints, b.emit("tape_bytes", inputs[:1], [INT]).result]

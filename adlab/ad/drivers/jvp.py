@@ -29,7 +29,7 @@ from adlab.ir.core import Const, Function, Op, Site, Value
 from adlab.ir.errors import TIED
 from adlab.ir.rewrite import Rewriter
 from adlab.ir.types import Array, is_reference
-from adlab.passes.dce import drop_dead
+from adlab.passes.dce import eliminate_dead_code
 from adlab.passes.distant_squares import smooth_across_calls
 
 _WRAPPERS = 3  # The calls from a product's own body down to the reverse function of the gradient in it.
@@ -86,7 +86,7 @@ def tangents_only(primal: Function, wrt: Sequence[int], outputs: Sequence[int], 
     slim = replace(product, body=replace(product.body, results=results))
     for _ in range(_WRAPPERS):
         slim = _Unwrapper(slim).run(slim)
-    slim = drop_dead(slim)
+    slim = eliminate_dead_code(slim)
     ROUNDS[slim] = ROUNDS[product]
     return slim
 

@@ -145,7 +145,7 @@ def _call_and_watch(cx: Cx, function: Any, /, *args: Any, **kwargs: Any) -> tupl
     cx.heap.redo(written)
     ops = list(Block(ops=cx.b.block.ops[start:]).walk())
     answers = {(_has_effects, callee): _has_effects(callee) for callee in _callees(ops)}
-    cx.inputs.receipt.summaries.update(answers)
+    cx.inputs.dependencies.summaries.update(answers)
     return result, assigns or any(map(_has_effect, ops)) or any(answers.values())
 
 
@@ -195,6 +195,6 @@ def _call_cached(cx: Cx, cached: Any, /, *args: Any, **kwargs: Any) -> Any:
     except CompileError as error:
         if error is not refusal:
             raise
-        cx.inputs.receipt.is_rigid = True  # Python runs the very function that was typed.
+        cx.inputs.dependencies.is_rigid = True  # Python runs the very function that was typed.
         return call_python(cx, cached, args, kwargs, refusal)
     return result

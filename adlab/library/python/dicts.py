@@ -18,7 +18,7 @@ from adlab.library.python.entries import Entries, positions_in
 from adlab.library.python.hashing import Keys, require_hashable, require_same_keys
 from adlab.library.python.sets import SetOperators
 from adlab.values.abstract import UNBOUND, Deferred, Either, Obj, Opaque, is_static, number, number_type, python_type
-from adlab.values.exceptions import LESSONS, NeedsStatic, ask_for_tables
+from adlab.values.exceptions import RESTART_HINTS, NeedsStatic, ask_for_tables
 from adlab.values.heap import keys_of
 from adlab.values.registry import as_seen, imitates, implements, intrinsic, method, storing_intrinsic
 
@@ -55,7 +55,7 @@ def _present_keys(cx: Cx, obj: Obj) -> tuple[Any, ...]:
     if tags := [value.tag for value in obj.fields.values() if isinstance(value, Either) and UNBOUND in value.variants]:
         problem, span = "which keys this dict has depends on a branch or a loop", cx.b.site.span
         error = CompileError(problem, at=span, hint="give every key a value before it")
-        if span not in LESSONS.get().observed:
+        if span not in RESTART_HINTS.get().observed:
             raise NeedsStatic(tags, error)  # The length of an argument may settle it, as in `dict(zip(names, x))`.
         ask_for_tables()
         raise error
@@ -285,7 +285,7 @@ def _updated(obj: Any, other: Any = (), /, **more: Any) -> Any:
 def _wants_table(cx: Cx, source: Any, named: Any) -> bool:
     """Names are for the programmer, and mostly label values that are too unlike for one list."""
     keys = source.fields if isinstance(source, Obj) and source.cls in DICTS else ()
-    return LESSONS.get().has_tables and not named.fields and not any(isinstance(key, str) for key in keys)
+    return RESTART_HINTS.get().has_tables and not named.fields and not any(isinstance(key, str) for key in keys)
 
 
 @implements(dict)

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from adlab.interpreter.bytecode import Registers, Routine
+from adlab.interpreter.bytecode import Bytecode, Registers
 from adlab.interpreter.machine import Hook, Machine
 from adlab.interpreter.memory import Stack
 from adlab.ir.core import Op, Role
@@ -27,7 +27,7 @@ def buffers_in(values: list[Any]) -> Iterator[Any]:
             yield value.base
 
 
-class Trade:
+class CheckpointCost:
     """Watches the reverse pass run checkpointed code again."""
 
     def __init__(self, machine: Machine) -> None:
@@ -38,11 +38,11 @@ class Trade:
         self._start = 0, 0
         self._given = {id(buffer) for buffer in buffers_in(machine.arguments)}
 
-    def hook_for(self, routine: Routine, position: int) -> Hook | None:
-        op, rerun = routine.ops[position], next(filter(is_rerun, routine.function.body.ops), None)
+    def hook_for(self, bytecode: Bytecode, position: int) -> Hook | None:
+        op, rerun = bytecode.ops[position], next(filter(is_rerun, bytecode.function.body.ops), None)
         if rerun is None or op is None or op.name != "call":
             return None
-        tape = routine.register(next(arg for arg in rerun.args if isinstance(arg.type, Tape)))
+        tape = bytecode.register(next(arg for arg in rerun.args if isinstance(arg.type, Tape)))
 
         def begin(registers: Registers, _: int) -> None:
             self._start = self._machine.clock, registers[tape].size

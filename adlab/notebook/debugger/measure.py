@@ -7,11 +7,11 @@ from collections import Counter
 from typing import TYPE_CHECKING
 
 from adlab.ad.tape import Slot
-from adlab.interpreter.bytecode import Registers, Routine
+from adlab.interpreter.bytecode import Bytecode, Registers
 from adlab.interpreter.machine import AtExit, Hook, Machine, Watch
 from adlab.ir.core import Op
 from adlab.ir.types import is_reference
-from adlab.notebook.debugger.checkpoint_cost import Trade, buffers_in, is_rerun
+from adlab.notebook.debugger.checkpoint_cost import CheckpointCost, buffers_in, is_rerun
 from adlab.notebook.debugger.timeline import SLICE, always
 from adlab.notebook.views.abridge import code_of
 from adlab.notebook.views.links import Data
@@ -37,7 +37,7 @@ class TapeMeter:
         self._seen: set[int] = set()
         self._machine: Machine | None = None
         self._watch = Watch(self._hook_for)
-        self._trade: Trade | None = None
+        self._trade: CheckpointCost | None = None
         self.done = not self._slots or recording.result is None
 
     def work(self, seconds: float) -> None:
@@ -48,7 +48,7 @@ class TapeMeter:
             self._seen.update(map(id, buffers_in(self._machine.arguments)))
             program = self._recording.program
             if program.gradient and any(is_rerun(op) for f in program.main.reachable() for op in f.body.walk()):
-                self._trade = Trade(self._machine)
+                self._trade = CheckpointCost(self._machine)
         machine, deadline = self._machine, time.perf_counter() + seconds
         while not self.done and time.perf_counter() < deadline:
             is_turning = machine.run(machine.clock + SLICE, self._watch)
@@ -58,15 +58,15 @@ class TapeMeter:
         if self.done:
             self._machine = None
 
-    def _hook_for(self, routine: Routine, position: int) -> Hook | None:
-        op = routine.ops[position]
-        if op is not None and (op.name == "weigh" or self._is_reverse_of_transform(op)):
+    def _hook_for(self, bytecode: Bytecode, position: int) -> Hook | None:
+        op = bytecode.ops[position]
+        if op is not None and (op.name == "record_tape_peak" or self._is_reverse_of_transform(op)):
             return always
         if op is not None and op.name == "for":
-            return self._count_trips(routine, op)
-        if op is None or op.name != "push" or "slot" not in op.attrs or _is_once_a_trip(routine, op):
+            return self._count_trips(bytecode, op)
+        if op is None or op.name != "push" or "slot" not in op.attrs or _is_once_a_trip(bytecode, op):
             return None
-        slot, pushed = op.attrs["slot"], routine.register(op.args[1])
+        slot, pushed = op.attrs["slot"], bytecode.register(op.args[1])
         count = self._counts.setdefault(slot, [0])
 
         def count_push(_: Registers, __: int) -> None:
@@ -96,15 +96,15 @@ class TapeMeter:
             return sum(self._bytes(slot) for _, slot in self._slots)
         return self._recording.result.tape_bytes if self._recording.result else 0
 
-    def _count_trips(self, routine: Routine, loop: Op) -> Hook:
+    def _count_trips(self, bytecode: Bytecode, loop: Op) -> Hook:
         pushes = [op for op in loop.blocks[0].ops if op.name == "push" and "slot" in op.attrs]
-        counts = [self._counts.setdefault(op.attrs["slot"], [0]) for op in pushes if _is_once_a_trip(routine, op)]
+        counts = [self._counts.setdefault(op.attrs["slot"], [0]) for op in pushes if _is_once_a_trip(bytecode, op)]
 
         def add_trips(registers: Registers, _: int) -> None:
             for count in counts:
-                count[0] += registers[routine.progress[loop]]
+                count[0] += registers[bytecode.progress[loop]]
 
-        return AtExit(routine.exits[loop], add_trips)
+        return AtExit(bytecode.exits[loop], add_trips)
 
     def _describe_slot(self, section: Section, slot: Slot) -> Data:
         assert self._stage is not None
@@ -154,9 +154,9 @@ class TapeMeter:
         return "\n".join(lines).lstrip()
 
 
-def _is_once_a_trip(routine: Routine, push: Op) -> bool:
+def _is_once_a_trip(bytecode: Bytecode, push: Op) -> bool:
     """Such pushes are counted by their loop's trips, which is quicker than one by one."""
-    around = [op.name for _, op in routine.enclosing(push)]
+    around = [op.name for _, op in bytecode.enclosing(push)]
     return around[1:2] == ["for"] and not is_reference(push.args[1].type)
 
 

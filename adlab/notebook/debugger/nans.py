@@ -17,7 +17,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from adlab.interpreter.bytecode import Registers, Routine
+from adlab.interpreter.bytecode import Bytecode, Registers
 from adlab.interpreter.machine import Hook, Watch
 from adlab.interpreter.memory import address
 from adlab.ir.core import Op, Role
@@ -94,11 +94,11 @@ class NanFinder:
             self._made.setdefault(making, origin)
         return self._made.get(making, origin) if op.site.role is Role.RECOMPUTE else origin
 
-    def _hook_for(self, routine: Routine, position: int) -> Hook | None:
-        op = routine.ops[position]
+    def _hook_for(self, bytecode: Bytecode, position: int) -> Hook | None:
+        op = bytecode.ops[position]
         if op is None or op.blocks or op.name == "call":
             return None
-        args, results = routine.registers(op.args), routine.registers(op.results)
+        args, results = bytecode.registers(op.args), bytecode.registers(op.results)
         if op.name in ("matmul", "lapack", "host"):
             return lambda r, _: self._after_bulk(op, r, args, results)
         moved = op.args[-1] if op.name in ("store", "accumulate") else next(iter(op.results), None)

@@ -30,7 +30,7 @@ class _Level:
     path: str
 
     def is_inside(self, region: Op) -> bool:
-        return region is not self.frame.op or self.frame.position != self.frame.routine.exits[region]
+        return region is not self.frame.op or self.frame.position != self.frame.bytecode.exits[region]
 
     def in_scope(self) -> Iterator[Item]:
         """Only these have their values from this trip and this branch."""
@@ -38,30 +38,30 @@ class _Level:
         if op is None:
             yield from (*body.params, *(body.ops if self.frame.last >= 0 else ()))
             return
-        for block, holder in self.frame.routine.enclosing(op):
+        for block, holder in self.frame.bytecode.enclosing(op):
             yield from block.params
             yield from itertools.takewhile(lambda earlier, last=holder: earlier is not last, block.ops)  # type: ignore[misc]
         yield from op.blocks[0].params if op.blocks and self.is_inside(op) else (op,)
 
     def trips(self) -> Iterator[str]:
-        routine, op = self.frame.routine, self.frame.op
-        for _, loop in reversed(list(routine.enclosing(op))) if op else ():
-            if loop in routine.progress and self.is_inside(loop):
-                made, trips = self.frame.registers[routine.progress[loop] : routine.progress[loop] + 2]
+        bytecode, op = self.frame.bytecode, self.frame.op
+        for _, loop in reversed(list(bytecode.enclosing(op))) if op else ():
+            if loop in bytecode.progress and self.is_inside(loop):
+                made, trips = self.frame.registers[bytecode.progress[loop] : bytecode.progress[loop] + 2]
                 trip = trips - made if loop.attrs.get("reverse") else made + 1
                 counter = loop.blocks[0].params[0]
                 position = f" ({counter.name} = {self.frame[counter]})" if counter.name.strip("_") else ""
                 yield f"trip {trip:,}{f' of {trips:,}' if trips < FOREVER // 2 else ''}{position}"
 
 
-class Moment:
+class State:
     def __init__(self, machine: Machine, stages: Mapping[str, IRStage]) -> None:
         self._machine, self._stages = machine, stages
         if "program" in stages:
             frames, self._stage = machine.frames, stages["program"]
         else:
             frames = machine.frames[1:] or ([machine.returned] if machine.returned else [])
-            is_reverse = bool(frames) and frames[0].routine.function is stages["reverse"].root.function
+            is_reverse = bool(frames) and frames[0].bytecode.function is stages["reverse"].root.function
             self._stage = stages["reverse" if is_reverse else "augmented"]
         self._levels: list[_Level] = []
         section, path = self._stage.root, ""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
-from adlab.interpreter.bytecode import Routine
+from adlab.interpreter.bytecode import Bytecode
 from adlab.interpreter.machine import AtExit, Hook, Watch
 from adlab.ir.core import Function, Op
 from adlab.notebook.debugger.nans import NanFinder, Origin
@@ -28,26 +28,26 @@ class Stepper:
         self._found: Origin | None = None
         self._plumbing = {item for stage in stages.values() for s in stage.sections for item in s.plumbing}
 
-    def _is_in_numpy_loop(self, routine: Routine, op: Op) -> bool:
-        return any(outer is not op and outer.site.library_call for _, outer in routine.enclosing(op))
+    def _is_in_numpy_loop(self, bytecode: Bytecode, op: Op) -> bool:
+        return any(outer is not op and outer.site.library_call for _, outer in bytecode.enclosing(op))
 
-    def _stop_for(self, routine: Routine, position: int) -> Hook | None:
-        op = routine.ops[position]
-        if self._gradient is not None and routine.function is self._gradient.function:
+    def _stop_for(self, bytecode: Bytecode, position: int) -> Hook | None:
+        op = bytecode.ops[position]
+        if self._gradient is not None and bytecode.function is self._gradient.function:
             return always if op is None or op.name == "call" else None
         if op is None:  # The reverse pass's return is the end of the run, one instruction on.
-            is_last = routine.function is self._reverse
+            is_last = bytecode.function is self._reverse
             return lambda registers, _: not (is_last and len(registers[0].frames) == 1)
-        if op in self._plumbing or (not self.into_numpy and self._is_in_numpy_loop(routine, op)):
+        if op in self._plumbing or (not self.into_numpy and self._is_in_numpy_loop(bytecode, op)):
             return None
         if op.site.library_call and op.name in ("alloc", "view") and not self.into_numpy:
-            later = (other for other in routine.ops[position + 1 :] if other not in self._plumbing)
+            later = (other for other in bytecode.ops[position + 1 :] if other not in self._plumbing)
             if (following := next(later)) and following.site.library_call is op.site.library_call:
                 return None  # It only prepares for the call's real work.
         if op.name == "if":
-            return always if routine.ops.index(op) == position else None
+            return always if bytecode.ops.index(op) == position else None
         is_one_step = op.blocks and op.site.library_call and not self.into_numpy
-        return AtExit(routine.exits[op], always) if is_one_step else always
+        return AtExit(bytecode.exits[op], always) if is_one_step else always
 
     def _run_to(self, watch: Watch | None) -> Job[None]:
         yield from self.timeline.advance(self.timeline.machine, END, watch)
@@ -73,22 +73,22 @@ class Stepper:
         """To the end of the innermost loop or call that is under way."""
         frames = self.timeline.machine.frames
         frame, depth = frames[-1], len(frames)
-        around = [op for _, op in frame.routine.enclosing(frame.op)] if frame.op else []
-        loops = [op for op in around if op in frame.routine.progress]
-        loop = next((op for op in loops if op is not frame.op or frame.position != frame.routine.exits[op]), None)
+        around = [op for _, op in frame.bytecode.enclosing(frame.op)] if frame.op else []
+        loops = [op for op in around if op in frame.bytecode.progress]
+        loop = next((op for op in loops if op is not frame.op or frame.position != frame.bytecode.exits[op]), None)
 
-        def hook_for(routine: Routine, position: int) -> Hook | None:
-            if routine is not frame.routine or routine.ops[position] is not loop:
+        def hook_for(bytecode: Bytecode, position: int) -> Hook | None:
+            if bytecode is not frame.bytecode or bytecode.ops[position] is not loop:
                 return None
             if loop is None:
                 return lambda *_: len(frames) < depth
-            return AtExit(routine.exits[loop], lambda *_: len(frames) == depth)
+            return AtExit(bytecode.exits[loop], lambda *_: len(frames) == depth)
 
         if depth == 1 and self._gradient is not None:
             yield from self.forward()
             return
         yield from self._run_to(Watch(hook_for))
-        if self.timeline.machine.returned is frame and frame.routine.function is self._reverse and len(frames) == 1:
+        if self.timeline.machine.returned is frame and frame.bytecode.function is self._reverse and len(frames) == 1:
             yield from self.forward()
 
     @property
@@ -96,9 +96,9 @@ class Stepper:
         return self._gradient.derivatives[0].reverse if self._gradient else None
 
     def to_line(self, place: list[int]) -> Job[None]:
-        def hook_for(routine: Routine, position: int) -> Hook | None:
-            op = routine.ops[position]
-            return self._stop_for(routine, position) if op and self._links.place(op.site.span) == place else None
+        def hook_for(bytecode: Bytecode, position: int) -> Hook | None:
+            op = bytecode.ops[position]
+            return self._stop_for(bytecode, position) if op and self._links.place(op.site.span) == place else None
 
         return self._run_to(Watch(hook_for))
 

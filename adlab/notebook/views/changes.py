@@ -1,4 +1,4 @@
-"""One stage of two editions, compared function by function."""
+"""One stage of two revisions, compared function by function."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 from adlab.notebook.views.abridge import code_of
 from adlab.notebook.views.differences import Dialect, Row, compare
-from adlab.notebook.views.history import Edition
+from adlab.notebook.views.history import Revision
 from adlab.notebook.views.links import Data
 from adlab.notebook.views.sections import Section
 from adlab.notebook.views.stages import IRStage
@@ -30,7 +30,7 @@ class _Text:
     rows: list[Row]
 
 
-def describe_changes(stage: str, before: Edition, after: Edition) -> Data:
+def describe_changes(stage: str, before: Revision, after: Revision) -> Data:
     dialect = {"source": _SOURCE, "tape": _TAPE, "llvm": _LLVM}.get(stage, _IR)
     changed, unchanged = [], []
     for name, old, new in _pairs(list(_texts(before, stage)), list(_texts(after, stage)), dialect):
@@ -59,15 +59,15 @@ def _pairs(olds: list[_Text], news: list[_Text], dialect: Dialect) -> Iterator[t
     yield from ((old.name, old, None) for old in unpaired.values())
 
 
-def _texts(edition: Edition, name: str) -> Iterator[_Text]:
+def _texts(revision: Revision, name: str) -> Iterator[_Text]:
     if name == "source":
-        for source in edition.links.sources:
+        for source in revision.links.sources:
             lines = textwrap.dedent("\n".join(source.lines)).split("\n")
             yield _Text(source.name, list(map(Row, lines)))
     elif name == "llvm":
-        for match in _LLVM_FUNCTION.finditer(edition.native.llvm):
+        for match in _LLVM_FUNCTION.finditer(revision.native.llvm):
             yield _Text(match[1], [Row(line) for line in match[0].split("\n") if line])
-    elif stage := edition.stages.get(name):
+    elif stage := revision.stages.get(name):
         for section in stage.sections:
             yield _Text(section.function.name, list(_slots(section) if name == "tape" else _code(stage, section)))
 

@@ -101,8 +101,8 @@ def _replaced(olds: list[Row], news: list[Row], renaming: _Renaming) -> list[Dat
         old_keys = [renaming.word(word, is_old=True) for word in old_words]
         candidates = range(unpaired, min(unpaired + _LINES_TRIED, len(news)))
         matchers = {k: SequenceMatcher(None, old_keys, new_keys[k], autojunk=False) for k in candidates}
-        likeness = {k: matcher.ratio() for k, matcher in matchers.items()}
-        if likeness and likeness[best := max(likeness, key=likeness.__getitem__)] >= _ALIKE:
+        equivalence = {k: matcher.ratio() for k, matcher in matchers.items()}
+        if equivalence and equivalence[best := max(equivalence, key=equivalence.__getitem__)] >= _ALIKE:
             edits, words, unpaired = matchers[best].get_opcodes(), new_words[best], best + 1
             minus["parts"] = [["".join(old_words[i:j]), tag != "equal"] for tag, i, j, _, _ in edits if j > i]
             added[best]["parts"] = [["".join(words[i:j]), tag != "equal"] for tag, _, _, i, j in edits if j > i]

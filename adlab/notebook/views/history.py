@@ -14,7 +14,7 @@ from adlab.source.code import Code
 _MOST_NAMES = 16
 
 
-class Edition:
+class Revision:
     """One program's stages. It leaves out the recording and the program's guards, which hold the user's arrays."""
 
     def __init__(self, recording: Recording, links: Links) -> None:
@@ -22,7 +22,7 @@ class Edition:
         self.stages = {name: stage for name, stage in stages.items() if isinstance(stage, IRStage)}
         self.links, self.main, self.native = links, recording.program.main, recording.program.native
 
-    def is_same_as(self, other: Edition) -> bool:
+    def is_same_as(self, other: Revision) -> bool:
         """A function keeps its `Source` through any change of comments, layout or position."""
         ours, theirs = self.main.reachable(), other.main.reachable()
         if self.links.sources != other.links.sources or len(ours) != len(theirs):
@@ -35,19 +35,19 @@ def _reads_the_same(ours: Function, theirs: Function) -> bool:
     return ours.original is theirs.original or Listing(ours, types=True).text() == Listing(theirs, types=True).text()
 
 
-_editions: dict[Hashable, tuple[Edition, Edition | None]] = {}
+_revisions: dict[Hashable, tuple[Revision, Revision | None]] = {}
 """The latest for each name, and the one before it. The name that was explained last comes last."""
 
 
-def note_edition(name: str, edition: Edition) -> Edition | None:
+def note_revision(name: str, revision: Revision) -> Revision | None:
     """Makes it the latest under this name, and gives the last one that was different."""
-    root = edition.stages["typed"].root.function
+    root = revision.stages["typed"].root.function
     code = root.source and Code.with_source(root.source)
-    key = name, root.qualname, code and id(code.namespace), "program" in edition.stages
-    latest, previous = _editions.pop(key, (None, None))
-    if latest is not None and not edition.is_same_as(latest):
+    key = name, root.qualname, code and id(code.namespace), "program" in revision.stages
+    latest, previous = _revisions.pop(key, (None, None))
+    if latest is not None and not revision.is_same_as(latest):
         previous = latest
-    _editions[key] = edition, previous
-    if len(_editions) > _MOST_NAMES:
-        del _editions[next(iter(_editions))]
+    _revisions[key] = revision, previous
+    if len(_revisions) > _MOST_NAMES:
+        del _revisions[next(iter(_revisions))]
     return previous

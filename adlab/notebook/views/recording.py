@@ -22,7 +22,7 @@ from adlab.pipeline.program import Program
 from adlab.pipeline.report import CompileReport
 from adlab.pipeline.running import zero_shadows
 from adlab.pipeline.versions import Version
-from adlab.support.compile_log import Ledger
+from adlab.support.compile_log import CompileLog
 
 _GENERATORS = (np.random.Generator, np.random.RandomState, random.Random)
 
@@ -126,9 +126,9 @@ def record(compiled: CompiledFunction, args: tuple[Any, ...], kwargs: dict[str, 
 
 
 def compile_only(gradient: Gradient, args: tuple[Any, ...]) -> Recording:
-    call, ledger = gradient._call(args, {}), Ledger()
-    version, arguments = gradient._versions.prepare(call, ledger, with_stages=True)
-    gradient.last_compile = CompileReport.of(version.program.traits.call_graph, ledger)
+    call, compile_log = gradient._call(args, {}), CompileLog()
+    version, arguments = gradient._versions.prepare(call, compile_log, with_stages=True)
+    gradient.last_compile = CompileReport.of(version.program.traits.call_graph, compile_log)
     return Recording(version, call.wrt, copy_values(arguments.leaves), HostLog(), gradient.last_compile, None)
 
 

@@ -145,7 +145,7 @@ def on_reverse(section: Section, item: Item) -> Remark:
             "adjoint", "adjoint", f"`{section.name(item)}` is the derivative of the result by {what}, so far."
         )
     code = code_of(item.site.span, 52) if item.site.span else title(item)
-    if item.name == "weigh":
+    if item.name == "record_tape_peak":
         return Remark(note="Notes the tape's size, which may be at its peak here.", comment="notes the tape's size")
     if slot := section.slot_of(item):
         comment = f"stored: {code}" if slot.value.op and not slot.value.name and not slot.value.op.blocks else "stored"

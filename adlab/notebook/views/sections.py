@@ -116,11 +116,13 @@ class Section:
         hidden: set[Item] = set()
         for op in reversed(list(body.walk())):
             is_optional = op.name in PURE or op.name in ("length", "load")
-            if op.name in ("check", "weigh", "tape_bytes") or (is_optional and wanted.isdisjoint(op.results)):
+            if op.name in ("check", "record_tape_peak", "tape_bytes") or (
+                is_optional and wanted.isdisjoint(op.results)
+            ):
                 hidden.add(op)
             else:
                 wanted.update(data_operands(op))
-                if op.name in ("dim", "stride", "index", "spread") or _is_widening(op):
+                if op.name in ("dim", "stride", "index", "broadcast_index") or _is_widening(op):
                     hidden.add(op)
         counters = {op.blocks[0].params[0] for op in body.walk() if op.name == "for"}
         counters.update(param for op in body.walk() if op.name == "tabulate" for param in op.blocks[0].params)

@@ -58,7 +58,7 @@ def _hermitian_pullback(a: Any, lower: Any, dtype: Any, w: Any, vectors: Any, d_
     return (onto_triangle(vectors @ middle @ adjoint(vectors), lower),)
 
 
-def _hermitian_objection(
+def _hermitian_precondition(
     used: Any, a: Any, lower: Any, dtype: Any, w: Any, vectors: Any, d_w: Any, d_vectors: Any
 ) -> None:
     spectrum = Spectrum(w, dtype)
@@ -67,7 +67,7 @@ def _hermitian_objection(
         spectrum.refuse_doubtful(vectors, couplings, weights, d_w, used[0])
 
 
-@primitive(_hermitian_pullback, ((1,), _hermitian_objection))
+@primitive(_hermitian_pullback, ((1,), _hermitian_precondition))
 def hermitian_eigenpairs(a: Any, lower: Any, dtype: Any) -> Any:
     """`a` is in double precision. `dtype` is the user's, by which ties are judged."""
     return _run_hermitian(a, lower, "V")
@@ -147,14 +147,14 @@ def _general_pullback(a: Any, dtype: Any, w: Any, vectors: Any, d_w: Any, d_vect
     return (inverse @ (spectrum.over_gaps(couplings, weights, d_w) @ dual),)
 
 
-def _general_objection(used: Any, a: Any, dtype: Any, w: Any, vectors: Any, d_w: Any, d_vectors: Any) -> None:
+def _general_precondition(used: Any, a: Any, dtype: Any, w: Any, vectors: Any, d_w: Any, d_vectors: Any) -> None:
     spectrum = Spectrum(np.conj(w), dtype)
     if spectrum.has_close_values():
         couplings, weights = _general_couplings(vectors, d_vectors)
         spectrum.refuse_doubtful(vectors, couplings, weights, d_w, used[0])
 
 
-@primitive(_general_pullback, ((1,), _general_objection))
+@primitive(_general_pullback, ((1,), _general_precondition))
 def _eigenpairs(a: Any, dtype: Any) -> Any:
     """Both are complex."""
     require_workspace(3 * len(a))

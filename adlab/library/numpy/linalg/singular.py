@@ -73,7 +73,7 @@ def _pullback(a: Any, full: Any, dtype: Any, u: Any, s: Any, vh: Any, d_u: Any, 
     return (d_a,)
 
 
-def _objection(
+def _precondition(
     used: Any, a: Any, full: Any, dtype: Any, u: Any, s: Any, vh: Any, d_u: Any, d_s: Any, d_vh: Any
 ) -> None:
     spectrum, count = Spectrum(s, dtype), len(s)
@@ -94,7 +94,7 @@ def _objection(
                 refuse_tie()
 
 
-@primitive(_pullback, ((0, 2), _objection))
+@primitive(_pullback, ((0, 2), _precondition))
 def decompose(a: Any, full: Any, dtype: Any) -> Any:
     """`a` is in double precision. `dtype` is the user's, by which ties are judged."""
     return _run(a, "A" if full else "S")
