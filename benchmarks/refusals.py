@@ -10,7 +10,7 @@ import tempfile
 import time
 from pathlib import Path
 
-sys.path.insert(0, str(Path(__file__).parents[1] / "tests" / "errors"))
+sys.path.insert(0, str(Path(__file__).parents[1] / "tests" / "pipeline"))
 
 from broken_models import MODELS, UNSUPPORTED, broken_model
 

@@ -22,7 +22,7 @@ from adlab.interpreter.machine import Machine
 from adlab.ir.core import Site
 from adlab.pipeline.optimise import checked
 from adlab.pipeline.running import HostLog, run
-from adlab.support.compile_log import Ledger
+from adlab.support.compile_log import CompileLog
 
 WRT = (0, 1, 2, 3, 4)
 TRIPS = (N - 1, N - 1, 2, 0, N)
@@ -90,7 +90,7 @@ def interpreted(gradient, direction):
     """The function's typed IR on the interpreter. With a `direction`, its forward-mode IR, giving (value, tangent)."""
 
     def call(*args):
-        version, arguments = gradient._versions.prepare(gradient._call(args, {}), Ledger(), with_stages=True)
+        version, arguments = gradient._versions.prepare(gradient._call(args, {}), CompileLog(), with_stages=True)
         program, tangents = copy.copy(version.program), []
         function = program.typed
         if direction:
@@ -107,7 +107,7 @@ def interpreted(gradient, direction):
 
         program.traits = dataclasses.replace(program.traits, is_gradient=False)
         program.native, program.build = in_place_of_native, Build(guarded=True, is_draft=False, is_threaded=True)
-        value, _ = run(program, arguments, HostLog(), Ledger(), lambda _: False).result
+        value, _ = run(program, arguments, HostLog(), CompileLog(), lambda _: False).result
         return (value, *tangents)
 
     return call

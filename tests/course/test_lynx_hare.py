@@ -6,7 +6,7 @@ import nbformat
 import pytest
 from nbclient import NotebookClient
 
-NOTEBOOKS = Path(__file__).parent.parent / "notebooks"
+NOTEBOOKS = Path(__file__).parents[2] / "notebooks"
 # From SciPy alone: `solve_ivp` (DOP853, tolerance 1e-10) under BFGS with finite differences.
 REFERENCE = {"alpha": 0.5402, "beta": 0.02717, "gamma": 0.7964, "delta": 0.02369}
 REFERENCE |= {"u(1900)": 34.60, "v(1900)": 5.845, "loss": 2.0187}

@@ -16,7 +16,7 @@ from adlab.interpreter.machine import Machine, Watch
 from adlab.interpreter.memory import copy_values
 from adlab.notebook.views.recording import record
 
-CONFORMANCE = Path(__file__).parent / "conformance"
+CONFORMANCE = Path(__file__).parents[1] / "conformance"
 sys.path += [str(CONFORMANCE), str(CONFORMANCE / "cases")]
 for module in sorted((CONFORMANCE / "cases").glob("*.py")):
     importlib.import_module(module.stem)

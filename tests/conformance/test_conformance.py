@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-FOLDER = Path(__file__).parent / "conformance"
+FOLDER = Path(__file__).parent
 sys.path.insert(0, str(FOLDER))
 
 import run  # noqa: E402

@@ -2,6 +2,7 @@
 
 import json
 import math
+import os
 import subprocess
 import sys
 import threading
@@ -20,7 +21,8 @@ MB = 2**20
 
 @pytest.fixture(scope="module")
 def interrupted():
-    ran = subprocess.run([sys.executable, endless.__file__, *endless.CASES], capture_output=True, timeout=900)
+    command, paths = [sys.executable, endless.__file__, *endless.CASES], os.pathsep.join(sys.path)
+    ran = subprocess.run(command, env=os.environ | {"PYTHONPATH": paths}, capture_output=True, timeout=900)
     return {name: rest for name, *rest in map(json.loads, ran.stdout.splitlines())}, ran.stderr.decode()
 
 
