@@ -8,15 +8,12 @@ is active all of them get a shadow.
 from __future__ import annotations
 
 from collections import defaultdict, deque
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 
-from adlab.ad.rules import partials
-from adlab.analysis.alias import Aliases, copies
+from adlab.analysis.alias import Aliases
 from adlab.analysis.summaries import Summaries
-from adlab.ir.builder import Builder
-from adlab.ir.core import Block, Const, Function, Op, Value
-from adlab.ir.ops import PURE
-from adlab.ir.types import Array, Object, Scalar, is_differentiable
+from adlab.ir.core import Const, Function, Op, Value
+from adlab.ir.types import Scalar, is_differentiable
 
 Step = tuple[Value, Op]
 """A neighbouring node, and the op through which derivatives flow between the two."""
@@ -99,30 +96,11 @@ class Activity:
         return node, ops
 
 
-def _flows(op: Op) -> Iterator[tuple[Value, Value]]:
-    name, args = op.name, op.args
-    yield from copies(op)
-    if name in PURE:
-        for arg, partial in zip(args, partials(_NOWHERE, name, args, op.result), strict=True):
-            if partial is not None:
-                yield arg, op.result
-    elif name in ("load", "pop"):
-        yield args[0], op.result
-    elif name in ("store", "accumulate", "push"):
-        yield args[-1], args[0]
-    elif name == "matmul":
-        yield from ((args[1], args[0]), (args[2], args[0]))
-    elif name == "call":
-        ends = (*args, *op.results)
-        yield from ((ends[source], ends[target]) for source, target in FLOWS[op.attrs["callee"]])
-    elif name in ("host", "lapack"):
-        writes = name == "lapack" or op.attrs["call"].writes
-        kept = [
-            a
-            for a in args
-            if writes and (isinstance(a.type, Object) or (isinstance(a.type, Array) and a.type.writable))
-        ]
-        yield from ((arg, target) for arg in args for target in (*op.results, *kept))
+def _flows(op: Op) -> Iterable[tuple[Value, Value]]:
+    if op.name != "call":
+        return op.definition.derivative.flows(op)
+    ends = (*op.args, *op.results)
+    return [(ends[source], ends[target]) for source, target in FLOWS[op.attrs["callee"]]]
 
 
 def _summarise(function: Function) -> frozenset[tuple[int, int]]:
@@ -142,5 +120,4 @@ def _summarise(function: Function) -> frozenset[tuple[int, int]]:
     return frozenset(pairs)
 
 
-_NOWHERE = Builder(Block())  # Asking which operands have a partial derivative emits nothing.
 FLOWS: Summaries[frozenset[tuple[int, int]]] = Summaries(_summarise, frozenset())

@@ -9,13 +9,11 @@ from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from adlab.ad.activity import Dependence, Step
-from adlab.ad.rules import partials
-from adlab.ad.terms import Term
 from adlab.analysis.alias import EFFECTS, Aliases
 from adlab.ir.builder import Builder
 from adlab.ir.core import Block, Function, Op, Value, base_of
 from adlab.ir.errors import Blame, CompileError
-from adlab.ir.ops import SPECIAL, WRITES_FIRST_OPERAND
+from adlab.ir.ops.partials import Partials, Term
 from adlab.ir.source import Span
 from adlab.ir.types import Object
 
@@ -148,10 +146,10 @@ class _HostCalls:
 def _without_rule(op: Op, given: list[int]) -> Iterator[tuple[int, CompileError]]:
     if op.name == "call":
         yield from _raised_by(op.attrs["callee"].pullback, given[0])
-    elif op.name in SPECIAL:
+    elif isinstance(rule := op.definition.derivative, Partials):
         b = Builder(Block())
         b.site = op.site
-        for k, partial in enumerate(partials(b, op.name, op.args, op.result)):
+        for k, partial in enumerate(rule.at(b, op.args, op.result)):
             if k in given and partial is not None:
                 yield from _raised_by(partial, k, Term(b, op.result))
 
@@ -174,7 +172,7 @@ def _path(node: Value, varied: dict[Value, Step | None], starts: dict[Value, Pat
     steps = []
     while (step := varied[node]) is not None:
         op = step[1]
-        name = (base_of(op.args[0]) if op.name in WRITES_FIRST_OPERAND else node).name
+        name = (base_of(op.args[0]) if op.effects.changes_first else node).name
         if name and op.site.span is not None and _assigns(op.site.span, name):
             steps.append((name, op.site.span))
         node = step[0]

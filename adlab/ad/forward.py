@@ -13,17 +13,15 @@ from typing import Any
 from adlab.ad.activity import Activity
 from adlab.ad.buffers import assign, call, like, zeros_like
 from adlab.ad.opaque import mark_host, refuse_opaque
-from adlab.ad.rules import partials
-from adlab.ad.terms import AtRoot, Term
 from adlab.analysis.alias import Aliases
 from adlab.ir.core import Block, Const, Function, Op, Role, Value
+from adlab.ir.declaration import NO_DERIVATIVE, Opaque, Structural, require_cases
 from adlab.ir.errors import CompileError
-from adlab.ir.ops import PURE
+from adlab.ir.ops.partials import AtRoot, Partials, Term
 from adlab.ir.rewrite import Rewriter
 from adlab.ir.types import Array, List, Scalar, Tape
 from adlab.passes.simplify import simplify
 
-_CHANGE_TYPE = ("cast", "complex", "real", "imag")  # Linear, and so their own tangents.
 Mask = tuple[bool, ...]
 
 
@@ -117,27 +115,23 @@ class _Tangents(Rewriter):
 
     def visit(self, op: Op) -> None:
         self.b.site = op.derived_site()
-        if op.name in ("if", "for"):
-            self._region(op)
-        elif not any(map(self.activity.is_active, (*op.args, *op.results))):
+        rule = op.definition.derivative
+        if op.blocks:
+            _CASES[op.name](self, op)
+        elif rule is NO_DERIVATIVE or not any(map(self.activity.is_active, (*op.args, *op.results))):
             super().visit(op)
-        elif op.name == "call":
-            self._call(op)
-        elif op.name in ("host", "lapack"):
-            refuse_opaque(op, self.activity)
-            self.bind(op.results, self.copy(op, **mark_host(op, self.activity)))
-            for result in filter(self._is_active, op.results):
-                self._set([result], [zeros_like(self.b, self.value(result), True) for _ in self.directions])
-        elif op.name in ("push", "pop") and isinstance(op.args[0].type, Tape):
-            self._tape(op)
+        elif isinstance(rule, Partials):
+            self._scalar(op, rule)
+        elif isinstance(rule, Opaque):
+            self._opaque(op)
         else:
-            super().visit(op)
-            if op.name == "matmul":
-                self._matmul(op)
-            elif op.name in PURE and op.name != "view":
-                self._scalar(op)
-            else:
-                self._memory(op)
+            _CASES[op.name](self, op)
+
+    def _opaque(self, op: Op) -> None:
+        refuse_opaque(op, self.activity)
+        self.bind(op.results, self.copy(op, **mark_host(op, self.activity)))
+        for result in filter(self._is_active, op.results):
+            self._set([result], [zeros_like(self.b, self.value(result), True) for _ in self.directions])
 
     def _region(self, op: Op) -> None:
         breaks = int(op.attrs.get("breaks", False))
@@ -153,30 +147,33 @@ class _Tangents(Rewriter):
         self.bind(op.results, [*results[: len(carried)], *results[len(results) - breaks :]])
         self._set(active, results[len(carried) :])
 
-    def _scalar(self, op: Op) -> None:
+    def _scalar(self, op: Op, rule: Partials) -> None:
+        super().visit(op)
         if self._is_active(op.result):
             self.b.site = op.derived_site(Role.ADJOINT)  # Like an adjoint's, its arithmetic may be reassociated.
-            self._set(op.results, [self._scalar_tangent(op, k) for k in self.directions])
+            self._set(op.results, [self._scalar_tangent(op, rule, k) for k in self.directions])
 
-    def _scalar_tangent(self, op: Op, k: int) -> Value:
+    def _scalar_tangent(self, op: Op, rule: Partials, k: int) -> Value:
         tangents, zero = [self._of(arg)[k] for arg in op.args], Const(op.result.type, 0)
-        if op.name in _CHANGE_TYPE:
+        if rule.is_linear:
             return self.b.pure(op.name, tangents, zero.type)
         if op.name == "select":
             return self.b.select(self.value(op.args[0]), *tangents[1:])
-        rules = partials(self.b, op.name, self.values(op.args), self.value(op.result))
+        partials = rule.at(self.b, self.values(op.args), self.value(op.result))
         # The square of a root at 0 is better NaN than a wrong 0.
         kind = AtRoot if op.name == "mul" and (op.args[0] is op.args[1] or self.linearizer.keeps_nans) else Term
         terms = [
-            rule(kind(self.b, tangent)).value
-            for rule, tangent in zip(rules, tangents, strict=True)
-            if rule is not None and tangent != Const(tangent.type, 0)
+            partial(kind(self.b, tangent)).value
+            for partial, tangent in zip(partials, tangents, strict=True)
+            if partial is not None and tangent != Const(tangent.type, 0)
         ]
         return reduce(lambda x, y: self.b.op("add", x, y), terms) if terms else zero
 
     def _memory(self, op: Op) -> None:
-        creates, writes = op.name in ("alloc", "new_list"), op.name in ("store", "accumulate", "push")
-        if op.name in ("new_tape", "length") or not self._is_active(op.result if creates else op.args[0]):
+        """The same op again, on the shadows."""
+        super().visit(op)
+        creates, writes = op.effects.allocates, not op.results
+        if not self._is_active(op.result if creates else op.args[0]):
             return
         made: list[Value] = []
         for k in self.directions:
@@ -187,6 +184,9 @@ class _Tangents(Rewriter):
                 args[-1] = self._of(op.args[-1])[k]
             made += self.b.emit(op.name, args, [result.type for result in op.results], **op.attrs).results
         self._set(op.results, made)
+
+    def _stack(self, op: Op) -> None:
+        (self._tape if isinstance(op.args[0].type, Tape) else self._memory)(op)
 
     def _tape(self, op: Op) -> None:
         tape, item = self.value(op.args[0]), (*op.args, *op.results)[1]
@@ -199,6 +199,7 @@ class _Tangents(Rewriter):
                 self.b.emit("push", [tape, tangent], **op.attrs)
 
     def _matmul(self, op: Op) -> None:
+        super().visit(op)
         for position in (1, 2):
             if self._is_active(op.args[0]) and self._is_active(op.args[position]):
                 for target, tangent in zip(self._of(op.args[0]), self._of(op.args[position]), strict=True):
@@ -251,3 +252,14 @@ class _Tangents(Rewriter):
         shadow = zeros_like(self.b, primal, as_shadow=True)
         assign(self.b, shadow, tangent)
         return shadow
+
+
+_CASES: dict[str, Callable[[_Tangents, Op], None]] = {
+    **dict.fromkeys(("if", "for"), _Tangents._region),
+    **dict.fromkeys(("alloc", "new_list", "view", "load", "store", "accumulate"), _Tangents._memory),
+    **dict.fromkeys(("push", "pop"), _Tangents._stack),
+    "new_tape": Rewriter.visit,
+    "matmul": _Tangents._matmul,
+    "call": _Tangents._call,
+}
+require_cases(_CASES, lambda op: isinstance(op.derivative, Structural), "case in forward mode")

@@ -11,9 +11,8 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 
 from adlab.ad.activity import Dependence
-from adlab.analysis.alias import EFFECTS, Aliases, copies
+from adlab.analysis.alias import EFFECTS, Aliases
 from adlab.ir.core import Block, Const, Function, Op, Value
-from adlab.ir.ops import WRITES_FIRST_OPERAND
 from adlab.ir.source import Span
 
 _READS_SHAPE = ("dim", "stride", "length", "overlaps")
@@ -51,7 +50,7 @@ class _Influence:
                 self._region(op, control)
             elif op.name == "call" and op.attrs["callee"].pullback is None:
                 self._call(op, control)
-            elif op.name in WRITES_FIRST_OPERAND:
+            elif op.effects.changes_first:
                 self._link(op, (*op.args[1:], *control), op.args[:1])
                 self._link(op, op.args, op.results)
             elif op.name in ("alloc", "view"):
@@ -65,7 +64,7 @@ class _Influence:
     def _region(self, op: Op, control: tuple[Value, ...]) -> None:
         own = op.args[:1] if op.name == "if" else (*op.args[:2], *op.blocks[0].results[len(op.args) - 2 :])
         self._link(op, own, op.results)
-        for source, target in copies(op):
+        for source, target in op.definition.aliasing(op):
             self._link(op, [source], [target])
         for block in op.blocks:
             self._link(op, op.args[:1], block.params[:1])

@@ -8,19 +8,19 @@ from __future__ import annotations
 
 import operator
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
 from adlab.ad.buffers import add_to_shadow
 from adlab.ad.context import Forward, Request
 from adlab.ad.roots import under_roots
-from adlab.ad.rules import partials
 from adlab.ad.shadows import adjoint_name
-from adlab.ad.terms import AtRoot, Term
 from adlab.ir.builder import Builder
 from adlab.ir.core import Block, Const, Op, Role, Value
-from adlab.ir.ops import PURE, may_write
+from adlab.ir.declaration import Structural, require_cases
+from adlab.ir.ops import may_write
+from adlab.ir.ops.partials import AtRoot, Partials, Term
 from adlab.ir.types import INT, Array, Scalar, is_differentiable
 
 
@@ -60,7 +60,7 @@ class _Sweep:
             for value in block.results:
                 self.consumers[value].add(block)
             for op in block.ops:
-                for value in op.args if op.name not in PURE or self.is_active(op.result) else ():
+                for value in op.args if not op.effects.is_pure or self.is_active(op.result) else ():
                     self.consumers[value].add(op)
 
     def is_active(self, value: Value) -> bool:
@@ -87,19 +87,18 @@ class _Sweep:
                 if (total := self.adjoints.get(result)) is not None and total.op is not None:
                     total.name = total.name or adjoint_name(result)
             self.b.site = op.derived_site(Role.ADJOINT)
-            if op.name in PURE:
-                self._scalar(op)
-            elif op.name in ("load", "store", "accumulate", "push", "pop"):
-                self._memory(op)
+            rule = op.definition.derivative
+            if isinstance(rule, Partials):
+                self._scalar(op, rule)
             elif op.name == "if":
                 self._if(op, ops[:position])
-            elif op.name in ("for", "call", "matmul"):
-                {"for": self._for, "call": self._call, "matmul": self._matmul}[op.name](op)
+            elif isinstance(rule, Structural) and (case := _CASES[op.name]) is not None:
+                case(self, op)
 
-    def _scalar(self, op: Op) -> None:
+    def _scalar(self, op: Op, rule: Partials) -> None:
         if op.result in self.adjoints:
             adjoint = (AtRoot if op in self.under_roots else Term)(self.b, self.take(op.result))
-            for arg, partial in zip(op.args, partials(self.b, op.name, op.args, op.result), strict=True):
+            for arg, partial in zip(op.args, rule.at(self.b, op.args, op.result), strict=True):
                 if partial is not None and self.is_active(arg):
                     self.add(arg, partial(adjoint).value)
 
@@ -149,7 +148,7 @@ class _Sweep:
         for op in reversed(earlier):
             if may_write(op):
                 break
-            is_simple = (op.name in PURE or op.name == "load") and self.is_active(op.result)
+            is_simple = (op.effects.is_pure or op.name == "load") and self.is_active(op.result)
             if is_simple and self.consumers[op.result] <= inside:
                 inside.add(op)
                 found.append(op)
@@ -264,3 +263,13 @@ class _Sweep:
         if shadow is not None:
             self.b.nest(shape, move, order=order)
         return copy
+
+
+_CASES: dict[str, Callable[[_Sweep, Op], None] | None] = {
+    **dict.fromkeys(("load", "store", "accumulate", "push", "pop"), _Sweep._memory),
+    "for": _Sweep._for,
+    "call": _Sweep._call,
+    "matmul": _Sweep._matmul,
+    **dict.fromkeys(("alloc", "new_list", "new_tape", "view")),  # Making their shadows was all that they needed.
+}
+require_cases({*_CASES, "if"}, lambda op: isinstance(op.derivative, Structural), "case in the reverse sweep")

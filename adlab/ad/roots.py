@@ -12,14 +12,13 @@ from collections import defaultdict
 from collections.abc import Container
 
 from adlab.ir.core import Block, Op, Value, base_of
+from adlab.ir.ops.partials import Partials
 from adlab.ir.types import Array
-
-_ROOTS = ("sqrt", "cbrt", "pow", "asin", "acos", "acosh")  # The last three are square roots near 1.
 
 
 def under_roots(body: Block, active: Container[Value]) -> set[Op]:
     """The ops that a root's operand is made from, and whose partial derivatives vary with the inputs."""
-    work = [op.args[0] for op in body.walk() if op.name in _ROOTS and op.args[0] in active]
+    work = [op.args[0] for op in body.walk() if _is_root(op) and op.args[0] in active]
     sources, seen = _sources(body) if work else {}, set(work)
     for value in work:
         new = [source for source in dict.fromkeys(sources.get(value, ())) if source in active and source not in seen]
@@ -29,13 +28,17 @@ def under_roots(body: Block, active: Container[Value]) -> set[Op]:
     return {op for op in made if op.name not in ("mul", "div") or all(arg in active for arg in op.args)}
 
 
+def _is_root(op: Op) -> bool:
+    return isinstance(rule := op.definition.derivative, Partials) and rule.is_root
+
+
 def _sources(body: Block) -> dict[Value, list[Value]]:
     def place(value: Value) -> Value:
         return base_of(value) if isinstance(value.type, Array) else value
 
     sources: dict[Value, list[Value]] = defaultdict(list)
     for op in body.walk():
-        if op.name in ("store", "accumulate", "push", "matmul"):
+        if op.effects.changes_first:
             sources[place(op.args[0])] += map(place, op.args[1:])
         for k, result in enumerate(op.results):
             if op.name == "for":

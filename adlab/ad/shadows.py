@@ -16,6 +16,7 @@ from adlab.ad.context import Derivative, DifferentiatedCall, Forward, Overwritte
 from adlab.ad.opaque import mark_host, refuse_opaque
 from adlab.analysis.alias import Aliases
 from adlab.ir.core import Block, Const, Function, Op, Role, Value
+from adlab.ir.declaration import Opaque, OutsideAD
 from adlab.ir.errors import CompileError
 from adlab.ir.rewrite import Rewriter
 from adlab.ir.types import TAPE, Array, List, Scalar, Tape, is_differentiable, is_reference
@@ -88,11 +89,12 @@ class _Shadower(Rewriter):
 
     def visit(self, op: Op) -> None:
         self.b.site = op.derived_site()
-        if op.name in ("if", "for"):
+        assert not isinstance(op.definition.derivative, OutsideAD), f"AD has met a `{op.name}`"
+        if op.blocks:
             self._region(op)
         elif op.name == "call" and any(map(self.activity.is_active, (*op.args, *op.results))):
             self._call(op)
-        elif op.name in ("host", "lapack"):
+        elif isinstance(op.definition.derivative, Opaque):
             refuse_opaque(op, self.activity)
             self.bind(op.results, self.copy(op, **mark_host(op, self.activity)))
             self._new_shadows(op)
@@ -130,16 +132,14 @@ class _Shadower(Rewriter):
         if name == "store" and op.attrs["first"] and not self._why_changed(op.args[0], op):
             self.forward.lasting[self.value(op.args[-1])] = self.b.block.ops[-1]
         self.b.site = op.derived_site(Role.SHADOW)
-        subject = (
-            op.results[0] if name in ("alloc", "new_list", "new_tape", "view") else op.args[0] if op.args else None
-        )
+        subject = op.results[0] if op.effects.allocates or name == "view" else op.args[0] if op.args else None
         if subject is not None and self._has_shadow(subject):
             self._mirror(op)
 
     def _mirror(self, op: Op) -> None:
         """Do to the shadow what the op does to the shape of memory. Adjoints come later, in reverse."""
         name, args = op.name, self.values(op.args)
-        if name in ("alloc", "new_list", "new_tape"):
+        if op.effects.allocates:
             attrs: dict[str, Any] = {"zero": True} if name == "alloc" else {}
             self._set_shadows(op.results, self.b.emit(name, args, [op.result.type], **attrs).results)
         elif name == "view":

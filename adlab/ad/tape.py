@@ -18,7 +18,7 @@ from dataclasses import dataclass, field
 from adlab.ad.context import Forward, Reason
 from adlab.ad.mincut import SINK, SOURCE, Network
 from adlab.ir.core import Block, Const, Op, Role, Value, base_of
-from adlab.ir.ops import PURE, SCALAR_OPS
+from adlab.ir.ops import SCALAR_OPS
 from adlab.ir.types import Array, is_reference, size_in_bytes
 
 _TRIPS = 16  # What a loop is assumed to run, and an axis to hold.
@@ -185,7 +185,7 @@ class _Planner:
 
     def _obstacle(self, op: Op) -> Reason:
         """Why the reverse pass cannot run this op again, if it cannot."""
-        if op.name in PURE or (op.name == "alloc" and self._is_late_shadow(op.result)):
+        if op.effects.is_pure or (op.name == "alloc" and self._is_late_shadow(op.result)):
             return ""
         if op.name == "load":
             return self.forward.unreloadable.get(op, "")

@@ -6,7 +6,6 @@ from collections import Counter
 from dataclasses import dataclass
 
 from adlab.ir.core import Const, Op, Value, literal
-from adlab.ir.ops import PURE
 from adlab.ir.types import INT
 
 _LARGEST_SLOPE = 2**16
@@ -35,7 +34,7 @@ class LoopFacts:
         self._varying: set[Value] = set(body.params)
         for op in body.walk():
             self._varying.update(param for block in op.blocks for param in block.params)
-            if op.name not in PURE or not self._varying.isdisjoint(op.args):
+            if not op.effects.is_pure or not self._varying.isdisjoint(op.args):
                 self._varying.update(op.results)
 
     def is_invariant(self, value: Value) -> bool:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from adlab.analysis.summaries import Summaries
 from adlab.ir.core import Block, Const, Function, Op, Value, base_of
-from adlab.ir.ops import ALLOCATES, Effect
+from adlab.ir.ops import Effect
 from adlab.ir.types import Array, List, Scalar, Tape, Type
 
 _LENT = -(2**31)
@@ -122,24 +122,15 @@ class Aliases:
             self._note(op)
 
     def _note(self, op: Op) -> None:
-        name, args = op.name, op.args
-        for source, destination in copies(op):
+        for source, destination in op.definition.aliasing(op):
             self._flow(source, destination)
-        if name in ALLOCATES:
+        self.writes += [Write(op, target, type(target.type)) for target in op.effects.overwrites(op)]
+        if op.effects.allocates:
             self.roots[op.result].add((op, 0))
-        elif name in ("load", "pop"):
-            self._flow(args[0], op.result)
-        elif name in ("store", "push"):
-            self._flow(args[-1], args[0])
-        elif name == "call":
+        elif op.name == "call":
             self._note_call(op, EFFECTS[op.attrs["callee"]])
-        elif name == "host":
+        elif op.name == "host":
             self._note_host(op)
-        # Appending leaves every element as it was, so it counts as no write.
-        if name in ("store", "accumulate", "matmul", "pop"):
-            self.writes.append(Write(op, args[0], type(args[0].type)))
-        if name == "lapack" or (name == "host" and op.attrs["call"].writes):
-            self.writes += [Write(op, arg, Array) for arg in args if isinstance(arg.type, Array) and arg.type.writable]
 
     def _note_call(self, op: Op, effects: Effects) -> None:
         self.writes += [Write(op, op.args[position], kind) for position, kind in effects.writes]
@@ -152,7 +143,6 @@ class Aliases:
                     self._flow(op.args[source], value)
 
     def _note_host(self, op: Op) -> None:
-        """Arrays and lists cross as copies, but a Python object may be part of any other."""
         effect = op.attrs["call"].effect
         self.refills += [op] * (Effect.REFILLS in effect)
         for position, result in enumerate(op.results):
@@ -160,9 +150,6 @@ class Aliases:
                 self.roots[result].add((None, _LENT))
             if not isinstance(result.type, Scalar):
                 self.roots[result].add((op, position))
-            for arg in op.args:
-                if arg.type == result.type and not isinstance(arg.type, Array | List):
-                    self._flow(arg, result)
 
     def _flow(self, source: Value, destination: Value) -> None:
         if isinstance(source, Const) or isinstance(source.type, Scalar) or isinstance(destination.type, Scalar):
@@ -183,19 +170,6 @@ class Aliases:
 
 def holds_references(type_: Type) -> bool:
     return isinstance(type_, Tape) or (isinstance(type_, List) and not isinstance(type_.element, Scalar))
-
-
-def copies(op: Op) -> Iterator[tuple[Value, Value]]:
-    """The (source, destination) pairs by which a view, a branch or a loop hands a value on."""
-    if op.name == "view":
-        yield op.args[0], op.result
-    elif op.name == "if":
-        for block in op.blocks:
-            yield from zip(block.results, op.results, strict=True)
-    elif op.name == "for":
-        (body,) = op.blocks
-        for init, param, yielded, result in zip(op.args[2:], body.params[1:], body.results, op.results, strict=False):
-            yield from ((init, param), (yielded, param), (param, result))
 
 
 def _effects(function: Function) -> Effects:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from adlab.analysis.affine import without_broadcasting
 from adlab.ir.core import Block, Op, Role, Value, base_of
-from adlab.ir.ops import PURE, SPECIAL
+from adlab.ir.ops import SPECIAL
 from adlab.ir.types import Array, Scalar, Tape
 
 _ACCESSES = ("load", "store", "accumulate")
@@ -52,7 +52,7 @@ def independence(loop: Op) -> Independence | None:
 
 
 def _is_plain(op: Op, inside: set[Value]) -> bool:
-    if op.name in PURE:
+    if op.effects.is_pure:
         return not op.attrs.get("checked") and op.name not in SPECIAL  # SciPy's functions may warn through Python.
     if op.name in _ACCESSES:
         array = op.args[0]

@@ -12,9 +12,9 @@ from adlab.backend.memory import MemoryLowering
 from adlab.backend.ownership import releases, stack_buffers
 from adlab.backend.polling import Polling, is_short
 from adlab.backend.runtime import DEEPEST_OFFSET
-from adlab.backend.scalars import lower_scalar
+from adlab.backend.scalars import SCALAR_LOWERINGS, lower_scalar
 from adlab.ir.core import Block, Const, Function, Op, Value, base_of
-from adlab.ir.ops import PURE
+from adlab.ir.declaration import require_cases
 from adlab.ir.types import Array, Tape, Type, is_reference, size_in_bytes
 from adlab.passes.loop_versioning import is_innermost
 
@@ -132,12 +132,9 @@ class _FunctionLowering:
 
     def _op(self, op: Op) -> None:
         args = [self._operand(arg) for arg in op.args]
-        control = {"if": self._if, "for": self._for, "call": self._call, "check": self._check, "host": self._host}.get(
-            op.name
-        )
-        if control is not None:
-            results = control(op)
-        elif op.name in PURE and not hasattr(self.memory, op.name):
+        if op.name in _CONTROL:
+            results = _CONTROL[op.name](self, op)
+        elif op.name in SCALAR_LOWERINGS:
             results = lower_scalar(self.out, op, args, op in self.sums)
         else:
             results = getattr(self.memory, op.name)(op, args)
@@ -288,3 +285,15 @@ def _loop_hints(loop: Op) -> list[str]:
 
 def _phis(types: Sequence[str], arrivals: Sequence[tuple[Parts, str]]) -> list[str]:
     return [f"phi {t} {', '.join(f'[{parts[k]}, %{label}]' for parts, label in arrivals)}" for k, t in enumerate(types)]
+
+
+_CONTROL = {
+    "if": _FunctionLowering._if,
+    "for": _FunctionLowering._for,
+    "call": _FunctionLowering._call,
+    "check": _FunctionLowering._check,
+    "host": _FunctionLowering._host,
+}
+require_cases(
+    {*_CONTROL, *SCALAR_LOWERINGS, *vars(MemoryLowering)}, lambda op: not op.lowered_by, "lowering in backend/"
+)

@@ -9,13 +9,13 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict
+from collections.abc import Sequence
 from typing import Any
 
 from adlab.ir.core import Block, Op, Value, base_of, literal
 from adlab.ir.types import Array, is_reference
 
 _LARGEST_ON_STACK = 1024  # In bytes.
-_LOOKS_ONLY = frozenset("view load store accumulate dim stride overlaps lapack host check".split())
 
 
 def stack_buffers(body: Block) -> set[Value]:
@@ -27,13 +27,15 @@ def stack_buffers(body: Block) -> set[Value]:
             small.add(op.result)
         if op.name == "cursor":
             small.add(op.result)
-        looked_at = (
-            op.args[:1] if op.name == "store" else op.args if op.name in _LOOKS_ONLY or op.attrs.get("borrows") else ()
-        )
-        looked_at = () if op.name == "host" and op.attrs["call"].keeps else looked_at
-        values = (*op.args[len(looked_at) :], *(result for block in op.blocks for result in block.results))
-        held.update(base_of(value) for value in values if isinstance(value.type, Array))
+        held.update(base_of(value) for value in _handed_on(op) if isinstance(value.type, Array))
     return small - held
+
+
+def _handed_on(op: Op) -> Sequence[Value]:
+    """The values that may outlive the op under another name. A view is followed to its base, and so does not count."""
+    if (op.name == "call" and not op.attrs.get("borrows")) or (op.name == "host" and op.attrs["call"].keeps):
+        return op.args
+    return () if op.name in ("view", "load") else [source for source, _ in op.definition.aliasing(op)]
 
 
 def releases(

@@ -13,7 +13,8 @@ from adlab.ir.ops import LIBM, SPECIAL
 from adlab.ir.types import Array
 from adlab.passes.loop_versioning import is_innermost
 
-_COSTS = {**dict.fromkeys(LIBM, 16.0), **dict.fromkeys(SPECIAL, 1024.0), "call": 64.0, "alloc": 8.0}
+_SPECIAL_COST = 1024.0
+_COSTS = {**dict.fromkeys(LIBM, 16.0), **dict.fromkeys(SPECIAL, _SPECIAL_COST), "call": 64.0, "alloc": 8.0}
 _PLAIN_COST, _LEAST_TRIP_COST = 0.125, 16
 _MOST_TRIPS_BETWEEN_POLLS = 2**18
 _SHORT, _MOST_PREPAID = 64, 2**16
@@ -59,7 +60,7 @@ class Polling:
         cost = self._cost(loop.blocks[0])
         if not is_innermost(loop):
             self._burn(str(max(cost, _LEAST_TRIP_COST)))
-        elif cost >= _COSTS[SPECIAL[0]] or not _walks_array(loop):
+        elif cost >= _SPECIAL_COST or not _walks_array(loop):
             period = min(1 << (FUEL // cost).bit_length(), _MOST_TRIPS_BETWEEN_POLLS)
             phase = self._out.let(f"and i64 {trips_made}, {period - 1}")
             with self._out.unless(self._out.let(f"icmp ne i64 {phase}, 0")):

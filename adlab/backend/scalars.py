@@ -6,41 +6,67 @@ recomputed branch condition agree with the original, without which the tape woul
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from typing import NamedTuple
+
 from adlab.backend.emitter import Emitter, Parts, machine_types
 from adlab.backend.vector_math import call_vector_form, has_vector_form
 from adlab.ir.core import Op, Role
-from adlab.ir.ops import LIBM, SPECIAL
+from adlab.ir.declaration import require_cases
+from adlab.ir.ops import LIBM, SCALAR_OPS, SPECIAL
+from adlab.ir.ops.scalar import FLOATS, INTEGERS
 from adlab.ir.types import BOOL, Scalar
 
-_PURE = "willreturn memory(none)"
-_GUARDED = {"scale": "fmul", "scale_root": "fmul", "unscale": "fdiv"}
-_FLOAT_BINARY = {"add": "fadd", "sub": "fsub", "mul": "fmul", "div": "fdiv", **_GUARDED}
-_FLOAT_INTRINSICS = {
-    "abs": "fabs",
-    **{name: name for name in "sqrt copysign floor ceil trunc rint sin cos exp log".split()},
-}
-_FLOAT_TESTS = {"eq": "oeq", "ne": "une", "lt": "olt", "le": "ole", "gt": "ogt", "ge": "oge"}
 LOOSE = "reassoc contract nsz "
+_PURE = "willreturn memory(none)"
+
+
+class _Site(NamedTuple):
+    """Where one op is being written. `machine` is LLVM's name for the type of its operands."""
+
+    out: Emitter
+    op: Op
+    machine: str
+    flags: str = ""
+
+    @property
+    def is_signed(self) -> bool:
+        return self.op.args[0].scalar.kind == "i"
+
+    @property
+    def sign(self) -> str:
+        return "s" if self.is_signed else "u"
+
+    def instruction(self, text: str, *args: str) -> str:
+        return self.out.let(f"{text} {self.machine} {', '.join(args)}")
+
+    def intrinsic(self, name: str, *args: str, flags: str = "") -> str:
+        suffix = {"float": "f32", "double": "f64"}.get(self.machine, self.machine)
+        return self.out.call(self.machine, f"llvm.{name}.{suffix}", [(self.machine, arg) for arg in args], flags=flags)
+
+
+Lowering = Callable[..., str]
+"""Takes a `_Site` and the operands, and gives the result."""
 
 
 def lower_scalar(out: Emitter, op: Op, args: list[Parts], is_sum: bool) -> Parts:
     """`is_sum` marks a term of a loop's running total, which may be reordered."""
     name, type_ = op.name, op.args[-1].scalar
-    (machine, *_), flat = machine_types(type_), [part for arg in args for part in arg]
-    if name == "select":
-        return [out.let(f"select i1 {flat[0]}, {machine} {a}, {machine} {b}") for a, b in zip(*args[1:], strict=True)]
-    if name in ("detach", "complex"):
-        return args[0] if name == "detach" else flat
-    if name in ("real", "imag"):
-        return [flat[name == "imag"]]
-    if name == "cast":
-        return [_cast(out, flat[0], type_, op.result.scalar)]
+    machine = machine_types(type_)[0]
+    if name in _ON_PARTS:
+        return _ON_PARTS[name](_Site(out, op, machine), *args)
+    flat = [part for arg in args for part in arg]
     if has_vector_form(name) and op.site.is_on_arrays:
         return [call_vector_form(out, name, machine, flat)]
-    if type_.is_inexact:
-        flags = LOOSE if op.site.role is Role.ADJOINT else "reassoc " if is_sum else ""
-        return [_float(out, name, machine, list(parts), flags) for parts in zip(*args, strict=True)]
-    return [_integer(out, op, machine, type_.kind == "i", flat)]
+    if not type_.is_inexact:
+        return [_ON_INTEGERS[name](_Site(out, op, machine), *flat)]
+    site = _Site(out, op, machine, LOOSE if op.site.role is Role.ADJOINT else "reassoc " if is_sum else "")
+    return [_ON_FLOATS[name](site, *parts) for parts in zip(*args, strict=True)]
+
+
+def _select(at: _Site, condition: Parts, then: Parts, otherwise: Parts) -> Parts:
+    pairs = zip(then, otherwise, strict=True)
+    return [at.out.let(f"select i1 {condition[0]}, {at.machine} {a}, {at.machine} {b}") for a, b in pairs]
 
 
 def _cast(out: Emitter, x: str, source: Scalar, target: Scalar) -> str:
@@ -62,41 +88,50 @@ def _cast(out: Emitter, x: str, source: Scalar, target: Scalar) -> str:
     return out.let(f"{instruction} {old} {x} to {new}")
 
 
-def _float(out: Emitter, name: str, machine: str, args: Parts, flags: str) -> str:
-    x, y, typed = args[0], args[-1], [(machine, arg) for arg in args]
-    if name in _FLOAT_BINARY:
-        result = out.let(f"{_FLOAT_BINARY[name]} {flags}{machine} {x}, {y}")
-        if name in _GUARDED and out.module.guarded:
-            return out.let(f"select i1 {_has_zero_factor(out, name, machine, x, y)}, {machine} 0.0, {machine} {result}")
-        return result
-    if name == "neg":
-        return out.let(f"fneg {flags}{machine} {x}")
-    if name in _FLOAT_TESTS:
-        return out.let(f"fcmp {_FLOAT_TESTS[name]} {machine} {x}, {y}")
-    if name in ("min", "max"):
-        intrinsic = f"llvm.{name}imum.f{32 if machine == 'float' else 64}"
-        return out.call(machine, intrinsic, typed, flags="nsz ")
-    if name in _FLOAT_INTRINSICS:
-        return out.call(machine, f"llvm.{_FLOAT_INTRINSICS[name]}.f{32 if machine == 'float' else 64}", typed)
-    if name in SPECIAL:
-        return _ufunc(out, name, args)
-    assert name in LIBM, name
-    return out.call(machine, name + "f" * (machine == "float"), typed, _PURE)
+def _float_instruction(name: str) -> Lowering:
+    return lambda at, *args: at.instruction(f"{name} {at.flags}".rstrip(), *args)
 
 
-def _has_zero_factor(out: Emitter, name: str, machine: str, x: str, y: str) -> str:
-    first = out.let(f"fcmp oeq {machine} {x}, 0.0")
-    if name == "scale_root":
-        return first
-    size, limit = (y, "0.0") if name == "scale" else (_float(out, "abs", machine, [y], ""), "0x7FF0000000000000")
-    return out.let(f"or i1 {first}, {out.let(f'fcmp oeq {machine} {size}, {limit}')}")
+def _instruction(text: str) -> Lowering:
+    return lambda at, *args: at.instruction(text, *args)
 
 
-def _ufunc(out: Emitter, name: str, args: Parts) -> str:
+def _intrinsic(name: str, flags: str = "") -> Lowering:
+    return lambda at, *args: at.intrinsic(name, *args, flags=flags)
+
+
+def _guarded(name: str, cancels: Callable[[_Site, str], str] | None) -> Lowering:
+    """In a guarded build the result is zero if the first operand is, or if the second one `cancels` it."""
+
+    def lower(at: _Site, x: str, y: str) -> str:
+        result = _float_instruction(name)(at, x, y)
+        if not at.out.module.guarded:
+            return result
+        is_zero = _is_zero(at, x)
+        if cancels is not None:
+            is_zero = at.out.let(f"or i1 {is_zero}, {cancels(at, y)}")
+        return at.out.let(f"select i1 {is_zero}, {at.machine} 0.0, {at.machine} {result}")
+
+    return lower
+
+
+def _is_zero(at: _Site, x: str) -> str:
+    return at.instruction("fcmp oeq", x, "0.0")
+
+
+def _is_infinite(at: _Site, x: str) -> str:
+    return at.instruction("fcmp oeq", at.intrinsic("fabs", x), "0x7FF0000000000000")
+
+
+def _libm(at: _Site, *args: str) -> str:
+    return at.out.call(at.machine, at.op.name + "f" * (at.machine == "float"), [(at.machine, x) for x in args], _PURE)
+
+
+def _ufunc(at: _Site, *args: str) -> str:
     """Run a ufunc's inner loop on one element."""
-    count = len(args) + 1
+    out, name, count = at.out, at.op.name, len(args) + 1
     numbers, pointers, sizes = (out.stack(8 * count + 8) for _ in range(3))
-    out.write(numbers, ["double"] * len(args), args)
+    out.write(numbers, ["double"] * len(args), list(args))
     out.write(pointers, ["ptr"] * count, [out.offset(numbers, 8 * k) for k in range(count)])
     out.write(sizes, ["i64"] * (count + 1), ["1", *["0"] * count])
     out.module.declarations[f"@special_data.{name} = external constant ptr"] = None
@@ -106,35 +141,26 @@ def _ufunc(out: Emitter, name: str, args: Parts) -> str:
     return out.read(out.offset(numbers, 8 * len(args)), ["double"])[0]
 
 
-def _integer(out: Emitter, op: Op, machine: str, signed: bool, args: Parts) -> str:
-    name, x, y, sign = op.name, args[0], args[-1], "s" if signed else "u"
-    typed = [(machine, arg) for arg in args]
-    if name in ("index", "broadcast_index"):
-        return _index(out, op, x, y)
-    if op.attrs.get("checked"):
-        pair = f"{{{machine}, i1}}"
-        both = out.call(pair, f"llvm.s{name}.with.overflow.{machine}", typed)
-        out.require(out.let(f"xor i1 {out.let(f'extractvalue {pair} {both}, 1')}, true"), op, "overflow")
-        return out.let(f"extractvalue {pair} {both}, 0")
-    if name in ("add", "sub", "mul", "and", "or", "xor"):
-        return out.let(f"{name} {machine} {x}, {y}")
-    if name in _FLOAT_TESTS:
-        return out.let(f"icmp {'' if name in ('eq', 'ne') else sign}{name} {machine} {x}, {y}")
-    if name in ("min", "max"):
-        return out.call(machine, f"llvm.{sign}{name}.{machine}", typed)
-    if name in ("neg", "not"):
-        return out.let(f"sub {machine} {'0' if name == 'neg' else '-1'}, {x}")
-    if name == "abs":
-        return out.call(machine, f"llvm.abs.{machine}", [*typed, ("i1", "false")]) if signed else x
-    if name in ("shl", "shr"):
-        return _shift(out, "shl" if name == "shl" else "ashr" if signed else "lshr", machine, x, y)
-    assert name in ("floordiv", "mod"), name
-    return _divide(out, machine, signed, x, y)[name == "mod"]
+def _arithmetic(at: _Site, x: str, y: str) -> str:
+    out, op, machine = at.out, at.op, at.machine
+    if not op.attrs.get("checked"):
+        return at.instruction(op.name, x, y)
+    pair = f"{{{machine}, i1}}"
+    both = out.call(pair, f"llvm.s{op.name}.with.overflow.{machine}", [(machine, x), (machine, y)])
+    out.require(out.let(f"xor i1 {out.let(f'extractvalue {pair} {both}, 1')}, true"), op, "overflow")
+    return out.let(f"extractvalue {pair} {both}, 0")
 
 
-def _index(out: Emitter, op: Op, position: str, extent: str) -> str:
-    if op.name == "broadcast_index":
-        return out.let(f"select i1 {out.let(f'icmp eq i64 {extent}, 1')}, i64 0, i64 {position}")
+def _magnitude(at: _Site, x: str) -> str:
+    return at.out.call(at.machine, f"llvm.abs.{at.machine}", [(at.machine, x), ("i1", "false")]) if at.is_signed else x
+
+
+def _broadcast_index(at: _Site, position: str, extent: str) -> str:
+    return at.out.let(f"select i1 {at.instruction('icmp eq', extent, '1')}, i64 0, i64 {position}")
+
+
+def _index(at: _Site, position: str, extent: str) -> str:
+    out, op = at.out, at.op
     from_end = out.let(f"add i64 {position}, {extent}")
     wrapped = out.let(f"select i1 {out.let(f'icmp slt i64 {position}, 0')}, i64 {from_end}, i64 {position}")
     if op.attrs["checked"]:
@@ -169,3 +195,54 @@ def _divide(out: Emitter, machine: str, signed: bool, x: str, y: str) -> tuple[s
         quotient = choose(is_minus_one, out.let(f"sub {machine} 0, {x}"), quotient)
         remainder = choose(rounds_down, out.let(f"add {machine} {remainder}, {y}"), remainder)
     return choose(is_zero, "0", quotient), remainder
+
+
+_ON_FLOATS: dict[str, Lowering] = {
+    **dict.fromkeys(LIBM, _libm),
+    **dict.fromkeys(SPECIAL, _ufunc),
+    **{name: _float_instruction(f"f{name}") for name in ("add", "sub", "mul", "div", "neg")},
+    "scale": _guarded("fmul", _is_zero),
+    "scale_root": _guarded("fmul", None),
+    "unscale": _guarded("fdiv", _is_infinite),
+    **{name: _instruction(f"fcmp o{name}") for name in ("eq", "lt", "le", "gt", "ge")},
+    "ne": _instruction("fcmp une"),
+    "min": _intrinsic("minimum", flags="nsz "),
+    "max": _intrinsic("maximum", flags="nsz "),
+    "abs": _intrinsic("fabs"),
+    **{name: _intrinsic(name) for name in "sqrt copysign floor ceil trunc rint sin cos exp log".split()},
+}
+_ON_INTEGERS: dict[str, Lowering] = {
+    **dict.fromkeys(("add", "sub", "mul"), _arithmetic),
+    **{name: _instruction(name) for name in ("and", "or", "xor")},
+    **{name: _instruction(f"icmp {name}") for name in ("eq", "ne")},
+    **dict.fromkeys(("lt", "le", "gt", "ge"), lambda at, x, y: at.instruction(f"icmp {at.sign}{at.op.name}", x, y)),
+    **dict.fromkeys(("min", "max"), lambda at, x, y: at.intrinsic(at.sign + at.op.name, x, y)),
+    "neg": lambda at, x: at.instruction("sub", "0", x),
+    "not": lambda at, x: at.instruction("sub", "-1", x),
+    "abs": _magnitude,
+    "shl": lambda at, x, count: _shift(at.out, "shl", at.machine, x, count),
+    "shr": lambda at, x, count: _shift(at.out, "ashr" if at.is_signed else "lshr", at.machine, x, count),
+    "floordiv": lambda at, x, y: _divide(at.out, at.machine, at.is_signed, x, y)[0],
+    "mod": lambda at, x, y: _divide(at.out, at.machine, at.is_signed, x, y)[1],
+    "index": _index,
+    "broadcast_index": _broadcast_index,
+}
+_ON_PARTS: dict[str, Callable[..., Parts]] = {
+    "select": _select,
+    "detach": lambda at, x, *like: x,
+    "cast": lambda at, x: [_cast(at.out, x[0], at.op.args[0].scalar, at.op.result.scalar)],
+    "complex": lambda at, re, im: [*re, *im],
+    "real": lambda at, z: z[:1],
+    "imag": lambda at, z: z[1:],
+}
+"""These take and give whole values, and a complex one has two parts."""
+SCALAR_LOWERINGS = frozenset({*_ON_FLOATS, *_ON_INTEGERS, *_ON_PARTS})
+
+
+def _require_lowerings(table: dict[str, Lowering], kinds: str, where: str) -> None:
+    needed = {name for name, op in SCALAR_OPS.items() if set(op.kinds) & set(kinds)}
+    require_cases({*table, *_ON_PARTS}, lambda op: op.name in needed, f"lowering in `{where}` in backend/scalars.py")
+
+
+_require_lowerings(_ON_FLOATS, FLOATS, "_ON_FLOATS")
+_require_lowerings(_ON_INTEGERS, INTEGERS, "_ON_INTEGERS")

@@ -20,7 +20,7 @@ from adlab.boundary.to_python import rebuild
 from adlab.frontend.host import IGNORED, call_python, name_of
 from adlab.ir.core import Op, base_of
 from adlab.ir.errors import CompileError
-from adlab.ir.ops import ALLOCATES, Effect
+from adlab.ir.ops import Effect
 from adlab.ir.types import OBJECT, SCALARS, Array, List, Scalar, Type
 from adlab.values import registry
 from adlab.values.abstract import Arr, Items, Opaque, Range, assemble, number, number_type
@@ -204,7 +204,7 @@ def _in_order(cx: Interpreter, result: Any, order: tuple[int, ...] | None) -> An
     """The order decides whether `ravel` and `reshape` give views."""
     if order is None or not isinstance(result, Arr) or result.rank != len(order) or result.ir.array.order == order:
         return result
-    if result.ir.array.packed < result.rank and not base_of(result.ir).made_by(*ALLOCATES):
+    if result.ir.array.packed < result.rank and not base_of(result.ir).is_allocation:
         return result  # At run time it may be an argument, in any order.
     transpose, copy_of = registry.implementation_of(np.transpose), registry.implementation_of(np.copy)
     moved = cx.call(copy_of, cx.call(transpose, result, order), "C")

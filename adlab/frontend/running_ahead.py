@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, Any
 from adlab.frontend.control_flow import TRUE
 from adlab.frontend.real_iterators import ask_for_real, refusal_to_differentiate
 from adlab.ir.core import Const, Op, Value, base_of
-from adlab.ir.ops import ALLOCATES, WRITES_FIRST_OPERAND, Effect, may_write
+from adlab.ir.ops import Effect, may_write
 from adlab.ir.types import Array, List
 from adlab.values.abstract import ORDER, Either, Generator, Obj, ir_values, parts_of
 from adlab.values.heap import Location, keys_of, read
@@ -103,7 +103,7 @@ class _Origins:
                     for target, value in zip(targets, values, strict=False):
                         self.sources[target].append(value)
         for op in ops:
-            if op.name not in (*ALLOCATES, "for", "if", "view"):
+            if not op.effects.allocates and op.name not in ("for", "if", "view"):
                 lists = self.of(arg for arg in op.args if isinstance(arg.type, List))
                 for holder in (*_memory(op.results), *lists):
                     self.contents[holder] += _memory(op.args)
@@ -139,7 +139,7 @@ def _rewrites(ops: Sequence[Op], yields: Sequence[_Yield], origins: _Origins) ->
 def _allocated(ops: Sequence[Op]) -> set[Value]:
     """With the constants that stand for an array on the paths that have none."""
     handed = (value for op in ops for values in (op.args, *(block.results for block in op.blocks)) for value in values)
-    made = {result for op in ops for result in op.results if op.name in ALLOCATES}
+    made = {result for op in ops for result in op.results if op.effects.allocates}
     return made | {value for value in _memory(handed) if isinstance(value, Const)}
 
 
@@ -160,7 +160,7 @@ def _acts(op: Op) -> bool:
 
 def _written(ops: Iterable[Op]) -> Iterator[Value]:
     for op in ops:
-        if op.name in WRITES_FIRST_OPERAND:
+        if op.effects.changes_first:
             yield from _memory(op.args[:1])
         elif op.name == "call":
             yield from _memory(op.args) if any(map(may_write, op.attrs["callee"].body.ops)) else ()
@@ -172,7 +172,7 @@ def _may_meet(cx: Interpreter, one: Value, other: Value) -> bool:
     """Two bases differ if one is new, and the other is new too or is an argument."""
     if one is other or type(one.type) is not type(other.type):
         return one is other
-    older = [value for value in (one, other) if not value.made_by(*ALLOCATES)]
+    older = [value for value in (one, other) if not value.is_allocation]
     return len(older) == 2 or any(value not in cx.inputs.params for value in older)
 
 

@@ -19,6 +19,7 @@ from numpy.typing import NDArray
 
 from adlab.interpreter import memory
 from adlab.ir.core import Op
+from adlab.ir.declaration import OutsideAD, require_cases
 from adlab.ir.errors import out_of_range, too_large
 from adlab.ir.ops import SCALAR_OPS
 from adlab.ir.types import BOOL, F32, F64, INT, Array, List, Scalar, Tape, Type, size_in_bytes
@@ -231,3 +232,9 @@ _MADE_TO_FIT: dict[str, Callable[[Op], Meaning]] = {
     "dim": lambda op: lambda array: array.shape[op.attrs["axis"]],
     "stride": lambda op: lambda array: array.strides[op.attrs["axis"]] // array.itemsize,
 }
+# `bytecode.py` runs the ops that have regions or make calls. The interpreter stops short of the last passes.
+require_cases(
+    {*SCALAR_OPS, *_FIXED, *_MADE_TO_FIT, "if", "for", "call", "host"},
+    lambda op: not isinstance(op.derivative, OutsideAD),
+    "meaning in the interpreter",
+)

@@ -11,7 +11,7 @@ from typing import Any, TypeAlias
 from adlab.ir.core import Block, Const, Op, Role, Site, Value, literal
 from adlab.ir.fold import fold
 from adlab.ir.ops import LIBM, SCALAR_OPS
-from adlab.ir.types import BOOL, INT, Array, List, Scalar, Type, scalar_type
+from adlab.ir.types import BOOL, INT, Array, List, Scalar, Type
 
 Operand: TypeAlias = Value | int | float
 """A Python number stands for a constant of the type of the op's other operands."""
@@ -83,13 +83,7 @@ class Builder:
         """A scalar op, whose type follows from its operands."""
         type_ = next((x.scalar for x in operands if isinstance(x, Value)), INT)
         args = [x if isinstance(x, Value) else Const(type_, x) for x in operands]
-        if name == "complex":
-            type_ = scalar_type(f"c{2 * type_.size}")
-        elif name in ("real", "imag"):
-            type_ = type_.real
-        elif name in SCALAR_OPS and SCALAR_OPS[name].is_predicate:
-            type_ = BOOL
-        return self.pure(name, args, type_, **attrs)
+        return self.pure(name, args, SCALAR_OPS[name].result(type_) if name in SCALAR_OPS else type_, **attrs)
 
     def cast(self, value: Value, type_: Scalar) -> Value:
         if value.type is type_:

@@ -1,4 +1,4 @@
-"""Values, ops, blocks and functions: SSA with nested regions. `ops.py` says what each op means."""
+"""Values, ops, blocks and functions: SSA with nested regions. `ops/` declares each op."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from enum import Enum
 from typing import Any
 
+from adlab.ir.declaration import OPS, Effects, OpDef
 from adlab.ir.source import LibraryCall, Source, Span
 from adlab.ir.types import Array, Scalar, Type
 
@@ -34,6 +35,10 @@ class Value:
     def array(self) -> Array:
         assert isinstance(self.type, Array), self
         return self.type
+
+    @property
+    def is_allocation(self) -> bool:
+        return self.op is not None and self.op.effects.allocates
 
     def made_by(self, *names: str) -> Op | None:
         return self.op if self.op is not None and self.op.name in names else None
@@ -101,6 +106,14 @@ class Op:
     blocks: tuple[Block, ...]
     attrs: dict[str, Any]
     site: Site
+
+    @property
+    def definition(self) -> OpDef:
+        return OPS[self.name]
+
+    @property
+    def effects(self) -> Effects:
+        return OPS[self.name].effects
 
     @property
     def result(self) -> Value:

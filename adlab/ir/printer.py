@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 from adlab.ir.core import Const, Function, Op, Role, Value, base_of, literal
-from adlab.ir.ops import FOREVER, SCALAR_OPS
+from adlab.ir.ops import FOREVER
 from adlab.ir.statements import TRANSPARENT, Outline, Statement
 from adlab.ir.types import BOOL, Array
 from adlab.ir.variables import name_variables
@@ -89,7 +89,7 @@ class Listing:
                 self._add(depth, self._targets(op.results) + self._expression(op)[0], op, op.results)
 
     def _set(self, target: Value, op: Op, depth: int) -> None:
-        symbol = SCALAR_OPS[op.name].symbol if op.name in SCALAR_OPS and len(op.args) == 2 else ""
+        symbol = op.definition.symbol if len(op.args) == 2 else ""
         if symbol in _PRECEDENCE and self.names.get(op.args[0]) == self.names[target]:
             self._add(depth, f"{self.names[target]} {symbol}= {self._operand(op.args[1])}", op, [target])
         else:
@@ -175,7 +175,7 @@ class Listing:
 
     def _expression(self, op: Op) -> tuple[str, int]:
         args = op.args
-        symbol = SCALAR_OPS[op.name].symbol if op.name in SCALAR_OPS else ""
+        symbol = op.definition.symbol
         if op.name == "not" and op.result.type is BOOL:
             if args[0] in self._outline.inline and (test := args[0].made_by(*_OPPOSITES)):
                 self._shown.append(test)
@@ -215,18 +215,7 @@ class Listing:
 
 def title(op: Op) -> str:
     """What to call an op in front of a user."""
-    match op.name:
-        case "call":
-            return str(op.attrs["callee"].name)
-        case "host":
-            return f"python[{op.attrs['call'].name}]"
-        case "lapack":
-            return f"lapack.{op.attrs['routine']}"
-        case "alloc":
-            return "zeros" if op.attrs["zero"] else "empty"
-        case "cast":
-            return str(op.result.type)
-    return {"length": "len", "index": "check_index"}.get(op.name, op.name)
+    return op.name if op.definition.title is None else op.definition.title(op)
 
 
 def default_name(value: Value) -> str:

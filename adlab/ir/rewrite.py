@@ -8,7 +8,6 @@ from typing import Any
 
 from adlab.ir.builder import Builder
 from adlab.ir.core import Block, Const, Function, Op, Role, Value
-from adlab.ir.ops import PURE
 
 
 class Rewriter:
@@ -56,7 +55,7 @@ class Rewriter:
 
     def copy(self, op: Op, **changes: Any) -> Sequence[Value]:
         args, attrs = self.values(op.args), op.attrs | changes
-        if op.name in PURE:
+        if op.effects.is_pure:
             return [self.b.pure(op.name, args, op.result.type, **attrs)]
         blocks = [self.copy_block(block) for block in op.blocks]
         return self.b.emit(op.name, args, [result.type for result in op.results], blocks, **attrs).results

@@ -11,7 +11,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from adlab.ir.core import Block, Const, Function, Op, Value
-from adlab.ir.ops import PURE, may_write
+from adlab.ir.ops import may_write
 from adlab.ir.types import BOOL
 
 TRANSPARENT = ("index", "broadcast_index")
@@ -60,7 +60,7 @@ class Outline:
     def _choose_inline(self, block: Block) -> None:
         waiting: dict[Value, bool] = {}  # Whether the value's expression reads memory.
         for op in block.ops:
-            reads_memory = op.name in ("load", "length")
+            reads_memory = op.effects.reads
             for arg in op.args[:1] if op.name in TRANSPARENT else op.args:
                 if arg in waiting and not (op.name in TRANSPARENT and waiting[arg] and self.uses[op.result] > 1):
                     self.inline.add(arg)
@@ -69,7 +69,7 @@ class Outline:
                 self._choose_inline(inner)
             if may_write(op):
                 waiting = {value: False for value, in_memory in waiting.items() if not in_memory}
-            if op.name in PURE or op.name in ("load", "length"):
+            if op.effects.is_pure or op.effects.reads:
                 result = op.result
                 implied = op.name in TRANSPARENT or (op.name in ("dim", "stride") and not result.name)
                 if implied and self.uses[result] and not reads_memory:

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from adlab.ir.core import Block, Function, Op, Value, base_of
-from adlab.ir.ops import WRITES_FIRST_OPERAND, may_raise
+from adlab.ir.ops import may_raise
 from adlab.ir.rewrite import Rewriter
 
 
@@ -49,9 +49,9 @@ def live_set(body: Block) -> set[Value | Op]:
                 needs[op] += [*op.args, *(value for inner in op.blocks for value in inner.results)]
             if op.name in ("alloc", "tabulate"):
                 own_buffers.add(op.result)
-            elif op.name in WRITES_FIRST_OPERAND and (target := base_of(op.args[0])) in own_buffers:
+            elif op.effects.changes_first and (target := base_of(op.args[0])) in own_buffers:
                 needs[target].append(op)
-            elif op.name in WRITES_FIRST_OPERAND or op.name == "lapack" or may_raise(op):
+            elif op.effects.changes_first or op.effects.is_opaque or may_raise(op):
                 work.append(op)
 
     link(body, None)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from adlab.ir.core import Block, Const, Function, Op, Value
-from adlab.ir.ops import PURE, SCALAR_OPS
+from adlab.ir.ops import SCALAR_OPS
 from adlab.ir.rewrite import Rewriter
 
 
@@ -36,7 +36,7 @@ class _Hoister(Rewriter):
             self._depth.update(dict.fromkeys(op.results, depth))
 
     def _new_depth(self, op: Op, regions: Sequence[Op]) -> int:
-        if op.name not in PURE or op.attrs.get("checked"):
+        if not op.effects.is_pure or op.attrs.get("checked"):
             return len(regions)
         earliest = max((self._depth[arg] for arg in op.args if not isinstance(arg, Const)), default=0)
         if op.name in SCALAR_OPS and SCALAR_OPS[op.name].is_costly:  # Not worth computing in case it is needed.

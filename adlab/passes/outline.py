@@ -6,7 +6,6 @@ from dataclasses import dataclass
 
 from adlab.ir.core import Const, Function, Op, Value
 from adlab.ir.errors import CompileError
-from adlab.ir.ops import PURE
 from adlab.ir.rewrite import Rewriter
 from adlab.ir.types import INT, Array, List
 
@@ -73,7 +72,7 @@ def outline(loop: Op, mark: Op, owner: Function) -> Outlined:
 
 
 def _is_addressing(op: Op) -> bool:
-    return op.name in PURE and all(v.type is INT or isinstance(v.type, Array) for v in (*op.args, *op.results))
+    return op.effects.is_pure and all(v.type is INT or isinstance(v.type, Array) for v in (*op.args, *op.results))
 
 
 class _Unmarker(Rewriter):

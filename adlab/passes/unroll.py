@@ -10,7 +10,6 @@ from collections.abc import Iterator, Sequence
 
 from adlab.ir.builder import Builder, as_index
 from adlab.ir.core import Function, Op, Value, literal
-from adlab.ir.ops import PURE
 from adlab.ir.rewrite import Rewriter
 from adlab.ir.types import F32, F64, Array
 from adlab.passes.loop_versioning import is_innermost
@@ -125,7 +124,7 @@ class _Narrowed(Rewriter):
 
 
 def _is_addressing(op: Op) -> bool:
-    return op.name in PURE and not any(v.type in (F32, F64) for v in (*op.args, *op.results))
+    return op.effects.is_pure and not any(v.type in (F32, F64) for v in (*op.args, *op.results))
 
 
 def _counts(loop: Op) -> range | None:

@@ -14,8 +14,8 @@ from composites import COMPOSITES, POINTS
 from exact_functions import EXACT
 
 import adlab
-from adlab.ad.rules import RULES
 from adlab.ir.ops import SCALAR_OPS, SPECIAL
+from adlab.ir.ops.partials import Partials
 from adlab.library.core import scalar_op
 
 INF, ORDINARY = math.inf, (0.4, 0.7, 2.5, 0.3)
@@ -37,7 +37,9 @@ _LEFT_OUT = {(name, -INF) for name in ("beta", "betaln", "binom", "poch")}  # Ga
 _LEFT_OUT |= {("hyp1f1", INF), ("hyp1f1", -INF)}  # SciPy does not return.
 _LEFT_OUT |= {(name, end) for name in ("sindg", "cosdg", "tandg") for end in (INF, -INF)}  # Periodic.
 _COMPLEX = ("complex", "real", "imag")  # Swept by way of the composites.
-NAMES = [*(name for name in RULES if name in SCALAR_OPS and name not in _COMPLEX), *COMPOSITES]
+_REFUSED = ("ellipkinc", "ellipeinc")  # The library differentiates another form, which sweep_functions.py covers.
+_SLOPED = [name for name, op in SCALAR_OPS.items() if isinstance(op.derivative, Partials)]
+NAMES = [*(name for name in _SLOPED if name not in (*_COMPLEX, *_REFUSED)), *COMPOSITES]
 
 
 def derivative(mode, f, level):

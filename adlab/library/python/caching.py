@@ -17,7 +17,7 @@ import numpy as np
 from adlab.frontend.host import call_python
 from adlab.ir.core import Block, Function, Op, base_of
 from adlab.ir.errors import CompileError
-from adlab.ir.ops import ALLOCATES, WRITES_FIRST_OPERAND, Effect
+from adlab.ir.ops import Effect
 from adlab.ir.source import LibraryCall
 from adlab.library.core import Cx
 from adlab.library.python.containers import growable
@@ -163,9 +163,9 @@ def _has_effects(function: Function) -> bool:
 def _has_effect(op: Op) -> bool:
     if op.name == "host":
         return bool(op.attrs["call"].effect & (Effect.ACTS | Effect.WRITES))
-    if op.name not in WRITES_FIRST_OPERAND or op.site.library_call == _BOOKKEEPING:
+    if not op.effects.changes_first or op.site.library_call == _BOOKKEEPING:
         return False
-    return not base_of(op.args[0]).made_by(*ALLOCATES)
+    return not base_of(op.args[0]).is_allocation
 
 
 @implements(functools.cache)

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from adlab.analysis.alias import EFFECTS
 from adlab.ir.core import Block, Const, Function, Op, Role, Value, base_of
-from adlab.ir.ops import SCALAR_OPS, WRITES_FIRST_OPERAND
+from adlab.ir.ops import SCALAR_OPS
 from adlab.ir.types import Array, List
 from adlab.notebook.views.abridge import code_of
 from adlab.notebook.views.links import Item
@@ -314,7 +314,7 @@ def _written(function: Function, op: Op) -> list[Value]:
     if op.name == "call":
         targets = [op.args[position] for position, _ in EFFECTS[function.callee(op)].writes]
     else:
-        targets = list(op.args if op.name == "lapack" else op.args[:1] if op.name in WRITES_FIRST_OPERAND else ())
+        targets = list(op.args if op.name == "lapack" else op.args[:1] if op.effects.changes_first else ())
     return [value for value in targets if isinstance(value.type, Array | List) and not isinstance(value, Const)]
 
 

@@ -6,12 +6,12 @@ from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from functools import cache
 
-from adlab.ad.rules import RULES, partials
 from adlab.ad.tape import Slot
-from adlab.ad.terms import Term
 from adlab.ir.builder import Builder
 from adlab.ir.core import Block, Function, Op, Role, Value
+from adlab.ir.declaration import OPS
 from adlab.ir.errors import CompileError
+from adlab.ir.ops.partials import Partials, Term
 from adlab.ir.printer import Listing, title
 from adlab.ir.types import F64, Array, is_differentiable
 from adlab.notebook.views.abridge import code_of
@@ -195,13 +195,13 @@ def on_program(section: Section, item: Item) -> Remark:
 
 @cache
 def _scalar_rule(name: str, arity: int) -> str:
-    """The rule as it stands in the table: applied to bare operands, and printed."""
-    if name not in RULES or name in ("cast", "complex", "real", "imag"):
+    """The rule as it is declared: applied to bare operands, and printed."""
+    if not isinstance(rule := OPS[name].derivative, Partials) or rule.is_linear:
         return ""
     operands, result, adjoint = [Value(F64, n) for n in "abcd"[:arity]], Value(F64, "out"), Value(F64, "d_out")
     b = Builder(Block([*operands, result, adjoint]))
     terms: dict[str, Value] = {}
-    for operand, partial in zip(operands, partials(b, name, operands, result), strict=True):
+    for operand, partial in zip(operands, rule.at(b, operands, result), strict=True):
         with suppress(CompileError):  # A partial derivative that has no formula.
             terms |= {operand.name: partial(Term(b, adjoint)).value} if partial else {}
     if any(op.blocks for op in b.block.ops):  # A rule in pieces is no single expression.

@@ -10,7 +10,6 @@ from functools import cached_property
 from adlab.ad.context import Derivative
 from adlab.ad.tape import Slot
 from adlab.ir.core import Const, Function, Op, Role, Value
-from adlab.ir.ops import PURE, WRITES_FIRST_OPERAND
 from adlab.ir.printer import Listing, default_name, title
 from adlab.ir.source import Span
 from adlab.ir.types import BOOL, Scalar, Tape
@@ -115,7 +114,7 @@ class Section:
         wanted.update(result for op in body.walk() for block in op.blocks for result in block.results)
         hidden: set[Item] = set()
         for op in reversed(list(body.walk())):
-            is_optional = op.name in PURE or op.name in ("length", "load")
+            is_optional = op.effects.is_pure or op.name in ("length", "load")
             if op.name in ("check", "record_tape_peak", "tape_bytes") or (
                 is_optional and wanted.isdisjoint(op.results)
             ):
@@ -133,7 +132,7 @@ def subject(item: Item) -> Value | None:
     """The value that an item makes or moves, if there is just one."""
     if isinstance(item, Value):
         return item
-    if item.name in WRITES_FIRST_OPERAND and not item.results:
+    if item.effects.changes_first and not item.results:
         return item.args[0 if item.name == "matmul" else -1]
     return item.results[0] if len(item.results) == 1 else None
 

@@ -26,7 +26,7 @@ def _native(op: str) -> Any:
     return lambda *operands: scalar_op(op, np.float64(operands[0]), *operands[1:])
 
 
-for _name in set(SPECIAL) - {"zeta", "gammainc", "gammaincc", "betainc", "betaincc", "stdtr", "ellipkinc", "ellipeinc"}:
+for _name in SPECIAL - {"zeta", "gammainc", "gammaincc", "betainc", "betaincc", "stdtr", "ellipkinc", "ellipeinc"}:
     kernel(getattr(special, _name), kinds="f")(_native(_name))
 for _name, _op in {"gammaln": "lgamma", "gamma": "tgamma", "yn": "yv", "kn": "kv", "expn": "expn"}.items():
     kernel(getattr(special, _name), kinds="f" if "gamma" in _name else "i")(_native(_op))

@@ -1,23 +1,17 @@
-"""The derivatives of SciPy's special functions, the ops of `SPECIAL`, whose operands are always float64."""
+"""The functions that `scipy.special` has under the same name. Their operands are always float64."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
 
-from adlab.ad.terms import Partial, Term, gaussian, sign, times
-from adlab.ir.errors import CompileError
+from adlab.ir.declaration import NO_DERIVATIVE, Rule
+from adlab.ir.ops.partials import Formula, Partial, Term, gaussian, refused, sign, times
+from adlab.ir.ops.scalar import FLOATS, Provider, from_scipy, scalar
 
 
-def _refused(what: str) -> Partial:
-    def refuse(g: Term) -> Term:
-        raise CompileError(
-            f"adlab has no derivative by {what}",
-            at=g.b.site.span,
-            hint="keep differentiated values out of that argument",
-        )
-
-    return refuse
+def special(name: str, operands: str, derivative: Formula | Rule) -> None:
+    scalar(name, operands, FLOATS, from_scipy(name), derivative, provider=Provider.SCIPY)
 
 
 def _inverse(p: Term, density: Callable[[], Term]) -> Partial:
@@ -137,10 +131,10 @@ def _owens_t(h: Term, a: Term, _: Term) -> Sequence[Partial]:
     )
 
 
-def _bessel_rules(letter: str, below: int, above: int) -> dict[str, Callable[..., Sequence[Partial]]]:
+def _bessel(letter: str, below: int, above: int) -> None:
     """Twice the slope is `below` times the function of the order below, plus `above` times that of the order above."""
 
-    def rules(suffix: str) -> dict[str, Callable[..., Sequence[Partial]]]:
+    def declare_orders(suffix: str) -> None:
         def slope(order: Term, x: Term) -> Term:
             lower, upper = ((order + step).apply(f"{letter}v{suffix}", x) for step in (-1, 1))
             return lower.with_pole(math.inf, x) * (below / 2) + upper * (above / 2)
@@ -158,18 +152,13 @@ def _bessel_rules(letter: str, below: int, above: int) -> dict[str, Callable[...
 
             return times(scaled if suffix else unscaled)
 
-        return {
-            f"{letter}0{suffix}": lambda x, out: (
-                partial(lambda: x.apply(f"{letter}1{suffix}") * above, x.like(0), x, out),
-            ),
-            f"{letter}1{suffix}": lambda x, out: (partial(lambda: slope(x.like(1), x), x.like(1), x, out),),
-            f"{letter}v{suffix}": lambda order, x, out: (
-                _refused("the order of a Bessel function"),
-                partial(lambda: slope(order, x), order, x, out),
-            ),
-        }
+        zero, one = f"{letter}0{suffix}", f"{letter}1{suffix}"
+        special(zero, "x", lambda x, out: (partial(lambda: x.apply(one) * above, x.like(0), x, out),))
+        special(one, "x", lambda x, out: (partial(lambda: slope(x.like(1), x), x.like(1), x, out),))
+        special(f"{letter}v{suffix}", "v x", lambda v, x, out: (_ORDER, partial(lambda: slope(v, x), v, x, out)))
 
-    return rules("") | (rules("e") if letter in "ik" else {})
+    for suffix in ("", "e") if letter in "ik" else ("",):
+        declare_orders(suffix)
 
 
 def _elliptic_slope(m: Term, a: float, factor: float, usual: Callable[[], Term]) -> Term:
@@ -189,68 +178,106 @@ def _spence_slope(x: Term) -> Term:
 
 _ROOT_2 = math.sqrt(2)
 _DEGREE = math.pi / 180
-_GAMMA_SHAPE = _refused("the shape in a gamma quantile")
-_BETA_SHAPES = [_refused("the shapes in a beta quantile")] * 2
-_DEGREES = _refused("the degrees of freedom in Student's quantile")
-_PARAMETER = _refused("the parameters of a hypergeometric function")
+_ORDER = refused("the order of a Bessel function")
+_GAMMA_SHAPE = refused("the shape in a gamma quantile")
+_BETA_SHAPES = [refused("the shapes in a beta quantile")] * 2
+_DEGREES = refused("the degrees of freedom in Student's quantile")
+_PARAMETER = refused("the parameters of a hypergeometric function")
+_ELLIPTIC = refused("an operand of an incomplete elliptic integral")
 
-SPECIAL_RULES: dict[str, Callable[..., Sequence[Partial]]] = {
-    "psi": lambda x, out: (times(lambda: x.special("zeta", 2)),),
-    "zeta": lambda s, x, out: (_refused("the exponent of `zeta`"), times(lambda: -s * (s + 1).apply("zeta", x))),
-    "loggamma": lambda x, out: (times(lambda: _psi(x)),),
-    "rgamma": lambda x, out: (times(lambda: _rgamma_slope(x)),),
-    "beta": lambda a, b, out: (
+special("psi", "x", lambda x, out: (times(lambda: x.special("zeta", 2)),))
+special(
+    "zeta", "s x", lambda s, x, out: (refused("the exponent of `zeta`"), times(lambda: -s * (s + 1).apply("zeta", x)))
+)
+special("loggamma", "x", lambda x, out: (times(lambda: _psi(x)),))
+special("rgamma", "x", lambda x, out: (times(lambda: _rgamma_slope(x)),))
+special(
+    "beta",
+    "a b",
+    lambda a, b, out: (
         times(lambda: -out.apply("scale", _psi_rise(a, b))),
         times(lambda: -out.apply("scale", _psi_rise(b, a))),
     ),
-    "betaln": lambda a, b, out: (times(lambda: -_psi_rise(a, b)), times(lambda: -_psi_rise(b, a))),
-    "binom": _binom,
-    "poch": _poch,
-    "erfcx": lambda x, out: (
+)
+special("betaln", "a b", lambda a, b, out: (times(lambda: -_psi_rise(a, b)), times(lambda: -_psi_rise(b, a))))
+special("binom", "n k", _binom)
+special("poch", "z m", _poch)
+special(
+    "erfcx",
+    "x",
+    lambda x, out: (
         times(lambda: _scaled_error_slope(x * out * 2 - 2 / math.sqrt(math.pi), x, -(x * x), 2 / math.sqrt(math.pi))),
     ),
-    "dawsn": lambda x, out: (times(lambda: _scaled_error_slope(1 - x * out * 2, x.apply("abs"), x * x, -1)),),
-    "erfi": lambda x, out: (times(lambda: (x * x).apply("exp") * (2 / math.sqrt(math.pi))),),
-    "erfinv": lambda x, out: (_inverse(x, lambda: gaussian(out)),),
-    "erfcinv": lambda x, out: (_inverse(x, lambda: -gaussian(out)),),
-    "log_ndtr": lambda x, out: (times(lambda: _log_ndtr_slope(x, out)),),
-    "ndtri_exp": lambda x, out: (times(lambda: _mills_ratio(out)),),
-    "ndtri": lambda x, out: (_inverse(x, lambda: gaussian(out / _ROOT_2) / (2 * _ROOT_2)),),
-    "owens_t": _owens_t,
-    "stdtr": lambda df, t, out: (_DEGREES, times(lambda: _student_density(df, t))),
-    "stdtrit": lambda df, p, out: (_DEGREES, _inverse(p, lambda: _student_density(df, out))),
-    "gammainc": lambda a, x, out: (_GAMMA_SHAPE, times(lambda: _gamma_density(a, x))),
-    "gammaincc": lambda a, x, out: (_GAMMA_SHAPE, times(lambda: -_gamma_density(a, x))),
-    "gammaincinv": lambda a, p, out: (_GAMMA_SHAPE, _inverse(p, lambda: _gamma_density(a, out))),
-    "gammainccinv": lambda a, p, out: (_GAMMA_SHAPE, _inverse(p, lambda: -_gamma_density(a, out))),
-    "betainc": lambda a, b, x, out: (*_BETA_SHAPES, times(lambda: _beta_density(a, b, x))),
-    "betaincc": lambda a, b, x, out: (*_BETA_SHAPES, times(lambda: -_beta_density(a, b, x))),
-    "betainccinv": lambda a, b, p, out: (
+)
+special("dawsn", "x", lambda x, out: (times(lambda: _scaled_error_slope(1 - x * out * 2, x.apply("abs"), x * x, -1)),))
+special("erfi", "x", lambda x, out: (times(lambda: (x * x).apply("exp") * (2 / math.sqrt(math.pi))),))
+special("erfinv", "x", lambda x, out: (_inverse(x, lambda: gaussian(out)),))
+special("erfcinv", "x", lambda x, out: (_inverse(x, lambda: -gaussian(out)),))
+special("log_ndtr", "x", lambda x, out: (times(lambda: _log_ndtr_slope(x, out)),))
+special("ndtri_exp", "x", lambda x, out: (times(lambda: _mills_ratio(out)),))
+special("ndtri", "x", lambda x, out: (_inverse(x, lambda: gaussian(out / _ROOT_2) / (2 * _ROOT_2)),))
+special("owens_t", "h a", _owens_t)
+special("stdtr", "df t", lambda df, t, out: (_DEGREES, times(lambda: _student_density(df, t))))
+special("stdtrit", "df p", lambda df, p, out: (_DEGREES, _inverse(p, lambda: _student_density(df, out))))
+special("gammainc", "a x", lambda a, x, out: (_GAMMA_SHAPE, times(lambda: _gamma_density(a, x))))
+special("gammaincc", "a x", lambda a, x, out: (_GAMMA_SHAPE, times(lambda: -_gamma_density(a, x))))
+special("gammaincinv", "a p", lambda a, p, out: (_GAMMA_SHAPE, _inverse(p, lambda: _gamma_density(a, out))))
+special("gammainccinv", "a p", lambda a, p, out: (_GAMMA_SHAPE, _inverse(p, lambda: -_gamma_density(a, out))))
+special("betainc", "a b x", lambda a, b, x, out: (*_BETA_SHAPES, times(lambda: _beta_density(a, b, x))))
+special("betaincc", "a b x", lambda a, b, x, out: (*_BETA_SHAPES, times(lambda: -_beta_density(a, b, x))))
+special(
+    "betainccinv",
+    "a b p",
+    lambda a, b, p, out: (
         *_BETA_SHAPES,
         _inverse(p, lambda: -_beta_quantile_density(a, b, p, out, "betaincinv")),
     ),
-    "betaincinv": lambda a, b, p, out: (
+)
+special(
+    "betaincinv",
+    "a b p",
+    lambda a, b, p, out: (
         *_BETA_SHAPES,
         _inverse(p, lambda: _beta_quantile_density(a, b, p, out, "betainccinv")),
     ),
-    **_bessel_rules("j", 1, -1),
-    **_bessel_rules("y", 1, -1),
-    **_bessel_rules("i", 1, 1),
-    **_bessel_rules("k", -1, -1),
-    "exp1": lambda x, out: (times(lambda: -(-x).apply("exp") / x),),
-    "expi": lambda x, out: (times(lambda: x.apply("exp").where(x.apply("eq", math.inf), x.apply("exp") / x)),),
-    "expn": lambda n, x, out: (None, times(lambda: _expn_slope(n, x, out))),  # SciPy truncates the order.
-    "spence": lambda x, out: (times(lambda: _spence_slope(x)),),
-    "sindg": lambda x, out: (times(lambda: x.apply("cosdg") * _DEGREE),),
-    "cosdg": lambda x, out: (times(lambda: x.apply("sindg") * -_DEGREE),),
-    "tandg": lambda x, out: (times(lambda: (out * out + 1) * _DEGREE),),
-    "ellipk": lambda m, out: (
+)
+_bessel("j", 1, -1)
+_bessel("y", 1, -1)
+_bessel("i", 1, 1)
+_bessel("k", -1, -1)
+special("exp1", "x", lambda x, out: (times(lambda: -(-x).apply("exp") / x),))
+special("expi", "x", lambda x, out: (times(lambda: x.apply("exp").where(x.apply("eq", math.inf), x.apply("exp") / x)),))
+special("expn", "n x", lambda n, x, out: (None, times(lambda: _expn_slope(n, x, out))))
+special("spence", "x", lambda x, out: (times(lambda: _spence_slope(x)),))
+special("sindg", "x", lambda x, out: (times(lambda: x.apply("cosdg") * _DEGREE),))
+special("cosdg", "x", lambda x, out: (times(lambda: x.apply("sindg") * -_DEGREE),))
+special("tandg", "x", lambda x, out: (times(lambda: (out * out + 1) * _DEGREE),))
+special(
+    "ellipk",
+    "m",
+    lambda m, out: (
         times(lambda: _elliptic_slope(m, 1.5, 1, lambda: (m.apply("ellipe").apply("unscale", 1 - m) - out) / m / 2)),
     ),
-    "ellipe": lambda m, out: (times(lambda: _elliptic_slope(m, 0.5, -1, lambda: (out - m.apply("ellipk")) / m / 2)),),
-    "hyp1f1": lambda a, b, x, out: (*[_PARAMETER] * 2, times(lambda: a / b * (a + 1).apply("hyp1f1", b + 1, x))),
-    "hyp2f1": lambda a, b, c, x, out: (
+)
+special(
+    "ellipe",
+    "m",
+    lambda m, out: (times(lambda: _elliptic_slope(m, 0.5, -1, lambda: (out - m.apply("ellipk")) / m / 2)),),
+)
+special(
+    "hyp1f1",
+    "a b x",
+    lambda a, b, x, out: (*[_PARAMETER] * 2, times(lambda: a / b * (a + 1).apply("hyp1f1", b + 1, x))),
+)
+special(
+    "hyp2f1",
+    "a b c x",
+    lambda a, b, c, x, out: (
         *[_PARAMETER] * 3,
         times(lambda: a * b / c * (a + 1).apply("hyp2f1", b + 1, c + 1, x)),
     ),
-}
+)
+special("gammasgn", "x", NO_DERIVATIVE)
+# The library differentiates another form of these two; see `library/scipy/special/elliptic.py`.
+special("ellipkinc", "phi m", lambda phi, m, out: [_ELLIPTIC] * 2)
+special("ellipeinc", "phi m", lambda phi, m, out: [_ELLIPTIC] * 2)

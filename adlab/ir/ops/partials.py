@@ -1,14 +1,29 @@
-"""The language in which derivative rules are written: IR values with operators, and partial derivatives."""
+"""The language in which the derivatives of ops on numbers are written.
+
+A `Formula` maps an op's operands and its result to one function for each operand, which multiplies by the partial
+derivative by that operand. Such a function is its own transpose, so one formula serves tangents as well as adjoints.
+This is the formula of `sin`:
+
+    lambda x, out: (times(lambda: x.apply("cos")),)
+
+None in place of a function says that the op is flat in that operand. The inner lambda puts the work off, so that IR is
+emitted only for the operands that are active.
+"""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
-from typing import TypeAlias
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, TypeAlias, cast
 
-from adlab.ir.builder import Builder
-from adlab.ir.core import Const, Value
+from adlab.ir.core import Const, Op, Value
+from adlab.ir.declaration import Rule
+from adlab.ir.errors import CompileError
 from adlab.ir.types import F64
+
+if TYPE_CHECKING:
+    from adlab.ir.builder import Builder
 
 
 class Term:
@@ -67,7 +82,7 @@ class Term:
 
 
 class AtRoot(Term):
-    """A derivative whose infinity, if it has one, a partial derivative of zero must not cancel. See `roots.py`."""
+    """A derivative whose infinity, if it has one, a partial derivative of zero must not cancel. See `ad/roots.py`."""
 
     def apply(self, name: str, *others: Term | float) -> Term:
         return super().apply("scale_root" if name == "scale" else name, *others)
@@ -78,6 +93,51 @@ def _operand(term: Term | float) -> Value | float:
 
 
 Partial: TypeAlias = Callable[[Term], Term] | None
+Formula: TypeAlias = Callable[..., Sequence[Partial]]
+
+
+@dataclass(frozen=True)
+class Partials(Rule):
+    """The rule of an op on numbers."""
+
+    formula: Formula
+    is_linear: bool
+    """The op changes a number's type, so its formula is right for adjoints alone. Tangents go through the op itself."""
+    is_root: bool
+    """Somewhere its slope is infinite as a root's is, which a zero must not cancel. See `ad/roots.py`."""
+
+    @staticmethod
+    def of(formula: Formula, arity: int, is_linear: bool = False, is_root: bool = False) -> Partials:
+        stand_in = Term(cast("Builder", None), Value(F64))  # Nothing is emitted until a partial is applied.
+        found = formula(*[stand_in] * (arity + 1))
+        if len(found) != arity:
+            raise TypeError(f"a formula gives {len(found)} partial derivatives for {arity} operands")
+        sloped = [k for k, partial in enumerate(found) if partial is not None]
+
+        def flows(op: Op) -> list[tuple[Value, Value]]:
+            return [(op.args[k], op.results[0]) for k in sloped if k < len(op.args)]
+
+        return Partials(flows, formula, is_linear, is_root)
+
+    def at(self, builder: Builder, args: Sequence[Value], result: Value) -> Sequence[Partial]:
+        return self.formula(*(Term(builder, value) for value in (*args, result)))
+
+
+def same(g: Term) -> Term:
+    return g
+
+
+def refused(what: str) -> Partial:
+    """For a partial derivative that exists, but has no formula here."""
+
+    def refuse(g: Term) -> Term:
+        raise CompileError(
+            f"adlab has no derivative by {what}",
+            at=g.b.site.span,
+            hint="keep differentiated values out of that argument",
+        )
+
+    return refuse
 
 
 def times(factor: Callable[[], Term | float]) -> Partial:
