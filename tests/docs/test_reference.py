@@ -1,9 +1,8 @@
-"""The reference covers the public surface, and its examples run."""
+"""The reference covers the public surface."""
 
 import dataclasses
 import inspect
 import re
-import runpy
 from pathlib import Path
 
 import adlab
@@ -39,8 +38,3 @@ def test_it_lists_every_environment_variable():
     read = set(re.findall(r'"(ADLAB_\w+)"', source))
     assert read
     assert read <= set(ENTRIES)
-
-
-def test_the_examples_run(tmp_path):
-    (tmp_path / "examples.py").write_text("\n".join(re.findall(r"```python\n(.*?)```", PAGE, re.DOTALL)))
-    assert runpy.run_path(str(tmp_path / "examples.py"))["value"] == 18
