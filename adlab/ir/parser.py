@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 from adlab.ir import syntax
 from adlab.ir.core import Block, Const, Function, Op, Role, Site, Value
+from adlab.ir.declaration import OPS
 from adlab.ir.source import LibraryCall, Source, Span
 from adlab.ir.tokens import Line, lines_of
 from adlab.ir.types import BOOL, F64, INT, Array, List, Scalar, Type
@@ -117,16 +118,12 @@ class _Parser:
             targets = line.separated(self._target)
             line.expect("=")
         op = self._loop() if line.accept("for") else self._branch() if line.accept("if") else self._other()
-        implied = [syntax.implied_type(op.args)] * len(targets)
-        if op.blocks:
-            implied = [
-                *syntax.yielded_types(op.name, op.blocks[0].params, op.blocks[0].results),
-                *[None] * len(targets),
-            ]
-        op.results = tuple(self._define(line, *pair, op) for pair in zip(targets, implied, strict=False))
+        op.results = tuple(
+            self._define(line, *pair, op) for pair in zip(targets, syntax.implied_types(op), strict=False)
+        )
 
     def _emit(self, name: str, args: Sequence[Value], attrs: dict[str, Any]) -> Op:
-        self.block.ops.append(Op(name, tuple(args), (), (), attrs, self.site))
+        self.block.ops.append(Op(name, tuple(args), (), (), syntax.default_attributes(name) | attrs, self.site))
         return self.block.ops[-1]
 
     def _loop(self) -> Op:
@@ -137,7 +134,7 @@ class _Parser:
         if len(bounds) != 2:
             raise line.error("`range` takes a start and a stop")
         carried = line.separated(self._carried) if line.accept("carrying") else []
-        op = self._emit("for", [*bounds, *(init for _, init in carried)], syntax.LOOP_DEFAULTS | attrs)
+        op = self._emit("for", [*bounds, *(init for _, init in carried)], attrs)
         params = [
             self._define(line, counter, INT),
             *(self._define(line, target, init.type) for target, init in carried),
@@ -176,7 +173,8 @@ class _Parser:
         return self._suite(Block([self._define(self.line, target, INT) for target in targets]))
 
     def _application(self) -> Op:
-        name = self.line.take("name")
+        if (name := self.line.take("name")) not in OPS:
+            raise self.line.error(f"there is no op `{name}`")
         callee = {"callee": self._named_function()} if name == "call" else {}
         self.line.expect("(")
         args, attrs = self._arguments()
@@ -217,7 +215,7 @@ class _Parser:
             return self._constant(type_, [self._datum() for _ in line.until(")")])
         if following == "(" or text == "call":
             op = self._application()
-            if (implied := syntax.implied_type(op.args)) is None:
+            if (implied := syntax.implied_type(op)) is None:
                 raise line.error(f"`{op.name}` needs a line of its own, which gives its result a type")
             op.results = (Value(implied, "", op),)
             return op.result

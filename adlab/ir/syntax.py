@@ -1,8 +1,7 @@
 """The IR as text: what its printer (`text.py`) and its parser (`parser.py`) agree on.
 
     def total(a: f64[:], x: f64):
-        n: i64 = dim(a, axis=0)
-        result = for i in range(0, n) carrying s = 0.0:
+        result = for i in range(0, dim(a, axis=0)) carrying s = 0.0:
             yield add(s, mul(x, load(a, i)))
         return call twice(result)
 
@@ -18,7 +17,7 @@ definition; whether that is in scope is for the verifier to say.
 
 **Types** are `bool`, `i64`, `u8`, `f32`, `c128` and so on, `list[f64]`, `Tape` and `object`. The array `f64[:, 3]` is
 contiguous, in C's order and writable, unless it says otherwise: `f64[:, :, order=(1, 0), packed=0, writable=False]`.
-A result needs a type only if it differs from what `implied_type` gives.
+A result needs a type only where the op's declaration leaves it open; see `implied_type`.
 
 **Constants.** `1`, `1.0` and `True` are an `i64`, an `f64` and a `bool`. The others name their type: `f32(0.5)`,
 `c128(1.0, -0.0)`, `f64[:](None)`. An unusual NaN shows its bits, as in `nan(0x7ff8000000000001)`.
@@ -31,7 +30,8 @@ A result needs a type only if it differs from what `implied_type` gives.
 
 **Attributes** are numbers, strings, tuples, lists, `None` or functions. Any other Python object, such as the error of a
 `check`, is a symbol like `$ValueError`. The printer enters it in a table, in which the parser looks it up. A function's
-own attributes follow its parameters: `def f(x: f64, pullback=g, qualname='f'):`.
+own attributes follow its parameters: `def f(x: f64, pullback=g, qualname='f'):`. A flag that an op must have, such as
+the `first` of a `store`, is False if it is left out.
 
 **Tags** end a line. `@adjoint` and the other roles, and `@arrays` or `@scalars` (`Site.is_on_arrays`), hold for the ops
 on that line and in the regions below it. A block with `@mirrors=1` undoes the one with `@label=1`. A function that
@@ -42,11 +42,15 @@ The text leaves out where an op came from. A parsed op's span is its line in the
 
 from __future__ import annotations
 
+import itertools
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import Any
 
-from adlab.ir.core import Function, Value
+from adlab.ir.core import Function, Op
+from adlab.ir.declaration import OPS
 from adlab.ir.types import BOOL, INT, OBJECT, SCALARS, TAPE, Array, List, Type
 
 TYPES: dict[str, Type] = {
@@ -57,7 +61,6 @@ TYPES: dict[str, Type] = {
 WORDS = {"True": True, "False": False, "None": None}
 KEYWORDS = frozenset({*WORDS, *"nan inf def return yield pass if else for in carrying with call".split()})
 IDENTIFIER = re.compile(r"[^\W\d]\w*")
-LOOP_DEFAULTS = {"step": 1, "reverse": False, "breaks": False}
 FUNCTION_ATTRIBUTES = ("pullback", "pushforward", "precondition", "qualname")
 
 
@@ -71,13 +74,30 @@ class KnownRule:
         return self.function
 
 
-def implied_type(args: Sequence[Value]) -> Type | None:
-    """The element of the first operand, if that is an array or a list, and otherwise the type of the last."""
-    if not args:
-        return None
-    return args[0].type.element if isinstance(args[0].type, Array | List) else args[-1].type
+def default_attributes(name: str) -> dict[str, Any]:
+    """Those that the op must have. Each is False unless the text says otherwise, except that a loop's `step` is 1."""
+    return {key: 1 if key == "step" else False for key in OPS[name].attributes}
 
 
-def yielded_types(name: str, params: Sequence[Value], yielded: Sequence[Value]) -> list[Type]:
-    """What is implied for the results of an op with regions, given its first. A loop that breaks adds its `stop`."""
-    return [*(param.type for param in params[1:]), INT] if name == "for" else [value.type for value in yielded]
+def implied_type(op: Op) -> Type | None:
+    """The type of a result that the text gives none: what the op's declaration says, if that settles it.
+
+    Otherwise, as for a `cast`, a `select` or a `call`, it is that of the first operand that is no condition.
+    """
+    if op.name != "call":  # Its callee may come later in the text.
+        # A declaration cannot answer if it reads the results, which are not known yet, or if the operands are wrong.
+        with suppress(AssertionError, LookupError, TypeError, ValueError):
+            (declared,) = op.definition.results(replace(op, results=()))
+            if isinstance(declared, Type):
+                return declared
+    first = next((arg.type for arg in op.args if arg.type is not BOOL), None)
+    return first.element if isinstance(first, Array | List) else first
+
+
+def implied_types(op: Op) -> Iterator[Type | None]:
+    """For each result in turn. Those of a region follow from its first block; a loop that breaks adds its `stop`."""
+    if not op.blocks:
+        return itertools.repeat(implied_type(op))
+    block = op.blocks[0]
+    known = [*(p.type for p in block.params[1:]), INT] if op.name == "for" else [r.type for r in block.results]
+    return itertools.chain(known, itertools.repeat(None))

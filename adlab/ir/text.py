@@ -14,7 +14,7 @@ from adlab.ir.core import Block, Const, Function, Op, Role, Value
 from adlab.ir.types import BOOL, F64, INT, Array, List, Scalar, Type
 
 _TYPE_NAMES = {type_: name for name, type_ in syntax.TYPES.items()}
-_MOST_NESTED = 4  # Ops in one operand.
+_MOST_NESTED = 6  # Ops in one operand.
 _INDENT = "    "
 
 
@@ -98,8 +98,9 @@ class _Printer:
         body = function.body
         if body.mirrors is None:
             self.name = _Names()
-        counts = Counter(map(_Tags.of, body.ops))
-        tags = max([_Tags(), *counts], key=counts.__getitem__)
+        roles = {op.site.role for op in body.ops}
+        role = Role.ADJOINT if Role.ADJOINT in roles and Role.PRIMAL not in roles else Role.PRIMAL
+        tags = _Tags(role, {op.site.is_on_arrays for op in body.ops} == {True})
         attrs = {key: value for key in syntax.FUNCTION_ATTRIBUTES if (value := getattr(function, key))}
         parts = [*(self._definition(param, None) for param in body.params), *self._attributes(attrs)]
         yield f"def {self.function_name(function)}({', '.join(parts)}):{tags.text(_Tags())}{self._links(body)}"
@@ -138,13 +139,10 @@ class _Printer:
     def _may_nest(self, op: Op, reader: _Tags) -> bool:
         if op.blocks or len(op.results) != 1 or op.result.name or self.uses[op.result] != 1:
             return False
-        return op.result.type == syntax.implied_type(op.args) and _Tags.of(op) == reader
+        return op.result.type == syntax.implied_type(op) and _Tags.of(op) == reader
 
     def _statement(self, op: Op, around: _Tags, indent: str) -> Iterator[str]:
-        tags, implied = _Tags.of(op), [syntax.implied_type(op.args)] * len(op.results)
-        if op.blocks:
-            implied = [*syntax.yielded_types(op.name, op.blocks[0].params, op.blocks[0].results)]
-        targets = ", ".join(map(self._definition, op.results, itertools.chain(implied, itertools.repeat(None))))
+        tags, targets = _Tags.of(op), ", ".join(map(self._definition, op.results, syntax.implied_types(op)))
         start = f"{indent}{targets} = " if targets else indent
         if not op.blocks:
             yield f"{start}{self._application(op)}{tags.text(around)}"
@@ -163,8 +161,7 @@ class _Printer:
         if op.name != "for":
             return self._application(op) + self._parameters(op.blocks[0])
         counter, *params = op.blocks[0].params
-        attrs = {key: value for key, value in op.attrs.items() if (key, value) not in syntax.LOOP_DEFAULTS.items()}
-        header = f"for {self.name(counter)} in range({self._arguments(op.args[:2], attrs)})"
+        header = f"for {self.name(counter)} in range({self._arguments(op.args[:2], _shown_attributes(op))})"
         pairs = zip(params, op.args[2:], strict=True)
         carried = ", ".join(f"{self._definition(param, init.type)} = {self._operand(init)}" for param, init in pairs)
         return f"{header} carrying {carried}" if carried else header
@@ -176,7 +173,7 @@ class _Printer:
         return self.name(value) if value.type == implied else f"{self.name(value)}: {type_text(value.type)}"
 
     def _application(self, op: Op) -> str:
-        attrs = dict(op.attrs)
+        attrs = _shown_attributes(op)
         name = f"call {self.function_name(attrs.pop('callee'))}" if op.name == "call" else op.name
         return f"{name}({self._arguments(op.args, attrs)})"
 
@@ -219,6 +216,12 @@ class _Printer:
             name = self.symbols[id(thing)] = next(name for name in spellings if name not in self.objects)
             self.objects[name] = thing
         return self.symbols[id(thing)]
+
+
+def _shown_attributes(op: Op) -> dict[str, Any]:
+    """Types are compared too, since an `axis` of 0 equals False."""
+    defaults = {key: (type(value), value) for key, value in syntax.default_attributes(op.name).items()}
+    return {key: value for key, value in op.attrs.items() if (type(value), value) != defaults.get(key)}
 
 
 def _blocks(body: Block) -> list[Block]:
