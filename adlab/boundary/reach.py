@@ -27,6 +27,7 @@ import numpy as np
 
 from adlab.boundary.from_python import Place, dissolves, fields_of, is_foreign
 from adlab.source.bytecode_writes import Base, Store, stores_in
+from adlab.source.packages import is_adlabs
 from adlab.values.abstract import CONTENT
 
 _ATOMS = frozenset({type(None), bool, int, float, complex, str, bytes, range, np.float64, np.int64, np.ufunc})
@@ -133,7 +134,7 @@ class Reach:
             return [str(thing)]
         if isinstance(thing, _DEAD_ENDS):
             return ()
-        if str(type(thing).__module__).startswith("adlab.") and hasattr(thing, "__dict__"):
+        if is_adlabs(type(thing)) and hasattr(thing, "__dict__"):
             return [vars(thing).get("__wrapped__")]
         return gc.get_referents(thing)
 
@@ -175,7 +176,7 @@ class Reach:
 @lru_cache(maxsize=1024)
 def _is_ordinary(cls: type) -> bool:
     special = (np.ndarray, types.FunctionType, types.ModuleType, type, logging.Logger, io.IOBase, PurePath, *_DEAD_ENDS)
-    return not (issubclass(cls, (*special, weakref.ref)) or str(cls.__module__).startswith("adlab."))
+    return not (issubclass(cls, (*special, weakref.ref)) or is_adlabs(cls))
 
 
 def _behind(proxy: Any) -> list[Any]:

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 
 from adlab.boundary.from_python import Place, class_attribute, is_foreign, is_immutable_type, is_literal
 from adlab.frontend.host import call_python
-from adlab.source.packages import is_replacement
+from adlab.source.packages import is_adlabs, is_replacement
 from adlab.values.abstract import UNBOUND
 
 if TYPE_CHECKING:
@@ -61,7 +61,7 @@ def is_open(cx: Interpreter, thing: Any) -> bool:
     """Whether it is a class whose members can be assigned, and the program may depend on that."""
     if not isinstance(thing, type) or is_immutable_type(thing) or cx.is_library_module(inspect.getmodule(thing)):
         return False
-    return not (cx.in_library and is_foreign(thing)) and not thing.__module__.startswith("adlab.")
+    return not (cx.in_library and is_foreign(thing)) and not is_adlabs(thing)
 
 
 def class_member(cx: Interpreter, cls: type, name: str) -> Any:

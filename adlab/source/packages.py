@@ -29,8 +29,13 @@ def is_foreign(thing: Any) -> bool:
     )
 
 
+def is_adlabs(cls: type) -> bool:
+    """The module of a public class is `adlab` itself."""
+    return str(cls.__module__).partition(".")[0] == "adlab"
+
+
 def is_users(cls: type) -> bool:
-    return not (is_foreign(cls) or str(cls.__module__).startswith("adlab."))
+    return not (is_foreign(cls) or is_adlabs(cls))
 
 
 def is_replacement(member: Any) -> bool:
