@@ -10,9 +10,10 @@ from typing import Any, overload
 from adlab.api.tracebacks import users_frames
 from adlab.boundary.arguments import Arguments, Call, Returns
 from adlab.boundary.from_python import Place
+from adlab.cache.executable import FastDispatch
 from adlab.frontend.host import name_of
 from adlab.library.core import Cx
-from adlab.pipeline.fast_dispatch import FastDispatch, no_fast_dispatch
+from adlab.pipeline.fast_dispatch import no_fast_dispatch
 from adlab.pipeline.report import CompileReport
 from adlab.pipeline.versions import Evaluation, Versions
 from adlab.values import registry

@@ -26,7 +26,7 @@ from adlab.ir.rewrite import Rewriter, linked
 from adlab.ir.source import Span
 from adlab.ir.types import F32, INT, Array
 from adlab.pipeline.machine_code import compile_program
-from adlab.pipeline.running import zero_shadows
+from adlab.pipeline.running import adjoints_after, zero_shadows
 from adlab.pipeline.session import compiling
 from adlab.pipeline.versions import Version
 from adlab.support.deep_stack import on_deep_stack
@@ -121,9 +121,7 @@ class Point:
 
     def gradient_from(self, inputs: Sequence[Any], outputs: Sequence[Any]) -> NDArray[Any]:
         """After a run of the gradient program."""
-        traits = self.program.traits
-        scalars = outputs[len(outputs) - 1 - len(traits.scalars) : -1]
-        adjoints = dict(zip((*traits.shadowed, *traits.scalars), (*inputs[len(self.leaves) :], *scalars), strict=True))
+        adjoints = adjoints_after(self.program.traits, inputs, outputs)
         return flat([adjoints[k] for k in self.positions])
 
 

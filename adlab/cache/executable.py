@@ -2,13 +2,18 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 from adlab.backend.build import Build
 from adlab.boundary.from_python import Change
 from adlab.boundary.native import NativeProgram
 from adlab.cache.typed_call import TypedCall
 from adlab.support.compile_log import CompileLog
+
+FastDispatch = Callable[[tuple[Any, ...]], Any]
+"""From the positional arguments to (result, gradients), or None."""
 
 
 class NeedsStages(Exception):
@@ -46,12 +51,16 @@ class Traits:
 
 @dataclass(eq=False)
 class Executable:
-    """All that it takes to run a program."""
+    """All that it takes to run a program. The fields after `build` are about `native`, and go when it does."""
 
     call: TypedCall
     traits: Traits
     native: NativeProgram
     build: Build
+    is_stored: bool = False
+    """Whether it came from the program cache, or has been offered to it."""
+    has_run: bool = False
+    fast_dispatch: FastDispatch | None = None
 
     def rebuild(self, compile_log: CompileLog | None = None, **changes: bool) -> None:
         """Make the machine code again, with these changes to `build`."""

@@ -216,7 +216,7 @@ def _restored(call: Call, stored: _Stored, running: _Running | None) -> tuple[Ex
         running = _Running(NativeProgram(main, params, results), _held(stored, guards))
     made = Specialisation(Function(traits.name, Block()), arguments.template, captures, outcome, changes)
     take_fingerprints(made.dependencies.fingerprints, guards.things)
-    return Executable(TypedCall(made, stored.pins), traits, running.native, build), running
+    return Executable(TypedCall(made, stored.pins), traits, running.native, build, is_stored=True), running
 
 
 def _linked(stored: _Stored, things: Sequence[Any]) -> Entry | None:

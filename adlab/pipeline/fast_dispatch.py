@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import builtins
 import types
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -22,15 +22,12 @@ from adlab.boundary.gradients import GradientLayout
 from adlab.boundary.native import idle_contexts
 from adlab.boundary.to_python import rebuild
 from adlab.cache.equivalence import Stamp
-from adlab.cache.executable import Executable
+from adlab.cache.executable import Executable, FastDispatch
 from adlab.ir.types import INT, Array, Scalar
 from adlab.support.cores import may_share
 from adlab.support.deep_stack import on_deep_stack
 from adlab.values.abstract import UNBOUND, Record
 from adlab.values.templates import Again, Fresh, Hole, Known, Parts, Template, exactly, hole_types
-
-FastDispatch = Callable[[tuple[Any, ...]], Any]
-"""From the positional arguments to (result, gradients), or None."""
 
 _BODY = """\
 def dispatch(args):

@@ -85,3 +85,4 @@ class Program(Executable):
         with compiling(compile_log):
             build = replace(self.build, **changes)
             self.native, self.build = self._machine_code(build), build
+            self.is_stored, self.has_run, self.fast_dispatch = False, False, None

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -52,7 +52,7 @@ def run(
         _refuse_sharing(program, arguments)
     saved = [array.copy() for array in written] if program.traits.calls_python or program.traits.unwinds else ()
     try:
-        results, outcome = _run_native(program, leaves, log, compile_log)
+        results, outcome = run_native(program, leaves, log, compile_log)
         log.outside.require_nothing_missed()
         if arguments.copied and (written or program.traits.calls_python):
             _require_fresh_copies(arguments, written)
@@ -78,21 +78,26 @@ def run(
     return outcome
 
 
-def _run_native(
-    program: Executable, leaves: list[Any], log: HostLog, compile_log: CompileLog | None
+def run_native(
+    program: Executable, leaves: list[Any], log: HostLog, compile_log: CompileLog | None = None
 ) -> tuple[list[Any], Outcome]:
+    """The machine code's outputs. A gradient with a NaN is made again with guarded products, which may remove it."""
     traits, guarded = program.traits, program.build.guarded  # Another thread may rebuild it while this one runs.
     if not traits.is_gradient:
         return program.native(leaves, log), Outcome(None)
-    shadows = zero_shadows(leaves, traits)
-    *results, tape_bytes = program.native([*leaves, *shadows], log)
-    scalars = results[len(results) - len(traits.scalars) :]
-    if not guarded and any(map(has_nan, (*shadows, *scalars))):
+    inputs = [*leaves, *zero_shadows(leaves, traits)]
+    outputs = program.native(inputs, log)
+    adjoints = adjoints_after(traits, inputs, outputs)
+    if not guarded and any(map(has_nan, adjoints.values())):
         program.rebuild(compile_log, guarded=True)
-        return _run_native(program, leaves, log, compile_log)
-    return results, Outcome(
-        None, dict(zip((*traits.shadowed, *traits.scalars), (*shadows, *scalars), strict=True)), tape_bytes
-    )
+        return run_native(program, leaves, log, compile_log)
+    return outputs, Outcome(None, adjoints, outputs[-1])
+
+
+def adjoints_after(traits: Traits, inputs: Sequence[Any], outputs: Sequence[Any]) -> dict[int, Any]:
+    """By the position of the leaf, after a run of a `GradientProgram`. Any other program has none."""
+    shadows, scalars = inputs[len(inputs) - len(traits.shadowed) :], outputs[-1 - len(traits.scalars) : -1]
+    return dict(zip((*traits.shadowed, *traits.scalars), (*shadows, *scalars), strict=True))
 
 
 def _require_fresh_copies(arguments: Arguments, written: list[NDArray[Any]]) -> None:

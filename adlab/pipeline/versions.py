@@ -11,16 +11,15 @@ from adlab.boundary.arguments import Arguments, Call, Returns
 from adlab.boundary.from_python import Change, Place
 from adlab.boundary.gradients import GradientLayout, require_differentiable
 from adlab.boundary.host_log import HostLog
-from adlab.boundary.native import NativeProgram
 from adlab.boundary.strictness import require_lenient_caller
-from adlab.cache.executable import Executable, NeedsStages
+from adlab.cache.executable import Executable, FastDispatch, NeedsStages
 from adlab.cache.program_cache import load_program, store_program
 from adlab.cache.typed_call import TypedCall
 from adlab.ir.errors import CompileError
 from adlab.ir.source import Span
 from adlab.pipeline.diagnosis import with_other_problems
 from adlab.pipeline.failures import Failures
-from adlab.pipeline.fast_dispatch import FastDispatch, make_fast_dispatch, no_fast_dispatch
+from adlab.pipeline.fast_dispatch import make_fast_dispatch, no_fast_dispatch
 from adlab.pipeline.program import Program
 from adlab.pipeline.report import CompileReport
 from adlab.pipeline.running import Outcome, run
@@ -44,12 +43,8 @@ class Version:
 
     executable: Executable
     layout: GradientLayout
-    stored: NativeProgram | None = None
-    """The machine code that the disk cache has."""
     revision: int = 0
     """Of the profile, when it was compiled. One from the disk cache knows nothing of this profile."""
-    _used: NativeProgram | None = None
-    _fast_dispatch: FastDispatch | None = None
 
     @property
     def program(self) -> Program:
@@ -63,12 +58,12 @@ class Version:
 
     def fast_dispatch_after_use(self, call: Call, argnums: Sequence[int]) -> FastDispatch:
         """Fast dispatch takes a few milliseconds to make, so a program gets it only when used again."""
-        if self._used is not self.executable.native:
-            self._used, self._fast_dispatch = self.executable.native, None
-        elif self._fast_dispatch is None:
+        program = self.executable
+        if program.has_run and program.fast_dispatch is None:
             with compiling():
-                self._fast_dispatch = make_fast_dispatch(self.executable, self.layout, call, argnums)
-        return self._fast_dispatch or no_fast_dispatch
+                program.fast_dispatch = make_fast_dispatch(program, self.layout, call, argnums)
+        program.has_run = True
+        return program.fast_dispatch or no_fast_dispatch
 
 
 @dataclass(frozen=True)
@@ -124,9 +119,9 @@ class Versions:
                 outcome = run(program, adapt(arguments) if adapt else arguments, log, compile_log, will_retry)
                 if (raised := outcome.raised) is not None:
                     break
-                if version.stored is not program.native:
+                if not program.is_stored:
                     with compiling(compile_log):
-                        version.stored = program.native
+                        program.is_stored = True
                         store_program(call, self.returns, program)
                 return Evaluation(version, outcome, log)
             except BaseException as signal:
@@ -164,7 +159,7 @@ class Versions:
         with compiling(compile_log):
             if is_current := self._known is known:  # Or else another thread may have compiled it meanwhile.
                 loaded = None if with_stages or is_familiar(call, self.returns) else load_program(call, self.returns)
-                version = Version(loaded, _layout(call, loaded.call), loaded.native) if loaded else self._compile(call)
+                version = Version(loaded, _layout(call, loaded.call)) if loaded else self._compile(call)
                 self._known = [version, *known[: _MOST_PROGRAMS - 1]]
         if not is_current:
             return self.prepare(call, compile_log, with_stages)

@@ -1,21 +1,18 @@
-"""Puts an augmented primal and its reverse function together into one gradient program."""
+"""The gradient as a program for Python to call, which gives it the shadows and so needs no copy of them."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from adlab.ad.activity import Activity
-from adlab.ad.context import Derivative, Request
-from adlab.ad.differentiate import Differentiator
-from adlab.ad.draws import refuse_draws
+from adlab.ad.buffers import like
+from adlab.ad.context import Derivative
+from adlab.ad.drivers.interface import new_body
+from adlab.ad.drivers.reverse_mode import ReverseMode, Sweep
 from adlab.ad.prepare import for_reverse
 from adlab.ad.shadows import adjoint_name
-from adlab.analysis.alias import Aliases
-from adlab.ir.builder import Builder
-from adlab.ir.core import Block, Const, Function, Role, Site, Value
-from adlab.ir.rewrite import linked
-from adlab.ir.types import INT, TAPE, Scalar, is_reference
+from adlab.ir.core import Const, Function, Role, Site, Value
+from adlab.ir.types import INT
 
 
 @dataclass(frozen=True)
@@ -40,35 +37,17 @@ def gradient_program(
     Parameters with equal `groups` may overlap, and then so must their shadows.
     """
     primal = for_reverse(primal)
-    body = linked(primal).body
-    results = tuple(k == output for k in range(len(body.results)))
-    # A buffer that is not differentiated still needs a shadow if active values pass through it.
-    activity = Activity(
-        linked(primal), Aliases(linked(primal), groups), [k in wrt for k in range(len(body.params))], results
-    )
-    refuse_draws(linked(primal), activity)
-    params = tuple(k in wrt or (is_reference(p.type) and activity.is_active(p)) for k, p in enumerate(body.params))
-    request = Request(params, results, (False,) * (len(params) + len(results)), groups)
-    differentiator = Differentiator(is_final=True)
-    derivative = differentiator.derive(primal, request)
+    params = primal.body.params
+    mode = ReverseMode(primal, wrt, [] if output is None else [len(params) + output], groups, is_final=True)
+    args, shadows = like(params), [Value(params[k].type, adjoint_name(params[k])) for k in mode.shadowed]
+    b = new_body([*args, *shadows], Site(role=Role.TAPE))
 
-    shadowed = [k for k, param in enumerate(body.params) if params[k] and is_reference(param.type)]
-    scalars = [k for k, param in enumerate(body.params) if params[k] and isinstance(param.type, Scalar)]
-    shadows = [Value(body.params[k].type, adjoint_name(body.params[k])) for k in shadowed]
-    block = Block([*(Value(param.type, param.name) for param in body.params), *shadows])
-    b = Builder(block)
-    b.site = Site(role=Role.TAPE)
-    inputs = [b.emit("new_tape", [], [TAPE]).result, *block.params]
-    inputs[0].name = "tape"
-    values = _call(b, derivative.augmented, [inputs[k] for k in derivative.augmented_takes])
-    b.emit("record_tape_peak", inputs[:1])
-    seeds = [] if output is None else [Const(body.results[output].type, 1)]
-    adjoints = _call(b, derivative.reverse, [*(inputs[k] for k in derivative.reverse_takes), *seeds])
-    block.results = [*values, *adjoints, b.emit("tape_bytes", inputs[:1], [INT]).result]
-    function = Function(f"{primal.name}_gradient", block, primal.source, qualname=primal.qualname)
-    parts = dict.fromkeys([derivative, *differentiator.derivatives.values()])
-    return GradientProgram(function, shadowed, scalars, list(parts))
+    def seed(sweep: Sweep) -> list[Value]:
+        b.emit("record_tape_peak", [sweep.tape])
+        return [] if output is None else [Const(sweep.results[output].type, 1)]
 
-
-def _call(b: Builder, callee: Function, args: Sequence[Value]) -> Sequence[Value]:
-    return b.emit("call", args, [result.type for result in callee.body.results], callee=callee).results
+    sweep, scalars = mode.emit(b, args, shadows, seed)
+    sweep.tape.name = "tape"
+    b.block.results = [*sweep.results, *scalars.values(), b.emit("tape_bytes", [sweep.tape], [INT]).result]
+    function = Function(f"{primal.name}_gradient", b.block, primal.source, qualname=primal.qualname)
+    return GradientProgram(function, mode.shadowed, mode.scalars, mode.derivatives)

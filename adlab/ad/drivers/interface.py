@@ -35,12 +35,14 @@ def new_body(params: list[Value], site: Site) -> Builder:
     return b
 
 
-def active_ends(primal: Function, wrt: Sequence[int], outputs: Sequence[int]) -> tuple[Mask, Mask]:
+def active_ends(
+    primal: Function, wrt: Sequence[int], outputs: Sequence[int], groups: Sequence[int] | None = None
+) -> tuple[Mask, Mask]:
     """A buffer that is neither an input nor an output still needs a shadow if active values pass through it."""
     body, count = primal.body, len(primal.body.params)
     results = tuple(count + k in outputs for k in range(len(body.results)))
     asked = [k in wrt or k in outputs for k in range(count)]
-    activity = Activity(primal, Aliases(primal), asked, results)
+    activity = Activity(primal, Aliases(primal, groups), asked, results)
     refuse_draws(primal, activity)
     return tuple(
         asked[k] or (is_reference(p.type) and activity.is_active(p)) for k, p in enumerate(body.params)

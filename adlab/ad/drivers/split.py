@@ -6,21 +6,20 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from adlab.ad.buffers import (
-    add_to_shadow,
     call,
     duplicate,
     like,
-    require_same_extents,
     when,
     written_params,
     zeros_like,
 )
-from adlab.ad.context import Derivative, Request
-from adlab.ad.differentiate import Differentiator
-from adlab.ad.drivers.interface import active_ends, ends_of, new_body, separated, tangent_slot
+from adlab.ad.context import Derivative
+from adlab.ad.drivers.interface import ends_of, new_body, separated, tangent_slot
 from adlab.ad.drivers.reusable_tape import Columns, Holds, clear, lengths_of
+from adlab.ad.drivers.reverse_mode import ReverseMode
 from adlab.ad.drivers.rounds import ROUNDS, ReverseRound
 from adlab.ad.drivers.transpose import pushforward_of
+from adlab.ad.drivers.vjp import add_cotangents
 from adlab.ad.forward import Linearizer, Mask, has_tangent
 from adlab.ad.prepare import for_reverse
 from adlab.analysis.alias import EFFECTS
@@ -61,19 +60,17 @@ def split(
     A program with a rule or a checkpoint gets one direction, whatever the `width`: a rule need not be linear.
     """
     primal = _with_threads_rerun(for_reverse(smooth_across_calls(primal)))
-    params, results = active_ends(primal, wrt, outputs)
     ends, written = ends_of(primal), written_params(primal)
     # Copying an array that is only read is cheaper than taping every read of it.
     copied = [k for k, p in enumerate(primal.body.params) if lasting and isinstance(p.type, Array) and k not in written]
     overwritten = tuple(lasting and is_reference(end.type) and k not in copied for k, end in enumerate(ends))
-    request = Request(params, results, overwritten, tuple(range(len(params))))
-    differentiator = Differentiator()
-    splitter = _Splitter(differentiator.derive(primal, request), wrt, outputs, site)
+    mode = ReverseMode(primal, wrt, outputs, overwritten=overwritten)
+    splitter = _Splitter(mode, wrt, outputs, site)
     forward, columns = splitter.forward(copied), splitter.columns
     halves = Halves(forward, splitter.reverse(), 1, len(splitter.state), columns.has_checkpoints)
     if width > 1 and not (columns.has_rules or columns.has_checkpoints):
         halves = _widened(halves, tuple(value in splitter.shadows for value in splitter.state), width)
-    ROUNDS[halves.forward] = ReverseRound(list(differentiator.derivatives.values()))
+    ROUNDS[halves.forward] = ReverseRound(mode.derivatives)
     return halves
 
 
@@ -91,29 +88,29 @@ def _widened(halves: Halves, is_shadow: Mask, width: int) -> Halves:
 
 
 class _Splitter:
-    def __init__(self, derivative: Derivative, wrt: Sequence[int], outputs: Sequence[int], site: Site) -> None:
-        self.derivative, self.wrt, self.outputs, self.site = derivative, wrt, outputs, site
-        self.primal, active = derivative.primal, derivative.request.params
-        self.shadowed = [k for k, p in enumerate(self.primal.body.params) if active[k] and is_reference(p.type)]
-        b = new_body(like([self.primal.body.params[k] for k in self.shadowed]), replace(site, role=Role.SHADOW))
+    """It calls the derivative as `ReverseMode.emit` does, but with lists that can be read again in place of a tape."""
+
+    def __init__(self, mode: ReverseMode, wrt: Sequence[int], outputs: Sequence[int], site: Site) -> None:
+        self.mode, self.wrt, self.outputs, self.site = mode, wrt, outputs, site
+        self.derivative, self.primal = mode.derivative, mode.derivative.primal
+        b = new_body(like([self.primal.body.params[k] for k in mode.shadowed]), replace(site, role=Role.SHADOW))
         b.block.results = [zeros_like(b, param, as_shadow=True) for param in b.block.params]
         self.new_shadows = Function("new_shadows", b.block, self.primal.source)
-        self.columns = Columns(derivative, [self.new_shadows])
+        self.columns = Columns(self.derivative, [self.new_shadows])
 
     def forward(self, copied: Sequence[int]) -> Function:
         """Also sets the values that `reverse` needs, which together are the `state`."""
-        primal, derivative, columns, ends = self.primal, self.derivative, self.columns, ends_of(self.primal)
+        primal, mode, derivative, columns = self.primal, self.mode, self.derivative, self.columns
         b, count = new_body(like(primal.body.params), self.site), len(primal.body.results)
         args = separated(b, primal, b.block.params, [k for k in self.wrt if k not in copied])
         read = {k - 1 for k in derivative.reverse_takes}.union(self.wrt, _may_be_kept(derivative))
         args = [duplicate(b, arg) if k in copied and k in read else arg for k, arg in enumerate(args)]
         self.lists = columns.new_lists(b)
-        shadows = columns.call(b, self.new_shadows, [args[k] for k in self.shadowed], self.lists, None)
+        shadows = columns.call(b, self.new_shadows, [args[k] for k in mode.shadowed], self.lists, None)
         inputs = dict(enumerate([*args, *shadows], 1))
         taken = [inputs[k] for k in derivative.augmented_takes if k]
         made = columns.call(b, derivative.augmented, taken, self.lists, None)
-        returned = [k for k in sorted(self.outputs) if k >= len(args) and is_reference(ends[k].type)]
-        self.adjoints = dict(zip([*self.shadowed, *returned], [*shadows, *made[count:]], strict=True))
+        self.adjoints = dict(zip([*mode.shadowed, *mode.returned], [*shadows, *made[count:]], strict=True))
         self.inputs = [inputs[k] for k in derivative.reverse_takes if k]
         self.to_clear = {
             items: lengths_of(b, items) if isinstance(column.element, List) else None
@@ -139,13 +136,10 @@ class _Splitter:
 
         when(b, b.load(own[self.is_used], []), clear_all)
         b.store(own[self.is_used], [], Const(BOOL, True))
-        for k in seeds.keys() & adjoints.keys():
-            require_same_extents(b, seeds[k], adjoints[k], "a cotangent")
-            add_to_shadow(b, adjoints[k], seeds[k])
-        args = [*(own[value] for value in self.inputs), *(seeds[k] for k in sorted(seeds) if k not in adjoints)]
+        args = [*(own[value] for value in self.inputs), *add_cotangents(b, seeds, adjoints)]
         lists = {column: own[items] for column, items in self.lists.items()}
         scalars = self.columns.call(b, self.derivative.reverse, args, lists, self.columns.rewound(b, lists))
-        adjoints |= zip([k for k in sorted(self.wrt) if k not in adjoints], scalars, strict=True)
+        adjoints |= zip(self.mode.scalars, scalars, strict=True)
         b.block.results = [duplicate(b, adjoints[k], Role.ADJOINT) for k in self.wrt]
         return Function(f"{self.primal.name}_pullback", b.block, self.primal.source)
 

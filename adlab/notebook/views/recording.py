@@ -12,7 +12,6 @@ import numpy as np
 
 from adlab.api.compiled import CompiledFunction, Gradient
 from adlab.boundary.arguments import Arguments
-from adlab.boundary.gradients import has_nan
 from adlab.boundary.host_log import HostLog
 from adlab.boundary.to_python import rebuild
 from adlab.interpreter.machine import Machine
@@ -20,7 +19,7 @@ from adlab.interpreter.memory import copy_values
 from adlab.ir.ops import HostCall
 from adlab.pipeline.program import Program
 from adlab.pipeline.report import CompileReport
-from adlab.pipeline.running import zero_shadows
+from adlab.pipeline.running import adjoints_after, run_native, zero_shadows
 from adlab.pipeline.versions import Version
 from adlab.support.compile_log import CompileLog
 
@@ -78,14 +77,14 @@ class Recording:
 
     def adjoints(self, inputs: Sequence[Any], outputs: Sequence[Any]) -> dict[int, Any]:
         """By the position of the leaf, after a run of the program."""
-        if (gradient := self.program.gradient) is None:
-            return {}
-        scalars = outputs[len(outputs) - 1 - len(gradient.scalars) : -1]
-        return dict(zip((*gradient.shadowed, *gradient.scalars), (*inputs[len(self.leaves) :], *scalars), strict=True))
+        return adjoints_after(self.program.traits, inputs, outputs)
 
     def result_of(self, inputs: Sequence[Any], outputs: Sequence[Any]) -> Result:
+        return self._result(outputs, self.adjoints(inputs, outputs))
+
+    def _result(self, outputs: Sequence[Any], adjoints: dict[int, Any]) -> Result:
         if self.program.gradient is not None:
-            return Result(outputs[0], self.version.layout.build(self.adjoints(inputs, outputs)), outputs[-1])
+            return Result(outputs[0], self.version.layout.build(adjoints), outputs[-1])
         outcome = self.program.call.specialisation.outcome
         assert outcome is not None
         return Result(rebuild(outcome, iter(outputs), list(self.objects))[0], [], 0)
@@ -94,16 +93,9 @@ class Recording:
         """The native code's run with one scalar changed."""
         if self.program.traits.calls_python:
             raise ValueError("this function calls back into Python, and another run would repeat its side effects")
-        edited = replace(self, leaves=[number if k == position else leaf for k, leaf in enumerate(self.leaves)])
-        return replace(edited, result=edited._run_natively())
-
-    def _run_natively(self) -> Result:
-        inputs = self.fresh_inputs()
-        outputs = self.program.native(inputs, HostLog())
-        if not self.program.build.guarded and any(map(has_nan, self.adjoints(inputs, outputs).values())):
-            self.program.rebuild(guarded=True)
-            return self._run_natively()
-        return self.result_of(inputs, outputs)
+        leaves = [number if k == position else leaf for k, leaf in enumerate(self.leaves)]
+        outputs, outcome = run_native(self.program, copy_values(leaves), HostLog())
+        return replace(self, leaves=leaves, result=self._result(outputs, outcome.adjoints))
 
 
 def record(compiled: CompiledFunction, args: tuple[Any, ...], kwargs: dict[str, Any], on_copies: bool) -> Recording:
