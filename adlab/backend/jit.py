@@ -20,6 +20,7 @@ from functools import cache
 from typing import Any
 
 import llvmlite.binding as llvm
+from cachetools import LRUCache
 
 from adlab.backend import abi
 from adlab.support import disk, interrupts, workers
@@ -27,8 +28,8 @@ from adlab.support.locks import hold_across_fork
 
 _QUICK_TEXT = 30_000
 """In characters. LLVM is done with less than this before anybody would interrupt it."""
-_MOST_REMEMBERED = 2048
-_recent: dict[str, ObjectCode] = {}
+_recent: LRUCache[str, ObjectCode] = LRUCache(maxsize=2048)
+"""Like the JIT, it needs the compiler's lock."""
 _library_numbers = itertools.count()
 _LIBRARIES_OF_AN_ENGINE = 64
 """An engine frees a library's code, but keeps its tables, of some kilobytes, until the engine itself goes."""
@@ -93,21 +94,15 @@ def to_object_code(text: str, optimise: bool) -> ObjectCode:
     if code is None:
         code = (_run_interruptibly if len(text) > _QUICK_TEXT else _run_llvm)(key, text, optimise)
         disk.store(key, marshal.dumps((code.image, code.imports, code.compressed_llvm)))
+        _recent[key] = code
     interrupts.stop_if_interrupted()
-    return _remembered(code)
+    return code
 
 
 def cached_object_code(key: str) -> ObjectCode | None:
-    if key in _recent or (stored := disk.load(key)) is None:
-        return _recent.get(key)
-    return _remembered(ObjectCode(key, *marshal.loads(stored)))
-
-
-def _remembered(code: ObjectCode) -> ObjectCode:
-    _recent[code.key] = _recent.pop(code.key, code)
-    if len(_recent) > _MOST_REMEMBERED:
-        del _recent[next(iter(_recent))]
-    return code
+    if key not in _recent and (stored := disk.load(key)) is not None:
+        _recent[key] = ObjectCode(key, *marshal.loads(stored))
+    return _recent.get(key)
 
 
 def _run_interruptibly(key: str, text: str, optimise: bool) -> ObjectCode:

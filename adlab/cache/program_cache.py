@@ -12,7 +12,6 @@ from __future__ import annotations
 import importlib
 import pickle
 import sys
-from collections import OrderedDict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -23,6 +22,7 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 import scipy
+from cachetools import FIFOCache
 
 from adlab.backend.emitter import CallSite
 from adlab.backend.jit import cached_object_code
@@ -79,8 +79,8 @@ class _Running:
     held: list[Known]
 
 
-_sent: OrderedDict[str, tuple[str, _Stored, _Running]] = OrderedDict()
-"""By the entry's key: its index, and the entry."""
+_sent: FIFOCache[str, tuple[str, _Stored, _Running]] = FIFOCache(_MOST_IN_MEMORY)
+"""By the entry's key: its index, and the entry. A search reads them all, so only `_keep` counts as a use."""
 
 
 @on_deep_stack
@@ -118,15 +118,13 @@ def _is_sent(call: Call) -> bool:
 
 
 def _keep(key: str, index: str, stored: _Stored, running: _Running) -> None:
+    _sent.pop(key, None)
     _sent[key] = index, stored, running
-    _sent.move_to_end(key)
-    if len(_sent) > _MOST_IN_MEMORY:
-        _sent.popitem(last=False)
 
 
 def _entries(index: str, is_sent: bool) -> Iterator[tuple[str, _Stored, _Running | None]]:
     if is_sent:
-        yield from [(key, stored, running) for key, (at, stored, running) in reversed(_sent.items()) if at == index]
+        yield from reversed([(key, stored, running) for key, (at, stored, running) in _sent.items() if at == index])
     for key in _listed(index):
         with suppress(Exception):
             yield key, pickle.loads(disk.load(key) or b""), None

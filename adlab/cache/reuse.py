@@ -7,10 +7,12 @@ only if that has changed. If every callee takes and gives what it did before, th
 from __future__ import annotations
 
 import weakref
-from collections import OrderedDict, deque
+from collections import deque
 from collections.abc import Callable, Hashable
 from dataclasses import replace
 from typing import Any
+
+from cachetools import LRUCache
 
 from adlab.boundary.from_python import Change, Place
 from adlab.cache.equivalence import Equivalence, Fingerprints, take_fingerprints
@@ -34,7 +36,7 @@ class SpecialisationCache:
     """Specialisations by their code, newest first. They last as long as a program in use, or a recent one, has them."""
 
     def __init__(self) -> None:
-        self._known: OrderedDict[Hashable, list[weakref.ref[Specialisation]]] = OrderedDict()
+        self._known: LRUCache[Hashable, list[weakref.ref[Specialisation]]] = LRUCache(_MOST_FUNCTIONS)
         self._recent: deque[Specialisation] = deque(maxlen=_PROGRAMS_KEPT)
         self._latest: dict[tuple[int, str], str] = {}
 
@@ -48,9 +50,6 @@ class SpecialisationCache:
 
     def remember(self, key: Hashable, made: Specialisation) -> None:
         self._known[key] = [weakref.ref(made), *(other for other in self._known.get(key, ()) if other() is not None)]
-        self._known.move_to_end(key)
-        if len(self._known) > _MOST_FUNCTIONS:
-            self._known.popitem(last=False)
 
     def keep(self, program: Specialisation) -> None:
         self._recent.append(program)

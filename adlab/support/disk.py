@@ -14,6 +14,7 @@ from pathlib import Path
 
 import llvmlite
 import llvmlite.binding as llvm
+import platformdirs.unix
 
 from adlab.support import settings
 from adlab.support.cores import may_share
@@ -96,13 +97,21 @@ def warn_if_unusable() -> None:
             warnings.warn(f"ADLAB_CACHE_DIR={named} cannot be used, so no code is kept: {problem}", stacklevel=1)
 
 
+def _root() -> Path | None:
+    if named := settings.cache_dir():
+        return Path(os.path.expanduser(named))
+    layout = platformdirs.PlatformDirs if os.name == "nt" else platformdirs.unix.Unix  # `~/.cache` on macOS too.
+    try:
+        return Path(layout("adlab", appauthor=False, opinion=False).user_cache_dir)
+    except RuntimeError:  # This user has no home folder.
+        return None
+
+
 def _folder(create: bool = False) -> Path | None:
     """What is in it gets run, so a folder that anybody else could have written to is not used."""
-    if not is_enabled():
+    if not is_enabled() or (root := _root()) is None:
         return None
     user = os.getuid() if hasattr(os, "getuid") else None
-    caches = os.environ.get("XDG_CACHE_HOME") or os.environ.get("LOCALAPPDATA") or "~/.cache"
-    root = Path(os.path.expanduser(settings.cache_dir() or os.path.join(caches, "adlab")))
     folder = root / f"compiled-{user}"
     if create and not folder.exists():
         root.mkdir(mode=0o700, parents=True, exist_ok=True)

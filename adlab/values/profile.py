@@ -12,6 +12,8 @@ from dataclasses import dataclass, replace
 from types import FunctionType
 from typing import Any, TypeAlias
 
+from cachetools import LRUCache
+
 from adlab.ir.errors import CompileError
 from adlab.ir.source import Span
 from adlab.values.templates import Fresh, Known, Parts, Template, family, join
@@ -31,9 +33,9 @@ RAISES = Topic("raises")
 _LASTING = (type, FunctionType)
 _MOST_ANSWERS = 20
 _MOST_ADDITIONS = 100
-_MOST_HINTS = 4096
-_hints: dict[Any, Any] = {}
-"""The latest answers in any program, so that a function that was edited or wrapped anew need not ask again."""
+_hints: LRUCache[Any, Any] = LRUCache(maxsize=4096)
+"""The latest answers in any program, so that a function that was edited or wrapped anew need not ask again.
+Even reading it needs the compiler's lock."""
 
 
 class NewType(Exception):
@@ -78,8 +80,6 @@ class Profile:
                 self._like[kind] = answer
             if _is_general(question):
                 _hints[question] = _hints[_loosely(question)] = answer
-        while len(_hints) > _MOST_HINTS:
-            del _hints[next(iter(_hints))]
 
     def learn_raises(self, cls: type, spans: Iterable[Span | None]) -> list[Question]:
         """Gives the questions to which this was news."""

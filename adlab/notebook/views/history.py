@@ -4,12 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Hashable
 
+from cachetools import LRUCache
+
 from adlab.ir.core import Function
 from adlab.ir.printer import Listing
 from adlab.notebook.views.links import Links
 from adlab.notebook.views.recording import Recording
 from adlab.notebook.views.stages import IRStage, build_stages
 from adlab.source.code import Code
+from adlab.support.locks import compiler_lock
 
 _MOST_NAMES = 16
 
@@ -35,8 +38,8 @@ def _reads_the_same(ours: Function, theirs: Function) -> bool:
     return ours.original is theirs.original or Listing(ours, types=True).text() == Listing(theirs, types=True).text()
 
 
-_revisions: dict[Hashable, tuple[Revision, Revision | None]] = {}
-"""The latest for each name, and the one before it. The name that was explained last comes last."""
+_revisions: LRUCache[Hashable, tuple[Revision, Revision | None]] = LRUCache(_MOST_NAMES)
+"""The latest for each name, and the one before it."""
 
 
 def note_revision(name: str, revision: Revision) -> Revision | None:
@@ -44,10 +47,9 @@ def note_revision(name: str, revision: Revision) -> Revision | None:
     root = revision.stages["typed"].root.function
     code = root.source and Code.with_source(root.source)
     key = name, root.qualname, code and id(code.namespace), "program" in revision.stages
-    latest, previous = _revisions.pop(key, (None, None))
-    if latest is not None and not revision.is_same_as(latest):
-        previous = latest
-    _revisions[key] = revision, previous
-    if len(_revisions) > _MOST_NAMES:
-        del _revisions[next(iter(_revisions))]
+    with compiler_lock():  # An `LRUCache` is not made for two threads.
+        latest, previous = _revisions.get(key, (None, None))
+        if latest is not None and not revision.is_same_as(latest):
+            previous = latest
+        _revisions[key] = revision, previous
     return previous
