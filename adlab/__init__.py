@@ -60,6 +60,9 @@ __all__ = [
     "vjp",
 ]
 
+for _name in globals().keys() & {*__all__, "_unpickle"}:
+    globals()[_name].__module__ = __name__  # A pickle then names `adlab.grad`, wherever that is defined.
+
 _cells.label_cells(_cells.running_shell())
 
 
@@ -69,6 +72,7 @@ def __getattr__(name: str) -> Any:
         raise AttributeError(f"module 'adlab' has no attribute {name!r}")
     from adlab.notebook import explanation
 
+    explanation.explain.__module__ = __name__
     return getattr(explanation, name)
 
 

@@ -9,11 +9,9 @@ from adlab.ad import buffers
 from adlab.api.compiled import jit
 from adlab.api.trees import make_zero
 from adlab.library.core import Cx
-from adlab.transforms.autodiff import Active, BatchDuplicated, Const, Duplicated, Mode, autodiff_at
+from adlab.transforms.autodiff import Mode, autodiff_at
 from adlab.transforms.structure import FloatDescriber, Structure
 from adlab.values.registry import implements, storing_intrinsic
-
-__all__ = ["Active", "BatchDuplicated", "Const", "Duplicated", "Mode", "autodiff"]  # Pickles name them by this module.
 
 _compiled = jit(autodiff_at)
 

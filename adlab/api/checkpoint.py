@@ -8,13 +8,19 @@ from typing import Any, TypeVar, cast
 
 from adlab.transforms.staging import call_recomputed
 from adlab.values.abstract import Partial
-from adlab.values.registry import implements, storing_intrinsic
+from adlab.values.registry import constants, implements, storing_intrinsic
 
 F = TypeVar("F", bound=Callable[..., Any])
 
 
-def _recomputed(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-    return function(*args, **kwargs)
+class _Recomputed:
+    """Calls a function. It is an object because a pickle would name a function by its module."""
+
+    def __call__(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+        return function(*args, **kwargs)
+
+
+_recomputed = _Recomputed()
 
 
 def checkpoint(function: F) -> F:
@@ -22,5 +28,6 @@ def checkpoint(function: F) -> F:
     return cast(F, functools.update_wrapper(functools.partial(_recomputed, function), function, updated=()))
 
 
+constants(_Recomputed)
 implements(_recomputed)(call_recomputed)
 implements(checkpoint)(storing_intrinsic(lambda cx, function: Partial(call_recomputed, (function,), ())))

@@ -126,8 +126,9 @@ def grad(function: Callable[..., Any] | None = None, argnums: Argnums = 0, has_a
     gives a tuple of gradients. With `has_aux`, the function returns `(value, aux)` and the result is
     `(gradient, aux)`. It works as a decorator too, with or without options.
     """
-    make = functools.partial(Gradient, argnums=argnums, has_aux=has_aux, with_value=False)
-    return make if function is None else make(function)
+    if function is None:
+        return functools.partial(grad, argnums=argnums, has_aux=has_aux)
+    return Gradient(function, argnums, has_aux, with_value=False)
 
 
 @overload
@@ -136,5 +137,6 @@ def value_and_grad(function: Callable[..., Any], argnums: Argnums = 0, has_aux: 
 def value_and_grad(*, argnums: Argnums = 0, has_aux: bool = False) -> Callable[[Callable[..., Any]], Gradient]: ...
 def value_and_grad(function: Callable[..., Any] | None = None, argnums: Argnums = 0, has_aux: bool = False) -> Any:
     """As `grad`, but the result is `(value, gradient)`, or `((value, aux), gradient)`."""
-    make = functools.partial(Gradient, argnums=argnums, has_aux=has_aux, with_value=True)
-    return make if function is None else make(function)
+    if function is None:
+        return functools.partial(value_and_grad, argnums=argnums, has_aux=has_aux)
+    return Gradient(function, argnums, has_aux, with_value=True)

@@ -1,7 +1,7 @@
 """Copies and pickles of compiled functions. What travels is a recipe: `grad`, the Python function, and the options.
 
-A pickle names one function of adlab's, `adlab._unpickle`, and gives it the number of its format. Each load makes new
-objects, and only machine code is shared between them (see `cache/program_cache.py`).
+A pickle names nothing of adlab's but public names and `adlab._unpickle`, which it gives the number of its format. Each
+load makes new objects, and only machine code is shared between them (see `cache/program_cache.py`).
 """
 
 from __future__ import annotations
@@ -19,6 +19,7 @@ import cloudpickle
 import numpy as np
 
 from adlab.api import parcels
+from adlab.api.checkpoint import _recomputed
 from adlab.api.compiled import CompiledFunction, Gradient, Jit, grad, jit, value_and_grad
 from adlab.api.migration import accept_format_1
 from adlab.api.source_pickling import OnArrival, send_sources
@@ -77,11 +78,9 @@ def _unpickle(version: int, step: str, /, *args: Any) -> Any:
         "begin": parcels.begin,
         "finish": lambda blank, parcel: _fill(blank, parcels.finish(*parcel)),
         "unravel": Unravel,
+        "recomputed": lambda: _recomputed,
     }
     return steps[step](*args)
-
-
-_unpickle.__module__ = "adlab"
 
 
 def _step(name: str) -> Callable[..., Any]:
@@ -140,5 +139,6 @@ def _restore(payload: bytes, sources: dict[str, list[str]]) -> Any:
 for _kind in (Jit, Gradient, Derived):
     make_picklable(_kind)
 copyreg.pickle(Unravel, _reduce_unravel)
+copyreg.pickle(type(_recomputed), lambda _: (_step("recomputed"), ()))
 send_sources()
 accept_format_1()

@@ -31,6 +31,10 @@ class Mode(enum.Enum):
     Forward = enum.auto()
     ForwardWithPrimal = enum.auto()
 
+    def __reduce_ex__(self, protocol: object) -> Any:
+        """By its public name, since the class has none."""
+        return self.name
+
 
 Reverse, ReverseWithPrimal, Forward, ForwardWithPrimal = Mode
 

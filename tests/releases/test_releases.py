@@ -1,10 +1,15 @@
 """What users made with earlier releases: their pickles, and their copies of the course."""
 
+import copy
 import os
 import pickle
+import pickletools
+import re
 import sys
 from pathlib import Path
+from statistics import LinearRegression
 
+import cloudpickle
 import make_pickles
 import nbformat
 import numpy as np
@@ -17,6 +22,18 @@ import adlab
 HERE = Path(__file__).parent
 X, W = np.array([0.3, -0.7, 1.1]), np.array([1.0, 2.0, 3.0])
 SLOPES, V = 3 * W * (X - 0.5) ** 2, np.arange(5.0)
+
+
+def _use_records(gradient):
+    unravel, vector = gradient.__wrapped__.__globals__["unravel_records"], np.arange(7.0)
+    for layer, gains, settings in unravel(vector), copy.deepcopy(unravel)(vector):
+        assert (layer.weights.dtype, type(layer.line), type(gains[0])) == ("f4", LinearRegression, np.float32)
+        assert gains is layer.gains and settings.rate == 6
+        closure, method, partial, *others = settings.actions
+        assert (closure(1.0), method.__self__.w, partial(0), *others) == (2 * np.sin(1.0), 3, 1, range(3), slice(2))
+    return gradient(vector)
+
+
 CASES = {
     "grad": (lambda g: (g(X), g(X, shift=0.0)), [SLOPES, 3 * W * X**2]),
     "value_and_grad": (lambda g: (g(2.0, X)[0][1]["twice"], g(2.0, X)[1][1]), [2 * X, 2 * SLOPES]),
@@ -30,21 +47,45 @@ CASES = {
     "method": (lambda g: g(X), 2 * (W @ X) * W),
     "holds_unravel": (lambda g: g(V), [0, 6, 12, 18, 1]),
     "unravel": (lambda u: [*u(V)["w"].ravel(), u(V)["b"][0], u(V)["n"], *adlab.jit(u)(V)["i"]], [*V, 3, 0, 1]),
+    "annotations": (lambda g: np.append(*g(X)), [*SLOPES, -SLOPES.sum()]),
+    "schedules": (lambda g: g(X), 16 * X),
+    "vjp": (lambda g: g(X), 2 * SLOPES),
+    "check": (lambda g: g.__wrapped__(X), True),
+    "holds_records": (_use_records, [0, 2, 3, 2, 5, 4, 2 * np.cos(6)]),
+    "decorator": (lambda d: d(lambda a, b: a * b * b)(2.0, 3.0), 12),
+    "public_names": (lambda names: [value is getattr(adlab, name) for name, value in names.items()], [True] * 29),
 }
+
+
+def _modules_in(stored):
+    """Those of adlab that it names, or that a pickle inside it does."""
+    found = set()
+    for _, argument, _ in pickletools.genops(stored):
+        if isinstance(argument, bytes) and argument.startswith(pickle.PROTO) and argument.endswith(pickle.STOP):
+            found |= _modules_in(argument)
+        elif isinstance(argument, str) and re.fullmatch(r"adlab(\.\w+)*", argument):
+            found.add(argument)
+    return found
 
 
 @pytest.mark.skipif(sys.version_info[:2] != (3, 11), reason="the samples hold bytecode of Python 3.11")
 @pytest.mark.parametrize("name", CASES)
-def test_a_pickle_of_format_1_loads(name):
+@pytest.mark.parametrize("folder", ["format_1", "format_2"])
+def test_a_stored_pickle_loads(folder, name):
     use, expected = CASES[name]
-    assert_allclose(use(pickle.loads((HERE / "format_1" / f"{name}.pickle").read_bytes())), expected)
+    assert_allclose(use(pickle.loads((HERE / folder / f"{name}.pickle").read_bytes())), expected)
 
 
 @pytest.mark.parametrize("name", CASES)
-def test_the_same_sample_in_todays_format(name):
-    (use, expected), stored = CASES[name], pickle.dumps(make_pickles.samples()[name])
+@pytest.mark.parametrize("dumps", [pickle.dumps, cloudpickle.dumps], ids=["pickle", "cloudpickle"])
+def test_todays_pickle_loads_and_names_no_internals(dumps, name):
+    (use, expected), stored = CASES[name], dumps(make_pickles.samples()[name])
     assert_allclose(use(pickle.loads(stored)), expected)
-    assert b"adlab.frontend" not in stored and b"adlab.api.pickling" not in stored
+    assert _modules_in(stored) == {"adlab"}
+
+
+def test_the_search_for_internals_looks_inside_payloads():
+    assert "adlab.api.rules" in _modules_in((HERE / "format_1" / "rules.pickle").read_bytes())
 
 
 def test_a_newer_format_or_another_python_is_refused_plainly():
