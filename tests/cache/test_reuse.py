@@ -315,7 +315,7 @@ def test_a_program_in_use_is_remembered_when_a_later_one_has_gone():
     gradient = adlab.grad(notebook.loss)
     gradient(X)
     adlab.grad(notebook.loss)(X)
-    typing_stage._memory._recent.clear()
+    typing_stage._cache._recent.clear()
     gc.collect()
     notebook.run("def drag(v):\n    return 0.2 * v")
     assert compiled_by(gradient, notebook.loss) == {"drag"}

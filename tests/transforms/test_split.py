@@ -117,7 +117,7 @@ def test_a_pullback_runs_no_forward_code(monkeypatch):
 def test_the_tape_is_freed_with_the_pullback():
     _, pullback = adlab.vjp(history, X)
     pullback(V)
-    kept = pullback._kept
+    kept = pullback._residuals
     context, gone = kept._tape.context, weakref.ref(kept)
     assert context.live_bytes > 0
     idle_contexts.clear()
