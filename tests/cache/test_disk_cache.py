@@ -156,6 +156,15 @@ def test_the_size_is_bounded_and_the_least_recently_used_go(cache, monkeypatch):
     assert (cache / "notes.txt").exists()
 
 
+@pytest.mark.parametrize(("variable", "below"), [("XDG_CACHE_HOME", "adlab"), ("HOME", ".cache/adlab")])
+def test_the_default_folder_is_the_documented_one(variable, below, tmp_path, monkeypatch):
+    monkeypatch.delenv("ADLAB_CACHE_DIR")
+    monkeypatch.delenv("XDG_CACHE_HOME", raising=False)
+    monkeypatch.setenv(variable, str(tmp_path))
+    disk.store(key := disk.key_of("default"), b"kept")
+    assert [path.parents[1] for path in tmp_path.rglob(key)] == [tmp_path / below]
+
+
 def test_a_folder_that_others_can_write_to_is_not_used(cache):
     key = disk.key_of("entry")
     disk.store(key, b"code")

@@ -146,13 +146,12 @@ def test_another_namespace_has_no_previous_version(edited):
 
 
 def test_history_is_bounded_and_holds_no_arrays(monkeypatch):
-    monkeypatch.setattr(history, "_revisions", {})
-    monkeypatch.setattr(history, "_MOST_NAMES", 2)
+    monkeypatch.setattr(history, "_revisions", type(history._revisions)(maxsize=2))
     cells, editions, arrays = Cells(), [], []
     for factor in range(3):
         cells.run(f"DATA = np.ones(9)\ndef loss(x):\n    return np.sum(x * DATA) * {factor}")
         explanation = cells.explain(np.ones(9))
-        editions.append(weakref.ref(explanation._explorer._edition))
+        editions.append(weakref.ref(explanation._explorer._revision))
         arrays += map(weakref.ref, [cells.names["DATA"], *explanation._recording.leaves])
     del explanation, cells.names["DATA"]
     gc.collect()
