@@ -78,8 +78,8 @@ def outcome(function, args):
     machine = Machine(function, args)
     try:
         machine.run()
-    except IndexError as error:
-        return str(error)
+    except (ArithmeticError, IndexError) as error:
+        return repr(error)
     return machine.results, machine.arguments
 
 
