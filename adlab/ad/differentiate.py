@@ -5,104 +5,66 @@ from __future__ import annotations
 import copy
 from collections import defaultdict
 from collections.abc import Callable, Container, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
-from adlab.ad.activity import FLOWS, Activity
+from adlab.ad.activity import Activity
 from adlab.ad.context import Derivative, Request
 from adlab.ad.recompute import Recomputation
 from adlab.ad.reverse import reverse_sweep
 from adlab.ad.shadows import add_shadows
 from adlab.ad.tape import Slot, TapeLayout, lay_out_tape
 from adlab.ad.threaded import threaded
-from adlab.analysis.alias import EFFECTS, Aliases
+from adlab.analysis.alias import Aliases
 from adlab.ir.core import Block, Function, Op, Role, Site, Value
-from adlab.ir.rewrite import Rewriter, linked
+from adlab.ir.rewrite import Rewriter
 from adlab.ir.types import is_reference
 from adlab.passes.dce import eliminate_dead_code
 from adlab.passes.simplify import simplify
 from adlab.support.compile_log import Step, working
 
-
-@dataclass(frozen=True)
-class _Earlier:
-    """A derivative, with the primal as it was linked then, and what it asked of each call and got."""
-
-    primal: Function
-    derivative: Derivative
-    calls: list[tuple[Op, Request, Derivative]]
+DeriveCall = Callable[[Op, Request], Derivative]
 
 
 class Differentiator:
     """Makes the derivatives of a function and of all that it calls, each once."""
 
     def __init__(self, is_final: bool = False) -> None:
-        """If `is_final`, nothing will transform these derivatives further. Then one from an earlier compile serves
-        again, relinked, as long as its callees' summaries are the same; and checkpoints weigh the tape."""
+        """If `is_final`, nothing will transform these derivatives further, so checkpoints record the tape's peak."""
         self._is_final = is_final
         self.derivatives: dict[tuple[Any, ...], Derivative] = {}
         self._untaped: dict[tuple[Function, Request], Derivative] = {}
-        self._unfinished = 0
-        self._new: list[_Earlier] = []
 
     def derive(self, primal: Function, request: Request) -> Derivative:
-        reasons = []
-        for earlier in list(primal.earlier(request)) if self._is_final else ():
-            if (primal, request) not in self.derivatives:
-                reasons.append(self._reuse(earlier, primal))
         if (primal, request) not in self.derivatives:
-            with working(Step.DIFFERENTIATING, primal.qualname, next(iter(reasons), "it is differentiated anew")):
-                self._make(primal, request)
+            with working(Step.DIFFERENTIATING, primal.qualname, "it is differentiated anew"):
+                self.make(primal, request, self.derive_call)
         return self.derivatives[primal, request]
 
-    def _make(self, primal: Function, request: Request) -> None:
-        def derive_call(call: Op, asked: Request) -> Derivative:
-            made.calls.append((call, asked, self._derive_call(call, asked)))
-            return made.calls[-1][2]
-
+    def make(self, primal: Function, request: Request, derive_call: DeriveCall) -> Derivative:
         # Known before it is finished, so that a recursive call can refer to it.
-        derivative = self.derivatives[primal, request] = _unfinished(linked(primal), request)
-        made = _Earlier(primal, derivative, [])
-        self._unfinished += 1
+        derivative = self.derivatives[primal, request] = self.begin(primal, request)
         _differentiate(derivative, derive_call, keeps_inputs=primal.is_recursive())
-        self._unfinished -= 1
-        self._new += [made] * self._is_final
-        while self._new and not self._unfinished:  # An error must not leave half of a recursion behind.
-            made = self._new.pop()
-            made.primal.earlier(made.derivative.request).appendleft(made)
+        return derivative
 
-    def _reuse(self, earlier: _Earlier, primal: Function) -> str:
-        """Gives the reason why it cannot be reused, if there is one."""
-        old, links = earlier.derivative, primal.changes_since(earlier.primal)
-        if links is None or (links and primal.is_recursive()):
-            return "a function that it calls changed"
-        for before, after in links.items():
-            if EFFECTS[before] != EFFECTS[after] or FLOWS[before] != FLOWS[after]:
-                return f"`{after.qualname}` writes to, or depends on, other arguments"
-        if primal.is_recursive():
-            self.derivatives[primal, old.request] = old
-        renewed: dict[Derivative, Derivative] = {}
-        halves: dict[Function, Function] = {}
-        for call, request, was in earlier.calls:
-            call = replace(call, attrs=call.attrs | {"callee": links.get(call.attrs["callee"], call.attrs["callee"])})
-            now = self._derive_call(call, request)
-            if now.takes != was.takes and not primal.is_recursive():
-                now = self._derive_call(call, replace(request, takes=was.takes))
-            if now.takes != was.takes or renewed.setdefault(was, now) is not now:
-                return f"the derivative of `{now.primal.qualname}` takes other arguments"
-            # Two derivatives of one body may have shared a half, whose calls cannot now be sent different ways.
-            if any(halves.setdefault(a, b) is not b for a, b in _halves(was, now).items()):
-                return f"its calls of `{now.primal.qualname}` now need different derivatives"
-        self.derivatives.setdefault((primal, old.request), _relinked(old, links, renewed))
-        return ""
+    def begin(self, primal: Function, request: Request) -> Derivative:
+        """A derivative whose two functions are still empty."""
+        params = primal.body.params
+        shadows = sum(active and is_reference(p.type) for p, active in zip(params, request.params, strict=True))
+        inputs = list(range(1 + len(params) + shadows))
+        augmented, reverse = (
+            Function(f"{primal.name}_{part}", Block(), primal.source, qualname=primal.qualname)
+            for part in ("augmented", "reverse")
+        )
+        return Derivative(primal, request, augmented, reverse, inputs, inputs)
 
-    def _derive_call(self, call: Op, request: Request) -> Derivative:
+    def derive_call(self, call: Op, request: Request) -> Derivative:
         primal = call.attrs["callee"]
         if "checkpoint" not in call.attrs:
             derivative = self.derive(primal, request)
             return threaded(derivative) if "threads" in call.attrs and not primal.is_recursive() else derivative
         if (key := (primal, request, "checkpoint", call.attrs.get("nested"))) not in self.derivatives:
-            derivative = self.derivatives[key] = _unfinished(primal, request)
+            derivative = self.derivatives[key] = self.begin(primal, request)
             recomputation = Recomputation(derivative, call, self.derive, self._without_tape, weighs=self._is_final)
             derivative.activity = recomputation.inner.activity
             derivative.augmented.body = _Recorder(derivative.tape).run(derivative.tape.forward.function).body
@@ -111,13 +73,12 @@ class Differentiator:
     def _without_tape(self, primal: Function, request: Request) -> Derivative:
         """Only its `augmented` exists. That hands shadows on, and records nothing."""
         if (key := (primal, request)) not in self._untaped:
-            primal = linked(primal)
-            derivative = self._untaped[key] = _unfinished(primal, request)
+            derivative = self._untaped[key] = self.begin(primal, request)
             aliases = Aliases(primal, request.groups)
             activity = Activity(primal, aliases, request.params, request.results)
             forward = add_shadows(primal, request, aliases, activity, self._call_without_tape)
             derivative.augmented.body = eliminate_dead_code(forward.function).body
-            if not key[0].is_recursive():
+            if not primal.is_recursive():
                 count = len(derivative.augmented_takes)
                 derivative.augmented_takes = _take_only(derivative.augmented, count, ())
         return self._untaped[key]
@@ -131,9 +92,7 @@ class Differentiator:
         return shared
 
 
-def _differentiate(
-    derivative: Derivative, derive_call: Callable[[Op, Request], Derivative], keeps_inputs: bool
-) -> None:
+def _differentiate(derivative: Derivative, derive_call: DeriveCall, keeps_inputs: bool) -> None:
     primal, request, count = derivative.primal, derivative.request, len(derivative.augmented_takes)
     augmented, reverse = derivative.augmented, derivative.reverse
     aliases = Aliases(primal, request.groups)
@@ -148,33 +107,6 @@ def _differentiate(
         always = request.takes or (range(1 + len(primal.body.params)), [0])
         derivative.augmented_takes = _take_only(augmented, count, always[0])
         derivative.reverse_takes = _take_only(reverse, count, always[1])
-
-
-def _halves(was: Derivative, now: Derivative) -> dict[Function, Function]:
-    return {was.augmented: now.augmented, was.reverse: now.reverse}
-
-
-def _relinked(old: Derivative, links: dict[Function, Function], renewed: dict[Derivative, Derivative]) -> Derivative:
-    if not links and all(was is now for was, now in renewed.items()):
-        return old
-    for was, now in renewed.items():
-        links = links | _halves(was, now)
-    new, forward = copy.copy(old), old.tape.forward
-    new.primal, new.augmented, new.reverse = (f.relinked(links) for f in (old.primal, old.augmented, old.reverse))
-    calls = {op: replace(call, derivative=renewed[call.derivative]) for op, call in forward.calls.items()}
-    new.tape = replace(old.tape, forward=replace(forward, function=forward.function.relinked(links), calls=calls))
-    return new
-
-
-def _unfinished(primal: Function, request: Request) -> Derivative:
-    params = primal.body.params
-    shadows = sum(active and is_reference(p.type) for p, active in zip(params, request.params, strict=True))
-    inputs = list(range(1 + len(params) + shadows))
-    augmented, reverse = (
-        Function(f"{primal.name}_{part}", Block(), primal.source, qualname=primal.qualname)
-        for part in ("augmented", "reverse")
-    )
-    return Derivative(primal, request, augmented, reverse, inputs, inputs)
 
 
 def _take_only(function: Function, count: int, always: Container[int]) -> list[int]:
@@ -236,6 +168,9 @@ class _Replayer(_TapeUser):
                 if op in self.layout.recomputed:
                     self.visit(op)
             self.role = None
+            # A parameter that the caller does not pass again has just come off the tape.
+            stored = {slot.value for slot in self.slots[primal]}
+            args = [self.value(p) if p in stored else arg for p, arg in zip(block.params, args, strict=True)]
         return super().splice(block, args)
 
     def copy_block(self, block: Block) -> Block:

@@ -6,36 +6,41 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from adlab.ad.binomial import CHECKPOINTED, run_scheduled
-from adlab.ir.core import Function, Op, Role, Value
-from adlab.ir.rewrite import Redirector, Rewriter, linked_throughout, rewrite_program
+from adlab.ir.core import Block, Function, Op, Role, Value
+from adlab.ir.rewrite import Redirector, Rewriter, rewrite_program
 from adlab.passes.dce import eliminate_dead_code
 from adlab.passes.outline import mark_of, outline
 from adlab.passes.prange import Phase
+from adlab.support.side_table import SideTable
 
 
 def for_reverse(main: Function) -> Function:
     """Gives each `checkpointed` loop its schedule, and makes every op primal: to the next order, the last one's
     shadows and tapes are plain memory."""
-    if for_reverse not in main.made:
-        main.made[for_reverse] = rewrite_program(main, _Preparer, lambda f: _is_derivative(f) or _has_schedule(f))
-    ready: Function = main.made[for_reverse]
-    return ready
+    return _prepared[main]
+
+
+def _prepare(main: Function) -> Function:
+    return rewrite_program(main, _Preparer, lambda f: f.survey(_is_derivative) or f.survey(_has_schedule))
+
+
+_prepared = SideTable(_prepare)
 
 
 def has_derivatives(main: Function) -> bool:
-    return any(map(_is_derivative, main.reachable()))
+    return any(function.survey(_is_derivative) for function in main.reachable())
 
 
-def _is_derivative(function: Function) -> bool:
-    return any(op.site.role is not Role.PRIMAL or "adjoint" in op.attrs for op in function.body.walk())
+def _is_derivative(body: Block) -> bool:
+    return any(op.site.role is not Role.PRIMAL or "adjoint" in op.attrs for op in body.walk())
 
 
-def _has_schedule(function: Function) -> bool:
-    return any(mark_of(op, CHECKPOINTED) for op in function.body.walk())
+def _has_schedule(body: Block) -> bool:
+    return any(mark_of(op, CHECKPOINTED) for op in body.walk())
 
 
 def for_forward(main: Function) -> Function:
-    return rewrite_program(linked_throughout(main), _Unthreader, lambda f: any(map(_is_threaded_half, f.body.walk())))
+    return rewrite_program(main, _Unthreader, lambda f: any(map(_is_threaded_half, f.body.walk())))
 
 
 def _is_threaded_half(op: Op) -> bool:
@@ -58,7 +63,7 @@ class _Preparer(_Unthreader):
 
 
 def _schedule_loops(function: Function) -> Function:
-    return eliminate_dead_code(_Scheduler(function).run(function)) if _has_schedule(function) else function
+    return eliminate_dead_code(_Scheduler(function).run(function)) if _has_schedule(function.body) else function
 
 
 class _Scheduler(Rewriter):

@@ -7,7 +7,6 @@ from typing import Generic, TypeVar
 from weakref import WeakKeyDictionary
 
 from adlab.ir.core import Function
-from adlab.ir.rewrite import linked
 
 T = TypeVar("T")
 
@@ -27,16 +26,20 @@ class Summaries(Generic[T]):
         if function not in self._known:
             if function.is_recursive():
                 self._settle(function.recursion())
-            elif function.links and all(self[old] == self[new] for old, new in function.links.items()):
-                self._known[function] = self[function.original]
             else:
-                self._known[function] = self._compute(linked(function))
+                self._known[function] = self._compute(function)
         return self._known[function]
+
+    def __contains__(self, function: Function) -> bool:
+        return function in self._known
+
+    def __setitem__(self, function: Function, summary: T) -> None:
+        self._known[function] = summary
 
     def _settle(self, cycle: list[Function]) -> None:
         self._known.update(dict.fromkeys(cycle, self._nothing))
         try:
-            while (fresh := {f: self._compute(linked(f)) for f in cycle}) != {f: self._known[f] for f in cycle}:
+            while (fresh := {f: self._compute(f) for f in cycle}) != {f: self._known[f] for f in cycle}:
                 self._known.update(fresh)
         except BaseException:  # An interrupt must not leave a provisional summary behind.
             for function in cycle:

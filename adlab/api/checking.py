@@ -27,6 +27,7 @@ from adlab.api.trees import map_leaves, ravel_pytree
 from adlab.api.zeros import SilentZero, describe_zeros, silent_zeros
 from adlab.boundary.arguments import Arguments
 from adlab.boundary.from_python import is_foreign
+from adlab.cache.relinking import original
 from adlab.interpreter.memory import copy_values
 from adlab.ir.errors import CompileError, show_hint
 from adlab.ir.types import F32
@@ -280,7 +281,7 @@ def _coarsest_eps(version: Version) -> float:
     types = {
         result.type
         for derivative in version.program.gradient.derivatives
-        for op in derivative.primal.body.walk()
+        for op in original(derivative.primal).body.walk()
         for result in op.results
         if derivative.activity.is_active(result)
     }

@@ -12,7 +12,6 @@ from adlab.analysis.alias import Aliases
 from adlab.api.probes import CLOCK, Counting
 from adlab.ir.core import Block, Function, Op, Role, Value
 from adlab.ir.ops import SCALAR_OPS
-from adlab.ir.rewrite import linked_throughout
 from adlab.ir.source import Span
 from adlab.ir.types import INT, Scalar, is_differentiable
 
@@ -33,7 +32,7 @@ class Decisions(Counting):
 
     def __init__(self, primal: Function) -> None:
         super().__init__()
-        self.functions = [linked_throughout(primal)]
+        self.functions = [primal]
         for function in self.functions:
             self.functions += [f for f in function.callees() if f.pullback is None and f not in self.functions]
         self.ops = {op: span for function in self.functions for op, span in _decisions(function)}

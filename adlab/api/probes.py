@@ -22,7 +22,7 @@ from adlab.interpreter.memory import copy_values
 from adlab.ir.core import Block, Function, Op, Role, Value
 from adlab.ir.errors import CompileError, Limit
 from adlab.ir.ops import SCALAR_OPS
-from adlab.ir.rewrite import Rewriter, linked
+from adlab.ir.rewrite import Rewriter
 from adlab.ir.source import Span
 from adlab.ir.types import F32, INT, Array
 from adlab.pipeline.machine_code import compile_program
@@ -172,10 +172,10 @@ class Counting(Rewriter):
 
     def program(self, functions: Sequence[Function]) -> Function:
         """The copy of the first. The functions that are not listed are called as they are."""
-        self._copies = {function: replace(function, links={}) for function in functions}
+        self._copies = {function: replace(function) for function in functions}
         for function, copy in self._copies.items():
             self._counters, self.mapping = Value(_COUNTERS, "counters"), {}
-            copy.body = self.copy_block(linked(function).body)
+            copy.body = self.copy_block(function.body)
             copy.body.params.append(self._counters)
         return self._copies[functions[0]]
 

@@ -15,7 +15,6 @@ from adlab.boundary.from_python import is_foreign
 from adlab.ir.core import Op
 from adlab.ir.errors import CompileError, show_hint, show_place
 from adlab.ir.ops import SCALAR_OPS
-from adlab.ir.rewrite import linked_throughout
 from adlab.ir.source import Span
 from adlab.pipeline.versions import Version
 from adlab.source.code import Code
@@ -77,7 +76,7 @@ def input_labels(function: Any, version: Version, wrt: Sequence[int]) -> list[st
 def silent_zeros(function: Any, version: Version, wrt: Sequence[int]) -> list[SilentZero]:
     """Read off the compiled program, so a gradient that only happens to be zero here is not among them."""
     program = version.program
-    primal, specialisation = linked_throughout(program.primal), program.call.specialisation
+    primal, specialisation = program.primal, program.call.specialisation
     ops = (op for reached in primal.reachable() for op in reached.body.walk())
     if specialisation.outcome is None or any(op.name == "host" and op.attrs["call"].is_untyped for op in ops):
         return []  # What follows a call into Python that has never run is not compiled yet.

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from adlab.ir.core import Function, literal
+from adlab.ir.core import Block, Function, literal
 from adlab.ir.types import Array
 from adlab.support.cores import may_share
 
@@ -41,9 +41,11 @@ def _size(leaf: Any) -> int:
 
 def own_sizes(main: Function) -> list[Any]:
     """The sizes that are not among a program's arguments. An array that Python makes for it may have any."""
-    functions = main.reachable()
-    arrays = (op for f in functions for name in ("alloc", "tabulate") for op in f.ops_named(name))
-    made = (result for f in functions for op in f.ops_named("host") for result in op.results)
-    calls = (arg for f in functions for op in f.ops_named("call") for arg in op.args)
-    literals = [*(literal(arg) for op in arrays for arg in op.args), *map(literal, calls)]
+    return [size for function in main.reachable() for size in function.survey(_sizes_in)]
+
+
+def _sizes_in(body: Block) -> list[Any]:
+    ops = [op for op in body.walk() if op.effects.allocates or op.name in ("call", "host")]
+    made = (result for op in ops if op.name == "host" for result in op.results)
+    literals = [literal(arg) for op in ops if op.name != "host" for arg in op.args]
     return literals + [LARGE for result in made if isinstance(result.type, Array)]

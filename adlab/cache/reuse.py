@@ -16,6 +16,7 @@ from cachetools import LRUCache
 
 from adlab.boundary.from_python import Change, Place
 from adlab.cache.equivalence import Equivalence, Fingerprints, take_fingerprints
+from adlab.cache.relinking import original, relinked
 from adlab.cache.specialisation import Caller, Dependencies, Specialisation, Use
 from adlab.ir.core import Function
 from adlab.source.code import Code
@@ -45,7 +46,7 @@ class SpecialisationCache:
         newest: dict[Function, Specialisation] = {}
         for reference in self._known.get(key, ()):
             if (made := reference()) is not None:
-                newest.setdefault(made.function.original, made)
+                newest.setdefault(original(made.function), made)
         return list(newest.values())[:_MOST_FOR_ONE_FUNCTION]
 
     def remember(self, key: Hashable, made: Specialisation) -> None:
@@ -142,7 +143,7 @@ class Revalidation:
         if dependencies.is_rigid:
             dependencies.staged, function = old.callees(), old.function
         else:
-            function = old.function.relinked(self._links)
+            function = relinked(old.function, self._links)
         outcome = old.outcome and like.template(old.outcome)
         assert outcome is None or isinstance(outcome, Parts)
         changes, assigned = (

@@ -7,7 +7,7 @@ Register 0 holds the `Machine`, which makes the calls.
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -24,8 +24,11 @@ FRAME_CHANGED = -1
 class Bytecode:
     """`ops[k]` is the op that instruction k belongs to. A region has several; the last instruction returns."""
 
-    def __init__(self, function: Function) -> None:
-        self.function = function
+    def __init__(
+        self, function: Function, body: Block | None = None, callees: Mapping[Function, Function] = {}
+    ) -> None:
+        """A debugger may give the `body` that it is showing, and the function to enter for each callee named there."""
+        self.function, self.body, self._callees = function, body or function.body, callees
         self.code: list[Instruction] = []
         self.ops: list[Op | None] = []
         self.initial: Registers = [None]
@@ -35,9 +38,9 @@ class Bytecode:
         """For each loop, a register with the trips finished. The next one has the trips to make."""
         self._registers: dict[Value, int] = {}
         self._homes: dict[Op, tuple[Block, Op | None]] = {}
-        self.params = self.registers(function.body.params)
-        self._block(function.body, None)
-        results = self.registers(function.body.results)
+        self.params = self.registers(self.body.params)
+        self._block(self.body, None)
+        results = self.registers(self.body.results)
         self._add(None, lambda r: r[0].leave([r[k] for k in results]))
 
     def register(self, value: Value) -> int:
@@ -78,7 +81,7 @@ class Bytecode:
     def _simple(self, op: Op, following: int) -> Instruction:
         args, results = self.registers(op.args), self.registers(op.results)
         if op.name == "call":
-            callee = self.function.callee(op)
+            callee = self._callees.get(op.attrs["callee"], op.attrs["callee"])
             return lambda r: r[0].enter(callee, [r[k] for k in args], following)
         if op.name != "host":
             return _apply(meaning(op), args, results[0] if results else self._new(), following)

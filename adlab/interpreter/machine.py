@@ -116,19 +116,25 @@ def _call_now(call: HostCall, args: list[Any]) -> Any:
 class Machine:
     """One run of a function, on copies of its arguments. `clock` counts the instructions that have run."""
 
-    def __init__(self, function: Function, args: Sequence[Any], host: Host = _call_now) -> None:
+    def __init__(
+        self,
+        function: Function,
+        args: Sequence[Any],
+        host: Host = _call_now,
+        translate: Callable[[Function], Bytecode] = Bytecode,
+    ) -> None:
         self.clock = 0
         self.frames: list[Frame] = []
         self.returned: Frame | None = None
         """The frame of the call that ended last."""
         self.results: list[Any] | None = None
         self._host, self._unwatched = host, Watch(lambda *_: None)
-        self._bytecodes = {callee: Bytecode(callee) for callee in function.reachable()}
-        pushes = (op for callee in self._bytecodes for op in callee.body.walk() if op.name == "push")
+        self._bytecodes = {callee: translate(callee) for callee in function.reachable()}
+        pushes = (op for bytecode in self._bytecodes.values() for op in bytecode.body.walk() if op.name == "push")
         self._tapes_hold_references = any(
             isinstance(op.args[0].type, Tape) and is_reference(op.args[1].type) for op in pushes
         )
-        self.enter(function, _adopt(args, function.body.params), 0)
+        self.enter(function, _adopt(args, self._bytecodes[function].body.params), 0)
 
     @property
     def arguments(self) -> list[Any]:

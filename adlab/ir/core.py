@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
-from collections import deque
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
 from enum import Enum
-from typing import Any
+from typing import Any, TypeVar
 
 from adlab.ir.declaration import OPS, Effects, OpDef
 from adlab.ir.source import LibraryCall, Source, Span
 from adlab.ir.types import Array, Scalar, Type
+
+T = TypeVar("T")
 
 
 class Value:
@@ -172,9 +174,6 @@ class Function:
     differentiable arguments, and is compiled on demand. A `pushforward` does the same for tangents,
     from arguments to results; without one, forward mode transposes the pullback. Given which results
     are active, `precondition` may name a function of the pullback's parameters that raises where it would be wrong.
-
-    After an edit, a function whose callee changed keeps its body, and `links` name the callee that each old one now
-    stands for. So ask `callee(op)`, or take `rewrite.linked` before handing it to a pass.
     """
 
     name: str
@@ -185,63 +184,37 @@ class Function:
     precondition: Callable[[tuple[bool, ...]], Function | None] | None = None
     qualname: str = ""
     """Of the user's function that it was made from, if any."""
-    links: Mapping[Function, Function] = field(default_factory=dict)
-    made: dict[Any, Any] = field(default_factory=dict, init=False)
-    """What later stages have made from it, kept for the next compile."""
-    _original: Function | None = field(default=None, init=False)
-    _calls: tuple[Block, int, list[Function]] | None = field(default=None, init=False)
+    _answers: tuple[Block, int, dict[Any, Any]] | None = field(default=None, init=False)
 
-    @property
-    def original(self) -> Function:
-        """The function with the same body and no links."""
-        return self._original or self
+    def survey(self, question: Callable[[Block], T]) -> T:
+        """`question(body)`, worked out once. The answer must not depend on which functions the body calls."""
+        return self._remembered(question)
 
-    def earlier(self, key: Any) -> deque[Any]:
-        """The last few things of one kind that were made from this body, under any links, so that undoing is cheap."""
-        return self.original.made.setdefault(key, deque(maxlen=4))  # type: ignore[no-any-return]
-
-    def callee(self, call: Op) -> Function:
-        named: Function = call.attrs["callee"]
-        return self.links.get(named, named)
-
-    def wiring(self) -> dict[Function, Function]:
-        """For each callee that the body names, the function that it stands for."""
-        original, body = self.original, self.body
-        if original._calls is None or original._calls[:2] != (body, len(body.ops)):
-            named = dict.fromkeys(op.attrs["callee"] for op in body.walk() if op.name == "call")
-            original._calls = body, len(body.ops), list(named)
-        return {named: self.links.get(named, named) for named in original._calls[2]}
+    def _remembered(self, question: Callable[[Block], T]) -> T:
+        body = self.body
+        if self._answers is None or self._answers[:2] != (body, len(body.ops)):  # A recursion is asked while it grows.
+            self._answers = body, len(body.ops), {}
+        if question not in (answers := self._answers[2]):
+            answers[question] = question(body)
+        answer: T = answers[question]
+        return answer
 
     def ops_named(self, name: str) -> list[Op]:
-        """For a finished function."""
-        made = self.original.made
-        if (name, Op) not in made:
-            made[name, Op] = [op for op in self.body.walk() if op.name == name]
-        return made[name, Op]  # type: ignore[no-any-return]
+        return self._remembered(_ops_by_name).get(name, [])
+
+    def calls(self) -> list[Function]:
+        """The callee of each call, in order."""
+        return [op.attrs["callee"] for op in self.ops_named("call")]
 
     def callees(self) -> list[Function]:
-        return list(dict.fromkeys(self.wiring().values()))
-
-    def relinked(self, replacements: Mapping[Function, Function]) -> Function:
-        """The same code, calling other functions that take and return the same."""
-        links = {named: new for named, old in self.wiring().items() if (new := replacements.get(old, old)) is not named}
-        if links == self.links or not links:
-            return self if links else self.original
-        twin = replace(self, links=links)
-        twin._original = self.original
-        return twin
-
-    def changes_since(self, twin: Function) -> dict[Function, Function] | None:
-        """The replacements that would relink `twin` to this, if there are such."""
-        pairs = set(zip(twin.wiring().values(), self.wiring().values(), strict=True))
-        return {old: new for old, new in pairs if old is not new} if len(pairs) == len(twin.callees()) else None
+        return list(self._remembered(_callees))
 
     def reachable(self) -> list[Function]:
         """This function, then all that it calls, directly or not."""
         return list(dict.fromkeys([self, *self._below()]))
 
     def is_recursive(self) -> bool:
-        return not self.links and self in self._below()  # A recursion is compiled again whole, and never relinked.
+        return self in self._below()
 
     def recursion(self) -> list[Function]:
         """The functions that call it and that it calls, itself first. Empty unless it is recursive."""
@@ -261,6 +234,17 @@ class Function:
 
     def __repr__(self) -> str:
         return f"<function {self.name}>"
+
+
+def _ops_by_name(body: Block) -> dict[str, list[Op]]:
+    found = defaultdict(list)
+    for op in body.walk():
+        found[op.name].append(op)
+    return found
+
+
+def _callees(body: Block) -> list[Function]:
+    return list(dict.fromkeys(op.attrs["callee"] for op in body.walk() if op.name == "call"))
 
 
 def base_of(value: Value) -> Value:

@@ -73,19 +73,6 @@ class Redirector(Rewriter):
         return self.copy(op, callee=self.copies[callee]) if callee in self.copies else self.copy(op)
 
 
-def linked(function: Function) -> Function:
-    """The function with its links written into its calls."""
-    if function.links and linked not in function.made:
-        function.made[linked] = replace(Redirector(function.links).run(function), links={})
-    copy: Function = function.made.get(linked, function)
-    return copy
-
-
-def linked_throughout(main: Function) -> Function:
-    """The same for all that it calls too, for code that looks into callees."""
-    return rewrite_program(main, Redirector, lambda function: bool(function.links))
-
-
 def rewrite_program(
     main: Function,
     rewriter: Callable[[Mapping[Function, Function]], Redirector],
@@ -96,7 +83,7 @@ def rewrite_program(
     changing = set(filter(needs_it, every))
     while callers := {f for f in every if f not in changing and not changing.isdisjoint(f.callees())}:
         changing |= callers
-    copies = {function: replace(function, links={}) if function in changing else function for function in every}
+    copies = {function: replace(function) if function in changing else function for function in every}
     for function in filter(changing.__contains__, every):
-        copies[function].body = rewriter(copies).run(linked(function)).body
+        copies[function].body = rewriter(copies).run(function).body
     return copies[main]

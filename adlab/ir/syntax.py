@@ -58,6 +58,7 @@ TYPES: dict[str, Type] = {
     "Tape": TAPE,
     "object": OBJECT,
 }
+_DEFAULTS = {"step": 1, **dict.fromkeys(("zero", "first", "reverse", "breaks", "checked"), False)}
 WORDS = {"True": True, "False": False, "None": None}
 KEYWORDS = frozenset({*WORDS, *"nan inf def return yield pass if else for in carrying with call".split()})
 IDENTIFIER = re.compile(r"[^\W\d]\w*")
@@ -75,8 +76,8 @@ class KnownRule:
 
 
 def default_attributes(name: str) -> dict[str, Any]:
-    """Those that the op must have. Each is False unless the text says otherwise, except that a loop's `step` is 1."""
-    return {key: 1 if key == "step" else False for key in OPS[name].attributes}
+    """The flags that the op must have, and a loop's step. The text may leave these out."""
+    return {key: _DEFAULTS[key] for key in OPS[name].attributes if key in _DEFAULTS}
 
 
 def implied_type(op: Op) -> Type | None:

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from adlab.api.transforms import Derived
+from adlab.cache.relinking import original
 from adlab.ir.types import Scalar
 from adlab.notebook.debugger.measure import TapeMeter
 from adlab.notebook.debugger.state import State
@@ -104,7 +105,7 @@ class Explorer:
 
     def _is_small(self) -> bool:
         functions = self.recording.program.main.reachable()
-        return sum(1 for function in functions for _ in function.body.walk()) <= _OPS_IN_A_SMALL_PROGRAM
+        return sum(1 for function in functions for _ in original(function).body.walk()) <= _OPS_IN_A_SMALL_PROGRAM
 
     def _views(self) -> list[Data]:
         return [
@@ -138,7 +139,7 @@ class Explorer:
 
     def summary(self) -> Data:
         recording = self.recording
-        params = enumerate(recording.program.typed.body.params)
+        params = enumerate(original(recording.program.typed).body.params)
         return {
             "call": self.call,
             "result": recording.result and self._describe_result(recording.result),
@@ -180,7 +181,7 @@ class Explorer:
 
     def edit(self, position: int, text: str) -> Data:
         """Run again with one scalar argument changed."""
-        param = self.recording.program.typed.body.params[position]
+        param = original(self.recording.program.typed).body.params[position]
         try:
             number = param.scalar.dtype.type(text).item()
         except (ValueError, OverflowError):

@@ -9,21 +9,24 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from adlab.ir.core import Function, Op, Role, Value
-from adlab.ir.rewrite import Redirector, linked_throughout
+from adlab.ir.rewrite import Redirector
 from adlab.passes.simplify import Simplifier
 from adlab.passes.squares import Lengths, smooth_squares
+from adlab.support.side_table import SideTable
 
 _LARGEST = 5000  # In ops. Calls that nest could otherwise be copied an exponential number of times.
 
 
 def smooth_across_calls(main: Function) -> Function:
-    if _Joiner not in main.made:
-        has_lengths = any(f.ops_named(name) for f in main.reachable() for name in ("abs", "hypot", "sqrt"))
-        program = linked_throughout(main) if has_lengths and main.callees() else None
-        smoothed = program and _Joiner().smoothed(program)
-        main.made[_Joiner] = main if smoothed is program or smoothed is None else smoothed
-    made: Function = main.made[_Joiner]
-    return made
+    return _smoothed[main]
+
+
+def _smooth(main: Function) -> Function:
+    has_lengths = any(f.ops_named(name) for f in main.reachable() for name in ("abs", "hypot", "sqrt"))
+    return _Joiner().smoothed(main) if has_lengths and main.callees() else main
+
+
+_smoothed = SideTable(_smooth)
 
 
 class _Joiner:

@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
+import itertools
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from adlab.ir.core import Block, Const, Function, Op, Value
-from adlab.ir.rewrite import linked
 from adlab.ir.source import Span
 from adlab.passes.dce import eliminate_dead_code
 from adlab.passes.simplify import Simplifier
+from adlab.support.side_table import SideTable
 
 LARGEST_INLINED = 150
 """In ops. Beyond this a call costs little next to the body, and each copy costs compile time."""
@@ -23,32 +24,34 @@ _LOOP_COST = 60
 
 def inline(function: Function) -> Function:
     """Also simplifies, since a callee's body often folds once its arguments are known."""
-    return eliminate_dead_code(_Inliner(function).run(linked(function)))
+    return eliminate_dead_code(_Inliner(function).run(function))
 
 
 def inlined_callees(function: Function) -> frozenset[Function]:
-    return _plan(function).inlined
+    return _plans[function].inlined
 
 
 @dataclass
 class _Census:
-    """A function's own ops and loops, its calls of each callee, and the callees that it calls in a loop."""
+    """A function's own ops and loops, and for each of its calls whether it is in a loop."""
 
     size: int = 0
     loops: int = 0
-    calls: Counter[Function] = field(default_factory=Counter)
-    in_loops: set[Function] = field(default_factory=set)
+    in_loop: list[bool] = field(default_factory=list)
 
     def count(self, block: Block, is_in_loop: bool = False) -> _Census:
         for op in block.ops:
             if op.name == "call":
-                self.calls[op.attrs["callee"]] += 1
-                self.in_loops.update([op.attrs["callee"]] * is_in_loop)
+                self.in_loop.append(is_in_loop)
             self.size += op.name != "call"
             self.loops += op.name == "for" and not isinstance(op.args[1], Const)
             for inner in op.blocks:
                 self.count(inner, is_in_loop or op.name == "for")
         return self
+
+
+def _census(body: Block) -> _Census:
+    return _Census().count(body)
 
 
 @dataclass(frozen=True)
@@ -63,24 +66,23 @@ class _Plan:
 
 def _plan(function: Function) -> _Plan:
     """All the small callees are inlined; if they are too many, those called in loops; if even those are, none."""
-    if _Plan not in function.made:
-        if _Census not in function.original.made:
-            function.original.made[_Census] = _Census().count(function.body)
-        own, wiring = function.original.made[_Census], function.wiring()
-        plans = {named: _plan(callee) for named, callee in wiring.items() if _is_small(callee)}
-        cost = sum(plan.cost * own.calls[named] for named, plan in plans.items())
-        if cost > MOST_TAKEN_IN or len(_contents(plans)) > MOST_FUNCTIONS:
-            plans = {named: plan for named, plan in plans.items() if named in own.in_loops}
-        if sum(plan.size for plan in plans.values()) > MOST_TAKEN_IN or len(_contents(plans)) > MOST_FUNCTIONS:
-            plans = {}
-        function.made[_Plan] = _Plan(
-            frozenset(map(wiring.__getitem__, plans)),
-            _contents(plans) | ({function.qualname} - {""}),
-            own.size + sum(plan.size * own.calls[named] for named, plan in plans.items()),
-            own.size + _LOOP_COST * own.loops + sum(plan.cost * own.calls[named] for named, plan in plans.items()),
-        )
-    made: _Plan = function.made[_Plan]
-    return made
+    own, calls = function.survey(_census), Counter(function.calls())
+    plans = {callee: _plans[callee] for callee in calls if _is_small(callee)}
+    cost = sum(plan.cost * calls[callee] for callee, plan in plans.items())
+    if cost > MOST_TAKEN_IN or len(_contents(plans)) > MOST_FUNCTIONS:
+        in_loops = set(itertools.compress(function.calls(), own.in_loop))
+        plans = {callee: plan for callee, plan in plans.items() if callee in in_loops}
+    if sum(plan.size for plan in plans.values()) > MOST_TAKEN_IN or len(_contents(plans)) > MOST_FUNCTIONS:
+        plans = {}
+    return _Plan(
+        frozenset(plans),
+        _contents(plans) | ({function.qualname} - {""}),
+        own.size + sum(plan.size * calls[callee] for callee, plan in plans.items()),
+        own.size + _LOOP_COST * own.loops + sum(plan.cost * calls[callee] for callee, plan in plans.items()),
+    )
+
+
+_plans = SideTable(_plan)
 
 
 def _contents(plans: dict[Function, _Plan]) -> frozenset[str]:
@@ -92,7 +94,7 @@ def _is_small(function: Function) -> bool:
     units above it."""
     if function.is_recursive():
         return False
-    plan = _plan(function)
+    plan = _plans[function]
     return plan.size <= LARGEST_INLINED and plan.inlined.issuperset(function.callees())
 
 
@@ -111,6 +113,6 @@ class _Inliner(Simplifier):
             return super().rewrite(op)
         callee, outside = op.attrs["callee"], (self._inlined, self._through)
         self._inlined, self._through = inlined_callees(callee), (*filter(None, [op.site.span]), *self._through)
-        results = self.splice(linked(callee).body, self.values(op.args))
+        results = self.splice(callee.body, self.values(op.args))
         self._inlined, self._through = outside
         return results

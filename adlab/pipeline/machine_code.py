@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from adlab.backend.build import Build
 from adlab.backend.units import Entry, Unit
 from adlab.boundary.native import NativeProgram
+from adlab.cache.relinking import earlier, original, wiring
 from adlab.ir.core import Function
 from adlab.passes.inline import inlined_callees
 from adlab.pipeline.optimise import after_ad
@@ -39,12 +40,12 @@ class _Linker:
             positions = {member: k for k, member in enumerate(members)}
             key = (self.build, is_cold, *(self._shape(member, positions) for member in members))
             with working(Step.MACHINE_CODE, function.qualname):
-                made = next((made for other, made in function.earlier(Unit) if other == key), None)
+                made = next((made for other, made in earlier(function, Unit) if other == key), None)
                 if made is None:
                     made = self._make(members, positions, is_cold)
                     helpers = [callee for callee, _ in made.callees if isinstance(callee, Function)]
                     if all(positions.keys().isdisjoint(helper.reachable()) for helper in helpers):
-                        function.earlier(Unit).appendleft((key, made))
+                        earlier(function, Unit).appendleft((key, made))
                 called = list(positions)
                 linked = made.unit.linked_to(
                     [self.entry(called[at] if isinstance(at, int) else at, cold) for at, cold in made.callees]
@@ -55,9 +56,9 @@ class _Linker:
     def _shape(self, function: Function, positions: dict[Function, int]) -> Hashable:
         """What the machine code depends on: the bodies that go into it, and which of its calls go to the same place."""
         inlined = () if self.build.is_draft else inlined_callees(function)
-        return function.original, *(
+        return original(function), *(
             self._shape(callee, positions) if callee in inlined else positions.setdefault(callee, len(positions))
-            for callee in function.wiring().values()
+            for callee in wiring(function).values()
         )
 
     def _make(self, members: list[Function], positions: dict[Function, int], is_cold: bool) -> _Made:

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 
 from adlab.backend.build import Build
 from adlab.ir.core import Function
-from adlab.ir.rewrite import linked
 from adlab.ir.verify import verify
 from adlab.passes.auto_parallel import parallelise_loops
 from adlab.passes.fuse import fuse
@@ -59,7 +58,7 @@ AFTER_AD = [
 ]
 """For the same reason, these know nothing at all of a callee that is not inlined."""
 
-AFTER_AD_IN_DRAFT = [Pass("link", linked), _MATMUL, _LONG_SUMS]
+AFTER_AD_IN_DRAFT = [_MATMUL, _LONG_SUMS]
 """Only what the backend needs, and what keeps results accurate."""
 
 

@@ -12,10 +12,11 @@ from adlab.ad.prepare import has_derivatives
 from adlab.analysis.alias import EFFECTS
 from adlab.backend.build import Build, own_sizes, wants_threads
 from adlab.boundary.native import NativeProgram
+from adlab.cache.derivatives import IncrementalDifferentiator
 from adlab.cache.executable import Executable, Traits
 from adlab.cache.typed_call import TypedCall
-from adlab.ir.core import Function
-from adlab.ir.ops import Effect
+from adlab.ir.core import Block, Function
+from adlab.ir.ops import Effect, HostCall
 from adlab.ir.types import Array, List
 from adlab.pipeline.machine_code import compile_program
 from adlab.pipeline.overlap import overlap_groups
@@ -24,19 +25,25 @@ from adlab.pipeline.session import compiling
 from adlab.pipeline.threads import with_threads
 from adlab.support.compile_log import CompileLog
 from adlab.support.deep_stack import on_deep_stack
+from adlab.support.side_table import SideTable
+
+_gradients: SideTable[Function, dict[Any, GradientProgram]] = SideTable(lambda _: {})
+"""By the primal, so that each fresh `grad` of a function finds the same machine code."""
 
 
-def _changes_lists(main: Function) -> bool:
-    ops = (op for function in main.reachable() for name in ("push", "pop", "store") for op in function.ops_named(name))
-    return any(isinstance(op.args[0].type, List) for op in ops)
+def _host_calls(body: Block) -> list[HostCall]:
+    return [op.attrs["call"] for op in body.walk() if op.name == "host"]
+
+
+def _changes_lists(body: Block) -> bool:
+    return any(op.effects.changes_first and isinstance(op.args[0].type, List) for op in body.walk())
 
 
 def _gradient_of(primal: Function, wrt: Sequence[int], output: int | None, groups: tuple[int, ...]) -> GradientProgram:
-    """Kept with the primal, so that each fresh `grad` of a function finds the same machine code."""
-    if (key := (GradientProgram, tuple(wrt), output, groups)) not in primal.made:
-        primal.made[key] = gradient_program(primal, wrt, output, groups)
-    gradient: GradientProgram = primal.made[key]
-    return gradient
+    made, key = _gradients[primal], (tuple(wrt), output, groups)
+    if key not in made:
+        made[key] = gradient_program(primal, wrt, output, groups, IncrementalDifferentiator())
+    return made[key]
 
 
 class Program(Executable):
@@ -55,7 +62,7 @@ class Program(Executable):
             self.gradient = _gradient_of(self.primal, wrt, 0 if call.specialisation.returns else None, groups)
         self.main = self.primal if self.gradient is None else self.gradient.function
         # The reverse pass has some too, in user rules.
-        hosts = [op.attrs["call"] for function in self.main.reachable() for op in function.ops_named("host")]
+        hosts = [call for function in self.main.reachable() for call in function.survey(_host_calls)]
         calls_python = any(call.effect for call in hosts)
         takes_lists = any(isinstance(param.type, List) for param in self.primal.body.params)
         guarded = wrt is not None and bool(written or takes_lists or any(c.effect & ~Effect.RESTARTS for c in hosts))
@@ -70,7 +77,7 @@ class Program(Executable):
             *adjoints,
             groups=groups,
             assigned=made.assigned,
-            changes_lists=takes_lists and _changes_lists(self.primal),
+            changes_lists=takes_lists and any(f.survey(_changes_lists) for f in self.primal.reachable()),
             has_handlers=any(part.dependencies.has_handlers for part in made.reachable()),
         )
         build = Build(guarded, is_draft, wants_threads([*leaves, *own_sizes(self.typed)]))

@@ -9,7 +9,7 @@ from typing import Any
 from adlab.analysis.alias import EFFECTS
 from adlab.boundary import threads
 from adlab.boundary.native import NativeProgram
-from adlab.ir.core import Function, Op, Value
+from adlab.ir.core import Block, Function, Op, Value
 from adlab.ir.errors import CompileError
 from adlab.ir.ops import Effect, HostCall
 from adlab.ir.rewrite import Redirector, rewrite_program
@@ -18,11 +18,12 @@ from adlab.passes.prange import Phase
 
 
 def with_threads(main: Function, compile_program: Callable[[Function], NativeProgram]) -> Function:
-    def starts_threads(function: Function) -> bool:
-        return any("threads" in op.attrs for op in function.ops_named("call"))
-
     compile_once = functools.cache(compile_program)
-    return rewrite_program(main, lambda copies: _Threader(copies, compile_once), starts_threads)
+    return rewrite_program(main, lambda copies: _Threader(copies, compile_once), lambda f: f.survey(_starts_threads))
+
+
+def _starts_threads(body: Block) -> bool:
+    return any("threads" in op.attrs for op in body.walk())
 
 
 class _Threader(Redirector):

@@ -11,17 +11,18 @@ from adlab.ad.buffers import call, like
 from adlab.ad.diagnostics import Refusals
 from adlab.boundary.from_python import Place
 from adlab.boundary.shares import SHARED
+from adlab.cache.relinking import plain_throughout
 from adlab.frontend.host import name_of, observe
 from adlab.frontend.mixed import widen_throughout
 from adlab.frontend.specialise import CompiledCaller, take_outcome
 from adlab.ir.builder import Builder
 from adlab.ir.core import Block, Const, Function, Site, Value
 from adlab.ir.errors import CompileError
-from adlab.ir.rewrite import linked_throughout
 from adlab.ir.types import Array
 from adlab.library.core import Cx
 from adlab.pipeline.primal import before_ad
 from adlab.support.compile_log import Step, note
+from adlab.support.side_table import SideTable
 from adlab.transforms.structure import FloatDescriber, Structure, detached_copy
 from adlab.values.abstract import Either, Num, Obj, Partial
 from adlab.values.registry import Intrinsic, storing_intrinsic
@@ -32,6 +33,7 @@ Body = Callable[[Cx, Any, Sequence[Any], dict[str, Any]], tuple[Any, Any]]
 
 T = TypeVar("T")
 _transformed: WeakKeyDictionary[Function, dict[Any, Any]] = WeakKeyDictionary()
+_wrappers: SideTable[Function, dict[tuple[int, ...], Function]] = SideTable(lambda _: {})
 
 
 def whole_result(cx: Cx, function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> tuple[Any, Any]:
@@ -141,7 +143,7 @@ class StagedCall:
             self.made = cx.specialiser.specialise(self.name, template, sender, run)
             fits()
         cx.inputs.dependencies.staged.append(self.made)
-        self.function, self.leaves = linked_throughout(self.made.function), self._side.leaves()
+        self.function, self.leaves = plain_throughout(self.made.function), self._side.leaves()
         self.objects = self._side.describer.objects
         *first, last = template.parts
         assert isinstance(last, Parts)
@@ -160,12 +162,12 @@ class StagedCall:
     def _pass_arrays_once(self) -> None:
         """An array that is shared with Python arrives twice, which a transform would take for two that overlap."""
         first = tuple(self.leaves.index(v) if isinstance(v.type, Array) else k for k, v in enumerate(self.leaves))
-        if (key := (SHARED, first)) not in self.function.made:
+        if first not in (wrappers := _wrappers[self.function]):
             b = Builder(Block(like(self.function.body.params)))
             b.site = self.site
             b.block.results = list(call(b, self.function, [b.block.params[k] for k in first]))
-            self.function.made[key] = Function(self.function.name, b.block, self.function.source)
-        self.function = self.function.made[key]
+            wrappers[first] = Function(self.function.name, b.block, self.function.source)
+        self.function = wrappers[first]
         self.leaves = [leaf if first[k] == k else Const(leaf.type, None) for k, leaf in enumerate(self.leaves)]
 
     def _refuse_recursion(self) -> None:

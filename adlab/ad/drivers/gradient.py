@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from adlab.ad.buffers import like
 from adlab.ad.context import Derivative
+from adlab.ad.differentiate import Differentiator
 from adlab.ad.drivers.interface import new_body
 from adlab.ad.drivers.reverse_mode import ReverseMode, Sweep
 from adlab.ad.prepare import for_reverse
@@ -30,7 +31,7 @@ class GradientProgram:
 
 
 def gradient_program(
-    primal: Function, wrt: Sequence[int], output: int | None, groups: tuple[int, ...]
+    primal: Function, wrt: Sequence[int], output: int | None, groups: tuple[int, ...], differentiator: Differentiator
 ) -> GradientProgram:
     """The gradient of the result at `output` by the parameters at `wrt`. With no output it is zero.
 
@@ -38,7 +39,9 @@ def gradient_program(
     """
     primal = for_reverse(primal)
     params = primal.body.params
-    mode = ReverseMode(primal, wrt, [] if output is None else [len(params) + output], groups, is_final=True)
+    mode = ReverseMode(
+        primal, wrt, [] if output is None else [len(params) + output], groups, differentiator=differentiator
+    )
     args, shadows = like(params), [Value(params[k].type, adjoint_name(params[k])) for k in mode.shadowed]
     b = new_body([*args, *shadows], Site(role=Role.TAPE))
 

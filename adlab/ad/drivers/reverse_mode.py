@@ -14,7 +14,6 @@ from adlab.ad.differentiate import Differentiator
 from adlab.ad.drivers.interface import active_ends, ends_of
 from adlab.ir.builder import Builder
 from adlab.ir.core import Function, Value
-from adlab.ir.rewrite import linked
 from adlab.ir.types import TAPE, is_reference
 
 
@@ -38,14 +37,14 @@ class ReverseMode:
         outputs: Sequence[int],
         groups: tuple[int, ...] | None = None,
         overwritten: tuple[bool, ...] | None = None,
-        is_final: bool = False,
+        differentiator: Differentiator | None = None,
     ) -> None:
         """`groups` and `overwritten` are as in `Request`. By default nothing overlaps, and nothing is overwritten."""
         ends, count = ends_of(primal), len(primal.body.params)
         groups = groups or tuple(range(count))
-        params, results = active_ends(linked(primal), wrt, outputs, groups)
+        params, results = active_ends(primal, wrt, outputs, groups)
         request = Request(params, results, overwritten or (False,) * len(ends), groups)
-        differentiator = Differentiator(is_final)
+        differentiator = differentiator or Differentiator()
         self.derivative = differentiator.derive(primal, request)
         self.derivatives: list[Derivative] = list(
             dict.fromkeys([self.derivative, *differentiator.derivatives.values()])

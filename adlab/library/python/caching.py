@@ -156,7 +156,7 @@ def _callees(ops: Iterable[Op]) -> set[Function]:
 def _has_effects(function: Function) -> bool:
     found = [function]
     for each in found:
-        found += {each.links.get(named, named) for named in _callees(each.body.walk())}.difference(found)
+        found += _callees(each.body.walk()).difference(found)
     return any(_has_effect(op) for each in found for op in each.body.walk())
 
 

@@ -39,7 +39,7 @@ class CheckpointCost:
         self._given = {id(buffer) for buffer in buffers_in(machine.arguments)}
 
     def hook_for(self, bytecode: Bytecode, position: int) -> Hook | None:
-        op, rerun = bytecode.ops[position], next(filter(is_rerun, bytecode.function.body.ops), None)
+        op, rerun = bytecode.ops[position], next(filter(is_rerun, bytecode.body.ops), None)
         if rerun is None or op is None or op.name != "call":
             return None
         tape = bytecode.register(next(arg for arg in rerun.args if isinstance(arg.type, Tape)))

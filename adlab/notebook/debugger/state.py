@@ -34,7 +34,7 @@ class _Level:
 
     def in_scope(self) -> Iterator[Item]:
         """Only these have their values from this trip and this branch."""
-        op, body = self.frame.op, self.section.function.body
+        op, body = self.frame.op, self.section.body
         if op is None:
             yield from (*body.params, *(body.ops if self.frame.last >= 0 else ()))
             return
@@ -99,7 +99,7 @@ class State:
         frame, op, listing = level.frame, level.frame.op, level.section.listing
         name = level.section.function.name
         if op is None:
-            results = ", ".join(brief(frame[value], 8) for value in level.section.function.body.results)
+            results = ", ".join(brief(frame[value], 8) for value in level.section.body.results)
             return f"`{name}` begins." if frame.last < 0 else f"`{name}` returns{f' {results}' if results else ''}."
         if op.blocks and op.site.library_call and op.site.span and not level.is_inside(op):
             return f"{'The reverse of ' if op.site.role is Role.ADJOINT else ''}`{code_of(op.site.span, 44)}` is done."

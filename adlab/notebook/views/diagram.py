@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from adlab.analysis.alias import EFFECTS
+from adlab.cache.relinking import callee_at
 from adlab.ir.core import Block, Const, Function, Op, Role, Value, base_of
 from adlab.ir.ops import SCALAR_OPS
 from adlab.ir.types import Array, List
@@ -94,7 +95,7 @@ class Diagram:
         self._sizes: dict[str, int] = {}
         self._temporaries: dict[Node, list[str]] = {}
         root = self.stage.root
-        scope, body = _Scope(root, "", self.stage.hidden(root)), root.function.body
+        scope, body = _Scope(root, "", self.stage.hidden(root)), root.body
         params = [self._parameter(scope, param, []) for param in body.params if param not in scope.hidden]
         self.nodes = [*params, *self._block(scope, body, grouped=True)]
         if sources := scope.sources(body.results):
@@ -267,7 +268,7 @@ class Diagram:
     def _call(self, scope: _Scope, op: Op) -> list[Node]:
         section = self.stage.enter(scope.section, op)
         inner = _Scope(section, f"{scope.path}{self.stage.links.number(op)}/", self.stage.hidden(section))
-        body = section.function.body
+        body = section.body
         # The tape stage shows a callee before its unused parameters were dropped.
         derivative = section.derivative if self.stage.name == "tape" else None
         params = [body.params[k] for k in derivative.augmented_takes] if derivative else body.params
@@ -312,7 +313,7 @@ def _spells_out_numpy(scope: _Scope, op: Op) -> bool:
 
 def _written(function: Function, op: Op) -> list[Value]:
     if op.name == "call":
-        targets = [op.args[position] for position, _ in EFFECTS[function.callee(op)].writes]
+        targets = [op.args[position] for position, _ in EFFECTS[callee_at(function, op)].writes]
     else:
         targets = list(op.args if op.name == "lapack" else op.args[:1] if op.effects.changes_first else ())
     return [value for value in targets if isinstance(value.type, Array | List) and not isinstance(value, Const)]

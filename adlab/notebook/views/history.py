@@ -6,6 +6,7 @@ from collections.abc import Hashable
 
 from cachetools import LRUCache
 
+from adlab.cache.relinking import original
 from adlab.ir.core import Function
 from adlab.ir.printer import Listing
 from adlab.notebook.views.links import Links
@@ -35,7 +36,8 @@ class Revision:
 
 def _reads_the_same(ours: Function, theirs: Function) -> bool:
     """A cell that defines a class makes a new one at each run, and so compiles the same code again."""
-    return ours.original is theirs.original or Listing(ours, types=True).text() == Listing(theirs, types=True).text()
+    ours, theirs = original(ours), original(theirs)
+    return ours is theirs or Listing(ours, types=True).text() == Listing(theirs, types=True).text()
 
 
 _revisions: LRUCache[Hashable, tuple[Revision, Revision | None]] = LRUCache(_MOST_NAMES)

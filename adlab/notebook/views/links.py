@@ -13,6 +13,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any, TypeAlias
 
+from adlab.cache.relinking import original
 from adlab.ir.core import Function, Op, Value
 from adlab.ir.source import Source, Span
 
@@ -41,7 +42,7 @@ class Links:
         self._sources: dict[Source, tuple[int, Source]] = {}
         self._copies: dict[Span, Span] = {}
         self._variables: set[str] = set()
-        self._functions = typed.reachable()
+        self._functions = [original(function) for function in typed.reachable()]
         spans: dict[Span, None] = {}
         for function in self._functions:
             ops = list(function.body.walk())

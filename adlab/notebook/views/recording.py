@@ -14,8 +14,11 @@ from adlab.api.compiled import CompiledFunction, Gradient
 from adlab.boundary.arguments import Arguments
 from adlab.boundary.host_log import HostLog
 from adlab.boundary.to_python import rebuild
+from adlab.cache.relinking import original, wiring
+from adlab.interpreter.bytecode import Bytecode
 from adlab.interpreter.machine import Machine
 from adlab.interpreter.memory import copy_values
+from adlab.ir.core import Function
 from adlab.ir.ops import HostCall
 from adlab.pipeline.program import Program
 from adlab.pipeline.report import CompileReport
@@ -73,7 +76,7 @@ class Recording:
 
     def machine(self) -> Machine:
         """The same run on the interpreter, not yet begun."""
-        return Machine(self.program.main, self.fresh_inputs(), _Replay(self.log))
+        return Machine(self.program.main, self.fresh_inputs(), _Replay(self.log), _as_shown)
 
     def adjoints(self, inputs: Sequence[Any], outputs: Sequence[Any]) -> dict[int, Any]:
         """By the position of the leaf, after a run of the program."""
@@ -96,6 +99,10 @@ class Recording:
         leaves = [number if k == position else leaf for k, leaf in enumerate(self.leaves)]
         outputs, outcome = run_native(self.program, copy_values(leaves), HostLog())
         return replace(self, leaves=leaves, result=self._result(outputs, outcome.adjoints))
+
+
+def _as_shown(function: Function) -> Bytecode:
+    return Bytecode(function, original(function).body, wiring(function))
 
 
 def record(compiled: CompiledFunction, args: tuple[Any, ...], kwargs: dict[str, Any], on_copies: bool) -> Recording:

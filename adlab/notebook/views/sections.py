@@ -9,6 +9,7 @@ from functools import cached_property
 
 from adlab.ad.context import Derivative
 from adlab.ad.tape import Slot
+from adlab.cache.relinking import original
 from adlab.ir.core import Const, Function, Op, Role, Value
 from adlab.ir.printer import Listing, default_name, title
 from adlab.ir.source import Span
@@ -35,10 +36,11 @@ class Section:
 
     def __init__(self, function: Function, derivative: Derivative | None = None, types: bool = False) -> None:
         self.function, self.derivative, self._types = function, derivative, types
+        self.body = original(function).body
 
     @cached_property
     def listing(self) -> Listing:
-        return Listing(self.function, self._types, self._slot_hints())
+        return Listing(original(self.function), self._types, self._slot_hints())
 
     @cached_property
     def slot_names(self) -> Mapping[Slot, str]:
@@ -71,7 +73,7 @@ class Section:
 
     def _slot_hints(self) -> dict[Value, str]:
         hints = {slot.value: name for slot, name in self.slot_names.items()}
-        for op in self.function.body.walk():
+        for op in self.body.walk():
             if slot := self.slot_of(op):
                 hints[op.results[0] if op.results else op.args[1]] = self.slot_names[slot]
         return hints
@@ -79,12 +81,12 @@ class Section:
     @cached_property
     def owners(self) -> Mapping[Value, Op | None]:
         """Each parameter, and the loop that it belongs to."""
-        inner = {param: op for op in self.function.body.walk() for block in op.blocks for param in block.params}
-        return dict.fromkeys(self.function.body.params) | inner
+        inner = {param: op for op in self.body.walk() for block in op.blocks for param in block.params}
+        return dict.fromkeys(self.body.params) | inner
 
     def items(self) -> Iterator[Item]:
         yield from self.owners
-        yield from self.function.body.walk()
+        yield from self.body.walk()
 
     def span(self, item: Item) -> Span | None:
         op = item if isinstance(item, Op) else item.op or self.owners.get(item)
@@ -104,12 +106,12 @@ class Section:
 
     @cached_property
     def _ops(self) -> set[Op]:
-        return set(self.function.body.walk())
+        return set(self.body.walk())
 
     @cached_property
     def plumbing(self) -> set[Item]:
         """What a picture is clearer without: checks, and the arithmetic of subscripts and shapes."""
-        body = self.function.body
+        body = self.body
         wanted: set[Value] = {*body.results, *(slot.value for slot in self.slot_names)}
         wanted.update(result for op in body.walk() for block in op.blocks for result in block.results)
         hidden: set[Item] = set()

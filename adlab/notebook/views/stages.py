@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator, Mapping
 from functools import cache, cached_property, partial
 
 from adlab.ad.drivers.rounds import ROUNDS, ForwardRound, ReverseRound, Round
+from adlab.cache.relinking import callee_at
 from adlab.ir.core import Function, Op, Role, Value
 from adlab.ir.printer import Line
 from adlab.notebook.views import remarks
@@ -90,12 +91,12 @@ class IRStage(Stage):
     def hidden(self, section: Section) -> set[Item]:
         """What the graph leaves out. The text leaves out nothing."""
         if self.name == "reverse":  # With no nodes for making and viewing shadows, the adjoints form a chain.
-            arrays = (op for op in section.function.body.walk() if op.name in ("alloc", "view"))
+            arrays = (op for op in section.body.walk() if op.name in ("alloc", "view"))
             return section.plumbing | {op for op in arrays if op.site.role in (Role.SHADOW, Role.RECOMPUTE)}
         if self.name != "tape":
             return section.plumbing
         stored = {slot.value.op for slot in section.slot_names}
-        shadows = {op for op in section.function.body.walk() if op.site.role is Role.SHADOW} - stored
+        shadows = {op for op in section.body.walk() if op.site.role is Role.SHADOW} - stored
         shadowed = section.derivative.tape.forward.shadows.values() if section.derivative else ()
         return (section.plumbing - stored) | shadows | {value for value in shadowed if value.op is None}
 
@@ -103,7 +104,7 @@ class IRStage(Stage):
     def sections(self) -> list[Section]:
         found = [self.root]
         for section in found:
-            callees = (self.enter(section, op) for op in section.function.body.walk() if op.name == "call")
+            callees = (self.enter(section, op) for op in section.body.walk() if op.name == "call")
             found += [callee for callee in dict.fromkeys(callees) if callee not in found]
         return found
 
@@ -139,7 +140,7 @@ class IRStage(Stage):
 
     def _describe_line(self, section: Section, line: Line) -> Data:
         main = self._main_item(line)
-        returns_several = line is section.listing.lines[-1] and len(section.function.body.results) > 1
+        returns_several = line is section.listing.lines[-1] and len(section.body.results) > 1
         items = [*reversed(line.ops), *map(_as_item, line.defines)]
         return {
             "depth": line.depth,
@@ -243,7 +244,7 @@ class _StageMaker:
         self, kind: str, function: Function, remark: Callable[[Section, Item], Remark], types: bool = False
     ) -> None:
         root = self.section(function, None, types)
-        self._add(kind, root, lambda caller, call: self.section(caller.function.callee(call), None, types), remark)
+        self._add(kind, root, lambda caller, call: self.section(callee_at(caller.function, call), None, types), remark)
 
     def add_round(self, round_: Round) -> None:
         if isinstance(round_, ForwardRound):
@@ -258,15 +259,18 @@ class _StageMaker:
         def enter_primal(caller: Section, call: Op) -> Section:
             calls = caller.derivative.tape.forward.calls.items() if caller.derivative else ()
             return section(
-                caller.function.callee(call), next((c.derivative for op, c in calls if op.site.origin is call), None)
+                callee_at(caller.function, call),
+                next((c.derivative for op, c in calls if op.site.origin is call), None),
             )
 
         def enter_forward(caller: Section, call: Op) -> Section:
-            derivative = by_part.get(caller.function.callee(call))
-            return section(derivative.tape.forward.function if derivative else caller.function.callee(call), derivative)
+            derivative = by_part.get(callee_at(caller.function, call))
+            return section(
+                derivative.tape.forward.function if derivative else callee_at(caller.function, call), derivative
+            )
 
         def enter_part(caller: Section, call: Op) -> Section:
-            return section(caller.function.callee(call), by_part.get(caller.function.callee(call)))
+            return section(callee_at(caller.function, call), by_part.get(callee_at(caller.function, call)))
 
         if "tape" not in self.stages:
             self._add("activity", section(main.primal, main), enter_primal, remarks.on_activity)
