@@ -11,7 +11,7 @@ from adlab.ad.prepare import has_derivatives
 from adlab.analysis.alias import Aliases
 from adlab.api.probes import CLOCK, Counting
 from adlab.ir.core import Block, Function, Op, Role, Value
-from adlab.ir.ops import SCALAR_OPS
+from adlab.ir.ops import SCALAR_OPS, STEPS
 from adlab.ir.source import Span
 from adlab.ir.types import INT, Scalar, is_differentiable
 
@@ -19,7 +19,6 @@ COUNT, HASH, LIMIT, WHEN, INVERTED = range(5)
 """The columns of a place's counters: how many choices it made, and a hash of the first `LIMIT` of them, the last of
 which came `WHEN` the clock read so. The choice whose number, from 1, is `INVERTED` goes the other way."""
 _MIXER = 0x5851F42D4C957F2D
-_ROUNDING = ("floor", "ceil", "trunc", "rint")
 _CONTINUOUS = frozenset(
     "max min amax amin nanmax nanmin maximum minimum fmax fmin ptp clip abs absolute sort median quantile percentile "
     "norm solve inv det softmax log_softmax logsumexp logaddexp expit".split()
@@ -129,7 +128,7 @@ def _chooses(op: Op) -> bool:
         return False
     if _is_comparison(op):
         return op.args[0] is not op.args[1]  # Which asks for NaN.
-    return op.name in (*_ROUNDING, "fmod", "copysign", "atan2") or (op.name == "cast" and op.result.scalar.kind in "iu")
+    return op.name in (*STEPS, "fmod", "copysign", "atan2") or (op.name == "cast" and op.result.scalar.kind in "iu")
 
 
 def _is_continuous(op: Op, span: Span) -> bool:

@@ -14,7 +14,7 @@ from adlab.ad.lost_derivatives import Cut, CutFinder
 from adlab.boundary.from_python import is_foreign
 from adlab.ir.core import Op
 from adlab.ir.errors import CompileError, show_hint, show_place
-from adlab.ir.ops import SCALAR_OPS
+from adlab.ir.ops import SCALAR_OPS, STEPS
 from adlab.ir.source import Span
 from adlab.pipeline.versions import Version
 from adlab.source.code import Code
@@ -22,7 +22,6 @@ from adlab.values.labels import leaf_labels, parameter_name
 from adlab.values.templates import Parts
 
 _MOST_NAMES, _MOST_PLACES, _MOST_ZEROS = 6, 3, 5
-_ROUNDING = ("floor", "ceil", "trunc", "rint")
 _SMOOTH_IT = "a step is flat on both sides: keep the value a float, or give the step a slope with `adlab.custom_jvp`"
 
 
@@ -119,7 +118,7 @@ def _wording(op: Op) -> tuple[str, str]:
         return "a store into an integer array", "make the array hold floats, as in `np.zeros(n)` or `dtype=float`"
     if op.name == "cast":
         return "a conversion to an integer", _SMOOTH_IT
-    if op.name in _ROUNDING:
+    if op.name in STEPS:
         return "rounding", _SMOOTH_IT
     if _is_comparison(op):
         return "a comparison", (

@@ -12,15 +12,29 @@ host         calls into CPython and LAPACK
 from __future__ import annotations
 
 from adlab.ir.core import Op
+from adlab.ir.declaration import NO_DERIVATIVE
 from adlab.ir.ops import arithmetic, choices, elementary, memory, special  # noqa: F401
 from adlab.ir.ops.control import FOREVER
 from adlab.ir.ops.host import Effect, HostCall, PythonRaised
-from adlab.ir.ops.scalar import SCALAR_OPS, Provider
+from adlab.ir.ops.scalar import FLOATS, SCALAR_OPS, Provider
 
-__all__ = ["FOREVER", "LIBM", "SCALAR_OPS", "SPECIAL", "Effect", "HostCall", "PythonRaised", "may_raise", "may_write"]
+__all__ = [
+    "FOREVER",
+    "LIBM",
+    "SCALAR_OPS",
+    "SPECIAL",
+    "STEPS",
+    "Effect",
+    "HostCall",
+    "PythonRaised",
+    "may_raise",
+    "may_write",
+]
 
 LIBM = frozenset(name for name, op in SCALAR_OPS.items() if op.provider is Provider.LIBM)
 SPECIAL = frozenset(name for name, op in SCALAR_OPS.items() if op.provider is Provider.SCIPY)
+STEPS = frozenset(name for name, op in SCALAR_OPS.items() if op.derivative is NO_DERIVATIVE and op.kinds == FLOATS)
+"""The ops on floats that are flat between jumps, as rounding is."""
 
 
 def may_raise(op: Op) -> bool:
