@@ -306,6 +306,12 @@ def element_template(items: list[Any]) -> Hole | None:
     return reduce(join, holes)  # type: ignore[arg-type]
 
 
+def row_template(items: list[Any]) -> Template | None:
+    """The same for numbers and arrays, and for the tuples of a long table."""
+    found = _as_columns(items)
+    return found and found[0]
+
+
 def _as_columns(items: list[Any]) -> tuple[Template, list[list[Any]]] | None:
     """The template that fits every element, and a list for each of its holes. Like tuples make a table."""
     first = items[0]

@@ -7,16 +7,17 @@ from collections import defaultdict, deque
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence, Set
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from adlab.boundary.from_python import Change, Place, PythonDescriber
+from adlab.boundary.identity import Identities
 from adlab.boundary.reach import Reach, owner_of
 from adlab.boundary.shares import Path, Share, ends_in
-from adlab.boundary.snapshots import is_same, snapshot_of
+from adlab.boundary.snapshots import has_changed, is_same, shallow_copy, snapshot_of
 from adlab.ir.errors import CompileError
 from adlab.values.abstract import ITEMS
 from adlab.values.profile import Question
@@ -131,6 +132,9 @@ class OutsideState:
         """By id, what must not change, since compiled code would miss it: whether it has, and the error if so."""
         self.originals: dict[int, tuple[NDArray[Any], NDArray[Any]]] = {}
         """By its id, each copy of an array of compiled code's that Python has kept, with the array itself."""
+        self.second_copies: set[int] = set()
+        """The ids of the kept copies of objects that had been copied before."""
+        self.identities = Identities()
         self._mirrors: dict[Any, Mirror] = {}
         self._watched: dict[Question, deque[Mirror]] = defaultdict(lambda: deque(maxlen=_MIRRORS_WATCHED))
         self._large: dict[Question, Reach] = {}
@@ -197,9 +201,21 @@ class OutsideState:
     def writable_mirror(self) -> Mirror | None:
         return next((mirror for mirror in self._mirrors.values() if mirror.source.flags.writeable), None)
 
+    def keep(self, thing: Any, refusal: CompileError) -> None:
+        self.kept[id(thing)] = partial(has_changed, thing, shallow_copy(thing)), refusal
+
+    def forbid_changes(self, reach: Reach, refusal: CompileError) -> None:
+        """From now on, to whatever it reaches of the program's."""
+        inventory = self.inventory
+        things = [*(obj for _, obj in inventory.objects_in(reach)), *(a for _, a, _ in inventory.arrays_in(reach))]
+        for thing in (thing for thing in things if id(thing) not in self.kept):
+            self.keep(thing, refusal)
+        for place in filter(reach.has, inventory.places):
+            self.kept.setdefault(place, (partial(_is_rebound, place, place.read()), refusal))
+
     def require_kept_unchanged(self, ids: Set[Any]) -> None:
-        for has_changed, refusal in map(self.kept.__getitem__, self.kept.keys() & ids):
-            if has_changed():
+        for is_changed, refusal in map(self.kept.__getitem__, self.kept.keys() & ids):
+            if is_changed():
                 raise refusal
 
     def require_nothing_missed(self) -> None:
@@ -215,6 +231,10 @@ class OutsideState:
         """After an interrupt or a refusal, which no compiled handler sees."""
         while self.managers:
             exit_manager(self.managers.pop(), type(error), error, error.__traceback__)
+
+
+def _is_rebound(place: Place, old: Any) -> bool:
+    return place.read() is not old
 
 
 def enter_manager(manager: AbstractContextManager[Any]) -> Any:

@@ -56,6 +56,8 @@ class PythonCall:
     """The objects whose changes compiled code cannot take back."""
     copied_before: tuple[int, ...] = ()
     """The objects of which Python may have a copy already."""
+    inner_lists: tuple[int, ...] = ()
+    """The lists that a growing list holds too."""
 
     @cached_property
     def _types(self) -> list[Any]:

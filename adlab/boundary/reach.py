@@ -16,7 +16,7 @@ import sys
 import threading
 import types
 import weakref
-from collections import defaultdict, deque
+from collections import deque
 from collections.abc import Iterable, Set
 from concurrent.futures import ThreadPoolExecutor
 from functools import lru_cache
@@ -53,7 +53,6 @@ class Reach:
         self._looked_at = 0
         self._words: set[str] = set()
         self._modules: dict[int, types.ModuleType] = {}
-        self._names_read: dict[int, set[str]] = defaultdict(set)
 
     def extend(self, roots: Iterable[Any], known: Iterable[Any] = ()) -> None:
         """`known` are arrays that the call is given as operands, which the IR accounts for."""
@@ -167,10 +166,9 @@ class Reach:
         return found
 
     def _read(self, namespace: dict[str, Any], names: Set[str]) -> list[Any]:
-        new = names - self._names_read[id(namespace)]
-        self._names_read[id(namespace)] |= new
-        self.names.update({(id(namespace), name): namespace for name in new})
-        return [namespace.get(name) for name in new]
+        new = [key for name in names if (key := (id(namespace), name)) not in self.names]
+        self.names.update(dict.fromkeys(new, namespace))
+        return [namespace.get(name) for _, name in new]
 
 
 @lru_cache(maxsize=1024)

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from adlab.boundary.from_python import array_type, element_template, is_array, number_hole, patched_methods
+from adlab.boundary.from_python import array_type, is_array, number_hole, patched_methods, row_template
 from adlab.boundary.outside_state import Mirror
 from adlab.boundary.shares import Share
 from adlab.boundary.snapshots import Patch
@@ -77,7 +77,7 @@ def take(container: Any, key: Any, hold: Callable[[NDArray[Any]], NDArray[Any]],
     if _is_plain_tuple(value):
         return tuple.__new__(type(value), [take(value, k, hold, is_sole) for k in range(len(value))])
     if type(value) is list:
-        is_uniform = is_sole and value and element_template(value) is not None
+        is_uniform = is_sole and value and row_template(value) is not None
         return [take(value, k, hold) for k in range(len(value))] if is_uniform else Held(value)
     return value
 
@@ -107,7 +107,7 @@ def describe(value: Any) -> Template:
     if type(value) is list:
         return Fresh(list, (ITEMS,), (describe(Items(tuple(value))),))
     if isinstance(value, Items):
-        element = element_template(list(value.values)) if value.values else BOTTOM
+        element = row_template(list(value.values)) if value.values else BOTTOM
         return Parts(Items, tuple(map(describe, value.values))) if element is None else Grow(element)
     value = value.value if isinstance(value, Held) else value
     return Hole(OBJECT, cls=type(value), patched=patched_methods(value))

@@ -45,6 +45,8 @@ class How(Enum):
     ASSIGNS_IN_COPY = auto()
     """A field of the object with the number `where`, among those that the call is given copies of."""
     KEEPS_COPY = auto()
+    KEEPS_INNER_LIST = auto()
+    """A copy of a list that a growing list holds. Its `where` is `INNER_LISTS`."""
     KEEPS_ARRAY = auto()
     """The operand at that position."""
     RELAYS = auto()
@@ -69,6 +71,11 @@ class Relay(NamedTuple):
     """As the start of a path, an object that stands for the hidden state that this call changes."""
 
     call: Question
+
+
+INNER_LISTS: Path = (Relay((None, Topic("inner lists"))),)
+"""Nothing tells one list in a growing list from another when compiling. So this stands for them all, and what it leads
+to is replaced by None once Python has kept a copy of any."""
 
 
 def facts_from(shares: dict[Question, tuple[Share, ...]]) -> dict[Question, Any]:

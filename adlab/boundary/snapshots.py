@@ -101,16 +101,6 @@ def has_changed(thing: Any, before: Any) -> bool:
     return list(map(id, shallow_copy(thing))) != list(map(id, before))
 
 
-def may_be_twins(one: Any, other: Any) -> bool:
-    """Whether two objects may be copies of one, to judge by their numbers and strings."""
-
-    def plain(obj: Any) -> dict[Any, Any]:
-        items = enumerate(obj) if isinstance(obj, list) else fields_of(obj).items()
-        return {key: repr(value) for key, value in items if isinstance(value, int | float | str)}
-
-    return one is not other and type(one) is type(other) and plain(one) == plain(other)
-
-
 def hides_numbers(thing: Any) -> bool:
     """Whether it has state in C, in which no snapshot would show a change."""
     if isinstance(thing, io.IOBase):

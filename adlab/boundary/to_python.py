@@ -8,6 +8,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from adlab.boundary.from_python import DICTS, Place, fields_of
+from adlab.boundary.identity import lasting
 from adlab.ir.errors import CompileError
 from adlab.ir.types import Scalar
 from adlab.source.code import Code
@@ -52,6 +53,8 @@ def set_place(place: Place, value: Any) -> None:
 
 def can_rebuild(template: Template) -> bool:
     """Generators, the library's own closures and a few of its imitations exist only while compiling."""
+    if isinstance(template, Known) and isinstance(template.value, Intrinsic):
+        return template.value.original is not None
     if isinstance(template, Known):
         return not (isinstance(template.value, Code) and (template.value.compiled is None or template.value.is_library))
     if isinstance(template, Parts) and template.kind in (Generator, Super):
@@ -61,34 +64,47 @@ def can_rebuild(template: Template) -> bool:
     return all(map(can_rebuild, inner_templates(template)))
 
 
-def rebuild(template: Template, leaves: Iterator[Any], objects: list[Any], reals: Mapping[int, Any] = {}) -> Any:
+def rebuild(
+    template: Template,
+    leaves: Iterator[Any],
+    objects: list[Any],
+    reals: Mapping[int, Any] = {},
+    unnumbered: list[Any] | None = None,
+) -> Any:
     """The real object with these leaves in its holes. `objects` numbers the objects met so far.
 
     For a number that is in `reals`, that object is brought up to date, and no new one is made.
+    `unnumbered` collects what else is made that is or may hold an object: tuples, functions, a growing list's objects.
     """
     if isinstance(template, Known):
-        return template.value
+        return (isinstance(template.value, Intrinsic) and template.value.original) or lasting(template.value)
     if isinstance(template, Hole):
         leaf = next(leaves)
         return template.type.dtype.type(leaf) if isinstance(template.type, Scalar) and not template.weak else leaf
     if isinstance(template, Again):
         return objects[template.number]
     if isinstance(template, Parts):
-        parts = [rebuild(part, leaves, objects, reals) for part in template.parts]
-        return parts if template.kind is Items else _real(assemble(template.kind, parts))
+        parts = [rebuild(part, leaves, objects, reals, unnumbered) for part in template.parts]
+        if template.kind is Items:
+            return parts
+        made = _real(assemble(template.kind, parts))
+        if unnumbered is not None and parts:
+            unnumbered.append(made)
+        return made
     if isinstance(template, Grow):
         columns = [next(leaves) for _ in hole_types(template)]
-        return [rebuild(template.element, iter(row), []) for row in zip(*columns, strict=True)]
+        inner = [] if unnumbered is None else unnumbered
+        return [rebuild(template.element, iter(row), inner) for row in zip(*columns, strict=True)]
     if isinstance(template, Union):
         tag = next(leaves)
         variants = [v if k == tag else _inert(v) for k, v in enumerate(template.variants)]
-        return [rebuild(variant, leaves, objects, reals) for variant in variants][tag]
+        return [rebuild(variant, leaves, objects, reals, unnumbered) for variant in variants][tag]
     cls: Any = template.cls
     number = len(objects)
     obj = reals[number] if number in reals else _empty(cls)
     objects.append(obj)
     for key, part in zip(template.keys, template.parts, strict=True):
-        set_field(obj, key, rebuild(part, leaves, objects, reals))
+        set_field(obj, key, rebuild(part, leaves, objects, reals, unnumbered))
     if as_seen(cls) is not cls:
         objects[number] = obj.__real__()
     return objects[number]
@@ -113,8 +129,6 @@ def _real(value: Any) -> Any:
             return value.function(*value.args, **dict(value.keywords))
         case Range():
             return range(value.start, value.stop, value.step)
-        case Bound(Intrinsic(original=method)) if method is not None:
-            return types.MethodType(method, value.receiver)
         case Bound():
             return types.MethodType(value.function, value.receiver)
         case Partial():

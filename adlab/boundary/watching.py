@@ -6,7 +6,6 @@ So a call is lent that state, and what it assigns is taken back out. A restart t
 
 from __future__ import annotations
 
-import functools
 import operator
 import os
 import sys
@@ -20,18 +19,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from adlab.boundary.from_python import Place, is_literal
+from adlab.boundary.identity import class_of_twins, has_kept_twin, objects_among
 from adlab.boundary.opened_files import noting_files
 from adlab.boundary.outside_state import Mirror, OutsideState, Touch, enter_manager, exit_manager
 from adlab.boundary.reach import Reach, owner_of
 from adlab.boundary.replies import NO_EFFECTS, Effects, Held, Reply, take
-from adlab.boundary.shares import How, Relay, Share, facts_from
+from adlab.boundary.shares import INNER_LISTS, How, Relay, Share, facts_from
 from adlab.boundary.snapshots import (
     contents,
     differences,
     has_changed,
     hides_numbers,
     is_same,
-    may_be_twins,
     patch_from,
     restore,
     shallow_copy,
@@ -41,7 +40,6 @@ from adlab.boundary.to_python import rebuild, set_field, set_place
 from adlab.ir.errors import CompileError
 from adlab.ir.ops import Effect
 from adlab.source.bytecode_writes import Base
-from adlab.source.packages import is_users
 from adlab.values.abstract import Items
 from adlab.values.profile import NewType, Question
 from adlab.values.templates import things_in
@@ -70,13 +68,14 @@ class Watch:
         self._new: dict[Share, Any] = {}
         """What Python has assigned."""
         self._copies: list[Any] = []
+        self._unnumbered: list[Any] = []
         self._opened: dict[str, bool] = {}
 
     def run(self) -> Reply:
         with ExitStack() as undo:
             box = self._lend_and_run(undo)
         # Only now do the counts of references show what Python itself holds.
-        copies, self._copies = set(map(id, self._copies)), []
+        copies, self._copies, self._unnumbered = set(map(id, self._copies)), [], []
         for share in self._new:
             self._require_portable(share, copies)
             self.effects.assigned[share] = self._take_assigned(share)
@@ -87,7 +86,7 @@ class Watch:
         """For a call that has been seen to reach nothing that compiled code knows, and is given nothing to change."""
         (function, args, keywords) = rebuild(self.call.operands.parts[0], iter(self.leaves), [])
         try:
-            box = [function(*args, **dict(keywords))]
+            box = [function(*self.state.identities.restored(args), **dict(keywords))]
         except BaseException as error:
             return Reply(None, error, error.__traceback__)
         value = self._take_result(box) if self.call.wants_result else None
@@ -95,6 +94,11 @@ class Watch:
 
     def _take_result(self, box: list[Any]) -> Any:
         """A program that swaps the bytes of an array of its own does so on purpose, so a native copy will not do."""
+        try:
+            box[0].__class__  # noqa: B018
+        except Exception:  # Or any `isinstance` of ours would raise it.
+            raise self._refuse("returns an object whose `__class__` raises", "do without that property") from None
+        self.state.identities.note_result(box[0])
         is_swapped = isinstance(box[0], np.ndarray) and not box[0].dtype.isnative
         is_own = is_swapped and any(isinstance(leaf, np.ndarray) for leaf in self.leaves)
         return Held(box[0]) if is_own else take(box, 0, self._hold)
@@ -104,13 +108,16 @@ class Watch:
         reals = {number: state.inventory.objects[path] for number, path in call.reals.items()}
         for real in reals.values():
             undo.callback(restore, real, contents(real))
-        (function, args, keywords), *lent = rebuild(call.operands, iter(self.leaves), self._copies, reals)
+        (function, args, keywords), *lent = rebuild(
+            call.operands, iter(self.leaves), self._copies, reals, self._unnumbered
+        )
+        args = state.identities.restored(args)
         for share, value in zip(call.lent, lent, strict=True):
             self._lend(share, value, undo)
         given = [function, *args, *dict(keywords).values()]
         reach = state.reach(call.question, given, [self.leaves[k] for k in call.arrays])
         self._require_shared(reach)
-        self._require_no_twins(function, reach)
+        self._require_no_twins(function, args, reach)
         kept = state.refresh_copies(reach.objects.keys())
         for mirror in state.mirrors_in(reach):
             mirror.require_unchanged()
@@ -161,7 +168,7 @@ class Watch:
 
     def _count_references(self, given: Sequence[Any]) -> list[int]:
         copies = [*self._copies, *(self.leaves[k] for k in self.call.arrays)]
-        return list(map(sys.getrefcount, (*given, *copies))) if copies else []
+        return list(map(sys.getrefcount, (*given, *copies, *self._unnumbered))) if copies else []
 
     def _note(self, *shares: Share, of: Question | None = None) -> None:
         if shares:
@@ -218,6 +225,7 @@ class Watch:
         arrays = {k: self.leaves[k].copy() for k in self.call.arrays if self.leaves[k].flags.writeable}
         fixed = {k: repr(self._copies[k]) for k in self.call.unsynchronised}
         before = {k: contents(obj) for k, obj in enumerate(self._copies) if k not in fixed and k not in self.call.reals}
+        functions = [(made, dict(vars(made))) for made in self._unnumbered if type(made) is types.FunctionType]
         if arrays and self.call.floats > 1 and reach.may_store(Base.GIVEN):
             self._note(*(Share(How.OVERWRITES, k) for k in arrays))
 
@@ -228,6 +236,8 @@ class Watch:
                     self._note(*[Share(How.WRITES)] * (Effect.WRITES not in self.call.effect))
             if any(repr(self._copies[k]) != text for k, text in fixed.items()):
                 raise self._refuse("changed its copy of a set, a deque, a table or a list of lists")
+            if any(differences(vars(made), old) for made, old in functions if id(made) != self._result):
+                raise self._refuse("set an attribute of its copy of a function", "have it return the function")
             for k, fields in before.items():
                 self._assigned(How.ASSIGNS_IN_COPY, k, differences(self._copies[k], fields))
 
@@ -273,18 +283,13 @@ class Watch:
 
     def _forbid_changes(self, reach: Reach) -> None:
         """Another thread may go on running the user's code after this call has returned."""
-        inventory, kept = self.state.inventory, self.state.kept
         refusal = self._refuse(
             "hands another thread state that compiled code also uses, and that one of them changes",
             "have the threads take arguments and return results",
         )
         if any(share.how in (How.READS, How.READS_ARRAY) for share in self.call.shares):
             raise refusal
-        things = [*(obj for _, obj in inventory.objects_in(reach)), *(a for _, a, _ in inventory.arrays_in(reach))]
-        for thing in (thing for thing in things if id(thing) not in kept):
-            kept[id(thing)] = functools.partial(has_changed, thing, shallow_copy(thing)), refusal
-        for place in filter(reach.has, inventory.places):
-            kept.setdefault(place, (functools.partial(_is_rebound, place, place.read()), refusal))
+        self.state.forbid_changes(reach, refusal)
 
     def _is_given_numbers(self, reach: Reach) -> bool:
         return bool(self.call.floats or self._touches_in(reach))
@@ -335,21 +340,27 @@ class Watch:
         for k, obj in enumerate(self._copies):
             if id(obj) in after.objects and k not in self.call.reals:
                 self._note(Share(How.KEEPS_COPY, k))
-                self.state.kept[id(obj)] = functools.partial(has_changed, obj, shallow_copy(obj)), refusal
+                self.state.second_copies.update([id(obj)] * (k in self.call.copied_before))
+                self.state.keep(obj, refusal)
+        elements = [obj for obj in objects_among(self._unnumbered) if id(obj) in after.objects]
+        for obj in elements:
+            self.state.keep(obj, refusal)
+        inner = (*elements, *(self._copies[k] for k in self.call.inner_lists))
+        if any(type(obj) is list and id(obj) in after.objects for obj in inner):
+            self._note(Share(How.KEEPS_INNER_LIST, INNER_LISTS))
         after.extend(new.values if isinstance(new, Items) else new for new in self._new.values())
         for k in self.call.arrays:  # Only compiled code's own arrays are copied.
             if id(array := self.leaves[k]) in after.objects and id(owner_of(array)) not in self.state.inventory.arrays:
                 self._note(Share(How.KEEPS_ARRAY, k))
                 self.effects.kept[k] = array
 
-    def _require_no_twins(self, function: Any, reach: Reach) -> None:
-        """Python would take two copies of one object for two objects. Of a list or a dict, few calls can tell."""
-        can_tell = reach.has_users_code or getattr(function, "__module__", None) in ("_pickle", "pickle", "copy")
+    def _require_no_twins(self, function: Any, args: Sequence[Any], reach: Reach) -> None:
+        state, elements = self.state, objects_among(self._unnumbered)
         copies = [self._copies[k] for k in self.call.copied_before if k not in self.call.reals]
-        copies = [copy for copy in copies if (can_tell and type(copy) in (list, dict)) or is_users(type(copy))]
-        kept = [reach.objects[key] for key in self.state.kept.keys() & reach.objects.keys()] if copies else []
-        if any(may_be_twins(copy, other) for copy in copies for other in kept):
+        if has_kept_twin(function, copies, elements, reach, state.kept.keys(), state.second_copies):
             raise self._refuse("is given a second copy of an object that Python has kept", _PASS_AGAIN)
+        if Effect.WRITES in self.call.effect and (cls := class_of_twins(args, (*self._copies, *self._unnumbered))):
+            raise self._refuse(f"is given two copies of what may be one `{cls.__name__}`", "pass it once")
 
     def _require_portable(self, share: Share, copies: set[int]) -> None:
         new, key = self._new[share], share.key
@@ -377,7 +388,3 @@ class Watch:
             self._note(Share(How.REFILLS))
             for question in mirror.returned_by:
                 self._note(Share(How.LENDS), of=question)
-
-
-def _is_rebound(place: Place, old: Any) -> bool:
-    return place.read() is not old

@@ -6,7 +6,6 @@ import ast
 import contextlib
 import enum
 import functools
-import math
 import operator
 import types
 import warnings
@@ -103,7 +102,8 @@ def _fold(cx: Interpreter, function: Any, args: Sequence[Any], kwargs: dict[str,
     values = (*args, *kwargs.values())
     if not (is_pure and all(map(is_static, values))):
         return _NOT_FOLDED
-    if function not in (operator.is_, operator.is_not) and any(map(_has_users_operators, values)):
+    asks_identity = function in (operator.is_, operator.is_not)
+    if all(isinstance(v, tuple) for v in values) if asks_identity else any(map(_has_users_operators, values)):
         return _NOT_FOLDED
     try:
         with warnings.catch_warnings():
@@ -154,8 +154,7 @@ def call_library(
     if site.library_call is None and (of_numpy or on_arrays):
         cx.b.site = replace(site, library_call=LibraryCall(name_of(original), on_arrays))
     try:
-        of_math = getattr(original, "__module__", None) in ("math", "cmath") and original is not math.prod
-        with cx.attempt(), cx.promoting(of_numpy or of_math):
+        with cx.attempt(), cx.promoting(of_numpy or registry.promotes(original)):
             imitate = functools.partial(call, cx, implementation, args, kwargs)
             return rehearsed(cx, original, args, kwargs, imitate) if of_numpy else imitate()
     except CompileError as error:

@@ -42,10 +42,10 @@ def _dispatches_on_type(function: Any) -> bool:
 
 
 def _is_given_labels(function: Any, values: Sequence[Any]) -> bool:
-    """Any function of NumPy's or SciPy's may keep a column's labels, so the stand-in must say what it means."""
-    classes = (registry.as_seen(python_type(value)) for value in values)
+    """Any function of NumPy's or SciPy's may keep a column's labels, so the library must say what it means."""
+    classes = (registry.as_seen(cls) for cls in map(python_type, values) if registry.operations_of(cls))
     is_function = not isinstance(function, type) and registry.implementation_of(function) is not None
-    return is_function and is_numpy(function) and any(registry.stand_in(c) and hasattr(c, "__array__") for c in classes)
+    return is_function and is_numpy(function) and any(hasattr(cls, "__array__") for cls in classes)
 
 
 def _on_foreign_arrays(cx: Interpreter, function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
@@ -57,11 +57,8 @@ def _on_foreign_arrays(cx: Interpreter, function: Any, args: Sequence[Any], kwar
         problem = f"`{function.__name__}` would call the method of that name of this `{args[0].cls.__name__}`"
         return call_python(cx, function, args, kwargs, CompileError(problem, hint="call the method yourself"))
     is_pythons = all(isinstance(arg, Opaque) or is_static(arg) for arg in (*args, *kwargs.values()))
-    if not is_pythons:
-        wrappers = [registry.stand_in(arg.cls) if isinstance(arg, Opaque) else None for arg in args]
-        args = [arg if wrapper is None else cx.call(wrapper, arg) for arg, wrapper in zip(args, wrappers, strict=True)]
     for arg in args:
-        if isinstance(arg, Opaque) and hasattr(arg.cls, "__array__"):
+        if isinstance(arg, Opaque) and hasattr(arg.cls, "__array__") and (is_pythons or not _operations_for(arg)):
             hint = "convert it to a plain array first, with `np.asarray`, `.to_numpy()` or `.filled()`"
             problem = f"adlab cannot differentiate through a `{arg.cls.__name__}`"
             if arg.cls in (np.ndarray, np.memmap):
@@ -70,13 +67,12 @@ def _on_foreign_arrays(cx: Interpreter, function: Any, args: Sequence[Any], kwar
             return call_python(cx, function, args, kwargs, CompileError(problem, hint=hint))
     if is_pythons and is_numpy(function):
         return call_python(cx, function, args, kwargs)
-    wrapped = next((arg for arg in args if isinstance(arg, Obj) and registry.is_stand_in(arg.cls)), None)
-    named = (value for value in kwargs.values() if registry.stand_in(registry.as_seen(python_type(value))))
-    if wrapped is None and (wrapped := next(named, None)) is None:
-        return NotImplemented
-    if isinstance(wrapped, Opaque):
-        wrapped = cx.call(registry.stand_in(wrapped.cls), wrapped)
-    return cx.call(cx.special_method(wrapped, "__apply__"), function, *args, **kwargs)
+    apply = None if is_pythons else next(filter(None, map(_operations_for, (*args, *kwargs.values()))), None)
+    return NotImplemented if apply is None else cx.call(apply, function, *args, **kwargs)
+
+
+def _operations_for(value: Any) -> Any:
+    return registry.operations_of(python_type(value))
 
 
 def _has_method_for(function: Any, value: Any) -> bool:

@@ -20,6 +20,7 @@ from adlab.values.abstract import (
     CONTENT,
     Closure,
     Deferred,
+    Either,
     Growable,
     Num,
     Obj,
@@ -212,20 +213,25 @@ def _call(cx: Interpreter, node: ast.Call) -> Any:
                 cx.fail(TypeError(f"got multiple values for keyword argument '{name}'"))
             kwargs[name] = item
     if function is super:
-        spec = cx.frame.code.scope.node.args
-        return Super(
-            *args or (cx.frame.cells["__class__"].fields[CONTENT], cx.load_name([*spec.posonlyargs, *spec.args][0].arg))
-        )
+        return _super(cx, args)
     origin = origin_for(cx, function, (*args, *kwargs.values()))
     if origin and (reasons := cx.expected(origin)):
         return call_python(cx, function, args, kwargs, refusal_to_differentiate(reasons))
     result = cx.call(function, *args, **kwargs)
-    # The library reverses a sequence into another, which makes the fastest loop but could be read twice.
-    is_kept = function is reversed and not cx.in_library and node not in cx.frame.code.scope.used_at_once
-    result = cx.call(iter, result) if is_kept else result
     if origin:
         note_origin(result, origin)
     return result
+
+
+def _super(cx: Interpreter, args: Sequence[Any]) -> Any:
+    spec = cx.frame.code.scope.node.args
+    if not args:
+        return Super(cx.frame.cells["__class__"].fields[CONTENT], cx.load_name([*spec.posonlyargs, *spec.args][0].arg))
+    if len(args) == 2 and isinstance(args[0], type):
+        receiver = args[1] if isinstance(args[1], type) else python_type(args[1])
+        if isinstance(args[1], Either) or args[0] in receiver.__mro__:
+            return Super(*args)
+    return call_python(cx, super, args, {})
 
 
 def _compare(cx: Interpreter, left: Any, ops: Sequence[ast.cmpop], rest: Sequence[ast.expr]) -> Any:

@@ -7,8 +7,9 @@ import inspect
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
+from adlab.boundary.from_python import class_attribute
 from adlab.source.packages import is_users
-from adlab.values.abstract import UNBOUND, Bound, Deferred, Obj, Opaque, has_floats
+from adlab.values.abstract import UNBOUND, Bound, Deferred, Obj, Opaque, has_floats, python_type
 from adlab.values.registry import Intrinsic, as_seen
 
 if TYPE_CHECKING:
@@ -81,6 +82,12 @@ def library_method(original: Any, implementation: Any) -> Intrinsic:
 def _taking_unions(function: Any) -> Intrinsic:
     """A container's method mostly stores what it is given, and need not be compiled for each variant."""
     return Intrinsic(lambda cx, /, *args, **kwargs: cx.call(function, *args, **kwargs), splits=False)
+
+
+def is_not_imitated(value: Any, name: str) -> bool:
+    """Whether it is an imitation that lacks a member which the real class has."""
+    cls, absent = python_type(value), (getattr(object, name, None), UNBOUND)
+    return class_attribute(as_seen(cls), name) not in absent and class_attribute(cls, name) in absent
 
 
 def imitated_attribute(value: Obj, name: str, own: Callable[[], Any]) -> Any:

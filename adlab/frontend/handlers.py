@@ -44,12 +44,19 @@ def execute_raise(cx: Interpreter, node: ast.Raise) -> None:
     if not isinstance(node.exc, ast.Name) or isinstance(evaluate(cx, node.exc), type):
         exception = in_context(cx, exception)
     if node.cause is not None:
-        exception = _linked(cx, exception, "__cause__", _instance(cx, evaluate(cx, node.cause)))
+        cause = _instance(cx, evaluate(cx, node.cause))
+        cx.each_class(cause, lambda one, cls: _require_cause(cx, cls))
+        exception = _linked(cx, exception, "__cause__", cause)
     cx.each_class(exception, lambda one, _: raise_exception(cx, one))
 
 
 def _instance(cx: Interpreter, value: Any) -> Any:
     return cx.each_class(value, lambda one, _: cx.call(one) if isinstance(one, type) else one)
+
+
+def _require_cause(cx: Interpreter, cls: type) -> None:
+    if not issubclass(cls, BaseException | None):
+        cx.fail(TypeError("exception causes must derive from BaseException"))
 
 
 def in_context(cx: Interpreter, exception: Any) -> Any:

@@ -21,7 +21,7 @@ from adlab.boundary.python_call import IGNORED as IGNORED
 from adlab.boundary.python_call import PythonCall
 from adlab.boundary.replies import UNCHANGED
 from adlab.boundary.result_hints import guess_result
-from adlab.boundary.shares import SHARED, How, Share
+from adlab.boundary.shares import EVERY_PATH, INNER_LISTS, SHARED, How, Share
 from adlab.boundary.to_python import can_rebuild
 from adlab.frontend.real_iterators import before_handing_over, is_own_iterator, may_be_endless
 from adlab.frontend.unwinding import Raised
@@ -35,12 +35,14 @@ from adlab.values.abstract import (
     Arr,
     Deferred,
     Either,
+    Frozen,
     Generator,
     Growable,
     Num,
     Obj,
     Opaque,
     Record,
+    is_inner_list,
     is_static,
     parts_of,
     python_type,
@@ -106,7 +108,7 @@ def call_python(
 
 
 def _without_repeats(function: Any, args: Sequence[Any]) -> tuple[Any, tuple[Any, ...]]:
-    """A tuple or a string is made anew for Python, so one that is given twice would arrive as two objects."""
+    """A function or an exception is made anew for Python, so one that is given twice would arrive as two objects."""
     firsts = tuple(next(k for k, other in enumerate(args) if other is arg) for arg in args)
     repeats = [k for k, first in enumerate(firsts) if first != k and isinstance(args[k], tuple | slice | Record)]
     if not repeats:
@@ -183,6 +185,7 @@ def _emit(cx: Interpreter, plain: PythonCall, call: tuple[Any, ...]) -> Any:
         },
         unsynchronised=tuple(k for k, obj in enumerate(objects) if _is_unsynchronised(obj)),
         copied_before=tuple(k for k, obj in enumerate(objects) if obj.frozen),
+        inner_lists=tuple(k for k, obj in enumerate(objects) if is_inner_list(obj)),
     )
     for share in shares:
         made.effect |= _EFFECTS.get(share.how, Effect.NONE)
@@ -205,7 +208,9 @@ def _emit(cx: Interpreter, plain: PythonCall, call: tuple[Any, ...]) -> Any:
         _take_back(cx, owners[share], share.key, value)
     for share in shares:
         if share.how is How.KEEPS_COPY and share.where < len(objects):
-            objects[share.where].frozen = True
+            objects[share.where].frozen |= Frozen.BY_PYTHON
+        elif share.how is How.KEEPS_INNER_LIST:
+            cx.heap.write(cx.read_place(SHARED), INNER_LISTS, None)
     _throw_what_it_raised(cx, made.catches, *results)
     if made.result is None:
         raise Diverged
@@ -216,10 +221,24 @@ def _keep_identities(template: Template, objects: Sequence[Obj]) -> None:
     """A growing list holds copies of its objects, which Python would tell apart from the originals."""
     if isinstance(template, Grow) and isinstance(template.element, Fresh):
         cls: Any = template.element.cls
-        if cls.__eq__ is object.__eq__ and any(obj.cls is cls for obj in objects):
+        originals = (obj for obj in objects if obj.frozen & Frozen.BY_COMPILED_CODE)
+        if cls.__eq__ is object.__eq__ and any(obj.cls is cls for obj in originals):
             raise Restart.keeping_objects(cls)
     for part in inner_templates(template):
         _keep_identities(part, objects)
+
+
+def require_no_inner_list_kept(cx: Interpreter) -> None:
+    """Before a change to a list that a growing list holds, which may be the one that Python has a copy of."""
+
+    def refuse() -> None:
+        problem = "this changes a list inside a growing list, after Python has kept a copy of such a list"
+        cx.refuse_if_reached(problem, "give Python a copy of its own, or keep the numbers in an array")
+
+    if INNER_LISTS in (cx.expected(EVERY_PATH) or ()):
+        cx.branch(
+            cx.truth(cx.call(operator.is_, cx.read_place(SHARED).fields[INNER_LISTS], None)), refuse, lambda: None
+        )
 
 
 def _lent(cx: Interpreter, share: Share, shared: dict[Any, Any], call: PythonCall) -> Iterator[Any]:
@@ -249,13 +268,14 @@ def _owner(share: Share, shared: dict[Any, Any], copied: Sequence[Obj]) -> Any:
 
 
 def _is_unsynchronised(obj: Obj) -> bool:
-    """An imitation reaches Python as another kind of object, and a growing list holds its objects by value."""
+    """An imitation reaches Python as another kind of object, and no new list can replace part of a list of lists."""
     items = obj.fields.get(ITEMS) if obj.cls is list else None
-    return as_seen(obj.cls) is not obj.cls or (isinstance(items, Growable) and _holds_objects(items.element))
+    is_nested = isinstance(items, Growable) and (items.shared or _holds_objects(items.element))
+    return is_nested or as_seen(obj.cls) is not obj.cls
 
 
 def _holds_objects(template: Template) -> bool:
-    return hasattr(template, "frozen") or any(map(_holds_objects, inner_templates(template)))
+    return isinstance(template, Fresh) or any(map(_holds_objects, inner_templates(template)))
 
 
 def _take_back(cx: Interpreter, owner: Any, key: Any, value: Any) -> None:

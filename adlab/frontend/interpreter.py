@@ -105,6 +105,11 @@ class Interpreter(Unwinder):
     def is_unused_call(self) -> bool:
         return not self.in_library and self.b.site.span is self.unused_call is not None
 
+    def is_used_at_once(self) -> bool:
+        """Whether a loop, a builtin or the library takes the value of this call, so that nothing else can hold it."""
+        code = self.frame.code if self._frame else None
+        return code is not None and (code.is_library or self.b.site.span in [*map(code.span, code.scope.used_at_once)])
+
     @contextmanager
     def at(self, node: ast.AST) -> Iterator[None]:
         """Attribute ops and errors to this node. Library code leaves them at the user's call."""

@@ -316,6 +316,11 @@ def item_of_cursor(cx: Interpreter, cursor: Opaque, cls: type) -> Any:
     return call_python(cx, _Cursor.current, [cursor], {}, _refusal_to_iterate(cls))
 
 
+def drained(cx: Interpreter, iterator: Opaque) -> Any:
+    """All its items in one call, since a call that may run the user's code is slow. The list may be Python's."""
+    return call_python(cx, list, [iterator], {}, _refusal_to_iterate(iterator.cls))
+
+
 def _over_python_iterator(
     cx: Interpreter, iterable: Opaque | Deferred, body: Body, assigned: Sequence[Location]
 ) -> None:

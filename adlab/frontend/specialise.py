@@ -15,7 +15,8 @@ from adlab.ir.errors import CompileError
 from adlab.ir.types import Array
 from adlab.passes.dce import eliminate_dead_code
 from adlab.support.compile_log import Step, working
-from adlab.values.abstract import NOTHING, ORDER, UNBOUND, Closure, Either, Obj
+from adlab.support.limits import spend
+from adlab.values.abstract import NOTHING, ORDER, UNBOUND, Closure, Either, Frozen, Obj
 from adlab.values.exceptions import Diverged, NeedsStatic, roots_of
 from adlab.values.heap import FROM_CALLER, Heap, has_moved, keys_of, read
 from adlab.values.profile import Profile, Question
@@ -28,6 +29,8 @@ _DEEPEST_NESTING = 40
 _LONGEST_CHAIN = 250
 """Python's recursion limit comes first, unless the user has raised it past what the stack can hold."""
 _MOST_ROUNDS = 8
+_STEPS_OF_A_CALL = 10
+"""It is one op, but finding its specialisation takes as long as typing this many."""
 _MOST_ALIKE, _LEAST_SIZE, _MOST_SIZE = 4000, 125, 1000
 """The ops in specialisations of one function that its callers cannot tell apart, and how many each may count for.
 Later calls pass their constants as numbers."""
@@ -198,7 +201,7 @@ class Specialiser:
             inputs.close()
         made.captures, made.dependencies = inputs.captures, inputs.dependencies
         made.assigned = list(dict.fromkeys([*made.assigned, *inputs.assigned(cx.heap)]))
-        made.freezes = [number for number, obj in enumerate(inputs.objects) if obj.frozen]
+        made.freezes = [obj.frozen for obj in inputs.objects]
         made.function.source, made.function.qualname = (cx.code.source, cx.code.name) if cx.code else (None, "")
         made.function.body = eliminate_dead_code(Function("", body)).body
 
@@ -281,7 +284,8 @@ class Inputs:
 
     def assigned(self, heap: Heap) -> Iterator[Change]:
         numbers = {obj: number for number, obj in enumerate(self.objects)}
-        return (key if obj is self.places else (numbers[obj], key) for obj, key in heap.assigned_inputs)
+        keys = (key if obj is self.places else (numbers[obj], key) for obj, key in heap.assigned_inputs)
+        return (key for key in keys if key is not ORDER)  # A new global moves the others, which nobody sees.
 
     def current(self, change: Change) -> Any:
         return self.places.fields[change] if isinstance(change, Place) else read((self.objects[change[0]], change[1]))
@@ -363,6 +367,7 @@ def _code_of(call: Template) -> Any:
 
 
 def _emit_call(cx: Interpreter, callee: Specialisation, side: CompiledCaller) -> Any:
+    spend(_STEPS_OF_A_CALL)
     callee.called_unfinished |= not callee.finished
     types = [] if callee.outcome is None else hole_types(callee.outcome)
     results = cx.b.emit("call", side.leaves(), types, callee=callee.function).results
@@ -383,8 +388,8 @@ def take_outcome(cx: Interpreter, callee: Specialisation, results: Iterator[Valu
             cx.write_place(change, value)
         else:
             cx.heap.write(objects[change[0]], change[1], value)
-    for number in callee.freezes:
-        objects[number].frozen = True
+    for obj, frozen in zip(objects, callee.freezes, strict=False):  # A recursion that is still being typed has none.
+        obj.frozen |= Frozen(frozen)
     cx.rethrow_from_callee(raised)
     return result
 

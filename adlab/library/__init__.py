@@ -52,6 +52,7 @@ from adlab.library.python import (  # noqa: F401
     containers,
     copying,
     dicts,
+    dynamic_code,
     exceptions,
     iterators,
     itertools_functions,

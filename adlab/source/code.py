@@ -1,6 +1,7 @@
 """A function's code, as one object however often it is defined again with other comments, layout or position."""
 
 from __future__ import annotations
+import __future__
 
 import ast
 import hashlib
@@ -41,7 +42,7 @@ class _Definition:
     def of(compiled: types.CodeType, namespace: dict[str, Any], verify: bool) -> _Definition:
         root, lines = find(compiled, namespace, verify)
         nodes, words = _flatten(mangled(root, compiled.co_qualname))
-        words += [compiled.co_qualname, namespace.get("__name__"), compiled.co_freevars]
+        words += [compiled.co_qualname, namespace.get("__name__"), compiled.co_freevars, future_flags(compiled)]
         words += [earlier_twins(root, lines)] if isinstance(root, ast.Lambda) and verify else []
         text = tuple(line.rstrip("\r\n") for line in lines[first_line(root) - 1 : root.end_lineno])
         return _Definition(compiled, first_line(root), text, nodes, _digest(words))
@@ -233,6 +234,11 @@ def _flatten(root: ast.AST) -> tuple[list[Any], list[Any]]:
 def _instructions(code: types.CodeType) -> list[Any]:
     constants = [_instructions(c) if isinstance(c, types.CodeType) else c for c in code.co_consts]
     return [code.co_code, code.co_names, code.co_varnames, code.co_freevars, constants]
+
+
+def future_flags(compiled: types.CodeType) -> int:
+    """Its `__future__` imports, as `compile` takes them."""
+    return compiled.co_flags & __future__.annotations.compiler_flag
 
 
 def _digest(words: list[Any]) -> str:

@@ -11,6 +11,7 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
+import enum
 import functools
 import types
 from collections.abc import Callable, Iterator, Sequence
@@ -92,18 +93,26 @@ class Either:
     variants: tuple[Any, ...]
 
 
+class Frozen(enum.IntFlag):
+    """Who holds a copy of an object, and so would miss a write to it."""
+
+    NO = 0
+    BY_COMPILED_CODE = enum.auto()
+    """A growing list, a loop or a branch. So another `Obj` may stand for the same object."""
+    BY_PYTHON = enum.auto()
+
+
 class Obj:
     """An instance, dict, list, closure cell or frame. Change `fields` only through the `Heap`.
 
     A dict's fields are its entries. A list has one field, `ITEMS`, and a cell one, `CONTENT`.
-    A `frozen` object has been copied, so that a write would not reach all who hold it.
     """
 
     __slots__ = ("born", "cls", "fields", "frozen", "live")
 
     def __init__(self, cls: type, fields: dict[Any, Any], born: int) -> None:
         self.cls, self.fields, self.born = cls, fields, born
-        self.frozen = False
+        self.frozen = Frozen.NO
         self.live: frozenset[str] | None = None
         """For a frame's variables: those that matter after the region that has just ended."""
 
@@ -300,3 +309,8 @@ def is_immutable_instance(cls: type) -> bool:
 def list_items(value: Any) -> Items | Growable | None:
     """The elements of a list. None for any other value."""
     return value.fields[ITEMS] if isinstance(value, Obj) and value.cls is list else None
+
+
+def is_inner_list(value: Any) -> bool:
+    """Whether it is a list that a growing list holds. That is by reference, so many an `Obj` may stand for it."""
+    return isinstance(value, Obj) and value.cls is list and getattr(value.fields.get(ITEMS), "shared", False)

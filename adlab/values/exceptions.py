@@ -52,7 +52,7 @@ class Restart(Exception):
     @staticmethod
     def keeping_objects(cls: type) -> Exception:
         if RESTART_HINTS.get().keeps_objects:
-            problem = f"this changes a `{cls.__name__}` that a growing list, a loop, a branch or Python holds a copy of"
+            problem = f"this changes a `{cls.__name__}` that a growing list, a loop or a branch holds a copy of"
             return CompileError(problem, hint="build a new object instead, or keep the changing numbers in an array")
         RESTART_HINTS.get().keeps_objects = True
         return Restart()

@@ -22,6 +22,7 @@ from adlab.values.abstract import (
     Obj,
     Opaque,
     assemble,
+    is_inner_list,
     number_type,
     parts_of,
 )
@@ -113,7 +114,7 @@ class Flattener:
             items = template.parts[0] if template.cls is list else None
             if not (isinstance(items, Grow) and items.shared):
                 value.frozen |= template.frozen
-            elif not getattr(value.fields[ITEMS], "shared", False):
+            elif not is_inner_list(value):
                 self.heap.write(value, ITEMS, self.regrow(value.fields[ITEMS], items))
         parts = [value.fields[key] for key in template.keys] if isinstance(template, Fresh) else parts_of(value) or ()
         return [ir for part, inner in zip(template.parts, parts, strict=True) for ir in self.flatten(part, inner)]

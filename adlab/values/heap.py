@@ -7,7 +7,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from adlab.values.abstract import CONTENT, ITEMS, ORDER, UNBOUND, Items, Obj
+from adlab.ir.errors import CompileError
+from adlab.values.abstract import CONTENT, ITEMS, ORDER, UNBOUND, Frozen, Items, Obj
 from adlab.values.exceptions import Restart
 
 Location = tuple[Obj, Any]
@@ -43,8 +44,7 @@ class Heap:
         return self.new(types.CellType, {CONTENT: content})
 
     def write(self, obj: Obj, key: Any, value: Any) -> None:
-        if obj.frozen:
-            raise Restart.keeping_objects(obj.cls)
+        require_unfrozen(obj)
         self.note_assignment(obj, key)
         old = obj.fields.get(key, UNBOUND)
         if key is ORDER or (old is UNBOUND and key in obj.fields and issubclass(obj.cls, dict)):
@@ -96,9 +96,17 @@ class Heap:
 
     def redo(self, written: dict[Location, Any]) -> None:
         for (obj, key), value in written.items():
-            frozen, obj.frozen = obj.frozen, False  # The write was allowed when it was made.
+            frozen, obj.frozen = obj.frozen, Frozen.NO  # The write was allowed when it was made.
             self.write(obj, key, value)
             obj.frozen = frozen
+
+
+def require_unfrozen(obj: Obj) -> None:
+    if obj.frozen & Frozen.BY_PYTHON:
+        problem = f"this changes a `{obj.cls.__name__}` that Python holds a copy of"
+        raise CompileError(problem, hint="build a new object instead, or keep the changing numbers in an array")
+    if obj.frozen:
+        raise Restart.keeping_objects(obj.cls)
 
 
 def read(location: Location) -> Any:

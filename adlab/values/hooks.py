@@ -5,12 +5,10 @@ An instance of a class with any other stays in Python, and so is refused once it
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+import functools
+from collections.abc import Callable
 
 from adlab.source.packages import is_replacement, is_users
-
-if TYPE_CHECKING:
-    pass
 
 _BINARY = "add sub mul matmul truediv floordiv mod divmod pow lshift rshift and xor or".split()
 _FOLLOWED = frozenset(
@@ -41,9 +39,12 @@ def unfollowed_hook(cls: type) -> str | None:
     return None
 
 
-def why_in_python(cls: type) -> str | None:
+def _why_in_python(cls: type) -> str | None:
     hook = next(filter(None, map(unfollowed_hook, cls.__mro__)), None)
     return hook and f"a `{cls.__name__}` stays in Python, as adlab does not follow its `{hook}`: remove or rename it"
+
+
+why_in_python: Callable[[type], str | None] = functools.lru_cache(maxsize=1024)(_why_in_python)
 
 
 def formats_itself(cls: type) -> bool:

@@ -22,16 +22,17 @@ F = TypeVar("F")
 _functions: dict[Any, Any] = {}
 _members: dict[tuple[Any, str], tuple[Any, bool]] = {}
 _foldable: set[Any] = set()
+_unpromoted: set[Any] = set()
 _waiting: dict[str, str] = {}
 _loading: set[str] = set()
 _static_types: set[type] = set()
-_stand_ins: dict[type, Any] = {}
+_operations: dict[type, Any] = {}
 _imitated: dict[type, type] = {}
 
 
 class Intrinsic:
     original: Any = None
-    """What Python gets in its place, if it stands for a method of Python's or NumPy's."""
+    """What Python gets in its place, if anything."""
 
     def __init__(self, emit: Callable[..., Any], splits: bool = True, looks_inside: bool = True) -> None:
         """Unless `splits` is off, it is compiled once for each variant of an `Either` argument,
@@ -91,28 +92,29 @@ def foldable(*functions: Any) -> None:
     _foldable.update(function for function in functions if not is_replacement(function))
 
 
+def keeps_kinds(*functions: Any) -> None:
+    """Unlike the rest of their numeric module, these give an integer or a float as their operands happen to be."""
+    _unpromoted.update(functions)
+
+
 def constants(*classes: type) -> None:
     """Instances of these never change, and so are static: `np.r_`, or `scipy.stats.norm`."""
     _static_types.update(classes)
 
 
-def stands_in_for(cls: type) -> Callable[[F], F]:
-    """When a Python object of this class meets compiled numbers, it is wrapped in the decorated class,
-    whose `__apply__(function, *args, **kwargs)` then takes over operators and NumPy's functions."""
+def operates_on(*classes: type) -> Callable[[F], F]:
+    """When an object of one of these classes, or an imitation of one, meets compiled numbers, the decorated
+    `apply(function, *args, **kwargs)` takes over operators and NumPy's functions."""
 
-    def register(wrapper: F) -> F:
-        _stand_ins[cls] = wrapper
-        return wrapper
+    def register(apply: F) -> F:
+        _operations.update(dict.fromkeys(classes, apply))
+        return apply
 
     return register
 
 
-def stand_in(cls: type) -> Any:
-    return _stand_ins.get(cls)
-
-
-def is_stand_in(cls: type) -> bool:
-    return cls in _stand_ins.values()
+def operations_of(cls: type) -> Any:
+    return _operations.get(as_seen(cls))
 
 
 def imitates(cls: type) -> Callable[[F], F]:
@@ -177,6 +179,11 @@ def own_member_of(cls: type, name: str) -> tuple[Any, bool] | None:
     """The same for an object that stays in Python, whose class may mean something else than its bases do."""
     _load_waiting()
     return _members.get((cls, name))
+
+
+def promotes(function: Any) -> bool:
+    """Whether it is a function of `math` or `cmath` in which a choice among numbers may take their common type."""
+    return getattr(function, "__module__", None) in ("math", "cmath") and function not in _unpromoted
 
 
 def is_foldable(function: Any) -> bool:

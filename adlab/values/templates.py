@@ -25,11 +25,13 @@ from adlab.values.abstract import (
     Deferred,
     Dynamic,
     Either,
+    Frozen,
     Growable,
     Items,
     Num,
     Obj,
     is_immutable_instance,
+    is_inner_list,
     number_type,
     parts_of,
     promote,
@@ -89,7 +91,7 @@ class Fresh:
     cls: type
     keys: tuple[Any, ...]
     parts: tuple[Template, ...]
-    frozen: bool = False
+    frozen: Frozen = Frozen.NO
 
     def __eq__(self, other: object) -> bool:
         return (
@@ -155,7 +157,8 @@ class Describer:
                 f"a `{obj.cls.__name__}` that refers to itself is made in a loop or a branch, and used after it",
                 hint="make it once, before the loop or branch",
             )
-        obj.frozen |= obj in self.objects
+        if obj in self.objects and not is_inner_list(obj):
+            obj.frozen |= Frozen.BY_COMPILED_CODE
         self.objects.append(obj)
         self._inside.append(obj)
         template = self.describe_fields(obj)
@@ -253,10 +256,10 @@ def join(a: Template, b: Template) -> Template:
             variants[family(variant)] = loosen(join(variants.get(family(variant), variant), variant))
         return _union(list(variants.values()))
     if isinstance(a, Parts | Fresh) and isinstance(b, Parts | Fresh) and len(a.parts) == len(b.parts):
-        joined = replace(a, parts=tuple(map(join, a.parts, b.parts)))
-        return (
-            replace(joined, frozen=True) if isinstance(joined, Fresh) and isinstance(b, Fresh) and b.frozen else joined
-        )
+        parts = tuple(map(join, a.parts, b.parts))
+        if isinstance(a, Fresh) and isinstance(b, Fresh):
+            return replace(a, parts=parts, frozen=a.frozen | b.frozen)
+        return replace(a, parts=parts)
     if family(a) is Items:
         first, second = as_growable(a), as_growable(b)
         return Grow(join(first.element, second.element), first.shared or second.shared)
@@ -335,7 +338,8 @@ def as_element(template: Template) -> Template:
     if isinstance(template, Union):
         return reduce(join, map(as_element, template.variants))
     if isinstance(template, Fresh):
-        return Fresh(template.cls, template.keys, tuple(map(as_element, template.parts)), frozen=True)
+        frozen = Frozen.NO if template.cls is list else Frozen.BY_COMPILED_CODE
+        return Fresh(template.cls, template.keys, tuple(map(as_element, template.parts)), frozen)
     return Parts(template.kind, tuple(map(as_element, template.parts))) if isinstance(template, Parts) else template
 
 

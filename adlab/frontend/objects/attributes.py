@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import collections
 import dataclasses
 import enum
 import functools
 import inspect
 import operator
 import types
+import weakref
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, TypeGuard
 
@@ -15,7 +17,7 @@ import numpy as np
 
 from adlab.boundary.from_python import Place, class_attribute, dissolves, is_foreign, is_literal
 from adlab.frontend.advice import refusal_of
-from adlab.frontend.fallbacks import can_fall_back, imitated_attribute, library_method
+from adlab.frontend.fallbacks import can_fall_back, imitated_attribute, is_not_imitated, library_method
 from adlab.frontend.host import IGNORED, call_python
 from adlab.frontend.objects.constructors import bind_fields
 from adlab.frontend.objects.hook_results import switched_off, with_result_checked
@@ -47,6 +49,7 @@ if TYPE_CHECKING:
 _UNSEEN: set[tuple[type, str]] = {(BaseException, name) for name in ("add_note", "__context__", "__traceback__")}
 _UNSEEN |= {(types.GeneratorType, name) for name in ("close", "send", "throw")}
 _METHOD_TYPES = (types.FunctionType, types.MethodDescriptorType, types.WrapperDescriptorType)
+_STANDARD_MAKE = vars(collections.namedtuple("Sample", ()))["_make"].__func__.__code__
 
 
 def get_attribute(cx: Interpreter, value: Any, name: str, default: Any = UNBOUND) -> Any:
@@ -57,9 +60,11 @@ def get_attribute(cx: Interpreter, value: Any, name: str, default: Any = UNBOUND
         if found is not UNBOUND or default is not UNBOUND:
             return default if found is UNBOUND else found
         cls = registry.as_seen(python_type(value))
-        if cls is not python_type(value) and hasattr(cls, name):
+        if is_not_imitated(value, name):
             raise CompileError(f"adlab does not support `{cls.__name__}.{name}`", hint="write it out with a loop")
-        owner = f"module '{value.__name__}'" if isinstance(value, types.ModuleType) else f"'{cls.__name__}' object"
+        owner = f"'{cls.__name__}' object"
+        if isinstance(value, types.ModuleType | type):
+            owner = f"{'type object' if isinstance(value, type) else 'module'} '{value.__name__}'"
         cx.fail(AttributeError(f"{owner} has no attribute '{name}'"))
 
     look_up = functools.partial(_look_up, cx, value, name, default)
@@ -80,7 +85,7 @@ def _look_up(cx: Interpreter, value: Any, name: str, default: Any) -> Any:
     if not (cx.in_library or (isinstance(value, Generator) and name == "__next__")):
         ask_for_real(cx, value, f"its `{name}` is used")
     if name == "__class__":
-        return registry.as_seen(cls)
+        return call_python(cx, getattr, [value, name], {}) if hides_its_class(value) else registry.as_seen(cls)
     if isinstance(value, types.ModuleType):
         is_librarys = cx.in_library and is_foreign(value)
         return original_attribute(value, name, UNBOUND) if is_librarys else module_attribute(cx, value, name)
@@ -99,6 +104,8 @@ def _look_up(cx: Interpreter, value: Any, name: str, default: Any) -> Any:
         return getattr(value, name, UNBOUND)
     if isinstance(value, Closure) and name == "__name__":
         return value.name or value.code.name.rpartition(".")[2]
+    if isinstance(value, Closure | Partial) and name == "__dict__":  # A write to it would reach only a copy.
+        raise CompileError("adlab does not support the `__dict__` of a function", hint="use an object with `__call__`")
     if isinstance(value, Partial) and not hasattr(cls, name):
         return dict(value.attributes).get(name, UNBOUND)
     if isinstance(value, Bound) and isinstance(value.function, types.FunctionType | Closure) and not hasattr(cls, name):
@@ -124,12 +131,20 @@ def _look_up(cx: Interpreter, value: Any, name: str, default: Any) -> Any:
     return _built_in_attribute(cx, value, cls, name, default)
 
 
+def hides_its_class(value: Any) -> bool:
+    """Whether its `__class__` may differ from its type, as a proxy's or a mock's does."""
+    if not isinstance(value, Opaque):
+        return False
+    is_computed = class_attribute(value.cls, "__class__") is not vars(object)["__class__"]
+    return is_computed or value.cls in weakref.ProxyTypes or is_replacement(value.cls.__getattribute__)
+
+
 def _attribute_of_class(cx: Interpreter, cls: type, name: str) -> Any:
-    if name == "_make" and hasattr(cls, "_fields"):
-        return Bound(_make_named_tuple, cls)
     if issubclass(cls, enum.Enum) and name in cls.__members__:
         return cls[name]
     held, member = class_attribute(cls, name), class_member(cx, cls, name)
+    if getattr(getattr(held, "__func__", None), "__code__", None) is _STANDARD_MAKE:
+        return Bound(_make_named_tuple, cls)
     is_foreign_descriptor = is_foreign(cls) and hasattr(type(held), "__get__") and not is_replacement(held)
     if is_foreign_descriptor or isinstance(held, types.GetSetDescriptorType | types.ClassMethodDescriptorType):
         return computed_attribute(cx, cls, name)
@@ -142,7 +157,12 @@ def _attribute_of_class(cx: Interpreter, cls: type, name: str) -> Any:
 
 @registry.intrinsic
 def _make_named_tuple(cx: Interpreter, cls: Any, items: Any) -> Any:
-    return cx.call(cls, *cx.unpack(items, len(cls._fields)))
+    """It passes over the `__new__` of a subclass."""
+    values = cx.call(tuple, items) if isinstance(items, tuple) else cx.call(list, items)
+    count = cx.call(len, values)
+    problem = f"Expected {len(cls._fields)} arguments, got {{}}"
+    cx.check(cx.b.op("eq", cx.ir(count), len(cls._fields)), lambda n: TypeError(problem.format(n)), cx.ir(count))
+    return tuple.__new__(cls, cx.unpack(values, len(cls._fields)))
 
 
 def _built_in_attribute(cx: Interpreter, value: Any, cls: type, name: str, default: Any) -> Any:
@@ -363,6 +383,8 @@ def _new_exception(cx: Interpreter, cls: type, args: Sequence[Any], kwargs: dict
     """One of the user's is an object like any other, so a derivative can pass through its fields."""
     if cls is OSError and len(args) > 1:  # The number chooses a subclass.
         cls = type(OSError(cx.static(args[0], "an error's number"), ""))
+    if is_replacement(cls.__new__):  # It may return anything.
+        return call_python(cx, cls, args, kwargs, refusal_of(cls))
     if is_foreign(cls) or cls.__module__.startswith("adlab") or not _keeps_only_args(cls):
         return Deferred(cls, cls, tuple(args), tuple(kwargs.items()))
     exception = cx.heap.new(cls, {"args": tuple(args)})

@@ -14,14 +14,12 @@ from adlab.values.registry import imitates, implements, method
 
 
 class PolynomialObject:
-    """What is not written out in a subclass is refused, since NumPy's own class may well have it."""
+    """An operator that a subclass lacks is left to NumPy. These would be taken as absent, though NumPy has them."""
 
     def __getattr__(self, *operands: Any) -> Any:
         raise CompileError("adlab does not support this use of a polynomial object", hint="work with its coefficients")
 
-    __add__ = __sub__ = __mul__ = __truediv__ = __floordiv__ = __mod__ = __pow__ = __neg__ = __pos__ = __getattr__
-    __radd__ = __rsub__ = __rmul__ = __rtruediv__ = __eq__ = __ne__ = __getattr__
-    __len__ = __iter__ = __getitem__ = __setitem__ = __getattr__
+    __len__ = __iter__ = __getattr__
 
 
 def _refuse_objects(*operands: Any) -> None:

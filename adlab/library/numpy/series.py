@@ -94,7 +94,7 @@ class _Series(PolynomialObject):
 
     def __init__(self, basis: Any, coef: Any, domain: Any, window: Any) -> None:
         self._basis, self.coef = basis, _coefficients(coef).copy()
-        self.domain, self.window = np.array(domain, float), np.array(window, float)
+        self.domain, self.window = _coefficients(domain).copy(), _coefficients(window).copy()
         if self.coef.ndim != 1 or len(self.coef) == 0:
             raise ValueError("Coefficient array is empty or not 1-d")
         if self.domain.shape != (2,) or self.window.shape != (2,):
@@ -109,7 +109,8 @@ class _Series(PolynomialObject):
 
     def __call__(self, x: Any) -> Any:
         offset, scale = self.mapparms()
-        return _value(self._basis[0], offset + scale * np.asarray(x), self.coef, True)
+        x = x if np.isscalar(x) else np.asarray(x)
+        return _value(self._basis[0], offset + scale * x, self.coef, True)
 
     def deriv(self, m: Any = 1) -> Any:
         coef = _derivative(self._basis[1], self.coef, m, self.mapparms()[1], 0)

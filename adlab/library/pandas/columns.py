@@ -27,7 +27,7 @@ from adlab.library.pandas.labels import (
     row_labels,
 )
 from adlab.library.python.entries import refuse_if_reached
-from adlab.values.registry import imitates, stands_in_for
+from adlab.values.registry import imitates, operates_on
 
 _COPIES_ON_WRITE = int(pd.__version__.partition(".")[0]) >= 3
 _NUMBERS: Any = (int, float, complex, np.number, np.bool_)
@@ -35,22 +35,17 @@ _NUMBERS: Any = (int, float, complex, np.number, np.bool_)
 _AN_ARRAY, _A_COLUMN = range(2)
 
 
-@stands_in_for(pd.Series)
 @imitates(pd.Series)
 class Column:
-    def __init__(self, labels: Any, values: Any = None, nullable: Any = None, holders: Any = None) -> None:
-        """Without `values` it is a series of Python's, on its way to `__apply__`."""
+    def __init__(self, labels: Any, values: Any, nullable: Any = None, holders: Any = None) -> None:
         self._labels, self._values, self._nullable = labels, values, nullable
-        self._holders = np.zeros(2, bool) if holders is None and values is not None else holders
+        self._holders = np.zeros(2, bool) if holders is None else holders
 
     def __real__(self) -> Any:
         return pd.Series(self._values, self._labels.index, name=self._labels.name)
 
     def _like(self, values: Any) -> Any:
         return Column(self._labels, values, self._nullable)
-
-    def __apply__(self, function: Any, *args: Any, **kwargs: Any) -> Any:
-        return _apply(function, tuple(map(_unwrapped, args)), kwargs)
 
     def __array__(self) -> Any:
         self._holders[:] = True  # The caller gets a copy where pandas may give a view.
@@ -218,16 +213,6 @@ class Column:
         return np.all(self._values)
 
 
-@stands_in_for(pd.DataFrame)
-class Frame:
-    """Only as a matrix. Other arithmetic would have to align both of its axes."""
-
-    def __init__(self, frame: Any) -> None:
-        self.frame = frame
-
-    __apply__ = Column.__apply__
-
-
 class _Indexer:
     def __init__(self, column: Any, name: Any) -> None:
         self.column, self.name = column, name
@@ -252,8 +237,9 @@ class _Indexer:
         values[positions if isinstance(positions, int | np.integer) else np.asarray(positions)] = value
 
 
-def _apply(function: Any, args: Any, kwargs: Any) -> Any:
-    """An operator or a function, with a column or a frame among its arguments."""
+@operates_on(pd.Series, pd.DataFrame)
+def _apply(function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """A frame counts only as a matrix. Other arithmetic would have to align both of its axes."""
     meaning, result = meaning_of(function, args, kwargs), NotImplemented
     if meaning == "on arrays":
         return function(*map(_as_array, args), **{name: _as_array(value) for name, value in kwargs.items()})
@@ -357,12 +343,6 @@ def _product(left: Any, right: Any) -> Any:
 
 def _is_vector(value: Any) -> Any:
     return isinstance(value, np.ndarray | list | tuple) and np.ndim(value) == 1
-
-
-def _unwrapped(arg: Any) -> Any:
-    if isinstance(arg, Frame):
-        return arg.frame
-    return arg._labels if isinstance(arg, Column) and arg._values is None else arg
 
 
 def _as_column(series: Any) -> Any:

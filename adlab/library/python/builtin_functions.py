@@ -14,7 +14,7 @@ import numpy as np
 
 from adlab.frontend.expressions import text
 from adlab.frontend.host import IGNORED, call_python
-from adlab.frontend.objects.attributes import store_attribute
+from adlab.frontend.objects.attributes import hides_its_class, store_attribute
 from adlab.frontend.reads import class_member, is_subclass, module_attribute
 from adlab.frontend.real_iterators import ask_for_real
 from adlab.library.core import Cx
@@ -92,7 +92,7 @@ def _type(cx: Cx, value: Any, /) -> type:
 @intrinsic
 def _isinstance(cx: Cx, value: Any, classes: Any) -> Any:
     listed = classes if isinstance(classes, tuple) else (classes,)
-    if any(isinstance(one, Opaque) for one in listed):
+    if any(isinstance(one, Opaque) for one in listed) or (hides_its_class(value) and not cx.in_library):
         return call_python(cx, isinstance, [value, classes], {})
     if not cx.in_library and any(type(one) is type and hasattr(one, "__next__") for one in listed):
         ask_for_real(cx, value, "its class is asked for")

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from adlab.frontend.host import call_python
-from adlab.frontend.iteration import for_each
+from adlab.frontend.host import call_python, require_no_inner_list_kept
+from adlab.frontend.iteration import drained, for_each
 from adlab.ir.core import Value
 from adlab.ir.errors import CompileError
 from adlab.library.core import Cx, as_integer, checked_index, is_known, slice_bounds
@@ -27,7 +27,7 @@ from adlab.values.abstract import (
     number_type,
     python_type,
 )
-from adlab.values.exceptions import Restart
+from adlab.values.heap import require_unfrozen
 from adlab.values.registry import implements, intrinsic, method, storing_intrinsic
 from adlab.values.templates import BOTTOM, Describer, Grow, as_element, as_growable, join
 
@@ -60,10 +60,10 @@ def growable(cx: Cx, obj: Obj, *incoming: Any) -> Growable:
 
 
 def _to_change(cx: Cx, obj: Obj, *incoming: Any) -> Growable:
-    """A growing list holds another by reference, but Python holds a copy."""
+    require_unfrozen(obj)
     items = growable(cx, obj, *incoming)
-    if obj.frozen and not items.shared:
-        raise Restart.keeping_objects(list)
+    if items.shared:
+        require_no_inner_list_kept(cx)
     return items
 
 
@@ -291,7 +291,9 @@ def _extend_in_place(obj: Any, values: Any) -> Any:
 @implements(list)
 @method(list, "copy")
 @intrinsic
-def _list(cx: Cx, iterable: Any = (), /) -> Obj:
+def _list(cx: Cx, iterable: Any = (), /) -> Any:
+    if isinstance(iterable, Opaque) and hasattr(iterable.cls, "__next__"):
+        return cx.call(_list, drained(cx, iterable))
     values = _fixed(iterable) if python_type(iterable) in (tuple, list) else None
     result = cx.heap.new_list(values or ())
     if values is None:
@@ -318,7 +320,7 @@ def _concatenate(cx: Cx, left: Any, right: Any) -> Any:
 @method((tuple, list), "__mul__", "__rmul__")
 @intrinsic
 def _repeat(cx: Cx, sequence: Any, count: Any) -> Any:
-    if isinstance(count, Obj) and hasattr(count.cls, "__index__") and not hasattr(count.cls, "__rmul__"):
+    if isinstance(count, Obj | Opaque) and hasattr(count.cls, "__index__") and not hasattr(count.cls, "__rmul__"):
         count = cx.call(operator.index, count)
     values, kind = _fixed(sequence), number_type(count)
     if kind is None or kind[0].is_inexact:

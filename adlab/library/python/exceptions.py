@@ -6,12 +6,16 @@ import builtins
 import contextlib
 import sys
 import traceback
+import types
 from typing import Any
 
 from adlab.frontend.calls import call_manager
+from adlab.frontend.host import call_python
+from adlab.frontend.objects.attributes import with_link
 from adlab.ir.errors import CompileError
-from adlab.values.abstract import Partial
-from adlab.values.registry import imitates, implements, storing_intrinsic
+from adlab.library.core import Cx
+from adlab.values.abstract import Deferred, Opaque, Partial, python_type
+from adlab.values.registry import imitates, implements, intrinsic, storing_intrinsic
 
 _CLASSES = [cls for cls in vars(builtins).values() if isinstance(cls, type) and issubclass(cls, BaseException)]
 
@@ -21,12 +25,28 @@ def _initialise(exception: Any, *args: Any) -> None:
     exception.args = args
 
 
+@implements(BaseException.with_traceback)
+@intrinsic
+def _with_traceback(cx: Cx, exception: Any, trace: Any, /) -> Any:
+    """A raise would add frames that compiled code does not have, so the result's traceback cannot be read."""
+    if not issubclass(python_type(trace), types.TracebackType | None):
+        cx.fail(TypeError("__traceback__ must be a traceback or None"))
+    if isinstance(exception, Opaque):
+        return call_python(cx, BaseException.with_traceback, [exception, trace], {})
+    return Deferred(exception.cls, with_link, (exception, "__traceback__", trace))
+
+
 @implements(sys.exc_info, sys.exception, traceback.format_exc, traceback.print_exc)
 def _current_exception(*args: Any, **kwargs: Any) -> None:
     raise CompileError("Python cannot see the exception that compiled code handles", hint="write `except ... as error`")
 
 
+def _manager_in_python(function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    return contextlib.contextmanager(function)(*args, **kwargs)
+
+
 _call_manager = storing_intrinsic(call_manager)
+_call_manager.original = _manager_in_python
 implements(contextlib.contextmanager)(storing_intrinsic(lambda cx, function: Partial(_call_manager, (function,), ())))
 
 

@@ -18,7 +18,7 @@ from adlab.library.core import Cx, as_integer, is_known
 from adlab.library.python.comparisons import is_or_equals
 from adlab.library.python.entries import Entries
 from adlab.values.abstract import UNBOUND, Opaque, Range, is_static, number
-from adlab.values.registry import foldable, imitates, implements, intrinsic, method, storing_intrinsic
+from adlab.values.registry import Intrinsic, foldable, imitates, implements, intrinsic, method, storing_intrinsic
 
 foldable(range)
 _SEQUENCES = (np.ndarray, tuple, list, range, str)
@@ -62,8 +62,16 @@ def _range_has(steps: Any, item: Any) -> Any:
     return offset % steps.step == 0 and 0 <= offset // steps.step < len(steps)
 
 
-@implements(reversed)
-def _reversed(sequence: Any, /) -> Any:
+def _reversed(cx: Cx, sequence: Any, /) -> Any:
+    """A sequence is reversed into another, which makes the fastest loop but could be read twice."""
+    result = cx.call(_in_reverse, sequence)
+    return result if cx.is_used_at_once() else cx.call(iter, result)
+
+
+implements(reversed)(Intrinsic(_reversed, looks_inside=False))
+
+
+def _in_reverse(sequence: Any) -> Any:
     if _is_pythons(sequence):
         return _in_python(reversed, sequence)
     if _defines(sequence, "__reversed__"):

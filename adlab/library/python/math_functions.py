@@ -14,7 +14,7 @@ from adlab.library.numpy.linalg.norms import flat_at_zero
 from adlab.library.numpy.math.kernels import greatest_common_divisor
 from adlab.library.python.iterators import indexable
 from adlab.values.abstract import number, python_type
-from adlab.values.registry import Intrinsic, foldable, implements, intrinsic
+from adlab.values.registry import Intrinsic, foldable, implements, intrinsic, keeps_kinds
 
 foldable(*(function for function in vars(math).values() if callable(function) and not isinstance(function, type)))
 
@@ -292,6 +292,9 @@ def _nearest(parts: Any, count: Any) -> Any:
     # What looked like a tie is none if smaller parts pull the same way.
     beyond = total + 2 * lost
     return beyond if count and (lost < 0) == (parts[count - 1] < 0) and beyond - total == 2 * lost else total
+
+
+keeps_kinds(math.prod)
 
 
 @implements(math.prod)

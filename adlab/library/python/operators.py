@@ -14,8 +14,9 @@ from typing import Any
 
 import numpy as np
 
-from adlab.boundary.from_python import class_attribute, is_foreign
+from adlab.boundary.from_python import is_foreign
 from adlab.frontend.expressions import text
+from adlab.frontend.fallbacks import is_not_imitated
 from adlab.frontend.host import IGNORED, call_python
 from adlab.frontend.real_iterators import ask_for_real, is_own_iterator
 from adlab.ir.errors import CompileError
@@ -28,14 +29,15 @@ from adlab.library.python.comparisons import is_or_equals
 from adlab.library.python.numbers import compare_exactly, python_arithmetic
 from adlab.source.packages import is_users
 from adlab.values.abstract import (
-    UNBOUND,
     Arr,
     Deferred,
     Either,
+    Frozen,
     Num,
     Obj,
     Opaque,
     Range,
+    is_inner_list,
     is_static,
     list_items,
     number,
@@ -44,7 +46,7 @@ from adlab.values.abstract import (
 )
 from adlab.values.exceptions import Restart
 from adlab.values.registry import Intrinsic, as_seen, foldable, implements, intrinsic
-from adlab.values.templates import Hole
+from adlab.values.templates import Hole, exactly
 
 _ARITHMETIC: dict[str, Any] = {
     **{"add": np.add, "sub": np.subtract, "mul": np.multiply, "truediv": np.divide, "floordiv": np.floor_divide},
@@ -59,9 +61,11 @@ _COMPARISONS = {
     "gt": np.greater,
     "ge": np.greater_equal,
 }
-_SYMBOLS = dict(
-    zip([*_ARITHMETIC, *_COMPARISONS], "+ - * / // % ** @ << >> & | ^ == != < <= > >=".split(), strict=True)
-)
+_SYMBOLS = {
+    **{"add": "+", "sub": "-", "mul": "*", "truediv": "/", "floordiv": "//", "mod": "%", "pow": "**", "matmul": "@"},
+    **{"lshift": "<<", "rshift": ">>", "and": "&", "or": "|", "xor": "^"},
+    **{"eq": "==", "ne": "!=", "lt": "<", "le": "<=", "gt": ">", "ge": ">="},
+}
 _UNARY = {"neg": np.negative, "pos": np.positive, "invert": np.invert, "abs": np.absolute}
 _SCALAR_PRIORITY = np.float64().__array_priority__
 _PLAIN_SEQUENCES = (array.array, deque, list, memoryview)
@@ -170,7 +174,7 @@ def _by_default(cx: Cx, name: str, ufunc: np.ufunc, operands: tuple[Any, ...]) -
     if name == "ne" and not is_elementwise:
         return number(cx.b.op("not", cx.truth(cx.call(operator.eq, left, right))))
     names = " and ".join(f"'{as_seen(python_type(x)).__name__}'" for x in operands)
-    if is_elementwise or _is_not_imitated(left, f"__{name}__") or _is_not_imitated(right, _reflected(name)):
+    if is_elementwise or is_not_imitated(left, f"__{name}__") or is_not_imitated(right, _reflected(name)):
         problem = f"adlab does not support `{_SYMBOLS.get(name, name)}` for {names}"
         refusal = CompileError(problem, hint="write it out with a loop")
         return call_python(cx, getattr(operator, f"__{name}__"), operands, {}, refusal)
@@ -179,13 +183,6 @@ def _by_default(cx: Cx, name: str, ufunc: np.ufunc, operands: tuple[Any, ...]) -
     if name in _MIRRORED:
         cx.fail(TypeError(f"'{_SYMBOLS[name]}' not supported between instances of {names}"))
     cx.fail(TypeError(f"unsupported operand type(s) for {_SYMBOLS.get(name, name)}: {names}"))
-
-
-def _is_not_imitated(value: Any, special: str) -> bool:
-    cls, default = python_type(value), getattr(object, special, None)
-    return class_attribute(as_seen(cls), special) not in (default, UNBOUND) and (
-        class_attribute(cls, special) in (default, UNBOUND)
-    )
 
 
 def _operate_ambiguously(cx: Cx, name: str, ufunc: np.ufunc, operands: tuple[Any, ...]) -> Any:
@@ -266,13 +263,13 @@ def _is(cx: Cx, left: Any, right: Any) -> Any:
         # A throw copies its exception, so Python could not tell either.
         problem = "adlab cannot tell whether two exceptions are one object"
         cx.refuse_if_reached(problem, "compare their `args`")
-    if isinstance(left, Obj):
-        if left.frozen and getattr(right, "frozen", False):  # They may be copies of one object.
-            raise Restart.keeping_objects(cls)
+    if isinstance(left, Obj) or isinstance(right, Obj):
+        _require_two_objects(cx, *((left, right) if isinstance(left, Obj) else (right, left)))
         return False
     if isinstance(left, Opaque) or isinstance(right, Opaque):
         return _in_python(cx, operator.is_, (left, right), expect=Hole(BOOL, weak=True))
-    if is_static(left) and is_static(right):
+    # A tuple is made anew at each call and join, so two that are alike may be one.
+    if is_static((left, right)) and not (isinstance(left, tuple) and exactly(left) == exactly(right)):
         return False
     if left != right and all(
         isinstance(x, Num) and x.ir.scalar.is_inexact and x.ir.made_by(*SCALAR_OPS) for x in (left, right)
@@ -282,6 +279,17 @@ def _is(cx: Cx, left: Any, right: Any) -> Any:
         f"adlab cannot tell whether two `{cls.__name__}` values are one object",
         hint="pass a flag instead",
     )
+
+
+def _require_two_objects(cx: Cx, obj: Obj, other: Any) -> None:
+    """Once an object has been copied, or put in a growing list, several values may stand for it."""
+    if isinstance(other, Opaque) and (obj.frozen or is_inner_list(obj)):
+        problem = f"adlab cannot tell whether this `{obj.cls.__name__}` is the one that Python holds a copy of"
+        cx.refuse_if_reached(problem, "compare what they hold")
+    if is_inner_list(obj) and is_inner_list(other):
+        cx.refuse_if_reached("adlab cannot tell whether two lists in a growing list are one", "compare their positions")
+    if isinstance(other, Obj) and obj.frozen & other.frozen & Frozen.BY_COMPILED_CODE:
+        raise Restart.keeping_objects(obj.cls)
 
 
 implements(operator.is_)(Intrinsic(_is))
@@ -320,7 +328,7 @@ def _protocol(function: Any, special: str, complaint: str, **options: Any) -> No
             return cx.call(_contains, receiver, *args)
         if found is None and is_static(receiver) and hasattr(receiver, special):
             return cx.call(function, receiver, *cx.static(args, "this subscript"))
-        if found is None and _is_not_imitated(receiver, special):
+        if found is None and is_not_imitated(receiver, special):
             return call_python(cx, function, (receiver, *args), {}, **options)
         if found is None:
             cx.fail(TypeError(complaint.format(as_seen(python_type(receiver)).__name__)))

@@ -64,9 +64,10 @@ def _is_within(items: Any, others: Any) -> Any:
     return all(item in others for item in items)
 
 
-def _like(left: Any, result: Any) -> Any:
-    """The left operand decides the class."""
-    return frozenset(result) if isinstance(left, frozenset) and isinstance(result, set) else result
+def _like(right: Any, left: Any, result: Any) -> Any:
+    """Between two sets the left one decides the class. A dict's view always gives a `set`."""
+    is_frozen = isinstance(left, frozenset) and isinstance(right, set)
+    return frozenset(result) if is_frozen and isinstance(result, set) else result
 
 
 class SetOperators:
@@ -85,7 +86,7 @@ class SetOperators:
         return _among(self, other, False) if self._takes(other) else NotImplemented
 
     def __rsub__(self: Any, other: Any) -> Any:
-        return _like(other, _among(other, self, False)) if self._takes(other) else NotImplemented
+        return _like(self, other, _among(other, self, False)) if self._takes(other) else NotImplemented
 
     def __xor__(self: Any, other: Any) -> Any:
         if not self._takes(other):
@@ -94,13 +95,13 @@ class SetOperators:
         return _among(self, other, False) | _among(other, self, False)
 
     def __ror__(self: Any, other: Any) -> Any:
-        return _like(other, self.__or__(other))
+        return _like(self, other, self.__or__(other))
 
     def __rand__(self: Any, other: Any) -> Any:
-        return _like(other, self.__and__(other))
+        return _like(self, other, self.__and__(other))
 
     def __rxor__(self: Any, other: Any) -> Any:
-        return _like(other, self.__xor__(other))
+        return _like(self, other, self.__xor__(other))
 
     def __le__(self: Any, other: Any) -> Any:
         return _is_within(self, other) if isinstance(other, abc.Set) else NotImplemented

@@ -11,8 +11,8 @@ import scipy.sparse
 from adlab.frontend.host import call_python
 from adlab.ir.errors import CompileError
 from adlab.library.core import Cx
-from adlab.values.abstract import Arr
-from adlab.values.registry import intrinsic, method, stands_in_for
+from adlab.values.abstract import Arr, python_type
+from adlab.values.registry import intrinsic, method, operates_on
 
 _CLASSES = tuple(
     getattr(scipy.sparse, f"{layout}_{kind}")
@@ -21,20 +21,13 @@ _CLASSES = tuple(
 )
 
 
-class Sparse:
-    def __init__(self, matrix: Any) -> None:
-        self.matrix = matrix
-
-    def __apply__(self, function: Any, *args: Any, **kwargs: Any) -> Any:
-        if len(args) == 2 and _is_product(function, self.matrix, args[1] if args[0] is self else args[0]):
-            if args[0] is self:
-                return _product(self.matrix, args[1], False)
-            return _product(self.matrix, args[0].T, True).T
-        return _in_python(function, *(arg.matrix if isinstance(arg, Sparse) else arg for arg in args), **kwargs)
-
-
-for _class in _CLASSES:
-    stands_in_for(_class)(Sparse)
+@operates_on(*_CLASSES)
+def _apply(function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    if len(args) == 2 and _is_product(function, args[0], args[1]):
+        return _product(args[0], args[1], False)
+    if len(args) == 2 and _is_product(function, args[1], args[0]):
+        return _product(args[1], args[0].T, True).T
+    return _in_python(function, *args, **kwargs)
 
 
 @method(_CLASSES, "dot")
@@ -46,8 +39,9 @@ def _dot(matrix: Any, other: Any) -> Any:
 
 @intrinsic
 def _is_product(cx: Cx, function: Any, matrix: Any, other: Any) -> bool:
-    multiplies = function is operator.matmul or (function is operator.mul and matrix.cls.__name__.endswith("matrix"))
-    return multiplies and isinstance(other, Arr) and other.rank in (1, 2)
+    cls = python_type(matrix)
+    multiplies = function is operator.matmul or (function is operator.mul and cls.__name__.endswith("matrix"))
+    return cls in _CLASSES and multiplies and isinstance(other, Arr) and other.rank in (1, 2)
 
 
 @intrinsic

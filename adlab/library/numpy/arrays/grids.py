@@ -187,5 +187,8 @@ def _joined(self: Any, key: Any) -> Any:
         items, options = items[1:], given + options[len(given) :]
     axis, rank, position = options
     parts = tuple(_points(item) if isinstance(item, slice) else _as_operand(item) for item in items)
+    dtype = np.result_type(*parts)
+    # A Python integer that does not fit raises, where a cast would wrap it round.
+    parts = tuple(np.asarray(part, dtype) if type(part) is int else part for part in parts)
     arrays = tuple(_lifted(np.atleast_1d(part), rank, position) for part in parts)
-    return np.concatenate(arrays, axis, dtype=np.result_type(*parts), casting="unsafe")
+    return np.concatenate(arrays, axis, dtype=dtype, casting="unsafe")
