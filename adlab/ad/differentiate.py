@@ -65,7 +65,9 @@ class Differentiator:
             return threaded(derivative) if "threads" in call.attrs and not primal.is_recursive() else derivative
         if (key := (primal, request, "checkpoint", call.attrs.get("nested"))) not in self.derivatives:
             derivative = self.derivatives[key] = self.begin(primal, request)
-            recomputation = Recomputation(derivative, call, self.derive, self._without_tape, weighs=self._is_final)
+            recomputation = Recomputation(
+                derivative, call, self.derive, self._without_tape, records_peak=self._is_final
+            )
             derivative.activity = recomputation.inner.activity
             derivative.augmented.body = _Recorder(derivative.tape).run(derivative.tape.forward.function).body
         return self.derivatives[key]
@@ -168,9 +170,6 @@ class _Replayer(_TapeUser):
                 if op in self.layout.recomputed:
                     self.visit(op)
             self.role = None
-            # A parameter that the caller does not pass again has just come off the tape.
-            stored = {slot.value for slot in self.slots[primal]}
-            args = [self.value(p) if p in stored else arg for p, arg in zip(block.params, args, strict=True)]
         return super().splice(block, args)
 
     def copy_block(self, block: Block) -> Block:

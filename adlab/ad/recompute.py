@@ -25,8 +25,8 @@ Derive = Callable[[Function, Request], Derivative]
 class Recomputation:
     """Fills in `derivative`. `untaped` gives a function that passes shadows along but records nothing."""
 
-    def __init__(self, derivative: Derivative, call: Op, taped: Derive, untaped: Derive, weighs: bool) -> None:
-        self.derivative, self.call, self.weighs = derivative, call, weighs
+    def __init__(self, derivative: Derivative, call: Op, taped: Derive, untaped: Derive, records_peak: bool) -> None:
+        self.derivative, self.call, self.records_peak = derivative, call, records_peak
         primal, request = self.primal, self.request = derivative.primal, derivative.request
         body = primal.body
         self._refuse_lists()
@@ -129,7 +129,7 @@ class Recomputation:
         types = [value.type for value in (*body.results, *self.result_shadows)]
         with resuming(b, marks):
             made = b.emit("call", [inputs[k] for k in inner.augmented_takes], types, callee=inner.augmented).results
-        if self.weighs:  # The tape may now be larger than it was when the forward pass ended.
+        if self.records_peak:  # The tape may now be larger than it was when the forward pass ended.
             b.emit("record_tape_peak", inputs[:1])
         with b.acting_as(Role.ADJOINT):
             for old, new in zip(arrived, made[len(body.results) :], strict=True):

@@ -19,6 +19,9 @@ class _Recomputed:
     def __call__(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         return function(*args, **kwargs)
 
+    def __repr__(self) -> str:
+        return "adlab.checkpoint"
+
 
 _recomputed = _Recomputed()
 

@@ -16,7 +16,6 @@ from collections.abc import Callable
 from typing import Any
 
 import cloudpickle
-import numpy as np
 
 from adlab.api import parcels
 from adlab.api.checkpoint import _recomputed
@@ -77,7 +76,7 @@ def _unpickle(version: int, step: str, /, *args: Any) -> Any:
         "fill": _fill,
         "begin": parcels.begin,
         "finish": lambda blank, parcel: _fill(blank, parcels.finish(*parcel)),
-        "unravel": Unravel,
+        "unravel": Unravel.from_example,
         "recomputed": lambda: _recomputed,
     }
     return steps[step](*args)
@@ -111,8 +110,7 @@ def _copy(compiled: CompiledFunction, memo: dict[int, Any] | None = None) -> Any
 
 
 def _reduce_unravel(unravel: Unravel) -> tuple[Any, ...]:
-    """As an example of its structure. The numbers that were flattened are none of its business."""
-    return _step("unravel"), (unravel(np.zeros(unravel.size)),)
+    return _step("unravel"), (unravel.example(),)
 
 
 def make_picklable(kind: Any) -> None:

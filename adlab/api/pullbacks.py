@@ -28,7 +28,7 @@ class Pullback(Callable):  # type: ignore[misc, type-arg]
             return gradients
 
     def __repr__(self) -> str:
-        return f"<adlab pullback of {self._plan.forward.name.removesuffix('vjp_at')}>"
+        return f"<adlab pullback of {self._plan.forward.name.removesuffix('_vjp')}>"
 
 
 def vjp(function: Callable[..., Any], /, *primals: Any) -> tuple[Any, Callable[[Any], tuple[Any, ...]]]:

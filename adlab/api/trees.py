@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from typing import Any, TypeVar
 
 import numpy as np
@@ -13,8 +14,9 @@ from adlab.boundary.from_python import Place, PythonDescriber, number_hole
 from adlab.boundary.gradients import GradientLayout
 from adlab.boundary.to_python import rebuild
 from adlab.library.core import Cx, as_array
+from adlab.source.packages import is_users
 from adlab.values import registry
-from adlab.values.templates import Template, fill_holes
+from adlab.values.templates import Fresh, Known, Parts, Template, fill_holes
 
 T = TypeVar("T")
 
@@ -54,6 +56,9 @@ class Unravel:
         self.fixed = tuple(self.leaves[k] for k in sorted({*range(len(self.leaves))}.difference(self.positions)))
 
     def __call__(self, vector: Any) -> Any:
+        return rebuild(self.template, iter(self._filled(vector)), [])
+
+    def _filled(self, vector: Any) -> list[Any]:
         vector, leaves = np.asarray(vector), list(self.leaves)
         if vector.shape != (self.size,):
             raise _wrong_size(self.size, *vector.shape)
@@ -61,10 +66,47 @@ class Unravel:
             old = leaves[k]
             is_array = isinstance(old, np.ndarray)
             leaves[k] = vector[span].reshape(old.shape).astype(old.dtype) if is_array else type(old)(vector[span.start])
-        return rebuild(self.template, iter(leaves), [])
+        return leaves
+
+    def example(self) -> Any:
+        """A tree like the one that was flattened, for a pickle to hold. It has zeros in place of the user's numbers.
+
+        Instances are spelled out as dicts and tuples, since their own ways of pickling may reject zeros or drop fields.
+        """
+        return rebuild(_throughout(self.template, _spelled_out), iter(self._filled(np.zeros(self.size))), [])
+
+    @staticmethod
+    def from_example(example: Any) -> Unravel:
+        describer = _Spelled()
+        template = _throughout(describer.describe(example), _put_together)
+        return Unravel(rebuild(template, iter(describer.leaves), []))
 
 
 registry.constants(Unravel)
+_CLASS = "adlab: an instance of"
+
+
+def _throughout(template: Template, change: Callable[[Parts | Fresh], Template]) -> Template:
+    if not isinstance(template, Parts | Fresh):
+        return template
+    return change(replace(template, parts=tuple(_throughout(part, change) for part in template.parts)))
+
+
+def _spelled_out(template: Parts | Fresh) -> Template:
+    if isinstance(template, Fresh) and is_users(template.cls):
+        return Fresh(dict, (_CLASS, *template.keys), (Known.of(template.cls), *template.parts))
+    if isinstance(template, Parts) and is_users(template.kind):
+        return Parts(tuple, (Known.of(_CLASS), Known.of(template.kind), *template.parts))
+    return template
+
+
+def _put_together(template: Parts | Fresh) -> Template:
+    parts: tuple[Any, ...] = template.parts
+    if isinstance(template, Fresh) and template.keys[:1] == (_CLASS,):
+        return Fresh(parts[0].value, template.keys[1:], parts[1:])
+    if isinstance(template, Parts) and parts[:1] == (Known.of(_CLASS),):
+        return Parts(parts[1].value, parts[2:])
+    return template
 
 
 def _wrong_size(size: int, *shape: int) -> ValueError:

@@ -151,7 +151,7 @@ done:
 }
 
 ; Calls `kernel(ctx, captures, k)` for each k below `pieces`, of which there are 1 to 64. Returns 0 on Ctrl-C.
-; If another thread has the crew, this one works alone.
+; If another thread has the pool, this one works alone.
 define i32 @adlab_share(ptr %ctx, ptr %kernel, ptr %captures, i64 %pieces) {
 entry:
   %in_use.at = getelementptr %Crew, ptr @adlab_thread_pool, i32 0, i32 2

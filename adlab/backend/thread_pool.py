@@ -24,7 +24,7 @@ class _ThreadPool(ctypes.Structure):
 def thread_pool_code() -> MachineCode:
     text = resources.files(__package__).joinpath("thread_pool.ll").read_text(encoding="utf-8")
     code = compile_module(text, [SHARE, POLL, "adlab_thread_pool"], support_code().addresses, optimise=False)
-    ctypes.pythonapi.Py_IncRef(ctypes.py_object(code))  # Helpers may still be running it while Python shuts down.
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object(code))  # Workers may still be running it while Python shuts down.
 
     def start_afresh() -> None:
         idle = _ThreadPool(wanted=min(unasked_thread_count(), MOST_PIECES) - 1, claimed=-1)

@@ -44,12 +44,12 @@ def serialise(value: Any) -> Serialised:
 
 
 def deserialise(serialised: Serialised) -> Any:
-    class Thawer(pickle.Unpickler):
+    class Loader(pickle.Unpickler):
         def find_class(self, module: str, name: str) -> Any:
             is_gap = (module, name) == (__name__, _gap.__name__)
             return serialised.things.__getitem__ if is_gap else super().find_class(module, name)
 
-    return Thawer(io.BytesIO(serialised.data)).load()
+    return Loader(io.BytesIO(serialised.data)).load()
 
 
 @dataclass(frozen=True)

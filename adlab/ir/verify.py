@@ -37,7 +37,7 @@ def verify(function: Function) -> None:
         for op in block.ops:
             require_visible(op.args, op, "reads")
             if problem := _departure(op):
-                raise invalid(op, problem)
+                raise invalid(op, f"{problem}. {OPS[op.name].meaning}" if op.name in OPS else problem)
             for inner in op.blocks:
                 visit(inner, op)
             define(op.results, op)

@@ -1,5 +1,6 @@
 """Copies, pickles, the disk cache and saved pages: each stands alone, and holds only what it needs."""
 
+import collections
 import copy
 import gc
 import linecache
@@ -243,3 +244,30 @@ def test_a_saved_page_leaves_out_numbers_that_it_does_not_show(tmp_path):
     adlab.explain(lambda x, unused: config.k * x, 1.0, 424242.5 + 1).save(tmp_path / "page.html")
     page = (tmp_path / "page.html").read_text()
     assert not [secret for secret in ("31338.25", "918274", "hunter2", "424243.5") if secret in page]
+
+
+class Positive(collections.namedtuple("Positive", "a")):
+    def __new__(cls, a):
+        assert a > 0
+        return super().__new__(cls, a)
+
+
+class Forgetful:
+    def __init__(self):
+        self.kept, self.dropped = np.ones(2), 3.0
+
+    def __getstate__(self):
+        return {"kept": self.kept}
+
+
+@pytest.mark.parametrize("copied", [copy.deepcopy, lambda thing: pickle.loads(pickle.dumps(thing))])
+def test_an_unravel_is_copied_whole_however_its_classes_pickle(copied):
+    shared = Forgetful()
+    _, unravel = adlab.ravel_pytree([Positive(2.0), shared, shared])
+    first, second, third = copied(unravel)(np.arange(1.0, 5.0))
+    assert (type(first), first.a, second.kept.tolist(), second.dropped) == (Positive, 1.0, [2.0, 3.0], 4.0)
+    assert type(second) is Forgetful and third is second
+
+
+def test_a_pullback_is_named_after_its_function():
+    assert repr(adlab.vjp(np.sin, 1.0)[1]) == "<adlab pullback of sin>"

@@ -3,6 +3,7 @@
 import gc
 import weakref
 
+import numpy as np
 import pytest
 from cells import Notebook
 
@@ -48,10 +49,10 @@ def test_what_is_kept_for_a_function_goes_with_it():
     assert gone() is None
 
 
-def test_a_helper_stores_an_argument_that_its_caller_does_not_pass_to_its_reverse():
-    notebook = Notebook("def drag(v):\n    return 0.5 * v\n\ndef power(v):\n    return drag(v) * v")
-    gradient = adlab.grad(notebook.power)
-    assert gradient(3.0) == pytest.approx(3.0)
-    notebook.run("def drag(v):\n    return 0.5 * v**2")
-    assert gradient(3.0) == pytest.approx(13.5)
-    assert set(gradient.last_compile.compiled) == {"drag"}
+def test_an_edit_does_not_make_a_helper_tape_an_argument_on_every_call():
+    caller = "def total(w, n):\n    return sum(term(w, 0.5 * i) for i in range(n))"
+    notebook, w = Notebook(f"def term(w, s):\n    return w[0] + s\n\n{caller}"), np.array([2.0, 3.0])
+    adlab.grad(notebook.total)(w, 5)
+    notebook.run("def term(w, s):\n    return s * sum(v * v for v in w)")
+    assert adlab.grad(notebook.total)(w, 5) == pytest.approx(10 * w)
+    assert adlab.explain(notebook.total, w, 100).tape_bytes < 100 * 24
