@@ -8,7 +8,7 @@ from pathlib import Path
 import adlab
 
 PACKAGE = Path(adlab.__file__).parent
-# From the bottom up. The table in docs/architecture.md says what each is for.
+# The table in docs/architecture.md says what each is for.
 ORDER = """ir support interpreter analysis passes ad ad.drivers backend source values boundary cache frontend library
     pipeline transforms api notebook.views notebook.debugger notebook""".split()
 MODULES = {
@@ -37,7 +37,7 @@ def level(module):
     return ORDER.index(max((name for name in ORDER if f"{module}.".startswith(f"adlab.{name}.")), key=len))
 
 
-def test_a_folder_imports_only_those_below_it():
+def test_a_folder_imports_only_those_before_it():
     edges = [(module, other) for module in MODULES for other in imports_of(module, with_types=True)]
     assert len(edges) > 1000
     assert not {(module, other) for module, other in edges if level(other) > level(module)}

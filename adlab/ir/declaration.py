@@ -1,8 +1,8 @@
 """What it takes to declare an op. The declarations themselves are in `ops/`.
 
-The verifier, the analyses, the printer and AD ask `op.definition` what an op reads, writes and hands on. They name an op
-only to match a pattern. A part that an op cannot do without has no default, so a declaration that leaves one out fails
-when adlab is imported.
+The verifier, the analyses, the printer and AD ask `op.definition` what an op reads, writes and hands on. They name an
+op only to match a pattern. A part that an op cannot do without has no default, so a declaration that leaves one out
+fails when adlab is imported.
 """
 
 from __future__ import annotations

@@ -86,22 +86,35 @@ def observe(function, args):
     return Observed(machine.results or [], machine.arguments, calls, error)
 
 
-def _assert_close(ours, wanted, what):
+def _assert_close(ours, wanted, what, is_exact=False):
     assert len(ours) == len(wanted), f"{what}: {ours}, not {wanted}"
     for x, y in zip(ours, wanted):
-        tolerance = 1e-4 if np.asarray(y).dtype == np.float32 else 1e-11
+        tolerance = 0 if is_exact else 1e-4 if np.asarray(y).dtype == np.float32 else 1e-11
         assert np.shape(x) == np.shape(y), f"{what}: {x}, not {y}"
         np.testing.assert_allclose(x, y, rtol=tolerance, err_msg=what)
 
 
-def computes_the_same(before, after, runs):
-    """The results, what is left in the arguments, the calls into Python, and any error."""
-    before, after, errors = runnable(before), runnable(after), []
-    for run in runs:
-        wanted, ours = observe(before, run.args), observe(after, run.args)
+def _with_other_last_digits(rng, args):
+    def jittered(x):
+        is_float = isinstance(x, float | np.ndarray) and np.asarray(x).dtype.kind == "f"
+        factor = rng.uniform(1, 1.001, np.shape(x)) if is_float else None
+        return x if factor is None else x * float(factor) if isinstance(x, float) else np.asarray(x * factor, x.dtype)
+
+    return list(map(jittered, args))
+
+
+def computes_the_same(before, after, runs, is_exact=True):
+    """The results, what is left in the arguments, the calls into Python, and any error.
+
+    A change in rounding shows only for some numbers, so an exact comparison also tries several near each run's.
+    """
+    before, after, errors, rng = runnable(before), runnable(after), [], np.random.default_rng(2)
+    nearby = [_with_other_last_digits(rng, run.args) for run in runs for _ in range(6 * is_exact)]
+    for args in (*(run.args for run in runs), *nearby):
+        wanted, ours = observe(before, args), observe(after, args)
         assert (ours.error, ours.calls_into_python) == (wanted.error, wanted.calls_into_python)
-        _assert_close(ours.results, wanted.results, "the results")
-        _assert_close(ours.arguments, wanted.arguments, "the arguments")
+        _assert_close(ours.results, wanted.results, f"the results for {args}", is_exact)
+        _assert_close(ours.arguments, wanted.arguments, f"what is left in {args}", is_exact)
         errors.append(ours.error)
     assert not all(errors), f"no run gets to the end: {errors}"
 

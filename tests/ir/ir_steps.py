@@ -47,8 +47,12 @@ class Output:
     report: str = ""
 
 
-def _same(before, after):
-    return Output([after], [partial(oracles.computes_the_same, before, after)])
+REORDER_SUMS = ("prange", "matmul", "long_sums", "auto_parallel", "loop_versioning")
+"""These passes may change the last digits of a total. Every other must keep each float to the bit."""
+
+
+def _same(before, after, is_exact=True):
+    return Output([after], [partial(oracles.computes_the_same, before, after, is_exact=is_exact)])
 
 
 def _same_and_differentiable(before, after):
@@ -63,7 +67,9 @@ def _build(**fields):
 
 
 def _listed(each, function, **fields):
-    compare = _same_and_differentiable if each.name == "squares" else _same
+    compare = (
+        _same_and_differentiable if each.name == "squares" else partial(_same, is_exact=each.name not in REORDER_SUMS)
+    )
     return compare(function, optimise.run_passes(function, [each], _build(is_threaded=True, **fields)))
 
 
@@ -188,7 +194,7 @@ def _transpose(primitive):
 STEPS = {
     **{each.name: partial(_listed, each) for each in (*optimise.BEFORE_AD, *optimise.AFTER_AD)},
     "before_ad": lambda f: _same(f, optimise.optimise_before_ad(f)),
-    "after_ad": lambda f, **fields: _same(f, optimise.after_ad(f, _build(**fields))),
+    "after_ad": lambda f, **fields: _same(f, optimise.after_ad(f, _build(**fields)), is_exact=False),
     "dce": lambda f: _same(f, eliminate_dead_code(f)),
     "outline": lambda f: _same(f, _Outliner(f).run(f)),
     "distant_squares": lambda f: _same_and_differentiable(f, smooth_across_calls(f)),

@@ -16,7 +16,9 @@ def rewrite(path):
         except Exception:
             print(f"{case} is not rewritten:\n{traceback.format_exc(limit=-2)}", file=sys.stderr)
             expected, failures = case.expected, failures + 1
-        texts.append(case.given + DIVIDER + expected)
+        if case.expected.strip() == "unchanged" != expected.strip():
+            print(f"{case} now fires, where it was not to. Is that right?", file=sys.stderr)
+        texts.append(case.given.rstrip() + "\n" + DIVIDER + expected)
     path.write_text(header + "\n\n".join(texts))
     return failures
 

@@ -55,12 +55,17 @@ def test_the_declared_derivative_is_that_of_the_declared_value(name):
                 assert "no derivative" in str(refusal)
                 continue
             difference = (evaluate(name, point + step) - evaluate(name, point - step)) / 2e-6
-            assert slope == pytest.approx(difference, rel=1e-5, abs=1e-7), (point, k)
+            assert slope == pytest.approx(difference, rel=1e-5, abs=1e-7), f"at {point}, by operand {k}"
 
 
 @pytest.mark.filterwarnings("ignore:floating point number truncated")
 @pytest.mark.parametrize(
-    ("names", "points"), [(ON_FLOATS, POINTS), (ON_INTEGERS, [(7, 2), (-7, 3), (0, 5), (4, 4)])], ids=["floats", "ints"]
+    ("names", "points"),
+    [
+        (ON_FLOATS, [*POINTS, *np.random.default_rng(0).uniform(0.1, 1, (40, 4))]),
+        (ON_INTEGERS, [(7, 2), (-7, 3), (0, 5), (4, 4)]),
+    ],
+    ids=["floats", "ints"],
 )
 def test_the_lowering_computes_the_declared_value(names, points):
     calls = tuple((name, tuple(range(arity(name)))) for name in names)
@@ -68,7 +73,10 @@ def test_the_lowering_computes_the_declared_value(names, points):
     for point in map(np.array, points):
         with np.errstate(all="ignore"):
             expected = {name: float(SCALAR_OPS[name].evaluate(*point[list(at)])) for name, at in calls}
-        assert dict(zip(names, map(float, every(point)))) == pytest.approx(expected, rel=1e-13, nan_ok=True)
+        for name, value in zip(names, map(float, every(point))):
+            # Folding must not change a result. A library's function may differ from NumPy's in its last digit.
+            tolerance = 1e-13 if SCALAR_OPS[name].is_costly else 0
+            assert value == pytest.approx(expected[name], rel=tolerance, abs=0, nan_ok=True), f"{name} at {point}"
 
 
 @pytest.fixture

@@ -3,6 +3,7 @@
 from dataclasses import replace
 from pathlib import Path
 
+import ir_oracles
 import ir_steps
 import pytest
 from ir_cases import FILES, REFUSED, UNCHANGED, read
@@ -10,6 +11,7 @@ from rewrite import rewrite
 
 import adlab.passes
 from adlab.ad import differentiate
+from adlab.ir.parser import parse
 from adlab.ir.rewrite import Rewriter
 from adlab.pipeline import optimise
 
@@ -76,3 +78,9 @@ def test_a_wrong_derivative_is_not_written_down(tmp_path, monkeypatch, capsys):
     monkeypatch.setattr(differentiate, "simplify", lambda function: _Spoiler("cos", name="cosh").run(function))
     assert rewrite(path) == 1
     assert "against finite differences" in capsys.readouterr().err
+
+
+def test_a_pass_that_only_rounds_differently_is_caught():
+    before, after = (parse(f"def f(x: f64):\n    return {body}")[0] for body in ("div(x, 3.0)", f"mul(x, {1 / 3})"))
+    with pytest.raises(AssertionError, match="the results for"):
+        ir_oracles.computes_the_same(before, after, ir_oracles.runs(before, []))

@@ -111,12 +111,17 @@ def around(low, high, tolerance):
     )
 
 
-def check_op(name, tally):
+def exact_form(name):
+    """An op's formula in mpmath, and its number of operands."""
     if name in _ARITHMETIC:
-        formula, count = _ARITHMETIC[name], _ARITHMETIC[name].__code__.co_argcount
-    else:
-        formula, *axes = EXACT.get(_ALIASES.get(name, name)) or EXACT[f"arc{name[1:]}"]
-        count = len(axes)
+        return _ARITHMETIC[name], _ARITHMETIC[name].__code__.co_argcount
+    found = EXACT.get(_ALIASES.get(name, name)) or EXACT.get(f"arc{name.removeprefix('a')}")
+    assert found, f"give `{name}` a formula: in exact_functions.py if NumPy or SciPy has it, or else in _ARITHMETIC"
+    return found[0], len(found) - 1
+
+
+def check_op(name, tally):
+    formula, count = exact_form(name)
     # The first operands of most special functions are orders or shapes, which stay where they are.
     fixed = (
         ORDINARY[: count - 1] if name in SPECIAL and name not in ("beta", "betaln", "binom", "poch", "owens_t") else ()

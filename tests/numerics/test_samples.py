@@ -29,3 +29,4 @@ def test_nothing_is_wrong(check, name):
 def test_whatever_is_registered_has_an_exact_formula():
     assert set(sweep_functions.NAMES) <= set(FUNCTIONS)
     assert {name.partition(".")[0] for name in sweep_distributions.NAMES} <= set(DISTRIBUTIONS)
+    assert all(sweep_points.exact_form(name) for name in sweep_points.NAMES if name not in sweep_points.COMPOSITES)

@@ -65,8 +65,8 @@ def scalar(
 ) -> None:
     """Declares one. `operands` are their names, as in "x y", and `kinds` are the kinds of number that they may be.
 
-    `evaluate` computes it on NumPy's scalars, for constant folding and for the interpreter. `derivative` is a
-    `Formula`, or else NO_DERIVATIVE. See `Partials` for `is_linear` and `is_root`.
+    `evaluate` computes it on NumPy's scalars, for constant folding and for the interpreter, and must round as the
+    machine code does. `derivative` is a `Formula`, or else NO_DERIVATIVE. See `Partials` for `is_linear` and `is_root`.
     """
     names = operands.split()
 
