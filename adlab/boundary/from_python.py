@@ -20,7 +20,7 @@ from adlab.ir.types import OBJECT, SCALARS, Array
 from adlab.source.code import Code
 from adlab.source.packages import is_foreign as is_foreign
 from adlab.values import registry
-from adlab.values.abstract import CONTENT, ITEMS, PYTHON_NUMBERS, UNBOUND, Bound, Closure, Items, Marker, Partial
+from adlab.values.abstract import CONTENT, ITEMS, KINDS, PYTHON_NUMBERS, UNBOUND, Bound, Closure, Items, Marker, Partial
 from adlab.values.exceptions import NeedsStatic
 from adlab.values.hooks import unfollowed_hook
 from adlab.values.templates import Again, Fresh, Grow, Hole, Known, Parts, Template, join
@@ -174,7 +174,8 @@ def _is_tidy(array: NDArray[Any]) -> bool:
 
 def is_array(value: Any) -> bool:
     """Other subclasses, such as masked arrays and matrices, mean something else by the same operations."""
-    return type(value) in (np.ndarray, np.memmap) and value.dtype.newbyteorder("=") in SCALARS
+    is_numeric = type(value) in (np.ndarray, np.memmap) and value.dtype.kind in KINDS
+    return is_numeric and value.dtype.newbyteorder("=") in SCALARS
 
 
 class PythonDescriber:

@@ -33,6 +33,7 @@ from adlab.values.templates import (
 )
 
 UNCHANGED = Marker("unchanged")
+_LONGEST_TUPLE = 256  # Each item is a result of its own, so a longer one stays in Python.
 _SOLE = 2  # The references to an object that only one container holds, as `sys.getrefcount` counts them.
 
 
@@ -91,7 +92,9 @@ def _owns_memory(holder: Any) -> bool:
 
 
 def _is_plain_tuple(value: Any) -> bool:
-    return isinstance(value, tuple) and (type(value) is tuple or hasattr(value, "_fields"))
+    if type(value) is tuple:
+        return len(value) <= _LONGEST_TUPLE
+    return isinstance(value, tuple) and hasattr(value, "_fields")
 
 
 def describe(value: Any) -> Template:

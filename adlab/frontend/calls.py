@@ -19,7 +19,7 @@ from adlab.boundary.from_python import Place, is_foreign, is_literal
 from adlab.boundary.strictness import require_lenient
 from adlab.frontend.advice import refusal_of, refuse_introspection
 from adlab.frontend.dispatch import dispatch, is_numpy
-from adlab.frontend.fallbacks import can_fall_back, is_for_python
+from adlab.frontend.fallbacks import binding_error, can_fall_back, is_for_python
 from adlab.frontend.host import call_python, name_of
 from adlab.frontend.mixed import without_splitting
 from adlab.frontend.objects.attributes import instantiate
@@ -248,7 +248,7 @@ def _call_closure(cx: Interpreter, original: Any, closure: Closure, args: Sequen
             try:
                 arguments = bind(cx, closure, args, kwargs)
             except _BadCall as problem:
-                cx.fail(TypeError(f"{code.name}() {problem}"))
+                cx.fail(binding_error(closure, len(args), kwargs) or TypeError(f"{code.name}() {problem}"))
             if code.scope.is_generator:
                 return _generator(cx, closure, arguments)
             # The outermost function is the program itself.
@@ -288,8 +288,7 @@ def bind(cx: Interpreter, closure: Closure, args: Sequence[Any], kwargs: dict[st
     names = [arg.arg for arg in (*spec.posonlyargs, *spec.args)]
     by_keyword = [arg.arg for arg in (*spec.args, *spec.kwonlyargs)]
     if len(args) > len(names) and spec.vararg is None:
-        least = f"from {len(names) - len(closure.defaults)} to " * bool(closure.defaults)
-        raise _BadCall(f"takes {least}{len(names)} positional arguments but {len(args)} were given")
+        raise _BadCall(f"takes at most {len(names)} positional arguments but {len(args)} were given")
     given, extra = dict(zip(names, args, strict=False)), {}
     for name, value in kwargs.items():
         if name not in by_keyword and spec.kwarg is not None:

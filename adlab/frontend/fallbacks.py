@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import functools
 import inspect
-from collections.abc import Callable, Sequence
+import types
+from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from adlab.boundary.from_python import class_attribute
 from adlab.source.packages import is_users
-from adlab.values.abstract import UNBOUND, Bound, Deferred, Obj, Opaque, has_floats, python_type
+from adlab.values.abstract import UNBOUND, Bound, Closure, Deferred, Obj, Opaque, has_floats, python_type
 from adlab.values.registry import Intrinsic, as_seen
 
 if TYPE_CHECKING:
@@ -64,6 +65,31 @@ def _signature(function: Any) -> inspect.Signature | None:
         return inspect.signature(function)
     except (TypeError, ValueError):
         return None
+
+
+def binding_error(closure: Closure, count: int, keywords: Iterable[str]) -> TypeError | None:
+    """In Python's own words, by calling a function that has the same parameters and no body."""
+    if (code := closure.code.compiled) is None:
+        return None
+    starred = code.co_flags & (inspect.CO_VARARGS | inspect.CO_VARKEYWORDS)
+    names = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount + starred.bit_count()]
+    empty = (lambda: None).__code__
+    like = empty.replace(
+        co_argcount=code.co_argcount,
+        co_posonlyargcount=code.co_posonlyargcount,
+        co_kwonlyargcount=code.co_kwonlyargcount,
+        co_varnames=names,
+        co_nlocals=len(names),
+        co_flags=empty.co_flags | starred,
+        co_qualname=code.co_qualname,
+    )
+    function = types.FunctionType(like, {}, None, (None,) * len(closure.defaults))
+    function.__kwdefaults__ = dict.fromkeys(dict(closure.keyword_defaults))
+    try:
+        function(*[None] * count, **dict.fromkeys(keywords))
+    except TypeError as error:
+        return TypeError(*error.args)
+    return None
 
 
 @functools.cache

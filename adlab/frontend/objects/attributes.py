@@ -104,8 +104,8 @@ def _look_up(cx: Interpreter, value: Any, name: str, default: Any) -> Any:
         return getattr(value, name, UNBOUND)
     if isinstance(value, Closure) and name == "__name__":
         return value.name or value.code.name.rpartition(".")[2]
-    if isinstance(value, Closure | Partial) and name == "__dict__":  # A write to it would reach only a copy.
-        raise CompileError("adlab does not support the `__dict__` of a function", hint="use an object with `__call__`")
+    if isinstance(value, Closure | Partial) and name in ("__dict__", "__annotations__"):  # Python's copy lacks these.
+        raise CompileError(f"adlab does not support the `{name}` of a function", hint="use an object with `__call__`")
     if isinstance(value, Partial) and not hasattr(cls, name):
         return dict(value.attributes).get(name, UNBOUND)
     if isinstance(value, Bound) and isinstance(value.function, types.FunctionType | Closure) and not hasattr(cls, name):

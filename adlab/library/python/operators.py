@@ -174,7 +174,8 @@ def _by_default(cx: Cx, name: str, ufunc: np.ufunc, operands: tuple[Any, ...]) -
     if name == "ne" and not is_elementwise:
         return number(cx.b.op("not", cx.truth(cx.call(operator.eq, left, right))))
     names = " and ".join(f"'{as_seen(python_type(x)).__name__}'" for x in operands)
-    if is_elementwise or is_not_imitated(left, f"__{name}__") or is_not_imitated(right, _reflected(name)):
+    is_for_python = is_elementwise or any(isinstance(x, bytes) for x in operands)
+    if is_for_python or is_not_imitated(left, f"__{name}__") or is_not_imitated(right, _reflected(name)):
         problem = f"adlab does not support `{_SYMBOLS.get(name, name)}` for {names}"
         refusal = CompileError(problem, hint="write it out with a loop")
         return call_python(cx, getattr(operator, f"__{name}__"), operands, {}, refusal)

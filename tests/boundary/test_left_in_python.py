@@ -1,0 +1,37 @@
+"""Values that compiled code has no type for, or that would take too long to compile, stay in Python."""
+
+import numpy as np
+import pytest
+from agreement import sourceless
+
+import adlab
+
+halves = sourceless("def halves(n): return tuple(k / 2 for k in range(n))")["halves"]
+
+
+def test_a_long_tuple_from_python():
+    def program(x):
+        weights = halves(20_000)
+        return x**2 * (weights[3] + len(weights) + np.array(weights).sum())
+
+    assert adlab.value_and_grad(program)(2.0) == pytest.approx((program(2.0), program(2.0)))
+
+
+def test_an_array_of_strings_of_any_length():
+    def program(x):
+        return x * len(np.unique(np.array(["a", "bc", "a"], "T")))
+
+    assert adlab.grad(program)(1.0) == 2.0
+
+
+def test_bytes_repeated_a_run_time_number_of_times():
+    assert adlab.jit(lambda n: b"ab" * (n + 1))(2) == b"ababab"
+
+
+def test_the_annotations_of_a_local_function():
+    def read():
+        def typed(t: int): ...
+
+        return typed.__annotations__
+
+    assert adlab.jit(lambda: read())() == read()
