@@ -291,7 +291,8 @@ def number_hole(value: Any) -> Hole | None:
     cls = type(value)
     if cls in PYTHON_NUMBERS:
         return Hole(PYTHON_NUMBERS[cls], weak=True) if cls is not int or -(2**63) <= value < 2**63 else None
-    return Hole(SCALARS[value.dtype]) if isinstance(value, np.generic) and value.dtype in SCALARS else None
+    is_numpys = isinstance(value, np.generic) and cls is value.dtype.type  # A subclass may have methods of its own.
+    return Hole(SCALARS[value.dtype]) if is_numpys and value.dtype in SCALARS else None
 
 
 def element_template(items: list[Any]) -> Hole | None:

@@ -37,7 +37,7 @@ _INSTEAD = {
     **dict.fromkeys(("decimal", "fractions", "mpmath"), "compute with floats"),
 }
 _READ_FRAMES = ("sys._getframe", "inspect.currentframe", "inspect.stack")
-_NEED_ORIGINALS = ("builtins.id", "weakref.ReferenceType", "_weakref.proxy", "weakref.finalize")
+_NEED_ORIGINALS = ("builtins.id", "weakref.ReferenceType", "_weakref.proxy", "weakref.finalize", "numpy.byte_bounds")
 _READ_VARIABLES = ("builtins.locals", "builtins.globals", "builtins.vars", "builtins.dir")
 
 

@@ -35,3 +35,17 @@ def test_the_annotations_of_a_local_function():
         return typed.__annotations__
 
     assert adlab.jit(lambda: read())() == read()
+
+
+class Reading(np.float64):
+    def __neg__(self):
+        return 7.0
+
+
+def test_a_subclass_of_a_numpy_number_keeps_its_methods():
+    assert adlab.jit(lambda reading: -reading)(Reading(1.0)) == 7.0
+
+
+def test_the_addresses_of_a_copy_are_refused():
+    with pytest.raises(adlab.CompileError, match="only a copy"):
+        adlab.jit(lambda n: np.lib.array_utils.byte_bounds(np.arange(n)[::2]))(8)

@@ -26,7 +26,7 @@ def _from_ufunc(ufunc: Any, overflows: bool) -> Any:
         result = ufunc(z)
         if np.isfinite(z) and not np.isfinite(result):
             raise OverflowError("math range error") if overflows else ValueError("math domain error")
-        if np.isnan(result) and not (np.isnan(z) or np.isinf(result)):
+        if np.isnan(result) and not np.isnan(z) and (overflows or not np.isinf(result)):
             raise ValueError("math domain error")
         return complex(result)
 

@@ -79,8 +79,10 @@ def _times_sine(size: Any, angle: Any) -> Any:
 
 @kernel(np.exp, kinds="c")
 def _exp(z: Any) -> Any:
-    size = np.exp(z.real)
-    return pair(size * np.cos(z.imag), _times_sine(size, z.imag))
+    size, has_no_angle = np.exp(z.real), ~np.isfinite(z.imag)
+    # A size of zero or infinity stays so, whatever the angle.
+    cosine = np.cos(select(has_no_angle & np.isinf(z.real), z.real.dtype.type(0), z.imag))
+    return pair(size * cosine, _times_sine(size, select(has_no_angle & (z.real == -np.inf), size, z.imag)))
 
 
 @kernel(np.less, kinds="c")
@@ -148,6 +150,7 @@ def _sqrt(z: Any) -> Any:
     """Signs are applied by hand, since `abs` would put a kink on each axis."""
     is_right, side = z.real >= 0, np.copysign(1, z.imag)
     larger = np.sqrt(abs(z) / 2 + select(is_right, z.real, -z.real) / 2)
+    larger = select(np.isinf(z.imag), abs(z.imag), larger)
     smaller = z.imag / select((larger == 0) | np.isinf(z.imag), side * side, 2 * larger)
     return select(is_right, pair(larger, smaller), pair(smaller * side, larger * side))
 
@@ -159,7 +162,8 @@ def _power(z: Any, w: Any) -> Any:
         product = _whole_power(z, int(abs(w.real))) if w != 0 else one
         return product if w.real >= 0 else 1 / product
     at_zero = select(w == 0, one, select(w == 1, z, select(w == 2, z * z, select(w.real > 0, 0 * one, math.nan))))
-    return select(z == 0, at_zero, np.exp(w * np.log(select(z == 0, one, z))))
+    is_plain = (z == 0) | (np.isinf(z) & ((w == 1) | (w == 2)))
+    return select(is_plain, at_zero, np.exp(w * np.log(select(is_plain, one, z))))
 
 
 def _whole_power(z: Any, n: int) -> Any:
