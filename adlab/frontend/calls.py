@@ -19,7 +19,7 @@ from adlab.boundary.from_python import Place, is_foreign, is_literal
 from adlab.boundary.strictness import require_lenient
 from adlab.frontend.advice import refusal_of, refuse_introspection
 from adlab.frontend.dispatch import dispatch, is_numpy
-from adlab.frontend.fallbacks import binding_error, can_fall_back, is_for_python
+from adlab.frontend.fallbacks import binding_error, can_fall_back, can_take_over, is_for_python
 from adlab.frontend.host import call_python, name_of
 from adlab.frontend.mixed import without_splitting
 from adlab.frontend.objects.attributes import instantiate
@@ -34,7 +34,6 @@ from adlab.values.abstract import (
     Arr,
     Bound,
     Closure,
-    Deferred,
     Either,
     Generator,
     Items,
@@ -160,9 +159,7 @@ def call_library(
     except CompileError as error:
         # An error inside the user's own code, reached through the library, is not the library's.
         is_own = not error.callers and error.at in (None, site.span)
-        if not (
-            is_own and (of_numpy or can_fall_back(original) or any(isinstance(v, Opaque | Deferred) for v in values))
-        ):
+        if not (is_own and (of_numpy or can_fall_back(original) or can_take_over(original, values))):
             raise
         return call_python(cx, original, args, kwargs, error)
     finally:

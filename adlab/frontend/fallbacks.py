@@ -39,6 +39,13 @@ def can_fall_back(function: Any) -> bool:
     return _module(function) in _MODULES or any(_owner(function) is other for other in _BUILT_IN)
 
 
+def can_take_over(function: Any, values: Sequence[Any]) -> bool:
+    """A call on Python's own objects is Python's to make, unless it assigns in a module that compiled code may read."""
+    if function is setattr and isinstance(values[0], types.ModuleType):
+        return False
+    return any(isinstance(value, Opaque | Deferred) for value in values)
+
+
 def is_for_python(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> bool:
     """If Python rejects these arguments, or if they are numbers of other kinds than the machine's."""
     if not can_fall_back(function):

@@ -1,5 +1,8 @@
 """Values that compiled code has no type for, or that would take too long to compile, stay in Python."""
 
+import io
+import sys
+
 import numpy as np
 import pytest
 from agreement import sourceless
@@ -49,3 +52,24 @@ def test_a_subclass_of_a_numpy_number_keeps_its_methods():
 def test_the_addresses_of_a_copy_are_refused():
     with pytest.raises(adlab.CompileError, match="only a copy"):
         adlab.jit(lambda n: np.lib.array_utils.byte_bounds(np.arange(n)[::2]))(8)
+
+
+def test_a_subscript_of_a_class():
+    assert adlab.jit(lambda: dict[str, float])() == dict[str, float]
+    with pytest.raises(TypeError, match="not subscriptable"):
+        adlab.jit(lambda: float[0])()
+
+
+def printed(x, stream):
+    old = getattr(sys, stream)
+    setattr(sys, stream, io.StringIO())
+    try:
+        print(x)
+        return getattr(sys, stream).getvalue()
+    finally:
+        setattr(sys, stream, old)
+
+
+def test_an_assignment_in_another_package_is_refused():
+    with pytest.raises(adlab.CompileError, match="attribute of a `module`"):
+        adlab.jit(printed)(1.5, "stdout")

@@ -327,9 +327,10 @@ def _protocol(function: Any, special: str, complaint: str, **options: Any) -> No
         found = cx.special_method(receiver, special)
         if found is None and special == "__contains__":
             return cx.call(_contains, receiver, *args)
-        if found is None and is_static(receiver) and hasattr(receiver, special):
+        if found is None and is_static(receiver) and hasattr(type(receiver), special):
             return cx.call(function, receiver, *cx.static(args, "this subscript"))
-        if found is None and is_not_imitated(receiver, special):
+        is_generic = special == "__getitem__" and isinstance(receiver, type)  # It may have a `__class_getitem__`.
+        if found is None and (is_generic or is_not_imitated(receiver, special)):
             return call_python(cx, function, (receiver, *args), {}, **options)
         if found is None:
             cx.fail(TypeError(complaint.format(as_seen(python_type(receiver)).__name__)))
