@@ -318,6 +318,7 @@ def item_of_cursor(cx: Interpreter, cursor: Opaque, cls: type) -> Any:
 
 def drained(cx: Interpreter, iterator: Opaque) -> Any:
     """All its items in one call, since a call that may run the user's code is slow. The list may be Python's."""
+    cx.unused_call = None  # The caller reads the list, even if nobody reads its result.
     return call_python(cx, list, [iterator], {}, _refusal_to_iterate(iterator.cls))
 
 

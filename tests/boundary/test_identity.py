@@ -191,6 +191,15 @@ def test_a_list_of_a_python_iterator(n):
     assert adlab.value_and_grad(program)(1.5) == pytest.approx((program(1.5), 2 * program(1.5) / 1.5))
 
 
+def test_a_python_iterator_is_used_up_by_a_statement():
+    def program(n):
+        items = squares(n)
+        list(items)
+        return next(items, None)
+
+    agrees(program, 3)
+
+
 def test_two_containers_of_one_nan_are_equal():
     def program(marker):
         items = float("nan"), marker
