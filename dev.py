@@ -1,8 +1,8 @@
 """Set up `.venv` with adlab and its tools, then run one of them. It needs nothing but Python.
 
 python3 dev.py lab        copy the course to adlab-tutorial/, and open it in JupyterLab
-python3 dev.py test       run the tests
-python3 dev.py long       run the whole sweeps, and NumPy's, SciPy's and CPython's own tests under the compiler
+python3 dev.py test       run the tests, with a sample of each large table of cases
+python3 dev.py long       run every case, the whole sweeps, and NumPy's, SciPy's and CPython's own tests
 python3 dev.py lint       run ruff and mypy
 python3 dev.py installed  install the wheel, and the last commit by its git URL, and try each in a browser
 
@@ -19,10 +19,11 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent
 ENVIRONMENT = ROOT / ".venv"
 PROGRAMS = ENVIRONMENT / ("Scripts" if os.name == "nt" else "bin")
+PYTEST = ["pytest", "-n", "auto", "--dist", "loadfile"]
 COMMANDS = {
     "lab": [["adlab", "tutorial", "--"]],
-    "test": [["pytest", "-n", "auto", "--dist", "loadfile"]],
-    "long": [["tests.sweep.run"], ["tests.numerics.run"], ["tests.upstream.run", "--at-least", "0.75"]],
+    "test": [[*PYTEST, "--quick"]],
+    "long": [PYTEST, ["tests.sweep.run"], ["tests.numerics.run"], ["tests.upstream.run", "--at-least", "0.75"]],
     "lint": [["ruff", "check"], ["ruff", "format", "--check"], ["mypy"]],
     "installed": [["pytest", "tests/course/installed.py"]],
 }

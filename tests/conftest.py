@@ -3,6 +3,8 @@ import os
 import shutil
 import tempfile
 
+pytest_plugins = ["quick"]
+
 os.environ["ADLAB_VERIFY"] = "1"
 os.environ.setdefault("ADLAB_MEMORY_LIMIT", "4e9")  # A runaway test must not take the machine with it.
 # A run neither reads the user's disk cache nor fills it.

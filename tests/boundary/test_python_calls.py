@@ -151,6 +151,7 @@ def reparameterised(x, seed):
     return draws, picked, plain.gauss(x[0], x[1]) + plain.uniform(x[1], x[2]) * plain.choice(x), rng.laplace(x[0])
 
 
+@pytest.mark.long
 def test_draws_are_differentiated_by_their_parameters():
     check(reparameterised, np.array([0.5, 1.0, 2.0]), 7)
 

@@ -19,13 +19,13 @@ def loss(x):
 """
 
 
-def test_none_is_wrong_and_at_most_a_fifth_is_refused(tmp_path):
-    found = {"right": [], "refused": [], "wrong": []}
-    for seed in SEEDS:
+def test_none_is_wrong_and_at_most_a_fifth_is_refused(tmp_path, quick):
+    found, seeds = {"right": [], "refused": [], "wrong": []}, SEEDS[:15] if quick else SEEDS
+    for seed in seeds:
         verdict, detail = judge(seed, tmp_path)
         found[verdict].append(f"seed {seed}: {detail}")
     assert not found["wrong"], "\n".join(found["wrong"])
-    assert len(found["refused"]) <= len(SEEDS) / 5, "\n".join(found["refused"])
+    assert len(found["refused"]) <= len(seeds) / 5, "\n".join(found["refused"])
 
 
 def test_most_calls_have_a_gradient_and_some_raise(tmp_path):

@@ -190,6 +190,7 @@ def test_two_versions_of_a_function_live_side_by_side():
     assert "both" in compiled_by(adlab.grad(notebook.both), notebook.both)
 
 
+@pytest.mark.long
 def test_a_long_chain_of_calls():
     links = "".join(f"def f{k}(t):\n    return f{k - 1}(t) + t\n" for k in range(1, 60))
     first = f"def f0(t):\n    return t * t\n{links}def loss(x):\n    return f59(x[0])"

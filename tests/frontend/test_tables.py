@@ -58,6 +58,7 @@ def test_unlike_tuples_still_unroll():
     assert adlab.grad(lambda x: sum(x * row[1] for row in rows))(1.0) == 73
 
 
+@pytest.mark.long
 def test_it_can_be_checked_and_explained():
     assert adlab.check(misfit, 0.5, PAIRS[:100], argnums=(0, 1))
     assert "for" in adlab.explain(misfit, 0.5, PAIRS[:100], argnums=(0, 1)).stages["reverse"].text

@@ -78,6 +78,7 @@ def test_exponential_of_a_stiff_decay_chain(is_lower):
     check(amounts, np.array([0.9, 0.2]))
 
 
+@pytest.mark.long
 def test_stiff_exponential_in_forward_mode_and_second_order():
     def left(rate):
         return linalg.expm(np.array([[-rate, 0.0], [rate, -1.3e16]]))[0, 0]
@@ -86,6 +87,7 @@ def test_stiff_exponential_in_forward_mode_and_second_order():
     assert adlab.grad(adlab.grad(left))(0.9) == pytest.approx(np.exp(-0.9))
 
 
+@pytest.mark.long
 def test_a_normal_distribution_on_a_subspace():
     line = np.array([1.0, 3.0])
     frozen = stats.multivariate_normal(np.zeros(2), np.outer(line, line) / 10, allow_singular=True)
@@ -97,6 +99,7 @@ def test_a_normal_distribution_on_a_subspace():
     check(densities, 0.1, 2.0)
 
 
+@pytest.mark.long
 def test_columns_with_gaps_are_masked_after_a_solve():
     b = np.where(np.arange(12).reshape(3, 4) == 5, np.nan, normal(3, 4))
     is_complete = ~np.isnan(b).any(0)
@@ -108,6 +111,7 @@ def test_columns_with_gaps_are_masked_after_a_solve():
     check(solved, SPD)
 
 
+@pytest.mark.long
 def test_real_results_stay_real():
     def total(a):
         return np.trace(linalg.sqrtm(a)) + np.trace(linalg.logm(a)) + np.sum(np.linalg.eigvals(a))
@@ -118,6 +122,7 @@ def test_real_results_stay_real():
         np.testing.assert_allclose(root(a), linalg.sqrtm(a), atol=1e-12, strict=True)
 
 
+@pytest.mark.long
 def test_results_have_scipys_layout():
     def flattened(a, b):
         solutions = linalg.solve_triangular(a, b), linalg.cho_solve((a, True), b), linalg.solve_banded((1, 1), a, b)

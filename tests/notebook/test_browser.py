@@ -208,7 +208,7 @@ def test_it_follows_the_theme(notebook):
     expect(explorer).to_have_css("background-color", "rgb(22, 24, 29)")
 
 
-def test_rerunning_a_cell_does_not_pile_up_widgets(notebook):
+def test_rerunning_a_cell_does_not_pile_up_widgets(notebook, quick):
     census = (
         "import gc, ipywidgets; gc.collect(); kinds = [type(o).__name__ for o in gc.get_objects()]; "
         "print([len(ipywidgets.widgets.widget._instances), kinds.count('Explorer')])"
@@ -217,7 +217,7 @@ def test_rerunning_a_cell_does_not_pile_up_widgets(notebook):
     notebook.execute(position).locator(".adlab").wait_for()
     before = json.loads(notebook.printed(census))
     explorers, styles = (notebook.page.locator(selector).count() for selector in (".adlab", "head style"))
-    for _ in range(100):
+    for _ in range(15 if quick else 100):
         cell = notebook.execute(position)
     expect(cell.locator(".xp-header")).to_contain_text("9")
     assert json.loads(notebook.printed(census)) == before

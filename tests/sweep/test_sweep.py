@@ -15,8 +15,8 @@ import adlab
 from adlab.values import registry
 
 
-def test_a_seeded_sample_agrees_with_the_originals():
-    command = [sys.executable, Path(__file__).with_name("run.py"), "--sample", "30"]
+def test_a_seeded_sample_agrees_with_the_originals(quick):
+    command = [sys.executable, Path(__file__).with_name("run.py"), "--sample", "8" if quick else "30"]
     finished = subprocess.run(command, capture_output=True, text=True)
     assert finished.returncode == 0, finished.stdout + finished.stderr
 

@@ -126,6 +126,7 @@ def test_a_checkpointed_function_may_write_to_and_return_its_argument():
     assert by_x @ C + by_w @ U == pytest.approx(stack(U + 1e-30j * C, C + 1e-30j * U).imag / 1e-30)
 
 
+@pytest.mark.long
 def test_second_derivatives_pass_through_checkpoints():
     def f(x):
         for _ in adlab.checkpointed(range(30), 2):

@@ -21,6 +21,7 @@ CASES = {
 }
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("name", CASES)
 def test_matches_numpy(name):
     function = CASES[name]
@@ -28,10 +29,12 @@ def test_matches_numpy(name):
     sweep(lambda a, b: function(a, a + 1j * b), A, B, edges=name != "scipy")
 
 
+@pytest.mark.long
 def test_layouts_precision_and_short_axes():
     sweep(lambda a: (fft.fft(a, axis=0), fft.irfft(fft.rfft(a) ** 2, a.shape[1]), scipy.fft.dct(a)), A)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("kind", [1, 2, 3, 4])
 def test_cosine_and_sine_transforms(kind):
     def transforms(a):

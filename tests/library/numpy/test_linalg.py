@@ -56,11 +56,13 @@ COMPLEX = {
 }
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("name", SWEPT)
 def test_matches_numpy_in_every_layout(name):
     sweep(*SWEPT[name])
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("name", COMPLEX)
 def test_complex_matrices(name):
     function = COMPLEX[name]
@@ -111,6 +113,7 @@ def test_an_unselected_singular_matrix_poisons_nothing():
     np.testing.assert_array_equal(gradient, [np.zeros((2, 2)), np.eye(2)])
 
 
+@pytest.mark.long
 def test_an_arbitrary_completion_of_a_basis_is_refused():
     def projector(a):
         null_space = la.svd(a).U[:, 2:]
@@ -131,6 +134,7 @@ def test_later_writes_do_not_reach_the_pullback():
     check(overwrite, dominant(3, 3), normal(3))
 
 
+@pytest.mark.long
 def test_forward_mode_has_tangents_for_all_but_the_free_columns():
     a, direction = normal(4, 2), normal(4, 2, seed=1)
     _, leading = adlab.jvp(lambda a: la.svd(a).U[0, 0], (a,), (direction,))
@@ -139,6 +143,7 @@ def test_forward_mode_has_tangents_for_all_but_the_free_columns():
         adlab.jvp(lambda a: la.svd(a).U[0, 3], (a,), (direction,))
 
 
+@pytest.mark.long
 def test_second_derivative_of_a_singular_determinant():
     a, direction = np.array([[1.0, 2.0], [2.0, 4.0]]), np.array([[1.0, 2.0], [3.0, 4.0]])
     np.testing.assert_allclose(adlab.hvp(lambda a: la.det(a))(a, direction), [[4, -3], [-2, 1]], atol=1e-12)

@@ -35,11 +35,13 @@ VARIANTS = {
 }
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("name", CASES)
 def test_matches_numpy(name):
     sweep(CASES[name], normal(6), normal(3))
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("name", VARIANTS)
 def test_variants_match_numpy(name):
     if name == "polydiv":
@@ -59,5 +61,6 @@ def test_a_method_that_is_not_implemented_is_refused():
         adlab.grad(lambda c: polynomial.Polynomial(c).trim()(0.5))(normal(3))
 
 
+@pytest.mark.long
 def test_roots_have_a_derivative_by_a_trailing_zero():
     check(lambda p: np.sort(np.roots(p)), np.array([1.0, -3.0, 2.0, 0.0]))

@@ -37,6 +37,7 @@ def slopes(f, a, step=1e-5):
     return np.reshape([(f(a + unit) - f(a - unit)) / (2 * step) for unit in units], a.shape)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(("dtype", "tolerance"), [(np.float64, 1e-6), (np.float32, 3e-3)])
 @pytest.mark.parametrize(
     ("function", "smooth", "matrix"),
@@ -86,6 +87,7 @@ def by_outer_products(a):
     return sum(u[0, k] * s[k] * vh[k, 1] + u[2, k] * s[k] * vh[k, 2] for k in range(len(s)))
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("function", [off_the_diagonal, by_outer_products])
 def test_a_tie_that_no_seed_reveals_raises(function):
     gradient = adlab.grad(function)
@@ -105,6 +107,7 @@ def test_forward_mode_passes_a_tie_among_unused_vectors():
     assert adlab.jvp(leading, (a,), (WEIGHTS,))[1] == pytest.approx(np.sum(slopes(leading, a) * WEIGHTS), rel=1e-6)
 
 
+@pytest.mark.long
 def test_the_largest_value_has_a_second_derivative_beside_a_tie():
     def largest(a):
         return la.eigvalsh(a)[-1] + la.norm(a, 2)
@@ -113,6 +116,7 @@ def test_the_largest_value_has_a_second_derivative_beside_a_tie():
     np.testing.assert_allclose(adlab.hvp(largest)(a, 2 * step), gradient(a + step) - gradient(a - step), atol=1e-11)
 
 
+@pytest.mark.long
 def test_ties_among_unused_vectors_are_harmless():
     def leading_component(x):
         w, v = la.eigh(x.T @ x)
@@ -121,6 +125,7 @@ def test_ties_among_unused_vectors_are_harmless():
     check(leading_component, normal(2, 5))
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("gap", [0, 1e-11])
 def test_subspaces_and_rotations_have_a_derivative(gap):
     def projector(a):
@@ -144,11 +149,13 @@ def test_a_zero_singular_value_is_tied_with_the_null_space():
         adlab.grad(rebuilt)(np.outer(normal(4), [1.0, 0.3]))
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("a", [np.eye(3), TURN[:, :2], TURN[:3], np.diag([1.0, 1, 2])])
 def test_polar_decomposition_at_rest(a):
     check(lambda a: (linalg.polar(a), linalg.polar(a * (1 + 2j), "left")), a)
 
 
+@pytest.mark.long
 def test_polar_decomposition_has_higher_derivatives_at_rest():
     def energy(a):
         return np.sum(WEIGHTS[:, :3] * linalg.polar(a)[0])
@@ -159,6 +166,7 @@ def test_polar_decomposition_has_higher_derivatives_at_rest():
         gradient(np.ones((4, 3)))
 
 
+@pytest.mark.long
 def test_a_defective_matrix_is_right_or_raises():
     gradient = adlab.grad(lambda a: np.sum(np.exp(la.eigvals(a))).real)
     for size, value, gap in np.ndindex(2, 2, len(GAPS)):

@@ -86,6 +86,7 @@ BATCHES = {
 }
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("name", BATCHES)
 def test_like_pandas(name):
     check_all(BATCHES[name])

@@ -90,6 +90,7 @@ def replay_on_a_deque(x, actions, most):
     return total, list(held)
 
 
+@pytest.mark.long
 def test_random_operations_on_a_deque():
     checker = Checker(replay_on_a_deque, (0,))
     for seed in range(12):
@@ -114,6 +115,7 @@ def test_a_set_gives_up_its_least_integer_first():
     assert adlab.jit(order)(keys, later) == want
 
 
+@pytest.mark.long
 def test_deques_in_a_table_and_in_a_checkpointed_loop():
     def lots(x):
         held, total = collections.defaultdict(collections.deque), 0.0

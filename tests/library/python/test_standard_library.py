@@ -189,6 +189,7 @@ def test_a_negative_power_is_a_float_and_earlier_writes_are_made_once():
     assert counter == 3
 
 
+@pytest.mark.long
 def test_a_negative_power_in_threads_and_checkpoints():
     def in_threads(x):
         total = 0.0

@@ -179,6 +179,7 @@ def replay_on_a_set(x, actions, keys):
     return total, sorted(held)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("replay", [replay_on_a_dict, replay_on_a_set])
 def test_random_operations(replay):
     checker = Checker(replay, (0,))

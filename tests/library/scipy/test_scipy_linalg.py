@@ -58,16 +58,19 @@ SWEPT = {
 }
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("name", SWEPT)
 def test_matches_scipy_in_every_layout(name):
     sweep(*SWEPT[name])
 
 
+@pytest.mark.long
 def test_eigenvectors_have_scipys_signs():
     # Its default driver flips them under the smallest change, so finite differences say nothing.
     check(lambda a: la.eigh(a), normal(4, 4), gradient=False)
 
 
+@pytest.mark.long
 def test_exponential_of_a_complex_matrix():
     check(lambda h: la.expm(-1j * h), normal(3, 3))
 

@@ -73,12 +73,14 @@ CASES = {
 }
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("name", CASES)
 def test_matches_scipy(name):
     # SciPy's versions disagree on the shape of Simpson's rule over one point.
     sweep(*CASES[name], edges=name not in ("fftconvolve", "simpson"))
 
 
+@pytest.mark.long
 def test_fftconvolve_of_short_axes():
     check(lambda a, v: signal.fftconvolve(a, v, "valid"), IMAGE[:1], IMAGE[:, :1])
     # SciPy returns an empty vector, whatever the rank.

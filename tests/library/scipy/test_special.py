@@ -71,6 +71,7 @@ CHECKED = {
 }
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("name", SWEPT)
 def test_matches_scipy_for_all_layouts(name):
     # SciPy's own logsumexp fails on an empty matrix, and its factorial of no integers is an integer array.
@@ -82,6 +83,7 @@ def test_matches_scipy(name):
     check(*CHECKED[name])
 
 
+@pytest.mark.long
 def test_values_at_the_edges_of_the_domain():
     def edges(x, y):
         pairs = sp.xlogy(x, y), sp.xlog1py(x, y), sp.huber(x, y), sp.boxcox(x, y)
@@ -92,6 +94,7 @@ def test_values_at_the_edges_of_the_domain():
     check(lambda x, y: (sp.rel_entr(x, y), sp.kl_div(x, y)), points[1:4, None], points[[1, 2, 3, 5]], gradient=False)
 
 
+@pytest.mark.long
 def test_incomplete_functions_by_their_shapes():
     a, x = np.array([0.05, 1.0, 3.0, 7.5, 400.0])[:, None], np.array([0.01, 1.0, 4.1, 7.1, 30.0, 390.0, 420.0])
     check(lambda a, x: (sp.gammainc(a, x), np.log(sp.gammaincc(a, x))), a, x)

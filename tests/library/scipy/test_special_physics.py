@@ -46,6 +46,7 @@ def test_numbers():
     check(functions, 0.8)
 
 
+@pytest.mark.long
 def test_the_voigt_profile_has_the_slopes_of_its_limits():
     slopes = adlab.grad(lambda p: np.log(sp.voigt_profile(p[0], p[1], p[2])))
     for x in (3.0, 20.0):
@@ -56,6 +57,7 @@ def test_the_voigt_profile_has_the_slopes_of_its_limits():
     check(sp.voigt_profile, np.array([0, 1, np.inf, np.nan]), widths[:, None], widths[:, None, None], gradient=False)
 
 
+@pytest.mark.long
 def test_second_derivatives_satisfy_the_differential_equations():
     def curvature(function):
         return adlab.hvp(lambda x: function(x).sum())(X, np.ones(4))

@@ -16,6 +16,7 @@ FIXED_IN_QUANTILES = ("t", "gamma", "invgamma", "chi2", "beta")
 X, Q = np.array([-0.8, 0.45, 0.9, 1.4, 2.2, 3.9]), np.array([-0.5, 0.1, 0.3, 0.6, 0.95, 1.5])
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("name", CONTINUOUS)
 def test_continuous(name):
     d, constants = getattr(stats, name), CONTINUOUS[name]
@@ -32,6 +33,7 @@ def test_continuous(name):
     sweep(everything, X, Q, 0.2, 1.5, *constants)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("name", DISCRETE)
 def test_discrete(name):
     d, (*counts, last) = getattr(stats, name), DISCRETE[name]
@@ -73,6 +75,7 @@ def test_densities_alone():
     check(lambda c: (stats.genextreme.logpdf(X, c), stats.genpareto.logpdf(X, c)), 0.0)
 
 
+@pytest.mark.long
 def test_entropy():
     sweep(lambda p, q: (stats.entropy(p), stats.entropy(p, q, 2, axis=1)), uniform(1, 2, 2, 3), uniform(1, 2, 3))
 
@@ -81,6 +84,7 @@ def test_broadcasting_and_layouts():
     sweep(lambda x, s: stats.t.logpdf(x, df=s + 1, loc=[0.5], scale=s), normal(2, 3), uniform(1, 2, 3))
 
 
+@pytest.mark.long
 def test_edges_and_invalid_parameters():
     def edges(x, a, scale):
         return stats.gamma.logpdf(x, a, scale=scale), stats.lognorm.pdf(x, a), stats.expon.cdf(x, 0, scale)
@@ -101,6 +105,7 @@ def test_frozen_outside():
         assert compiled(0.5, prior) == pytest.approx((prior.logpdf(0.5).sum(), slope))
 
 
+@pytest.mark.long
 def test_other_methods_and_distributions_run_in_python():
     other = stats.fisk(2)
     check(lambda x: x * stats.norm(1, 2).std() * other.pdf(0.5) * stats.poisson.ppf(0.4, 3), 1.5)
@@ -116,6 +121,7 @@ def test_frozen_inside_keeps_its_other_methods():
     check(drawn, 1.5, 0.7)
 
 
+@pytest.mark.long
 def test_multivariate_normal():
     d, outside = stats.multivariate_normal, stats.multivariate_normal([0, 1, 2], 2.0)
 

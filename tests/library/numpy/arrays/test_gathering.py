@@ -51,6 +51,7 @@ INDICES = {
 }
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("name", CASES)
 def test_matches_numpy(name):
     sweep(CASES[name], normal(3, 4))

@@ -20,11 +20,13 @@ CASES = {
 }
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("name", CASES)
 def test_matches_numpy(name):
     sweep(CASES[name], normal(3, 4))
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("mode", "options"),
     [

@@ -12,11 +12,13 @@ CASES = {
 }
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("name", CASES)
 def test_matches_numpy(name):
     sweep(*CASES[name])
 
 
+@pytest.mark.long
 def test_gradient_on_an_uneven_grid():
     sweep(lambda a, x: (np.gradient(a.T, x, axis=0), np.gradient(a[0], x, edge_order=2)), A, X, edges=False)
 

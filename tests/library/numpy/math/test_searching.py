@@ -25,6 +25,7 @@ def test_matches_numpy(name):
     sweep(*CASES[name])
 
 
+@pytest.mark.long
 def test_intersections():
     sweep(lambda s, k, m: (s, np.intersect1d(k, m, return_indices=True), np.setxor1d(k, m)), 1.0, LABELS, OTHERS)
 

@@ -19,6 +19,7 @@ def test_convolution_of_other_types():
     sweep(lambda a, v: (np.convolve(a, [1, 2]), np.correlate(a, v * (1 + 2j), "same")), normal(5), normal(3))
 
 
+@pytest.mark.long
 def test_interp_by_points_knots_and_values():
     # NumPy's versions disagree on no points and no knots.
     sweep(lambda x, xp, fp: np.interp(x, xp, fp), normal(3, 4), KNOTS, normal(4), edges=False)

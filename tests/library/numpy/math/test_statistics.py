@@ -13,6 +13,7 @@ CASES = {
 }
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("name", CASES)
 def test_matches_numpy(name):
     sweep(*CASES[name])
@@ -49,6 +50,7 @@ def test_quantiles_of_integers():
     )
 
 
+@pytest.mark.long
 def test_covariance_matrices():
     sweep(lambda a, w, k: (np.cov(a), np.cov(a.T, rowvar=False, fweights=k, aweights=w), np.corrcoef(a)), A, W, LABELS)
 
@@ -57,6 +59,7 @@ def test_a_covariance_matrix_can_be_used_as_one():
     check(lambda a: (np.cov(a) @ a, np.corrcoef(a)[0, 1], np.cov(a[:1])), A)
 
 
+@pytest.mark.long
 def test_histograms_of_several_dimensions():
     sweep(lambda a, w: (np.histogram2d(a[0], a[1], (2, 3), weights=w), np.histogramdd(a.T, 2, density=True)), A, W)
 

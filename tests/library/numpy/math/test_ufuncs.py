@@ -33,6 +33,7 @@ def test_unary(names):
     check(all_of(names), 1.0, np.array([-2, 1, 3]))
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("names", BINARY)
 def test_binary(names):
     x, y = uniform(0.5, 4, 4), uniform(0.5, 2, 4) * [1, -1, 1, -1]
