@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import struct
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from fractions import Fraction
 
 import numpy as np
@@ -105,11 +105,15 @@ class Lanes:
         return rounded, self.fma(x, y, self.negated(rounded))
 
     def except_where(self, is_rare: str, result: str, name: str, *args: str) -> str:
-        """The function returns at once if any lane is rare, with the C library's answer in those lanes."""
+        """The rare lanes get the C library's answer."""
+        return self.seldom(is_rare, lambda: self.intrinsic(name, *args), result)
+
+    def seldom(self, is_rare: str, rare: Callable[[], str], result: str) -> str:
+        """If any lane is rare, the function works out `rare` for those lanes, and returns at once."""
         out, reduction = self.out, f"llvm.vector.reduce.or.v{self.count}i1"
         any_rare = is_rare if self.count == 1 else out.call("i1", reduction, [(self.flags, is_rare)])
         with out.unless(out.let(f"xor i1 {any_rare}, true")):
-            out.do(f"ret {self.floats} {self.select(is_rare, self.intrinsic(name, *args), result)}")
+            out.do(f"ret {self.floats} {self.select(is_rare, rare(), result)}")
             out.begin(out.fresh("unused"))
         return result
 

@@ -14,6 +14,7 @@ from adlab.backend.vector_math import call_vector_form, has_vector_form
 from adlab.ir.core import Op, Role
 from adlab.ir.declaration import require_cases
 from adlab.ir.ops import LIBM, SCALAR_OPS, SPECIAL
+from adlab.ir.ops.elementary import TANH_TAIL
 from adlab.ir.ops.scalar import FLOATS, INTEGERS
 from adlab.ir.types import BOOL, Scalar
 
@@ -123,6 +124,14 @@ def _is_infinite(at: _Site, x: str) -> str:
     return at.instruction("fcmp oeq", at.intrinsic("fabs", x), "0x7FF0000000000000")
 
 
+def _tanh_slope(at: _Site, x: str, tanh: str) -> str:
+    size, larger = at.intrinsic("fabs", x), at.instruction("fadd", at.intrinsic("fabs", tanh), "1.0")
+    decay = at.intrinsic("exp", at.instruction("fmul", size, "-2.0"))
+    far = at.instruction("fmul", decay, at.instruction("fmul", larger, larger))
+    near = at.instruction("fsub", "1.0", at.instruction("fmul", tanh, tanh))
+    return _select(at, [at.instruction("fcmp ogt", size, str(TANH_TAIL))], [far], [near])[0]
+
+
 def _libm(at: _Site, *args: str) -> str:
     return at.out.call(at.machine, at.op.name + "f" * (at.machine == "float"), [(at.machine, x) for x in args], _PURE)
 
@@ -197,9 +206,9 @@ def _divide(out: Emitter, machine: str, signed: bool, x: str, y: str) -> tuple[s
     return choose(is_zero, "0", quotient), remainder
 
 
+_FROM_LIBRARIES: dict[str, Lowering] = dict.fromkeys(LIBM, _libm) | dict.fromkeys(SPECIAL, _ufunc)
 _ON_FLOATS: dict[str, Lowering] = {
-    **dict.fromkeys(LIBM, _libm),
-    **dict.fromkeys(SPECIAL, _ufunc),
+    **_FROM_LIBRARIES,
     **{name: _float_instruction(f"f{name}") for name in ("add", "sub", "mul", "div", "neg")},
     "scale": _guarded("fmul", _is_zero),
     "scale_root": _guarded("fmul", None),
@@ -209,6 +218,7 @@ _ON_FLOATS: dict[str, Lowering] = {
     "min": _intrinsic("minimum", flags="nsz "),
     "max": _intrinsic("maximum", flags="nsz "),
     "abs": _intrinsic("fabs"),
+    "tanh_slope": _tanh_slope,
     **{name: _intrinsic(name) for name in "sqrt copysign floor ceil trunc rint sin cos exp log".split()},
 }
 _ON_INTEGERS: dict[str, Lowering] = {

@@ -14,6 +14,7 @@ from functools import cache
 from adlab.backend.emitter import Emitter, Module
 from adlab.backend.jit import MachineCode, compile_module, host_features
 from adlab.backend.lanes import Lanes
+from adlab.ir.ops.elementary import TANH_TAIL
 
 _LN2 = Fraction("0.693147180559945309417232121458176568075500134360255254120680")
 _LN10 = Fraction("2.30258509299404568401799145468436420760110148862877297603333")
@@ -44,6 +45,16 @@ def _tanh(v: Lanes, x: str) -> str:
     power = v.two_to(shifted)
     grown = v.fma(power, rest, v.do("fsub", power, 1.0))
     return v.intrinsic("copysign", v.do("fdiv", grown, v.do("fadd", grown, 2.0)), x)
+
+
+def _tanh_slope(v: Lanes, x: str, tanh: str) -> str:
+    size, near = v.intrinsic("fabs", x), v.fma(v.negated(tanh), tanh, 1.0)
+
+    def far() -> str:
+        larger = v.do("fadd", v.intrinsic("fabs", tanh), 1.0)
+        return v.do("fmul", _exp(v, v.do("fmul", size, -2.0)), v.do("fmul", larger, larger))
+
+    return v.seldom(v.do("fcmp ogt", size, TANH_TAIL), far, near)
 
 
 def _quarter_exp(v: Lanes, x: str) -> tuple[str, str]:
@@ -221,6 +232,7 @@ _FUNCTIONS: dict[str, Callable[..., str]] = {
     "sinh": _sinh,
     "cosh": _cosh,
     "tanh": _tanh,
+    "tanh_slope": _tanh_slope,
     "sin": lambda v, x: _circular(v, x, "sin"),
     "cos": lambda v, x: _circular(v, x, "cos"),
     "asin": _asin,
@@ -231,7 +243,7 @@ _FUNCTIONS: dict[str, Callable[..., str]] = {
 
 
 def _parameters(name: str) -> list[str]:
-    return ["%x", "%y"] if name in ("pow", "atan2") else ["%x"]
+    return ["%x", "%y"][: _FUNCTIONS[name].__code__.co_argcount - 1]
 
 
 def has_vector_form(name: str) -> bool:

@@ -1,5 +1,7 @@
 """The vectorised elementary functions, against the C library's in extended precision."""
 
+import math
+
 import numpy as np
 import pytest
 
@@ -69,3 +71,11 @@ def test_whole_powers_and_their_logarithms_are_exact():
     tens = np.array([float(f"1e{k}") for k in range(-300, 300)])
     np.testing.assert_array_equal(adlab.jit(lambda x: np.log10(x))(tens), np.arange(-300, 300))
     np.testing.assert_array_equal(adlab.jit(lambda x: np.log2(x))(2.0 ** np.arange(-999, 999)), np.arange(-999, 999))
+
+
+@pytest.mark.parametrize("total", [lambda x: np.sum(np.tanh(x)), lambda x: sum(math.tanh(v) for v in x)])
+def test_the_slope_of_tanh_is_right_in_lanes_that_mix_the_middle_and_the_tails(total):
+    x = np.random.default_rng(0).permutation([*np.linspace(-4.5, 4.5, 300), -300, -20, 9, 40])
+    slopes = 1 / np.cosh(x) ** 2
+    np.testing.assert_allclose(adlab.grad(total)(x), slopes, rtol=2e-12)
+    np.testing.assert_allclose(adlab.hvp(total)(x, np.ones_like(x)), -2 * np.tanh(x) * slopes, rtol=2e-12)

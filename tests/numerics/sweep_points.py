@@ -36,10 +36,10 @@ _ARITHMETIC = {
 _LEFT_OUT = {(name, -INF) for name in ("beta", "betaln", "binom", "poch")}  # Gamma has poles all the way.
 _LEFT_OUT |= {("hyp1f1", INF), ("hyp1f1", -INF)}  # SciPy does not return.
 _LEFT_OUT |= {(name, end) for name in ("sindg", "cosdg", "tandg") for end in (INF, -INF)}  # Periodic.
-_COMPLEX = ("complex", "real", "imag")  # Swept by way of the composites.
+_PARTS = ("complex", "real", "imag", "tanh_slope")  # Swept by way of the composites, and of `tanh`.
 _REFUSED = ("ellipkinc", "ellipeinc")  # The library differentiates another form, which sweep_functions.py covers.
 _SLOPED = [name for name, op in SCALAR_OPS.items() if isinstance(op.derivative, Partials)]
-NAMES = [*(name for name in _SLOPED if name not in (*_COMPLEX, *_REFUSED)), *COMPOSITES]
+NAMES = [*(name for name in _SLOPED if name not in (*_PARTS, *_REFUSED)), *COMPOSITES]
 
 
 def derivative(mode, f, level):

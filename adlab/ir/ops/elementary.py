@@ -1,4 +1,4 @@
-"""The functions that the C library has under the same name. The back end needs to be told nothing more of them."""
+"""The elementary functions. One that is declared with `libm` is the C library's, and needs no lowering of its own."""
 
 from __future__ import annotations
 
@@ -55,12 +55,32 @@ def _atan2(y: Term, x: Term, _: Term) -> Sequence[Partial]:
     return over_radius_squared(lambda: x), over_radius_squared(lambda: -y)
 
 
+TANH_TAIL = 4.0
+"""Beyond this, `1 - tanh(x)**2` has lost three digits, and further out it cancels to nothing."""
+
+
+def _evaluate_tanh_slope(x: Any, tanh: Any) -> Any:
+    larger = abs(tanh) + 1
+    return math.exp(abs(x) * -2) * (larger * larger) if abs(x) > TANH_TAIL else 1 - tanh * tanh
+
+
+def _tanh_slope_partials(x: Term, tanh: Term, out: Term) -> Sequence[Partial]:
+    def is_far() -> Term:
+        return x.apply("abs").apply("gt", TANH_TAIL)
+
+    return (
+        times(lambda: (sign(x) * out * -2).where(is_far(), 0)),
+        times(lambda: (sign(tanh) * out * 2 / (tanh.apply("abs") + 1)).where(is_far(), tanh * -2)),
+    )
+
+
+# It is an op so that whole-array code can skip the exponential unless some lane is in the tail.
+scalar("tanh_slope", "x tanh", FLOATS, _evaluate_tanh_slope, _tanh_slope_partials)
+
+
 def _tanh_slope(x: Term, out: Term) -> Term:
-    """Far out, 1 - out**2 cancels to nothing. In single precision, mending that would slow a network by a tenth."""
-    if x.value.scalar.size < 8:
-        return 1 - out * out
-    size, larger = x.apply("abs"), out.apply("abs") + 1
-    return (1 - out * out).where(size.apply("lt", 1), (size * -2).apply("exp") * (larger * larger))
+    """In single precision, keeping x for the tail would slow a network by a tenth."""
+    return 1 - out * out if x.value.scalar.size < 8 else x.apply("tanh_slope", out)
 
 
 libm("fmod", "x y", np.fmod, lambda x, y, out: (same, times(lambda: ((out - x) / y).apply("rint"))))
