@@ -1,4 +1,4 @@
-"""Ops that AD cannot see into: calls back into Python, and bare LAPACK."""
+"""Ops that AD cannot see into: calls back into Python, and bare LAPACK or FFT calls."""
 
 from __future__ import annotations
 
@@ -17,11 +17,13 @@ def refuse_opaque(op: Op, activity: Activity) -> None:
     if op.attrs.get("call") is BOOKMARK:  # It seems active only because it was on a tape.
         return
     varied = [arg for arg in op.args if activity.is_varied(arg)]
-    outputs = op.args if op.name == "lapack" else (*op.results, *(op.args[k] for k in op.attrs["call"].overwrites))
+    outputs = op.args if op.name != "host" else (*op.results, *(op.args[k] for k in op.attrs["call"].overwrites))
     if not (varied and any(map(activity.is_active, outputs))):
         return
     template = (
-        op.attrs["call"].refusal if op.name == "host" else CompileError("LAPACK has no derivative", at=op.site.span)
+        op.attrs["call"].refusal
+        if op.name == "host"
+        else CompileError(f"`{op.name}` has no derivative", at=op.site.span)
     )
     error = copy.copy(template)
     if name := activity.chain_from_input(varied[0])[0].name:

@@ -18,6 +18,7 @@ TYPE = _HEADER - 8
 DATA, RANK, SHAPE, DTYPE, FLAGS = (_HEADER + offset for offset in (0, 8, 16, 40, 48))
 """Offsets in NumPy's `PyArrayObject`."""
 C_CONTIGUOUS, F_CONTIGUOUS, ALIGNED, WRITABLE = 0x1, 0x2, 0x100, 0x400
+_NO_DATA = ctypes.c_void_p()
 
 
 class _UFunc(ctypes.Structure):
@@ -74,7 +75,8 @@ def ufunc_loop(ufunc: np.ufunc, types: str) -> tuple[int, int]:
         f"NumPy {np.__version__} lays out its ufuncs in an unknown way",
     )
     position = ufunc.types.index(types)
-    return fields.loops[position], fields.data + position * ctypes.sizeof(c_size_t)
+    data = fields.data + position * ctypes.sizeof(c_size_t) if fields.data else ctypes.addressof(_NO_DATA)
+    return fields.loops[position], data
 
 
 def check_blas(address_of: Callable[[str], int]) -> None:

@@ -22,7 +22,7 @@ from typing import Any
 import llvmlite.binding as llvm
 from cachetools import LRUCache
 
-from adlab.backend import abi
+from adlab.backend import abi, pocketfft
 from adlab.support import disk, interrupts, workers
 from adlab.support.locks import hold_across_fork
 
@@ -155,6 +155,8 @@ def _foreign_address(symbol: str) -> int | None:
         return _capsule_pointer(_routines("blas").get(name) or _routines("lapack")[name])
     if family in ("special_loop", "special_data"):
         return _ufunc_loop(name)[family == "special_data"]
+    if family in ("fft_loop", "fft_data"):
+        return pocketfft.loop_of(name)[family == "fft_data"]
     if symbol.startswith("Py"):
         return ctypes.cast(getattr(ctypes.pythonapi, symbol), ctypes.c_void_p).value
     return None

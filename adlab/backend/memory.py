@@ -250,3 +250,21 @@ class MemoryLowering:
             if not isinstance(value.type, Array):
                 self.out.write(pointers[-1], machine_types(value.type), parts)
         self.out.call("void", f"lapack.{op.attrs['routine']}", [("ptr", pointer) for pointer in pointers])
+
+    def fft(self, op: Op, args: list[Parts]) -> None:
+        """A generalised ufunc's loop takes a list of its operands, their extents, and their strides in bytes."""
+        out, (scale,) = self.out, args[2]
+        (_, target, rows, length, *target_steps), (_, source, _, given, *source_steps) = args[:2]
+        to, from_ = (
+            [self._times(step, str(value.array.element.size)) for step in steps]
+            for value, steps in zip(op.args, (target_steps, source_steps), strict=False)
+        )
+        cell, pointers, extents, strides = (out.stack(size) for size in (8, 24, 24, 40))
+        out.write(cell, machine_types(op.args[2].type), [scale])
+        out.write(pointers, ["ptr"] * 3, [source, cell, target])
+        out.write(extents, ["i64"] * 3, [rows, given, length])
+        out.write(strides, ["i64"] * 5, [from_[0], "0", to[0], from_[1], to[1]])
+        symbol = f"{op.attrs['routine']}.f{8 * op.args[2].scalar.size}"
+        out.module.declarations[f"@fft_data.{symbol} = external constant ptr"] = None
+        data = out.let(f"load ptr, ptr @fft_data.{symbol}")
+        out.call("void", f"fft_loop.{symbol}", [("ptr", pointer) for pointer in (pointers, extents, strides, data)])

@@ -47,8 +47,9 @@ class Polling:
         """Pay for the ops whose work grows with their operands."""
         if op.name == "alloc" and op.attrs["zero"] and not all(isinstance(n, Const) and n.value < 16 for n in op.args):
             self._burn(self._product(["1", *(extent for (extent,) in args)]))
-        elif op.name == "lapack":
-            total, each = "256", "1" if op.attrs["routine"].endswith(_BLAS_PRODUCTS) else str(_FACTORISATION_COST)
+        elif op.effects.is_bulk:
+            is_cheap = op.name == "fft" or op.attrs["routine"].endswith(_BLAS_PRODUCTS)
+            total, each = "256", "1" if is_cheap else str(_FACTORISATION_COST)
             for value, parts in zip(op.args, args, strict=True):
                 if isinstance(value.type, Array):
                     total = self._out.let(f"add i64 {total}, {self._product([each, *parts[2 : 2 + value.type.rank]])}")

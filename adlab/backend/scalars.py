@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from adlab.backend.emitter import Emitter, Parts, machine_types
 from adlab.backend.vector_math import call_vector_form, has_vector_form
-from adlab.ir.core import Op, Role
+from adlab.ir.core import Op, Role, literal
 from adlab.ir.declaration import require_cases
 from adlab.ir.ops import LIBM, SCALAR_OPS, SPECIAL
 from adlab.ir.ops.elementary import TANH_TAIL
@@ -57,6 +57,8 @@ def lower_scalar(out: Emitter, op: Op, args: list[Parts], is_sum: bool) -> Parts
     if name in _ON_PARTS:
         return _ON_PARTS[name](_Site(out, op, machine), *args)
     flat = [part for arg in args for part in arg]
+    if op.attrs.get("by_root"):
+        return [_power_by_root(_Site(out, op, machine), flat[0], literal(op.args[1]))]
     if has_vector_form(name) and op.site.is_on_arrays:
         return [call_vector_form(out, name, machine, flat)]
     if not type_.is_inexact:
@@ -122,6 +124,17 @@ def _is_zero(at: _Site, x: str) -> str:
 
 def _is_infinite(at: _Site, x: str) -> str:
     return at.instruction("fcmp oeq", at.intrinsic("fabs", x), "0x7FF0000000000000")
+
+
+def _power_by_root(at: _Site, x: str, exponent: float) -> str:
+    """`pow` takes -0 and minus infinity for positive, where `sqrt` does not."""
+    size = at.intrinsic("fabs", x)
+    is_end = at.out.let(f"or i1 {_is_zero(at, x)}, {_is_infinite(at, x)}")
+    (base,) = _select(at, [is_end], [size], [x])
+    result = at.intrinsic("sqrt", base)
+    for _ in range(int(abs(exponent))):
+        result = at.instruction("fmul", result, base)
+    return result if exponent > 0 else at.instruction("fdiv", "1.0", result)
 
 
 def _tanh_slope(at: _Site, x: str, tanh: str) -> str:

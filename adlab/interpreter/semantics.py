@@ -192,6 +192,11 @@ def _lapack(op: Op) -> Meaning:
     return run
 
 
+def _fft(op: Op) -> Meaning:
+    transform = getattr(importlib.import_module("numpy.fft._pocketfft_umath"), op.attrs["routine"])
+    return lambda out, a, scale: transform(a, scale, out=out)
+
+
 @cache
 def _fortran_routine(name: str, arity: int) -> Meaning:
     tables = (importlib.import_module(f"scipy.linalg.cython_{part}").__pyx_capi__ for part in ("blas", "lapack"))
@@ -227,6 +232,7 @@ _MADE_TO_FIT: dict[str, Callable[[Op], Meaning]] = {
     "pop": _pop,
     "matmul": _matmul,
     "lapack": _lapack,
+    "fft": _fft,
     "alloc": lambda op: lambda *shape: memory.allocate(op.result.array, shape),
     "view": lambda op: lambda array, offset, *layout: memory.view(array, op.result.array, offset, layout),
     "dim": lambda op: lambda array: array.shape[op.attrs["axis"]],

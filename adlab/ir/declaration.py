@@ -8,7 +8,7 @@ fails when adlab is imported.
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from types import UnionType
 from typing import TYPE_CHECKING, ParamSpec, TypeAlias, TypeVar
 
@@ -53,6 +53,8 @@ class Effects:
     """It changes the array, list or tape that is its first operand, and nothing else."""
     is_opaque: bool = False
     """It runs other code, which may read and change any operand."""
+    is_bulk: bool = False
+    """It reads and writes whole arrays at once, so no subscripts show which elements it touches."""
     overwrites: Callable[[Op], Sequence[Value]] = nothing
     """The operands whose present elements may be lost. Appending loses none. For a call, ask `alias.EFFECTS`."""
     raises: Callable[[Op], bool] = never
@@ -64,6 +66,7 @@ READS = Effects(reads=True)
 ALLOCATES = Effects(allocates=True)
 APPENDS = Effects(changes_first=True)
 OVERWRITES = Effects(changes_first=True, overwrites=lambda op: op.args[:1])
+OVERWRITES_IN_BULK = replace(OVERWRITES, is_bulk=True)
 RAISES = Effects(raises=always)
 OF_ITS_REGIONS = Effects()
 

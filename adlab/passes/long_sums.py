@@ -164,7 +164,7 @@ class _Finder:
         """Those from outside that the loop reads or stores to. None if they cannot be named before it."""
         found: dict[Value, None] = {}
         for op in self.loop.walk():
-            if op.name in ("call", "host", "lapack"):
+            if op.effects.is_opaque:
                 return None
             if op.name in ("load", "store") and touches_shadow(op) and isinstance(op.args[0].type, Array):
                 if self.facts.is_invariant(base := base_of(op.args[0])):

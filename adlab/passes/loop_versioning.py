@@ -117,9 +117,9 @@ class _FastLoop(Rewriter):
                 self.replaced[op] = form
 
     def _plan_memory(self) -> None:
-        accesses = [op for op in self.body.walk() if op.name in ("load", "store", "accumulate", "matmul", "lapack")]
-        if any(op.name in ("matmul", "lapack") for op in accesses):
+        if any(op.effects.is_bulk for op in self.body.walk()):
             return
+        accesses = [op for op in self.body.walk() if op.name in ("load", "store", "accumulate")]
         skipped = {inner for op in self.likely for inner in op.blocks[1].walk()}
         accesses = [op for op in accesses if isinstance(op.args[0].type, Array) and op not in skipped]
         groups: dict[Hashable, list[tuple[Op, int]]] = defaultdict(list)

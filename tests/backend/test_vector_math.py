@@ -79,3 +79,22 @@ def test_the_slope_of_tanh_is_right_in_lanes_that_mix_the_middle_and_the_tails(t
     slopes = 1 / np.cosh(x) ** 2
     np.testing.assert_allclose(adlab.grad(total)(x), slopes, rtol=2e-12)
     np.testing.assert_allclose(adlab.hvp(total)(x, np.ones_like(x)), -2 * np.tanh(x) * slopes, rtol=2e-12)
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_a_power_that_is_made_from_a_root_agrees_with_pow(dtype):
+    exponents, x = (-3.5, -1.5, -0.5, 1.5, 2.5), samples(dtype)
+    for exponent, got in zip(exponents, adlab.jit(lambda x: [x**e for e in exponents])(x)):
+        exact = np.power(x.astype(np.longdouble), exponent).astype(dtype)
+        np.testing.assert_allclose(got, exact, rtol=3 * np.finfo(dtype).eps, atol=np.finfo(dtype).tiny)
+        assert not np.signbit(got[~np.isnan(got)]).any()
+
+
+@pytest.mark.parametrize("exponent", [-1.5, 1.5, 2.5])
+def test_the_derivatives_of_such_a_power(exponent):
+    x, total = np.array([0.0, 0.3, 2.0, 1e40][exponent < 0 :]), lambda x: np.sum(x**exponent)
+    with np.errstate(divide="ignore"):
+        slopes, curvatures = exponent * x ** (exponent - 1), exponent * (exponent - 1) * x ** (exponent - 2)
+    np.testing.assert_allclose(adlab.grad(total)(x), slopes, rtol=1e-14)
+    np.testing.assert_allclose(adlab.hvp(total)(x, np.ones_like(x)), curvatures, rtol=1e-14)

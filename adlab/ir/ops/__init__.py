@@ -6,7 +6,7 @@ special      the functions of `scipy.special`
 choices      casts, selection and subscripts
 memory       arrays, lists and tapes
 control      branches, loops, calls and errors
-host         calls into CPython and LAPACK
+host         calls into CPython, LAPACK and the FFT
 """
 
 from __future__ import annotations

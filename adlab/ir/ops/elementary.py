@@ -4,13 +4,17 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from adlab.ir.core import Value, literal
 from adlab.ir.declaration import Rule
 from adlab.ir.ops.partials import Formula, Partial, Term, gaussian, over, same, sign, times
 from adlab.ir.ops.scalar import FLOATS, Provider, from_scipy, scalar
+
+if TYPE_CHECKING:
+    from adlab.ir.builder import Builder
 
 
 def libm(
@@ -19,10 +23,21 @@ def libm(
     scalar(name, operands, FLOATS, evaluate, derivative, provider=Provider.LIBM, is_root=is_root)
 
 
+def power(b: Builder, x: Value, y: Value) -> Value:
+    """In whole-array code, a small constant power such as -1.5 is marked to be made from a square root.
+
+    The mark is set here, and not when the op is lowered, so that every copy of the op gives the same bits.
+    """
+    exponent = literal(y)
+    is_cheap = b.site.is_on_arrays and exponent is not None and exponent % 1 == 0.5 and abs(exponent) < 4
+    return b.op("pow", x, y, by_root=True) if is_cheap else b.op("pow", x, y)
+
+
 def _power(x: Term, y: Term, out: Term) -> Sequence[Partial]:
     def by_base() -> Term:
         """At y = 0 this is zero, but still changes with y."""
-        return y.apply("scale", x.apply("pow", y - 1)).where(y.apply("ne", 0).apply("or", x.apply("ne", 0)), 0)
+        lowered = Term(x.b, power(x.b, x.value, (y - 1).value))
+        return y.apply("scale", lowered).where(y.apply("ne", 0).apply("or", x.apply("ne", 0)), 0)
 
     def by_exponent() -> Term:
         slope = out.apply("scale", x.apply("log"))
@@ -86,7 +101,7 @@ def _tanh_slope(x: Term, out: Term) -> Term:
 libm("fmod", "x y", np.fmod, lambda x, y, out: (same, times(lambda: ((out - x) / y).apply("rint"))))
 libm("nextafter", "x y", np.nextafter, lambda x, y, out: (same, None))
 libm("cbrt", "x", np.cbrt, lambda x, out: (over(lambda: (out * out * 3).with_pole(0, x)),), is_root=True)
-libm("pow", "x y", np.power, _power, is_root=True)
+scalar("pow", "x y", FLOATS, np.power, _power, options=["by_root"], provider=Provider.LIBM, is_root=True)
 libm("hypot", "x y", np.hypot, _hypot)
 libm("exp", "x", np.exp, lambda x, out: (times(lambda: out),))
 libm("exp2", "x", np.exp2, lambda x, out: (times(lambda: out * math.log(2)),))

@@ -1,4 +1,4 @@
-"""Calls of code that the compiler cannot see into: CPython's and LAPACK's."""
+"""Calls of code that the compiler cannot see into: CPython's, LAPACK's and NumPy's FFT."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from functools import cached_property
 from typing import Any
 
 from adlab.ir.core import Op, Value
-from adlab.ir.declaration import Effects, Opaque, always, declare, nothing
+from adlab.ir.declaration import OVERWRITES_IN_BULK, Effects, Opaque, always, declare, nothing
 from adlab.ir.errors import CompileError
 from adlab.ir.types import Array, List, Object, Scalar
 
@@ -114,8 +114,20 @@ declare(
     operands=lambda op: [Scalar | Array] * len(op.args),
     results=nothing,
     attributes=["routine"],
-    effects=Effects(is_opaque=True, overwrites=_writable),
+    effects=Effects(is_opaque=True, is_bulk=True, overwrites=_writable),
     aliasing=nothing,
     derivative=Opaque(lambda op: [(arg, target) for target in _writable(op) for arg in op.args]),
     title=lambda op: f"lapack.{op.attrs['routine']}",
+)
+declare(
+    name="fft",
+    meaning="""fft(out, a, scale) transforms each row of the matrix a, and puts it times `scale` in that row of `out`.
+        The `routine` is one of NumPy's own loops, which `backend/pocketfft.py` lists.""",
+    operands=lambda op: [*(Array.strided(arg.array.element, 2) for arg in op.args[:2]), op.args[0].array.element.real],
+    results=nothing,
+    attributes=["routine"],
+    effects=OVERWRITES_IN_BULK,
+    aliasing=nothing,
+    derivative=Opaque(lambda op: [(source, op.args[0]) for source in op.args[1:]]),
+    title=lambda op: f"pocketfft.{op.attrs['routine']}",
 )

@@ -2,17 +2,23 @@
 
 from __future__ import annotations
 
+import math
 import operator
 from typing import Any
 
 import numpy as np
 
+from adlab.backend import pocketfft
 from adlab.ir.errors import CompileError
-from adlab.library.core import normal_axis, python_array, select, static, tabulate
+from adlab.library.core import Cx, allocate, normal_axis, python_array, select, static, strided_view, tabulate
 from adlab.library.layouts import laid_out_like
 from adlab.library.numpy.arrays.views import replaced
 from adlab.library.primitive import primitive
-from adlab.values.registry import implements
+from adlab.values.abstract import Arr
+from adlab.values.registry import implements, intrinsic
+
+_MOST_POINTS = 2**16
+"""A loop cannot tell compiled code that it has no memory for its workspace, so a long transform goes through Python."""
 
 
 def opposite(norm: str | None) -> str:
@@ -49,6 +55,48 @@ def _multiplicity(n: Any, axis: int, a: Any) -> Any:
     return along(axis, a, tabulate(n // 2 + 1, lambda k: select((k == 0) | (2 * k == n), a.dtype.type(1), 2)))
 
 
+@intrinsic
+def _can_call_loops(cx: Cx) -> bool:
+    return pocketfft.is_usable()
+
+
+@intrinsic
+def _call_loop(cx: Cx, routine: str, out: Arr, rows: Arr, scale: Any) -> None:
+    cx.b.emit("fft", [out.ir, rows.ir, cx.ir(scale, out.element.real)], routine=routine)
+
+
+def _transform_rows(name: str, out: Any, rows: Any, scale: Any) -> None:
+    if name != "rfft":
+        _call_loop(name, out, rows, scale)
+    elif rows.shape[1] % 2:
+        _call_loop("rfft_n_odd", out, rows, scale)
+    else:
+        _call_loop("rfft_n_even", out, rows, scale)
+
+
+def _by_numpy(function: Any, name: str, a: Any, n: Any, axis: int, norm: str) -> Any:
+    """What this function of `np.fft`, which has that name, gives for n points, in C order."""
+    complex_type = np.result_type(a, 1j)
+    dtype = a.real.dtype if name == "irfft" else complex_type
+    if not _can_call_loops() or not 1 <= n <= _MOST_POINTS:
+        return python_array(dtype, a.ndim, function, a, n, axis, norm)
+    # `norm` names the direction that divides by n.
+    divided = opposite(opposite(norm)) if name in ("fft", "rfft") else opposite(norm)
+    scale = 1 / math.sqrt(n) if divided == "ortho" else 1 / n if divided == "forward" else 1.0
+    a = np.ascontiguousarray(a, a.dtype if name == "rfft" else complex_type)
+    length = n // 2 + 1 if name == "rfft" else n
+    result = allocate(replaced(a.shape, axis, length), dtype)
+    given, before, after = a.shape[axis], math.prod(a.shape[:axis]), math.prod(a.shape[axis + 1 :])
+    if axis == a.ndim - 1:
+        out = strided_view(result, 0, (before, length), (length, 1))
+        _transform_rows(name, out, strided_view(a, 0, (before, given), (given, 1)), scale)
+    else:
+        for k in range(before):
+            out = strided_view(result, k * length * after, (after, length), (1, after))
+            _transform_rows(name, out, strided_view(a, k * given * after, (after, given), (1, after)), scale)
+    return result
+
+
 def _complex_pullback(a: Any, inverse: bool, axis: int, norm: str, result: Any, adjoint: Any) -> Any:
     whole = _complex_transform(adjoint, not inverse, axis, opposite(norm))
     return (whole if a.dtype.kind == "c" else whole.real,)
@@ -56,7 +104,8 @@ def _complex_pullback(a: Any, inverse: bool, axis: int, norm: str, result: Any, 
 
 @primitive(_complex_pullback)
 def _complex_transform(a: Any, inverse: bool, axis: int, norm: str) -> Any:
-    return python_array(np.result_type(a, 1j), a.ndim, np.fft.ifft if inverse else np.fft.fft, a, None, axis, norm)
+    function, name = (np.fft.ifft, "ifft") if inverse else (np.fft.fft, "fft")
+    return _by_numpy(function, name, a, a.shape[axis], axis, norm)
 
 
 def _real_pullback(a: Any, axis: int, norm: str, result: Any, adjoint: Any) -> Any:
@@ -66,7 +115,7 @@ def _real_pullback(a: Any, axis: int, norm: str, result: Any, adjoint: Any) -> A
 
 @primitive(_real_pullback)
 def _real_transform(a: Any, axis: int, norm: str) -> Any:
-    return python_array(np.result_type(a, 1j), a.ndim, np.fft.rfft, a, None, axis, norm)
+    return _by_numpy(np.fft.rfft, "rfft", a, a.shape[axis], axis, norm)
 
 
 def _real_inverse_pullback(a: Any, n: Any, axis: int, norm: str, result: Any, adjoint: Any) -> Any:
@@ -76,7 +125,7 @@ def _real_inverse_pullback(a: Any, n: Any, axis: int, norm: str, result: Any, ad
 @primitive(_real_inverse_pullback)
 def _real_inverse(a: Any, n: Any, axis: int, norm: str) -> Any:
     """`a` has n // 2 + 1 terms."""
-    return python_array(a.real.dtype, a.ndim, np.fft.irfft, a, n, axis, norm)
+    return _by_numpy(np.fft.irfft, "irfft", a, n, axis, norm)
 
 
 def _irfft(a: Any, n: Any, axis: int, norm: Any) -> Any:

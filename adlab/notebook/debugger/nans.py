@@ -99,7 +99,7 @@ class NanFinder:
         if op is None or op.blocks or op.name == "call":
             return None
         args, results = bytecode.registers(op.args), bytecode.registers(op.results)
-        if op.name in ("matmul", "lapack", "host"):
+        if op.effects.is_bulk or op.name == "host":
             return lambda r, _: self._after_bulk(op, r, args, results)
         moved = op.args[-1] if op.name in ("store", "accumulate") else next(iter(op.results), None)
         if moved is None or not (isinstance(moved.type, Scalar) and moved.type.is_inexact):
@@ -143,7 +143,7 @@ class NanFinder:
 
     def _after_bulk(self, op: Op, r: Registers, args: list[int], results: list[int]) -> None:
         """An op on whole arrays: what it spoils is put down to its operands together."""
-        for k in args[:1] if op.name == "matmul" else args if op.name == "lapack" else results:
+        for k in args[:1] if op.effects.changes_first else args if op.effects.is_bulk else results:
             value = r[k]
             if not isinstance(value, np.ndarray | float | np.floating) or np.asarray(value).dtype.kind not in "fc":
                 continue

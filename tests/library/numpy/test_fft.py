@@ -1,8 +1,12 @@
+import numpy as np
 import pytest
 import scipy.fft
-from checker import check_raises, normal, sweep
+from checker import check, check_raises, normal, sweep
 from numpy import fft
 from scipy.fft import dct
+
+import adlab
+from adlab.backend import pocketfft
 
 A, B = normal(4, 5), normal(4, 5, seed=1)
 
@@ -49,3 +53,30 @@ def test_bad_arguments_raise_as_in_numpy():
     check_raises(ValueError, lambda a: fft.fft(a, norm="both"), A)
     check_raises(IndexError, lambda a: fft.fft(a, axis=2), A)
     check_raises(TypeError, lambda a: fft.rfft(a * 1j), A)
+
+
+def there_and_back(a):
+    return fft.irfft(fft.ifft(fft.fft(fft.rfft(a, axis=1), axis=0, norm="ortho") * 1j), a.shape[1], axis=1)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_a_transform_makes_no_call_into_python_unless_it_is_long(dtype, monkeypatch):
+    compiled, calls = adlab.jit(there_and_back), []
+    arrays = [normal(*shape).astype(dtype) for shape in [(3, 8, 5), (9, 7, 1), (1, 1, 2), (1, 2**16 + 2, 1)]]
+    expected = list(map(there_and_back, arrays))
+    compiled(arrays[0])
+    raw = fft._pocketfft._raw_fft
+    monkeypatch.setattr(
+        fft._pocketfft, "_raw_fft", lambda a, n, *rest, **out: calls.append(n) or raw(a, n, *rest, **out)
+    )
+    for a, wanted in zip(arrays, expected):
+        np.testing.assert_allclose(compiled(a), wanted, atol=300 * np.finfo(dtype).eps)
+    assert calls == [2**16 + 2] * 2
+
+
+def test_numpy_does_the_work_if_its_private_loops_have_changed(monkeypatch):
+    loop_of = pocketfft.loop_of
+    monkeypatch.setattr(pocketfft, "loop_of", lambda symbol: loop_of(symbol.replace("ifft", "fft")))
+    assert not pocketfft.is_usable.__wrapped__()
+    monkeypatch.setattr(pocketfft, "is_usable", lambda: False)
+    check(lambda a: fft.ifft(a, axis=0).imag, A)

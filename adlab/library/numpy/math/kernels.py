@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from adlab.ir.ops import elementary
 from adlab.library.broadcasting import map_elements
 from adlab.library.core import Cx, detach, scalar_op, select
 from adlab.library.ufuncs import kernel
@@ -66,7 +67,7 @@ def float_power(cx: Cx, base: Any, exponent: Any) -> Any:
     if isinstance(exponent, Num) or not (
         exponent == 0.5 or (exponent % 1 == 0 and abs(exponent) <= LARGEST_MULTIPLIED_POWER)
     ):
-        return number(cx.b.op("pow", x, cx.ir(exponent, x.scalar)), False)
+        return number(elementary.power(cx.b, x, cx.ir(exponent, x.scalar)), False)
     if exponent == 0.5:
         return number(cx.b.op("sqrt", x), False)
     result = cx.ir(1, x.scalar)
