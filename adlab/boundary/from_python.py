@@ -298,11 +298,18 @@ def number_hole(value: Any) -> Hole | None:
 def element_template(items: list[Any]) -> Hole | None:
     """The one hole that fits every element, if there is one."""
     holes: set[Hole | None]
-    if all(map(is_array, items)):
+    classes = set(map(type, items))
+    if classes <= {np.ndarray, np.memmap}:
+        # Each kind is looked at once, since a list may be very long.
+        kinds = {(item.dtype, item.ndim): item for item in items}.values()
+        if not all(map(is_array, kinds)):
+            return None
         writable = all(as_native(item).flags.writeable for item in items)
-        holes = {Hole(Array.strided(SCALARS[item.dtype.newbyteorder("=")], item.ndim, writable)) for item in items}
+        holes = {Hole(Array.strided(SCALARS[item.dtype.newbyteorder("=")], item.ndim, writable)) for item in kinds}
+    elif classes == {int}:
+        holes = {number_hole(min(items)), number_hole(max(items))}
     else:
-        holes = set(map(number_hole, items))
+        holes = set(map(number_hole, items[:1] if len(classes) == 1 else items))
     if None in holes or len({hole.type for hole in holes if hole}) != 1:
         return None
     return reduce(join, holes)  # type: ignore[arg-type]

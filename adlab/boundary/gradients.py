@@ -24,12 +24,17 @@ _NONE = Known.of(None)
 def zero_shadow(leaf: Any) -> Any:
     """Compiled code addresses a shadow with its primal's strides, so it must have the same ones."""
     if isinstance(leaf, list):
-        return [zero_shadow(item) if isinstance(item, np.ndarray) else 0.0 for item in leaf]
+        return list(map(zero_shadow, leaf)) if _holds_arrays(leaf) else [0.0] * len(leaf)
     if leaf.flags.forc or not leaf.size:
         return np.zeros(leaf.shape, leaf.dtype, "C" if leaf.flags.c_contiguous else "F")
     reaches = [(extent - 1) * stride // leaf.itemsize for extent, stride in zip(leaf.shape, leaf.strides, strict=True)]
     buffer = np.zeros(sum(map(abs, reaches)) + 1, leaf.dtype)
     return as_strided(buffer[-sum(reach for reach in reaches if reach < 0) :], leaf.shape, leaf.strides)
+
+
+def _holds_arrays(items: list[Any]) -> bool:
+    """The items of a long list are all of one type."""
+    return bool(items) and isinstance(items[0], np.ndarray)
 
 
 def has_nan(adjoint: Any) -> bool:
@@ -105,6 +110,6 @@ class GradientLayout:
 
 
 def _compact(adjoint: Any) -> Any:
-    if isinstance(adjoint, list):
+    if isinstance(adjoint, list) and _holds_arrays(adjoint):
         return list(map(_compact, adjoint))
     return np.array(adjoint, order="K") if isinstance(adjoint, np.ndarray) and adjoint.base is not None else adjoint

@@ -45,6 +45,27 @@ class TapeHandle(NamedTuple):
     lent: list[NDArray[Any]]
 
 
+class GivenList(NamedTuple):
+    """A list among the arguments, with its block and what that held at first."""
+
+    items: list[Any]
+    type: List
+    block: int
+    contents: bytes
+
+    def may_have_changed(self) -> bool:
+        return isinstance(self.type.element, List) or _contents(self.block) != self.contents
+
+
+def _contents(block: int) -> bytes:
+    header = ListHeader.from_address(block)
+    return ctypes.string_at(header.base, header.top - header.base)
+
+
+def _layout_of(array: NDArray[Any]) -> tuple[Any, ...]:
+    return data_address(array), array.shape, array.strides, array.dtype
+
+
 class Marshaller:
     """Converts values for one call. It keeps alive every Python object that compiled code can reach."""
 
@@ -52,7 +73,9 @@ class Marshaller:
         self.context = context
         self.objects: list[Any] = [None]
         self.lent: list[NDArray[Any]] = []
-        self.lists: list[tuple[list[Any], List, int]] = []
+        self.lists: list[GivenList] = []
+        self._by_layout: dict[tuple[Any, ...], NDArray[Any]] = {}
+        self._indexed = 0
 
     def pack(
         self,
@@ -96,10 +119,11 @@ class Marshaller:
         if isinstance(type_.element, Scalar):
             contents = np.array(items, type_.element.dtype).tobytes()
         else:
-            contents = b"".join(self.pack([item], one, layout(one), copy, lends) for item in items)
+            shape = layout(one)
+            contents = b"".join([self.pack((item,), one, shape, copy, lends) for item in items])
         block = self.context.new_list(contents, layout(one).size if is_reference(type_.element) else 0)
         if not copy:
-            self.lists.append((items, type_, block))
+            self.lists.append(GivenList(items, type_, block, contents))
         return block
 
     def unpack(self, fields: Sequence[Any], types: Sequence[Type], release: bool = False) -> list[Any]:
@@ -146,8 +170,10 @@ class Marshaller:
         return 0
 
     def _items(self, block: int, type_: List, pooled: _Pooled) -> list[Any]:
-        header, items = ListHeader.from_address(block), list[Any]()
-        for fields in layout((type_.element,)).iter_unpack(ctypes.string_at(header.base, header.top - header.base)):
+        if isinstance(type_.element, Scalar):
+            return list(np.frombuffer(_contents(block), type_.element.dtype).tolist())
+        items = list[Any]()
+        for fields in layout((type_.element,)).iter_unpack(_contents(block)):
             self._read(iter(fields), type_.element, items, pooled)
         return items
 
@@ -169,12 +195,13 @@ class Marshaller:
 
     def _as_lent(self, window: NDArray[Any], type_: Array) -> NDArray[Any] | None:
         """The array that Python lent, or a view of it. None for a buffer on the stack."""
-        layout = data_address(window), window.shape, window.strides, window.dtype
-        for lent in self.lent:
-            if (data_address(lent), lent.shape, lent.strides, lent.dtype) == layout:
-                return lent
+        for lent in self.lent[self._indexed :]:
+            self._by_layout.setdefault(_layout_of(lent), lent)
+        self._indexed = len(self.lent)
+        if (same := self._by_layout.get(_layout_of(window))) is not None:
+            return same
         owners = [lent for lent in self.lent if np.may_share_memory(lent, window)]
         if not owners:
             return None
         owner = max(owners, key=lambda lent: (lent.flags.writeable, lent.size))
-        return view_into(owner, layout[0], window, owner.flags.writeable and type_.writable)
+        return view_into(owner, data_address(window), window, owner.flags.writeable and type_.writable)

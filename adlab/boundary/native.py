@@ -21,7 +21,7 @@ from adlab.boundary.marshalling import Marshaller, layout
 from adlab.boundary.windows import copy_together
 from adlab.ir.errors import out_of_range, too_large
 from adlab.ir.ops import Effect, HostCall, PythonRaised
-from adlab.ir.types import Array, Type
+from adlab.ir.types import Array, List, Type
 
 _EntryPoint = ctypes.PYFUNCTYPE(ctypes.c_int32, ctypes.c_size_t, ctypes.c_char_p, ctypes.c_void_p)
 _LIMITS = ("memory", "overflow", "recursion")
@@ -114,14 +114,20 @@ class NativeProgram:
         fields, types = self._results.unpack_from(buffer), self.result_types
         if not marshaller.lists:
             return marshaller.unpack(fields, types, release=True)
-        # The lists that it was given come out with the results, since they may hold the same arrays.
-        inner = {id(item) for items, _, _ in marshaller.lists for item in items if isinstance(item, list)}
-        lists, list_types, blocks = zip(
-            *(entry for entry in marshaller.lists if id(entry[0]) not in inner), strict=True
+        # The lists that it has changed come out with the results, since they may hold the same arrays.
+        nested = (given for given in marshaller.lists if isinstance(given.type.element, List))
+        inner = {id(item) for given in nested for item in given.items}
+        outer = [given for given in marshaller.lists if id(given.items) not in inner]
+        changed = [given for given in outer if given.may_have_changed()]
+        fields, every_type = (
+            (*fields, *(given.block for given in changed)),
+            (*types, *(given.type for given in changed)),
         )
-        values = marshaller.unpack((*fields, *blocks), (*types, *list_types), release=True)
-        for items, new in zip(lists, values[len(types) :], strict=True):
-            items[:] = new
+        values = marshaller.unpack(fields, every_type, release=True)
+        for given, new in zip(changed, values[len(types) :], strict=True):
+            given.items[:] = new
+        for block in {given.block for given in outer}.difference(given.block for given in changed):
+            context.release(block)
         return values[: len(types)]
 
 

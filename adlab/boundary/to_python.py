@@ -7,6 +7,8 @@ import types
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+import numpy as np
+
 from adlab.boundary.from_python import DICTS, Place, fields_of
 from adlab.boundary.identity import lasting
 from adlab.ir.errors import CompileError
@@ -93,6 +95,9 @@ def rebuild(
         return made
     if isinstance(template, Grow):
         columns = [next(leaves) for _ in hole_types(template)]
+        if isinstance(hole := template.element, Hole):
+            (items,) = columns
+            return list(np.array(items, hole.type.dtype) if isinstance(hole.type, Scalar) and not hole.weak else items)
         inner = [] if unnumbered is None else unnumbered
         return [rebuild(template.element, iter(row), inner) for row in zip(*columns, strict=True)]
     if isinstance(template, Union):

@@ -67,7 +67,7 @@ def run(
     if program.build.is_draft:
         program.rebuild(compile_log, is_draft=False)
     assert specialisation.outcome is not None
-    for original, columns, element in arguments.lists:
+    for original, columns, element in arguments.lists if program.traits.changes_lists else ():
         original[:] = rebuild(Grow(element), iter(columns), [])
     outcome.result, *values, outcome.raised = rebuild(specialisation.outcome, iter(results), list(arguments.objects))
     for change, value in zip(specialisation.changes, values, strict=True):
