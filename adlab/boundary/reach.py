@@ -184,9 +184,8 @@ def _behind(proxy: Any) -> list[Any]:
         return []
 
 
-@lru_cache(maxsize=4096)
 def _imports(code: types.CodeType) -> bool:
-    return any(instruction.opname == "IMPORT_NAME" for instruction in dis.get_instructions(code))
+    return dis.opmap["IMPORT_NAME"] in code.co_code[::2]
 
 
 def _is_local(instance: Any) -> bool:
@@ -203,8 +202,18 @@ def _is_closed(thing: Any) -> bool:
     return str(home).partition(".")[0] == "adlab" or is_foreign(thing)
 
 
-@lru_cache(maxsize=4096)
-def _summary(code: types.CodeType) -> tuple[frozenset[str], frozenset[str], frozenset[Store]]:
+_Summary = tuple[frozenset[str], frozenset[str], frozenset[Store]]
+_summaries: weakref.WeakKeyDictionary[types.CodeType, _Summary] = weakref.WeakKeyDictionary()
+"""It has no bound, since each walk of a heap with more code than the bound would miss every time."""
+
+
+def _summary(code: types.CodeType) -> _Summary:
+    if (known := _summaries.get(code)) is None:
+        known = _summaries[code] = _summarise(code)
+    return known
+
+
+def _summarise(code: types.CodeType) -> _Summary:
     """The names and the strings in the code, and what it writes into."""
     words, texts = set(code.co_names), {constant for constant in code.co_consts if isinstance(constant, str)}
     stores = stores_in(code)

@@ -7,6 +7,8 @@ import numpy as np
 NOT_SWEPT = {
     r"adlab\.": "It is adlab's own, and has no original.",
     r"builtins\.\w*(Error|Exception|Warning|Exit|Interrupt|Iteration|Group)\.__init__": "It is part of `raise`.",
+    r"builtins\.BaseException\.with_traceback": "It is part of `raise` too.",
+    r"builtins\.(compile|exec)$": "Python runs it. The library only passes on the caller's `__future__` imports.",
     r"(sys|traceback|contextlib)\.": "It has a meaning only in a `try` or a `with` statement.",
     r"(dataclasses\.|builtins\.(vars|setattr|object\.))": "It takes an instance of a user's class.",
     r"numpy\.ndarray\.(base|flags)$": "It is compiled only for the tests that are made of it, such as `is None`.",
