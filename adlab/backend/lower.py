@@ -133,7 +133,7 @@ class _FunctionLowering:
     def _op(self, op: Op) -> None:
         args = [self._operand(arg) for arg in op.args]
         if op.name in _CONTROL:
-            results = _CONTROL[op.name](self, op)
+            results = getattr(self, f"_{op.name}")(op)
         elif op.name in SCALAR_LOWERINGS:
             results = lower_scalar(self.out, op, args, op in self.sums)
         else:
@@ -287,13 +287,7 @@ def _phis(types: Sequence[str], arrivals: Sequence[tuple[Parts, str]]) -> list[s
     return [f"phi {t} {', '.join(f'[{parts[k]}, %{label}]' for parts, label in arrivals)}" for k, t in enumerate(types)]
 
 
-_CONTROL = {
-    "if": _FunctionLowering._if,
-    "for": _FunctionLowering._for,
-    "call": _FunctionLowering._call,
-    "check": _FunctionLowering._check,
-    "host": _FunctionLowering._host,
-}
+_CONTROL = ("if", "for", "call", "check", "host")
 require_cases(
     {*_CONTROL, *SCALAR_LOWERINGS, *vars(MemoryLowering)}, lambda op: not op.lowered_by, "lowering in backend/"
 )
