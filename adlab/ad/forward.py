@@ -52,18 +52,21 @@ class Linearizer:
         key = primal, params, results
         if key not in self._made:
             made = self._made[key] = Function(f"{primal.name}_tangent", Block(), primal.source)
-            tangents = _Tangents(self, Activity(primal, Aliases(primal), params, results))
+            tangents = self.tangents(Activity(primal, Aliases(primal), params, results))
             body = tangents.block(primal.body, params, results)
             self.is_added.update({op: op not in tangents.repeated for op in body.walk()})
             made.body = simplify(Function("", body)).body
         return self._made[key]
+
+    def tangents(self, activity: Activity) -> Tangents:
+        return Tangents(self, activity)
 
 
 def _those(values: Iterable[Value], mask: Iterable[bool]) -> list[Value]:
     return [value for value, marked in zip(values, mask, strict=False) if marked and has_tangent(value)]
 
 
-class _Tangents(Rewriter):
+class Tangents(Rewriter):
     def __init__(self, linearizer: Linearizer, activity: Activity) -> None:
         super().__init__()
         self.linearizer, self.activity = linearizer, activity
@@ -153,13 +156,18 @@ class _Tangents(Rewriter):
             self.b.site = op.derived_site(Role.ADJOINT)  # Like an adjoint's, its arithmetic may be reassociated.
             self._set(op.results, [self._scalar_tangent(op, rule, k) for k in self.directions])
 
+    def _point(self, op: Op) -> list[Value]:
+        """The operands and the result, at which to take its slopes."""
+        return self.values((*op.args, op.result))
+
     def _scalar_tangent(self, op: Op, rule: Partials, k: int) -> Value:
         tangents, zero = [self._of(arg)[k] for arg in op.args], Const(op.result.type, 0)
         if rule.is_linear:
             return self.b.pure(op.name, tangents, zero.type)
         if op.name == "select":
             return self.b.select(self.value(op.args[0]), *tangents[1:])
-        partials = rule.at(self.b, self.values(op.args), self.value(op.result))
+        *args, result = self._point(op)
+        partials = rule.at(self.b, args, result)
         # The square of a root at 0 is better NaN than a wrong 0.
         kind = AtRoot if op.name == "mul" and (op.args[0] is op.args[1] or self.linearizer.keeps_nans) else Term
         terms = [
@@ -224,7 +232,8 @@ class _Tangents(Rewriter):
         active = _those(op.results, results)
         args = [*self.values(op.args), *self._all(_those(op.args, params))]
         types = [value.type for value in (*op.results, *self._slots(active))]
-        made = self.b.emit("call", args, types, callee=callee).results
+        kept = {name: op.attrs[name] for name in op.attrs.keys() & {"checkpoint"}}
+        made = self.b.emit("call", args, types, callee=callee, **kept).results
         self.repeated.add(self.b.block.ops[-1])
         self.bind(op.results, made[: len(op.results)])
         self._set(active, made[len(op.results) :])
@@ -258,12 +267,12 @@ class _Tangents(Rewriter):
         return shadow
 
 
-_CASES: dict[str, Callable[[_Tangents, Op], None]] = {
-    **dict.fromkeys(("if", "for"), _Tangents._region),
-    **dict.fromkeys(("alloc", "new_list", "view", "load", "store", "accumulate"), _Tangents._memory),
-    **dict.fromkeys(("push", "pop"), _Tangents._stack),
+_CASES: dict[str, Callable[[Tangents, Op], None]] = {
+    **dict.fromkeys(("if", "for"), Tangents._region),
+    **dict.fromkeys(("alloc", "new_list", "view", "load", "store", "accumulate"), Tangents._memory),
+    **dict.fromkeys(("push", "pop"), Tangents._stack),
     "new_tape": Rewriter.visit,
-    "matmul": _Tangents._matmul,
-    "call": _Tangents._call,
+    "matmul": lambda tangents, op: tangents._matmul(op),
+    "call": Tangents._call,
 }
 require_cases(_CASES, lambda op: isinstance(op.derivative, Structural), "case in forward mode")

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from adlab.ad.binomial import CHECKPOINTED, run_scheduled
+from adlab.ad.kinks import check_kinks
 from adlab.ir.core import Block, Function, Op, Role, Value
 from adlab.ir.rewrite import Redirector, Rewriter, rewrite_program
 from adlab.passes.dce import eliminate_dead_code
@@ -21,7 +22,7 @@ def for_reverse(main: Function) -> Function:
 
 
 def _prepare(main: Function) -> Function:
-    return rewrite_program(main, _Preparer, lambda f: f.survey(_is_derivative) or f.survey(_has_schedule))
+    return rewrite_program(check_kinks(main), _Preparer, lambda f: f.survey(_is_derivative) or f.survey(_has_schedule))
 
 
 _prepared = SideTable(_prepare)
@@ -40,7 +41,7 @@ def _has_schedule(body: Block) -> bool:
 
 
 def for_forward(main: Function) -> Function:
-    return rewrite_program(main, _Unthreader, lambda f: any(map(_is_threaded_half, f.body.walk())))
+    return rewrite_program(check_kinks(main), _Unthreader, lambda f: any(map(_is_threaded_half, f.body.walk())))
 
 
 def _is_threaded_half(op: Op) -> bool:

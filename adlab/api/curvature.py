@@ -1,7 +1,6 @@
-"""Finds where a smooth function is written through a kink, and its second derivative misses the curvature there.
+"""Finds the ties at which a smooth function's second derivative may miss its curvature.
 
-`abs` has slope 0 at 0, which is right for any smooth function of it. But the curvature of such a function passes
-through the square of that slope, which is 1 on both sides.
+The usual cause is a branch for one point, as in `1 if x == 0 else sin(x) / x`, whose constant has no curvature.
 """
 
 from __future__ import annotations
@@ -37,8 +36,8 @@ class LostCurvature:
             f"but differences of the gradient give {self.differences:.4g}"
         )
         hint = (
-            "take the Hessian slightly away from this point, or use a formula with no kink inside, "
-            "such as `np.logaddexp` or `scipy.special.huber`"
+            "take the Hessian slightly away from this point, or use a formula with no special case, "
+            "such as `np.sinc` or `scipy.special.exprel`"
         )
         return "\n".join([title, *(line for at in self.places for line in show_place(at)), note, *show_hint(hint)])
 

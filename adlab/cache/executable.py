@@ -44,6 +44,8 @@ class Traits:
     changes_lists: bool
     """Whether it may change a long list that it is given."""
     has_handlers: bool
+    has_transforms: bool
+    """Then a run may stop at a kink, and start again."""
 
     @property
     def unwinds(self) -> bool:

@@ -18,7 +18,6 @@ from adlab.ir.rewrite import Rewriter
 from adlab.passes.simplify import simplify
 
 _MAKE_OR_SCALE = ("abs", "hypot", "sqrt", "select", "load", "mul", "div", "neg")
-_CURVATURES = {"cos": -0.5, "cosh": 0.5}
 
 
 class _Length(NamedTuple):
@@ -47,7 +46,7 @@ def _unguarded(value: Value) -> Value:
     return value
 
 
-def _radicand(op: Op) -> Value | None:
+def radicand(op: Op) -> Value | None:
     """The `t` of `sqrt(t)`, also if that is guarded so as to be 0 with slope 0 where t is."""
     if op.name == "sqrt":
         return _unguarded(op.args[0])
@@ -90,7 +89,7 @@ class Lengths:
             return []
         if op.name == "load":
             return [_Length(op)] if base_of(op.args[0]) in self.arrays else []
-        if op.name in ("abs", "hypot") or _radicand(op) is not None:
+        if op.name in ("abs", "hypot") or radicand(op) is not None:
             return [_Length(op)]
         if not depth or op.name == "select":
             return []
@@ -102,7 +101,7 @@ class Lengths:
         return bool(self.of(value)) or base_of(value) in self.holders
 
     def _factors(self, op: Op) -> tuple[_Length, _Length] | None:
-        if op.name not in ("mul", "pow", *_CURVATURES):
+        if op.name not in ("mul", "pow"):
             return None
         left, right = op.args if op.name == "mul" else op.args[:1] * 2
         return next(((x, y) for x in self.of(left) for y in self.of(right) if x.op is y.op), None)
@@ -126,9 +125,7 @@ class _Smoother(Rewriter):
         if (factors := self.lengths.squares.get(op)) is None:
             return results
         like, (result,), base = self._product(*factors), results, self.value(op.args[0])
-        if op.name in _CURVATURES:
-            like = b.select(b.op("eq", base, 0), b.op("mul", like, _CURVATURES[op.name]), result)
-        elif op.name == "pow":
+        if op.name == "pow":
             like = b.select(b.op("and", b.op("eq", base, 0), b.op("eq", self.value(op.args[1]), 2)), like, result)
         return [b.pure("detach", [result, like], result.type, square=True)]
 
@@ -145,8 +142,8 @@ class _Smoother(Rewriter):
         self.squares.update(zip(op.results, made, strict=True))
 
     def _product(self, x: _Length, y: _Length) -> Value:
-        radicand = _radicand(x.op)
-        square = self.squares[x.op.result] if x.op.name == "load" else radicand and self.value(radicand)
+        under = radicand(x.op)
+        square = self.squares[x.op.result] if x.op.name == "load" else under and self.value(under)
         pairs = (
             [(side, side) for side in self.values(x.op.args)] if square is None else [(square, Const(square.type, 1))]
         )

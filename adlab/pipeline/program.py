@@ -118,6 +118,7 @@ class Program(Executable):
             assigned=made.assigned,
             changes_lists=takes_lists and any(f.survey(_changes_lists) for f in self.primal.reachable()),
             has_handlers=any(part.dependencies.has_handlers for part in made.reachable()),
+            has_transforms=has_derivatives(self.primal),
         )
         build = build or self._first_build(hosts, bool(written), takes_lists, leaves, traits.size)
         super().__init__(call, traits, self._machine_code(build), build)

@@ -53,7 +53,8 @@ def run(
     specialisation = program.call.specialisation
     if program.traits.is_gradient and specialisation.outcome is not None and (written or specialisation.changes):
         _refuse_sharing(program, arguments)
-    may_restart = program.traits.calls_python or program.traits.unwinds or arguments.packed
+    traits = program.traits
+    may_restart = traits.calls_python or traits.unwinds or traits.has_transforms or arguments.packed
     saved = [array.copy() for array in written] if may_restart else ()
     try:
         results, outcome = run_native(program, leaves, log, compile_log, meter)

@@ -15,6 +15,7 @@ from adlab.ad.buffers import call, duplicate, like, require_same_extents
 from adlab.ad.drivers.custom import protected
 from adlab.ad.drivers.implicit import (
     AdaptiveSum,
+    Equation,
     FixedPoint,
     Implicit,
     LinearSolve,
@@ -34,9 +35,11 @@ from adlab.ir.errors import CompileError
 from adlab.ir.types import Array, List, Scalar, is_differentiable
 from adlab.library.core import Cx
 from adlab.library.implicit import intrinsics
+from adlab.passes.distant_squares import smooth_across_calls
 from adlab.pipeline.primal import before_ad
 from adlab.transforms.custom_rules import detached
 from adlab.transforms.derivatives import gradient_at, jacobian_at
+from adlab.transforms.kinks import at_kinks
 from adlab.transforms.pullbacks import vjp_at
 from adlab.transforms.staging import Body, StagedCall, whole_result
 from adlab.transforms.structure import FloatDescriber, Structure, wrap
@@ -91,7 +94,7 @@ class _Part:
         b = new_body(like([*staged.function.body.params[:count], *captures]), staged.site)
         own = dict(zip(captures, b.block.params[count:], strict=True))
         args = [*b.block.params[:count], *(own.get(leaf, leaf) for leaf in staged.leaves[count:])]
-        function = repeatable(before_ad(staged.function))
+        function = repeatable(smooth_across_calls(before_ad(staged.function)))
         if not _calls_python(function):  # Python may write to any array, but seldom does.
             refuse_sharing(b, function, args)
         results = call(b, function, protected(b, function, args))[: len(self.results)]
@@ -152,6 +155,9 @@ class Attachment:
             found |= {k - own + first for k in sources_of(function) if k >= own}
         return found
 
+    def equation(self, function: Function) -> Equation:
+        return Equation(function, at_kinks(self.cx))
+
     def identity(self) -> Function:
         return identity(self.name, self.leaves, self.captures, self.site)
 
@@ -205,7 +211,7 @@ def _fixed_point_of(cx: Cx, solution: Any, step: Any, prepare: Any) -> Any:
         if not last.staged.made.returns:
             return at.obstructed(functools.partial(_run_in_turn, functions)), at.leaves, ()
         sources = at.sources(functions[1], len(at.leaves))
-        return FixedPoint(at.identity(), sources, at.site, *functions), at.leaves, ()
+        return FixedPoint(at.identity(), sources, at.site, functions[0], at.equation(functions[1])), at.leaves, ()
 
     return at.emit(rules)
 
@@ -226,7 +232,8 @@ def _adaptive_sum(cx: Cx, value: Any, total: Any, start: Any, terms: Any, refine
             return at.obstructed(functools.partial(_run_in_turn, functions)), at.leaves, ()
         # A number that the integrand only compares with may move a jump, which the rule must get to see.
         compared = {1 + k for k, v in enumerate(at.captures) if has_tangent(v) and not isinstance(v.type, List)}
-        return AdaptiveSum(at.identity(), at.sources(functions[3], 1) | compared, at.site, functions), at.leaves, ()
+        sources = at.sources(functions[3], 1) | compared
+        return AdaptiveSum(at.identity(), sources, at.site, functions[:3], at.equation(functions[3])), at.leaves, ()
 
     return at.emit(rules)
 
@@ -241,7 +248,7 @@ def _solution_of(cx: Cx, x: Any, b: Arr, apply: Any, solve: Any, solve_adjoint: 
         functions = [part.lifted(at.captures) for part in parts]
         for function in functions:  # One that stops the run must still seem to give a vector.
             function.body.results = function.body.results or function.body.params[:1]
-        system = LinearSystem(functions[0], functions[1], functions[2], at.site)
+        system = LinearSystem(at.equation(functions[0]), functions[1], functions[2], at.site)
         builder = new_body(like([b.ir, *at.captures, *at.leaves]), at.site)
         builder.block.results = [duplicate(builder, builder.block.params[-1])]
         body = Function(at.name, builder.block)

@@ -9,6 +9,7 @@ from weakref import WeakKeyDictionary
 
 from adlab.ad.buffers import call, like
 from adlab.ad.diagnostics import Refusals
+from adlab.ad.drivers.interface import AtKinks
 from adlab.boundary.from_python import Place
 from adlab.boundary.shares import SHARED
 from adlab.cache.relinking import plain_throughout
@@ -20,9 +21,11 @@ from adlab.ir.core import Block, Const, Function, Site, Value
 from adlab.ir.errors import CompileError
 from adlab.ir.types import Array
 from adlab.library.core import Cx
+from adlab.passes.distant_squares import smooth_across_calls
 from adlab.pipeline.primal import before_ad
 from adlab.support.compile_log import Step, note
 from adlab.support.side_table import SideTable
+from adlab.transforms.kinks import at_kinks
 from adlab.transforms.structure import FloatDescriber, Structure, detached_copy
 from adlab.values.abstract import Either, Num, Obj, Partial
 from adlab.values.registry import Intrinsic, storing_intrinsic
@@ -197,9 +200,12 @@ class StagedCall:
         assert self.made.outcome is not None
         return self.cx.build(self.made.outcome, iter(results), list(self.objects))[0][0]
 
-    def transformed(self, transform: Callable[..., T], *options: Any) -> T:
+    def transformed(
+        self, transform: Callable[..., T], wrt: Sequence[int], outputs: Sequence[int], site: Site, *options: Any
+    ) -> T:
         try:
-            return transformed(self.function, transform, *options)
+            made: T = transformed(self.function, _after, at_kinks(self.cx), transform, wrt, outputs, site, *options)
+            return made
         except CompileError as error:
             inputs = {k: self.function.body.params[k].name or "an input" for k in self.wrt}
             outputs = [k - len(self.leaves) for k in self.outputs()]
@@ -219,6 +225,10 @@ class StagedCall:
         return value, aux, list(results)
 
 
+def _after(primal: Function, prepare: AtKinks, transform: Callable[..., T], *options: Any) -> T:
+    return transform(prepare(primal, *options[:3]), *options)
+
+
 def transformed(typed: Function, transform: Callable[..., T], *options: Any) -> T:
     """`transform(optimised function, *options)`, made once although the front end visits a loop's body many times."""
     key = (transform, *(tuple(option) if isinstance(option, list) else option for option in options))
@@ -226,7 +236,7 @@ def transformed(typed: Function, transform: Callable[..., T], *options: Any) -> 
     if key not in known:
         for function in typed.reachable():
             note(Step.DIFFERENTIATING, function.qualname, "it is part of a transform that was made anew")
-        known[key] = transform(before_ad(typed), *options)
+        known[key] = transform(smooth_across_calls(before_ad(typed)), *options)
     made: T = known[key]
     return made
 

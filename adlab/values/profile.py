@@ -50,6 +50,9 @@ class NewType(Exception):
     def __init__(self, answers: dict[Question, Any], refusal: CompileError, result: Any = None) -> None:
         self.answers, self.refusal, self.result = answers, refusal, result
 
+    def __str__(self) -> str:
+        return self.refusal.problem
+
 
 class Profile:
     """The answers for one compiled function."""

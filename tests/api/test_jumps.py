@@ -178,22 +178,10 @@ def softplus(x):
     return np.sum(np.maximum(x, 0) + np.log1p(np.exp(-np.abs(x))))
 
 
-def huber(x):
-    q = np.minimum(np.abs(x), 1)
-    return np.sum(0.5 * q * q + (np.abs(x) - q))
-
-
-def matern(x):
-    r = np.linalg.norm(x)
-    return (1 + r) * np.exp(-r)
-
-
 @pytest.mark.parametrize(
     ("f", "place", "curvature"),
     [
-        (softplus, "np.abs(x)", 0.25),
-        (huber, "np.abs(x)", 1),
-        (matern, "np.linalg.norm(x)", -1),
+        (lambda x: np.sum(np.where(x == 0, 1, np.sin(x) / x) + softplus(x)), "x == 0", 0.25 - 1 / 3),
         (lambda x: np.sum(np.where(x == 0, 1, np.sin(x) / x)), "x == 0", -1 / 3),
     ],
 )
@@ -214,6 +202,7 @@ def test_a_kink_that_hides_curvature(f, place, curvature):
         lambda x: np.sum(np.maximum(x, 0) ** 2),
         lambda x: np.sum(np.abs(x) + x * x),
         lambda x: np.sum(np.abs(x) ** 4),
+        softplus,
         lambda x: np.sum(np.abs(x) ** 2.5),
     ],
 )

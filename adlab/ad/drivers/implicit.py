@@ -8,11 +8,11 @@ from __future__ import annotations
 import functools
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from adlab.ad.activity import FLOWS
 from adlab.ad.buffers import call, duplicate, each_element, like, zeros_like
-from adlab.ad.drivers.interface import ends_of, new_body, tangent_slot
+from adlab.ad.drivers.interface import AtKinks, ends_of, new_body, tangent_slot
 from adlab.ad.drivers.jvp import push_forward
 from adlab.ad.drivers.vjp import pull_back
 from adlab.ad.forward import has_tangent
@@ -59,18 +59,25 @@ def outputs_of(function: Function) -> list[int]:
     return list(range(len(function.body.params), len(ends_of(function))))
 
 
-def pushed(b: Builder, function: Function, args: Sequence[Value], tangents: dict[int, Value]) -> list[Value]:
-    """The tangents of its results."""
-    product = push_forward(function, list(tangents), outputs_of(function), b.site)
-    return call(b, product, [*args, *tangents.values()])[len(function.body.results) :]
+@dataclass(frozen=True)
+class Equation:
+    """A function that a rule differentiates."""
 
+    function: Function
+    at_kinks: AtKinks
 
-def pulled(
-    b: Builder, function: Function, args: Sequence[Value], wrt: Sequence[int], seeds: Sequence[Value]
-) -> list[Value]:
-    """The adjoints of its arguments at `wrt`."""
-    product = pull_back(function, wrt, outputs_of(function), b.site)
-    return call(b, product, [*args, *seeds])[len(function.body.results) :]
+    def _product(self, driver: Callable[..., Function], wrt: Sequence[int], site: Site) -> Function:
+        outputs = outputs_of(self.function)
+        return driver(self.at_kinks(self.function, wrt, outputs, site), wrt, outputs, site)
+
+    def pushed(self, b: Builder, args: Sequence[Value], tangents: dict[int, Value]) -> list[Value]:
+        """The tangents of its results."""
+        product = self._product(push_forward, list(tangents), b.site)
+        return call(b, product, [*args, *tangents.values()])[len(self.function.body.results) :]
+
+    def pulled(self, b: Builder, args: Sequence[Value], wrt: Sequence[int], seeds: Sequence[Value]) -> list[Value]:
+        """The adjoints of its arguments at `wrt`."""
+        return call(b, self._product(pull_back, wrt, b.site), [*args, *seeds])[len(self.function.body.results) :]
 
 
 class Implicit(ABC):
@@ -139,7 +146,7 @@ class FixedPoint(Implicit):
     """(solution, captures) -> solution. Its derivative is that of `step(solution, state, captures)` by the captures
     alone, where the state is `prepare(solution, captures)`. For a root, the step is Newton's."""
 
-    def __init__(self, body: Function, sources: Collection[int], site: Site, prepare: Function, step: Function) -> None:
+    def __init__(self, body: Function, sources: Collection[int], site: Site, prepare: Function, step: Equation) -> None:
         super().__init__(body, sources, site)
         self.prepare, self.step = prepare, step
         self.shift = len(prepare.body.results)
@@ -151,28 +158,28 @@ class FixedPoint(Implicit):
     def adjoints(
         self, b: Builder, args: list[Value], results: list[Value], wrt: list[int], seeds: list[Value]
     ) -> list[Value]:
-        return pulled(b, self.step, self._step_arguments(b, args, results), [k + self.shift for k in wrt], seeds)
+        return self.step.pulled(b, self._step_arguments(b, args, results), [k + self.shift for k in wrt], seeds)
 
     def tangents(self, b: Builder, args: list[Value], results: list[Value], given: dict[int, Value]) -> list[Value]:
         shifted = {k + self.shift: tangent for k, tangent in given.items()}
-        return pushed(b, self.step, self._step_arguments(b, args, results), shifted)
+        return self.step.pushed(b, self._step_arguments(b, args, results), shifted)
 
 
 class LinearSystem:
     """A x = b. `apply`, `solve` and `solve_adjoint` each map (a vector, captures) to a vector."""
 
-    def __init__(self, apply: Function, solve: Function, solve_adjoint: Function, site: Site) -> None:
+    def __init__(self, apply: Equation, solve: Function, solve_adjoint: Function, site: Site) -> None:
         self.apply, self.site = apply, site
-        self.sources = sources_of(apply) | {0}
+        self.sources = sources_of(apply.function) | {0}
         self.solvers = [
             LinearSolve(body, self.sources, self, is_adjoint) for is_adjoint, body in enumerate((solve, solve_adjoint))
         ]
 
     @functools.cached_property
-    def apply_adjoint(self) -> Function:
-        b = new_body(like(self.apply.body.params), self.site)
-        b.block.results = pulled(b, self.apply, b.block.params, [0], b.block.params[:1])
-        return Function(f"{self.apply.name}_adjoint", b.block)
+    def apply_adjoint(self) -> Equation:
+        b = new_body(like(self.apply.function.body.params), self.site)
+        b.block.results = self.apply.pulled(b, b.block.params, [0], b.block.params[:1])
+        return replace(self.apply, function=Function(f"{self.apply.function.name}_adjoint", b.block))
 
 
 class LinearSolve(Implicit):
@@ -191,7 +198,7 @@ class LinearSolve(Implicit):
     ) -> None:
         super().__init__(body, sources, system.site)
         self.verify = verify
-        self.system, self.is_adjoint, self.count = system, is_adjoint, len(system.apply.body.params)
+        self.system, self.is_adjoint, self.count = system, is_adjoint, len(system.apply.function.body.params)
 
     def _solve(self, b: Builder, is_adjoint: int, vector: Value, args: list[Value]) -> Value:
         return call(b, self.system.solvers[is_adjoint].primitive, [duplicate(b, vector), *args[1 : self.count]])[0]
@@ -200,7 +207,7 @@ class LinearSolve(Implicit):
         if self.verify is not None:
             call(b, self.verify, [*results, *args[1 : self.count]])
 
-    def _apply(self) -> Function:
+    def _apply(self) -> Equation:
         return self.system.apply_adjoint if self.is_adjoint else self.system.apply
 
     def _in_matrix(self, positions: Collection[int]) -> list[int]:
@@ -213,7 +220,7 @@ class LinearSolve(Implicit):
         found = {0: self._solve(b, 1 - self.is_adjoint, seeds[0], args)}
         if inner := self._in_matrix(wrt):
             seed = _difference(b, zeros_like(b, found[0]), found[0])
-            adjoints = pulled(b, self._apply(), [*results, *args[1 : self.count]], inner, [seed])
+            adjoints = self._apply().pulled(b, [*results, *args[1 : self.count]], inner, [seed])
             found |= dict(zip(inner, adjoints, strict=True))
         return [found.get(k) or zeros_like(b, args[k]) for k in wrt]
 
@@ -221,7 +228,7 @@ class LinearSolve(Implicit):
         self._verify(b, args, results)
         change = given.get(0) or zeros_like(b, args[0])
         if inner := self._in_matrix(given):
-            (moved,) = pushed(b, self._apply(), [*results, *args[1 : self.count]], {k: given[k] for k in inner})
+            (moved,) = self._apply().pushed(b, [*results, *args[1 : self.count]], {k: given[k] for k in inner})
             change = _difference(b, change, moved)
         return [self._solve(b, self.is_adjoint, change, args)]
 
@@ -240,9 +247,11 @@ class AdaptiveSum(Implicit):
     irregular direction, and the state's third leaf says how far to move the captures that way first.
     """
 
-    def __init__(self, body: Function, sources: Collection[int], site: Site, parts: Sequence[Function]) -> None:
+    def __init__(
+        self, body: Function, sources: Collection[int], site: Site, parts: Sequence[Function], total: Equation
+    ) -> None:
         super().__init__(body, sources, site)
-        self.start, self.terms, self.refine, self.total = parts
+        (self.start, self.terms, self.refine), self.total = parts, total
         self.shift = len(self.start.body.results)
 
     def _arguments(self, b: Builder, args: list[Value], results: list[Value], wrt: Collection[int]) -> list[Value]:
@@ -266,11 +275,11 @@ class AdaptiveSum(Implicit):
     def adjoints(
         self, b: Builder, args: list[Value], results: list[Value], wrt: list[int], seeds: list[Value]
     ) -> list[Value]:
-        return pulled(b, self.total, self._arguments(b, args, results, wrt), [k + self.shift for k in wrt], seeds)
+        return self.total.pulled(b, self._arguments(b, args, results, wrt), [k + self.shift for k in wrt], seeds)
 
     def tangents(self, b: Builder, args: list[Value], results: list[Value], given: dict[int, Value]) -> list[Value]:
         shifted = {k + self.shift: tangent for k, tangent in given.items()}
-        return pushed(b, self.total, self._arguments(b, args, results, given), shifted)
+        return self.total.pushed(b, self._arguments(b, args, results, given), shifted)
 
 
 def _mapped(b: Builder, value: Value, change: Callable[[Value, list[Value]], Value]) -> Value:

@@ -6,7 +6,7 @@ and then the results, because what a buffer holds on return is an output too.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from adlab.ad.activity import Activity
 from adlab.ad.buffers import duplicate, each_array, map_list, written_params
@@ -17,6 +17,9 @@ from adlab.ir.builder import Builder
 from adlab.ir.core import Block, Function, Site, Value
 from adlab.ir.errors import CompileError
 from adlab.ir.types import BOOL, INT, Array, List, is_reference
+
+AtKinks = Callable[[Function, Sequence[int], Sequence[int], Site], Function]
+"""From a primal, `wrt` and `outputs` to the function to differentiate in its place. See `ad/kinks.py`."""
 
 
 def ends_of(function: Function) -> list[Value]:

@@ -30,14 +30,13 @@ from adlab.ir.errors import TIED
 from adlab.ir.rewrite import Rewriter
 from adlab.ir.types import Array, is_reference
 from adlab.passes.dce import eliminate_dead_code
-from adlab.passes.distant_squares import smooth_across_calls
 
 _WRAPPERS = 3  # The calls from a product's own body down to the reverse function of the gradient in it.
 
 
 def push_forward(primal: Function, wrt: Sequence[int], outputs: Sequence[int], site: Site, width: int = 1) -> Function:
     """(parameters, `width` tangents for each of `wrt`) -> (results, `width` tangents for each of `outputs`)."""
-    primal = for_forward(smooth_across_calls(primal))
+    primal = for_forward(primal)
     params, results = active_ends(primal, wrt, outputs)
     linearizer = Linearizer(width, pushforward_of)
     linear = linearizer.linearize(primal, params, results)

@@ -27,7 +27,6 @@ from adlab.ir.builder import Builder
 from adlab.ir.core import Const, Function, Op, Role, Site, Value
 from adlab.ir.rewrite import Redirector, rewrite_program
 from adlab.ir.types import BOOL, Array, List, is_reference
-from adlab.passes.distant_squares import smooth_across_calls
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,7 +58,7 @@ def split(
 
     A program with a rule or a checkpoint gets one direction, whatever the `width`: a rule need not be linear.
     """
-    primal = _with_threads_rerun(for_reverse(smooth_across_calls(primal)))
+    primal = _with_threads_rerun(for_reverse(primal))
     ends, written = ends_of(primal), written_params(primal)
     # Copying an array that is only read is cheaper than taping every read of it.
     copied = [k for k, p in enumerate(primal.body.params) if lasting and isinstance(p.type, Array) and k not in written]

@@ -11,12 +11,11 @@ from adlab.ad.drivers.rounds import ROUNDS, ReverseRound
 from adlab.ad.prepare import for_reverse
 from adlab.ir.builder import Builder
 from adlab.ir.core import Function, Role, Site, Value
-from adlab.passes.distant_squares import smooth_across_calls
 
 
 def pull_back(primal: Function, wrt: Sequence[int], outputs: Sequence[int], site: Site) -> Function:
     """(parameters, a cotangent for each of `outputs`) -> (results, the gradient by each of `wrt`)."""
-    primal = for_reverse(smooth_across_calls(primal))
+    primal = for_reverse(primal)
     mode, own, ends = ReverseMode(primal, wrt, outputs), like(primal.body.params), ends_of(primal)
     seeds = {k: tangent_slot(ends[k]) for k in outputs}
     b = new_body([*own, *seeds.values()], site)

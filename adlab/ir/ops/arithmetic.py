@@ -14,7 +14,7 @@ import numpy as np
 
 from adlab.ir.declaration import NO_DERIVATIVE
 from adlab.ir.ops.partials import Partial, Term, over, same, sign, times
-from adlab.ir.ops.scalar import COMPLEX, FLOATS, INTEGERS, REALS, scalar
+from adlab.ir.ops.scalar import COMPLEX, FLOATS, INTEGERS, KINK, REALS, scalar
 from adlab.ir.types import BOOL, scalar_type
 
 
@@ -45,10 +45,10 @@ scalar("mul", "x y", REALS, np.multiply, _product, symbol="*", options=_OPTIONS)
 scalar("div", "x y", FLOATS, np.divide, _quotient, symbol="/")
 scalar("floordiv", "x y", INTEGERS, np.floor_divide, NO_DERIVATIVE, symbol="//")
 scalar("mod", "x y", INTEGERS, np.mod, NO_DERIVATIVE, symbol="%")
-scalar("min", "x y", REALS, np.minimum, lambda x, y, out: (_share(x, y, "lt"), _share(y, x, "lt")))
-scalar("max", "x y", REALS, np.maximum, lambda x, y, out: (_share(x, y, "gt"), _share(y, x, "gt")))
-scalar("abs", "x", REALS, np.abs, lambda x, out: (times(lambda: sign(x)),))
-scalar("sqrt", "x", FLOATS, np.sqrt, lambda x, out: (over(lambda: out * 2),), is_root=True)
+scalar("min", "x y", REALS, np.minimum, lambda x, y, out: (_share(x, y, "lt"), _share(y, x, "lt")), options=KINK)
+scalar("max", "x y", REALS, np.maximum, lambda x, y, out: (_share(x, y, "gt"), _share(y, x, "gt")), options=KINK)
+scalar("abs", "x", REALS, np.abs, lambda x, out: (times(lambda: sign(x)),), options=KINK)
+scalar("sqrt", "x", FLOATS, np.sqrt, lambda x, out: (over(lambda: out * 2),), options=KINK, is_root=True)
 scalar(
     "copysign",
     "x y",

@@ -21,7 +21,7 @@ declare(
     meaning="select(c, x, y) is x if c holds, and else y. Both have been computed. A `blend` must take no branch.",
     operands=lambda op: [BOOL, op.result.type, op.result.type],
     results=lambda op: [Scalar],
-    options=["blend"],
+    options=["blend", "kink"],
     effects=PURE,
     aliasing=nothing,
     derivative=Partials.of(lambda c, x, y, out: (None, lambda g: g.where(c, 0), lambda g: g.like(0).where(c, g)), 3),

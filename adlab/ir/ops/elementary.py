@@ -11,7 +11,7 @@ import numpy as np
 from adlab.ir.core import Value, literal
 from adlab.ir.declaration import Rule
 from adlab.ir.ops.partials import Formula, Partial, Term, gaussian, over, same, sign, times
-from adlab.ir.ops.scalar import FLOATS, Provider, from_scipy, scalar
+from adlab.ir.ops.scalar import FLOATS, KINK, Provider, from_scipy, scalar
 
 if TYPE_CHECKING:
     from adlab.ir.builder import Builder
@@ -102,7 +102,7 @@ libm("fmod", "x y", np.fmod, lambda x, y, out: (same, times(lambda: ((out - x) /
 libm("nextafter", "x y", np.nextafter, lambda x, y, out: (same, None))
 libm("cbrt", "x", np.cbrt, lambda x, out: (over(lambda: (out * out * 3).with_pole(0, x)),), is_root=True)
 scalar("pow", "x y", FLOATS, np.power, _power, options=["by_root"], provider=Provider.LIBM, is_root=True)
-libm("hypot", "x y", np.hypot, _hypot)
+scalar("hypot", "x y", FLOATS, np.hypot, _hypot, options=KINK, provider=Provider.LIBM)
 libm("exp", "x", np.exp, lambda x, out: (times(lambda: out),))
 libm("exp2", "x", np.exp2, lambda x, out: (times(lambda: out * math.log(2)),))
 libm("expm1", "x", np.expm1, lambda x, out: (times(lambda: x.apply("exp")),))

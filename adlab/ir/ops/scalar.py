@@ -18,6 +18,8 @@ from adlab.ir.types import Scalar
 FLOATS, INTEGERS, COMPLEX = "f", "biu", "c"
 """Kinds of dtype, by NumPy's letters."""
 REALS = FLOATS + INTEGERS
+KINK = ["kink"]
+"""The option by which `ad/kinks.py` marks an op."""
 
 
 class Provider(Enum):

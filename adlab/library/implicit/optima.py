@@ -51,7 +51,7 @@ class Minimum:
 
     def start(self) -> Any:
         """The active constraints, the root of their equations, and its tolerance."""
-        x, tolerance = self.x, self.tolerance
+        x, tolerance = constant_copy(self.x), self.tolerance  # Off a tape, even a constant seems to vary.
         if self.constraints is None:
             return None, x, tolerance
         rows = np.flatnonzero(np.isfinite(self.constraints.values(x)))

@@ -1,0 +1,88 @@
+"""Finds out, as a program runs, whether a second derivative is taken exactly at a kink.
+
+There the usual slopes can lose curvature, and `drivers/two_sided.py` restores it at some cost. So that other programs
+need not pay, a transform only marks its active kinks. A mark does nothing unless another round of AD finds it, and then
+it becomes a check.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+
+from adlab.ad.activity import Activity
+from adlab.analysis.alias import Aliases
+from adlab.ir.builder import Builder
+from adlab.ir.core import Block, Function, Op, Role, Value
+from adlab.ir.rewrite import Redirector, rewrite_program
+from adlab.passes.squares import radicand
+
+
+def _is_kink(op: Op) -> bool:
+    return (op.name in ("abs", "min", "max", "hypot") or radicand(op) is not None) and op.result.scalar.kind == "f"
+
+
+def gap(b: Builder, op: Op, value: Callable[[Value], Value]) -> Value:
+    """What is zero at the kink, given the counterpart of each of the op's values."""
+    return b.op("sub", *map(value, op.args)) if op.name in ("min", "max") else value(op.result)
+
+
+def _has_own_kinks(body: Block) -> bool:
+    """Those of a derivative are the business of the transform that made it."""
+    ops = list(body.walk())
+    return any(map(_is_kink, ops)) and all(op.site.role is Role.PRIMAL for op in ops)
+
+
+def active_kinks(main: Function, params: Sequence[bool], results: Sequence[bool]) -> set[Op]:
+    owners = {function for function in main.reachable() if function.survey(_has_own_kinks)}
+    found, seen = set[Op](), set[tuple[Function, tuple[bool, ...], tuple[bool, ...]]]()
+    work = [(main, tuple(params), tuple(results))]
+    while work:
+        function, *masks = use = work.pop()
+        if use in seen or function.pullback is not None or owners.isdisjoint(function.reachable()):
+            continue
+        seen.add(use)
+        is_active = Activity(function, Aliases(function), *masks).is_active
+        for op in function.body.walk():
+            if op.name == "call":
+                work.append((op.attrs["callee"], tuple(map(is_active, op.args)), tuple(map(is_active, op.results))))
+            elif function in owners and _is_kink(op) and is_active(op.result):
+                found.add(op)
+    return found
+
+
+def mark_kinks(main: Function, kinks: set[Op], signal: Callable[[], BaseException]) -> Function:
+    """`signal` makes the exception that ends a run at one of them."""
+    return rewrite_program(main, lambda copies: _Marker(copies, kinks, signal), lambda f: _has_any(f, kinks))
+
+
+def _has_any(function: Function, kinks: set[Op]) -> bool:
+    return not kinks.isdisjoint(function.body.walk())
+
+
+class _Marker(Redirector):
+    def __init__(
+        self, copies: Mapping[Function, Function], kinks: set[Op], signal: Callable[[], BaseException]
+    ) -> None:
+        super().__init__(copies)
+        self.kinks, self.signal = kinks, signal
+
+    def rewrite(self, op: Op) -> Sequence[Value]:
+        return self.copy(op, kink=self.signal) if op in self.kinks else super().rewrite(op)
+
+
+def check_kinks(main: Function) -> Function:
+    return rewrite_program(main, _Checker, lambda function: function.survey(_has_marks))
+
+
+def _has_marks(body: Block) -> bool:
+    return any("kink" in op.attrs for op in body.walk())
+
+
+class _Checker(Redirector):
+    def rewrite(self, op: Op) -> Sequence[Value]:
+        if "kink" not in op.attrs:
+            return super().rewrite(op)
+        options = {name: value for name, value in op.attrs.items() if name != "kink"}
+        self.bind(op.results, [self.b.pure(op.name, self.values(op.args), op.result.type, **options)])
+        self.b.check(self.b.op("ne", gap(self.b, op, self.value), 0), op.attrs["kink"])
+        return self.values(op.results)

@@ -1,0 +1,33 @@
+"""Chooses what a transform does about kinks: it marks them, until a run has stopped at one. See `ad/kinks.py`."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from adlab.ad.drivers.interface import AtKinks, active_ends
+from adlab.ad.drivers.two_sided import two_sided
+from adlab.ad.kinks import active_kinks, mark_kinks
+from adlab.ir.core import Function, Site
+from adlab.ir.errors import CompileError
+from adlab.library.core import Cx
+from adlab.values.profile import NewType, Question, Topic
+
+_AT_A_KINK: Question = None, Topic("kink")
+
+
+def at_kinks(cx: Cx) -> AtKinks:
+    return _two_sided if cx.expected(_AT_A_KINK) else _marked
+
+
+def _marked(primal: Function, wrt: Sequence[int], outputs: Sequence[int], _: Site) -> Function:
+    return mark_kinks(primal, active_kinks(primal, *active_ends(primal, wrt, outputs)), _signal)
+
+
+def _two_sided(primal: Function, wrt: Sequence[int], outputs: Sequence[int], site: Site) -> Function:
+    return two_sided(primal, wrt, outputs, site) if active_kinks(primal, *active_ends(primal, wrt, outputs)) else primal
+
+
+def _signal() -> NewType:
+    """Only an export shows its message, since that cannot compile again."""
+    problem = "this second derivative is taken exactly at a kink: export it with such a point as its example"
+    return NewType({_AT_A_KINK: (True,)}, CompileError(problem))
