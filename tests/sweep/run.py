@@ -71,20 +71,18 @@ class Sweep:
             self.fail("never compiled", call, "each of its calls was refused")
         # Those with the fewest new features are the nearest to valid calls.
         for call in sorted(rejected, key=lambda call: len(call.features - cover.compiled))[: (depth + 1) // 2]:
-            self.check(call, is_valid=False)
+            self.check(call)
         in_doubles = [call for call in cover.calls if {"f8"} <= {given.dtype for given in call.inputs} <= {"f8", "i8"}]
         for call in compiled + sorted(in_doubles, key=lambda call: len(call.features - cover.compiled))[:4]:
             if self.counts["gradients"] + self.counts["gradients refused"] / 4 < depth / 3:
                 self.check_gradient(call)
 
-    def check(self, call, is_valid=True):
+    def check(self, call):
         """Whether it compiled."""
         compiled, has_run = adlab.jit(call.function), False
         # Far out, some of SciPy's special functions never return.
         edges = EDGES[:3] if self.subject.name.startswith("scipy.special") and self.subject.is_ufunc else EDGES
         for variant in call.variants(random.Random(str(call)), edges):
-            if not is_valid and variant != call and any(0 in given.shape for given in variant.inputs):
-                continue  # With nothing to do, an original may return before it has checked its arguments.
             self.announce(str(variant))
             try:
                 compare(self.subject, variant, compiled)
