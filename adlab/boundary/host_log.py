@@ -52,7 +52,8 @@ class HostLog:
             self._entries.append((call.run.watched(self.outside, args), call))
             self._seconds[call.name, call.refusal.at].append(time.perf_counter() - start)
         self._position += 1
-        return call.run.deliver(self._entries[self._position - 1][0], self.outside, args)
+        reply, made_by = self._entries[self._position - 1]
+        return call.run.deliver(reply if made_by is call else call.run.replayed(reply, args), self.outside, args)
 
     def _forget_the_rest(self, call: HostCall) -> None:
         """A helper that was compiled as far as these calls has now been left to Python, which will make them again."""
@@ -95,7 +96,7 @@ class StockAnswers:
             key = call, *(arg if type(arg) is int else arg.shape if type(arg) is np.ndarray else 0 for arg in args)
             replies = self._replies[key]
             if turns[key] == len(replies) and (entry := next(unsorted, None)) and _is_same(call, entry[1]):
-                replies.append(entry[0])
+                replies.append(call.run.replayed(entry[0], args))
             if not replies:
                 raise Astray
             turns[key] += 1

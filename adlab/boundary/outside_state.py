@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from adlab.boundary.code_reaches import CodeReaches
 from adlab.boundary.from_python import Change, Place, PythonDescriber
 from adlab.boundary.identity import Identities
 from adlab.boundary.reach import Reach, owner_of
@@ -102,6 +103,7 @@ class Inventory:
         self.assigned: dict[int, list[Any]] = defaultdict(list)
         """By the id of the object, the keys that compiled code may assign."""
         self.assigned_places = {change for change in assigned if isinstance(change, Place)}
+        self._every_place = list(dict.fromkeys([*self.places, *self.assigned_places]))
         objects, leaves = iter(arguments.objects), enumerate(arguments.leaves)
         for root, template in [((), given), *(((place,), t) for place, t in captures.items())]:
             for path, end in ends_in(template, root):
@@ -137,6 +139,23 @@ class Inventory:
                 found[home.partition(".")[0]] += [place] * (place in self.assigned_places or not is_code)
         return found
 
+    @cached_property
+    def _ways_to_places(self) -> dict[int | tuple[int, str], list[int]]:
+        """Their positions, by their own names and by the ids of their owners."""
+        ways = defaultdict[int | tuple[int, str], list[int]](list)
+        for k, place in enumerate(self._every_place):
+            owners = place.owner.__mro__[:-1] if isinstance(place.owner, type) else (place.owner,)
+            ways[place.owner_id, place.name].append(k)
+            for owner in owners:
+                ways[id(owner)].append(k)
+        return ways
+
+    def places_in(self, reach: Reach) -> list[Place]:
+        """Those that compiled code reads or assigns."""
+        ways = self._ways_to_places
+        found = {k for table in (reach.names, reach.objects) for way in ways.keys() & table.keys() for k in ways[way]}
+        return [self._every_place[k] for k in sorted(found)]
+
     def objects_in(self, reach: Reach) -> list[tuple[Path, Any]]:
         return [(self.paths[key], reach.objects[key]) for key in self.paths.keys() & reach.objects.keys()]
 
@@ -169,6 +188,7 @@ class OutsideState:
         self._mirrors: dict[Any, Mirror] = {}
         self._watched: dict[Question, deque[Mirror]] = defaultdict(lambda: deque(maxlen=_MIRRORS_WATCHED))
         self._large: dict[Question, Reach] = {}
+        self._code = CodeReaches()
         self._given: Any = None
 
     def begin(self, *given: Any) -> None:
@@ -182,7 +202,7 @@ class OutsideState:
 
     def reach(self, call: Question, roots: Sequence[Any], known: Iterable[Any], is_aside: bool) -> Reach:
         """A large one is kept, and only extended from the arguments of each later call."""
-        reach = self._large.get(call) or Reach(trusts_packages=is_aside and not self.touched)
+        reach = self._large.get(call) or Reach(is_aside and not self.touched, self._code.reach)
         reach.extend(roots, known)
         for package in list(reach.packages):
             for place in self.inventory.globals_of_packages.get(package, ()):
@@ -208,9 +228,9 @@ class OutsideState:
     def is_apart(self, reach: Reach) -> bool:
         inventory, ids = self.inventory, reach.objects.keys()
         known = inventory.paths, inventory.arrays, self.originals, self.kept
-        places = (place for place in inventory.places if place.name != "__code__")  # Read in trying to compile it.
-        is_known = any(not ids.isdisjoint(table.keys()) for table in known) or any(map(reach.has, places))
-        return not (is_known or self.mirrors_in(reach))
+        if any(not ids.isdisjoint(table.keys()) for table in known) or self.mirrors_in(reach):
+            return False
+        return all(place.name == "__code__" for place in inventory.places_in(reach))  # Read in trying to compile it.
 
     def mirror(self, array: NDArray[Any], call: Question, refusal: CompileError) -> Mirror:
         key = array.__array_interface__["data"][0], array.shape, array.strides, array.dtype
@@ -246,7 +266,7 @@ class OutsideState:
         things = [*(obj for _, obj in inventory.objects_in(reach)), *(a for _, a, _ in inventory.arrays_in(reach))]
         for thing in (thing for thing in things if id(thing) not in self.kept):
             self.keep(thing, refusal)
-        for place in filter(reach.has, inventory.places):
+        for place in inventory.places_in(reach):
             self.kept.setdefault(place, (partial(_is_rebound, place, place.read()), refusal))
 
     def require_kept_unchanged(self, ids: Set[Any]) -> None:

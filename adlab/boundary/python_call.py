@@ -9,7 +9,7 @@ from types import FunctionType
 from typing import Any, NamedTuple
 
 from adlab.boundary.outside_state import OutsideState
-from adlab.boundary.replies import NO_EFFECTS, UNCHANGED, Fixed, Reply, blanks, describe, leaves_of, take
+from adlab.boundary.replies import NO_EFFECTS, UNCHANGED, Fixed, Present, Reply, blanks, describe, leaves_of, take
 from adlab.boundary.shares import How, Path, Share, facts_from
 from adlab.boundary.snapshots import snapshot_of
 from adlab.boundary.to_python import rebuild
@@ -126,6 +126,21 @@ class PythonCall:
 
     def key(self, leaves: Sequence[Any]) -> tuple[Any, ...]:
         return self, *[id(leaves[k]) for k in self.objects]
+
+    def present(self, leaves: Sequence[Any]) -> Present:
+        return Present.among(self.operands.parts[0], leaves)
+
+    def replayed(self, reply: Reply, leaves: Sequence[Any]) -> Reply:
+        """The reply that an earlier compile's call got, in terms of this one's operands."""
+        effects = reply.effects
+        if not any(effects.operands) or (present := self.present(leaves)) == effects.operands:
+            return reply
+        if list(map(len, present)) == list(map(len, effects.operands)):
+            return reply._replace(effects=effects.moved(present, self.question))
+        if effects.written or effects.kept or any(share.how is How.ASSIGNS_IN_COPY for share in effects.assigned):
+            problem = f"`{self.name}` runs in Python, and changes or keeps arguments whose structure varies"
+            raise CompileError(problem, at=self.question[0], hint="give it arguments of the same structure each time")
+        return reply
 
     def deliver(self, reply: Reply, state: OutsideState, leaves: Sequence[Any]) -> Delivery:
         """Leave the arrays as the call did, the first time or on a replay."""

@@ -18,7 +18,7 @@ import threading
 import types
 import weakref
 from collections import deque
-from collections.abc import Iterable, Set
+from collections.abc import Callable, Iterable, Sequence, Set
 from concurrent.futures import ThreadPoolExecutor
 from functools import lru_cache
 from pathlib import PurePath
@@ -27,6 +27,7 @@ from typing import Any
 import numpy as np
 
 from adlab.boundary.from_python import Place, dissolves, fields_of, is_foreign
+from adlab.ir.errors import CompileError
 from adlab.ir.source import is_installed
 from adlab.source.bytecode_writes import Base, Store, stores_in
 from adlab.source.packages import home_of, is_adlabs
@@ -37,14 +38,17 @@ _DEAD_ENDS = (types.FrameType, types.CodeType, types.TracebackType, np.dtype, np
 _REFLECTIVE = frozenset({"globals", "eval", "exec", "vars", "__globals__", "modules", "__import__", "import_module"})
 _BULK = _ATOMS | {weakref.ref}  # pandas keeps a long list of those for each block.
 _FEW, _MANY, _MOST_TEXTS = 16, 300, 100
+_MOST_ITEMS = 200_000_000
 _THREADS = (threading.Thread, ThreadPoolExecutor)
+_COLLECTIONS = ("objects", "names", "texts", "packages", "_stores", "_words", "_modules", "_not_followed")
 _NOT_ARRAYS = (dict, list, deque, int, float, str)
 
 
 class Reach:
-    def __init__(self, trusts_packages: bool = False) -> None:
-        """If it `trusts_packages`, every installed one counts as a package that adlab calls."""
-        self._trusts_packages = trusts_packages
+    def __init__(self, trusts_packages: bool = False, from_code: Callable[[Any, bool], Reach] | None = None) -> None:
+        """If it `trusts_packages`, every installed one counts as a package that adlab calls. `from_code` gives the
+        reach of a class or a function, more quickly than a walk would."""
+        self._trusts_packages, self._from_code = trusts_packages, from_code
         self.objects: dict[int, Any] = {}
         self.names: dict[tuple[int, str], dict[str, Any]] = {}
         """The globals, each with its namespace."""
@@ -60,6 +64,8 @@ class Reach:
         self._words: set[str] = set()
         self._modules: dict[int, types.ModuleType] = {}
         self._not_followed: dict[int, Any] = {}
+        self._searched = 0, 0
+        """How many words have been looked up, in how many modules."""
 
     def extend(self, roots: Iterable[Any], known: Iterable[Any] = ()) -> None:
         """`known` are arrays that the call is given as operands, which the IR accounts for."""
@@ -71,10 +77,28 @@ class Reach:
             elif type(thing) in weakref.ProxyTypes:  # It is not kept, since even `isinstance` of a dead one raises.
                 work += _behind(thing)
             elif type(thing) not in _ATOMS and id(thing) not in self.objects and id(thing) not in skipped:
-                self.objects[id(thing)] = thing
-                work += self._next(thing)
-            if not work and self._modules:
+                is_code = type(thing) is types.FunctionType or issubclass(type(thing), type)
+                if not (is_code and self._absorb(thing, skipped)):
+                    self.objects[id(thing)] = thing
+                    work += self._next(thing)
+            if not work and self._searched != (searched := (len(self._words), len(self._modules))):
+                self._searched = searched
                 work += self._in_modules()
+
+    def _absorb(self, code: Any, skipped: Set[int]) -> bool:
+        """Only the first of the user's, since the rest mostly lead to the same things."""
+        if self._from_code is None or self.has_users_code or self._is_closed(code):
+            return False
+        other = self._from_code(code, self._trusts_packages)
+        if not other.objects.keys().isdisjoint(skipped):
+            return False
+        for part in _COLLECTIONS:
+            getattr(self, part).update(getattr(other, part))
+        self._variables += other._variables
+        self._looked_at += other._looked_at
+        self._searched = other._searched
+        self.has_users_code, self.has_threads = other.has_users_code, self.has_threads or other.has_threads
+        return True
 
     def add_global(self, place: Place) -> None:
         self.extend([place.read()])
@@ -109,10 +133,6 @@ class Reach:
     def files(self) -> set[str]:
         return {os.path.abspath(text) for text in self.texts if os.path.isfile(text)}
 
-    def has(self, place: Place) -> bool:
-        owners = place.owner.__mro__[:-1] if isinstance(place.owner, type) else (place.owner,)
-        return (place.owner_id, place.name) in self.names or any(id(owner) in self.objects for owner in owners)
-
     def _next(self, thing: Any) -> Iterable[Any]:
         if type(thing) is dict and "__builtins__" in thing:  # Only code leads into a namespace, and only by name.
             return ()
@@ -120,7 +140,7 @@ class Reach:
         if cls is types.BuiltinFunctionType:  # The name of its module is no file's.
             return [thing.__self__]
         if _is_ordinary(cls):
-            referents = gc.get_referents(thing)
+            referents = gc.get_referents(thing) if cls not in (list, tuple) else _unless_vast(thing)
             self.has_threads = self.has_threads or issubclass(cls, _THREADS)
             self._looked_at += len(referents)
             is_bulk = len(referents) > _FEW and _BULK.issuperset(map(type, referents))
@@ -197,6 +217,13 @@ class Reach:
 def _is_ordinary(cls: type) -> bool:
     special = (np.ndarray, types.FunctionType, types.ModuleType, type, logging.Logger, io.IOBase, PurePath, *_DEAD_ENDS)
     return not (issubclass(cls, (*special, weakref.ref)) or is_adlabs(cls))
+
+
+def _unless_vast(items: Sequence[Any]) -> Sequence[Any]:
+    if len(items) > _MOST_ITEMS:
+        problem = f"a call into Python can reach a list or tuple of more than {_MOST_ITEMS:,} items"
+        raise CompileError(problem, hint="keep them in an array")
+    return items
 
 
 def _behind(proxy: Any) -> list[Any]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import enum
+import itertools
 import sys
 import types
 from collections.abc import Callable, Sequence
@@ -22,7 +23,7 @@ from adlab.boundary.from_python import (
     row_template,
 )
 from adlab.boundary.outside_state import Mirror
-from adlab.boundary.shares import Share
+from adlab.boundary.shares import How, Share
 from adlab.boundary.snapshots import Patch
 from adlab.ir.types import OBJECT, Array, List, Scalar, Type
 from adlab.values.abstract import ITEMS, KINDS, Items, Marker, number_type
@@ -46,6 +47,33 @@ _LONGEST_TUPLE = 256  # Each item is a result of its own, so a longer one stays 
 _SOLE = 2  # The references to an object that only one container holds, as `sys.getrefcount` counts them.
 
 
+class Present(NamedTuple):
+    """The positions of a call's arrays, and the numbers of its objects, but for variants that were not chosen."""
+
+    arrays: tuple[int, ...] = ()
+    objects: tuple[int, ...] = ()
+
+    @staticmethod
+    def among(operands: Template, leaves: Sequence[Any]) -> Present:
+        arrays, objects, positions, numbers = list[int](), list[int](), itertools.count(), itertools.count()
+
+        def visit(template: Template, is_chosen: bool) -> None:
+            if isinstance(template, Union):
+                tag = leaves[next(positions)]
+                for k, variant in enumerate(template.variants):
+                    visit(variant, is_chosen and k == tag)
+            elif isinstance(template, Parts | Fresh):
+                objects.extend([next(numbers)] * is_chosen if isinstance(template, Fresh) else ())
+                for part in template.parts:
+                    visit(part, is_chosen)
+            else:
+                for type_ in hole_types(template):
+                    arrays.extend([next(positions)] * (is_chosen and isinstance(type_, Array)))
+
+        visit(operands, True)
+        return Present(tuple(arrays), tuple(objects))
+
+
 @dataclass
 class Effects:
     """What a call did, besides giving its result."""
@@ -59,6 +87,30 @@ class Effects:
     """By position, the copies of operands that Python has kept."""
     shares: dict[Question, tuple[Share, ...]] = field(default_factory=dict)
     """What it showed of itself, and of other calls."""
+    operands: Present = field(default=Present(), compare=False)
+    """What the positions and numbers in the rest refer to."""
+
+    def moved(self, to: Present, question: Question) -> Effects:
+        """For the same call in a later compile, where a choice among more types has shifted its operands."""
+        arrays, objects = (dict(zip(old, new, strict=True)) for old, new in zip(self.operands, to, strict=True))
+        tables = {
+            How.OVERWRITES: arrays,
+            How.KEEPS_ARRAY: arrays,
+            How.KEEPS_COPY: objects,
+            How.ASSIGNS_IN_COPY: objects,
+        }
+
+        def share(old: Share) -> Share:
+            return old._replace(where=tables[old.how].get(old.where, old.where)) if old.how in tables else old
+
+        return Effects(
+            {share(old): value for old, value in self.assigned.items()},
+            {k if isinstance(k, Share) else arrays[k]: patch for k, patch in self.written.items()},
+            self.mirrors,
+            {arrays[k]: copy for k, copy in self.kept.items() if k in arrays},
+            {q: tuple(map(share, shares)) if q == question else shares for q, shares in self.shares.items()},
+            to,
+        )
 
 
 NO_EFFECTS = Effects()
@@ -167,6 +219,8 @@ def leaves_of(template: Template, value: Any, lent: dict[int, NDArray[Any]]) -> 
         return []
     if isinstance(template.type, Array):  # The bytes must already lie as the type says.
         order, value = template.type.order, lent.get(id(value), value)
+        if not template.type.packed and value.flags.forc:  # The type allows either order, so it keeps its own.
+            return [np.asarray(value, template.type.element.dtype)]
         return [np.asarray(np.transpose(value, order), template.type.element.dtype, "C").transpose(np.argsort(order))]
     if isinstance(template.type, Scalar):
         return [template.type.dtype.type(value)]

@@ -87,7 +87,10 @@ class Watch:
             self._require_portable(share, copies)
             self.effects.assigned[share] = self._take_assigned(share)
         value = self._take_result(box)
-        return Reply(value, *self._failure, NO_EFFECTS if self.effects == NO_EFFECTS else self.effects)
+        if self.effects == NO_EFFECTS:
+            return Reply(value, *self._failure)
+        self.effects.operands = self.call.present(self.leaves)
+        return Reply(value, *self._failure, self.effects)
 
     def run_closed(self) -> Reply:
         """For a call that has been seen to reach nothing that compiled code knows, and is given nothing to change."""
@@ -203,7 +206,8 @@ class Watch:
     def _require_shared(self, reach: Reach) -> None:
         """Before the call: it must not see stale state, nor take a derivative that the IR does not know of."""
         inventory, call = self.state.inventory, self.call
-        self._note(*(Share(How.READS, (), place) for place in inventory.assigned_places if reach.has(place)))
+        assigned = inventory.assigned_places and inventory.assigned_places.intersection(inventory.places_in(reach))
+        self._note(*(Share(How.READS, (), place) for place in assigned))
         copied = {type(obj) for k, obj in enumerate(self._copies) if k not in call.reals}
         for path, obj in inventory.objects_in(reach):
             self._note(*[Share(How.MEETS, path)] * (type(obj) in copied))
@@ -259,7 +263,7 @@ class Watch:
         if not reach.objects:
             return
         inventory, mirrors = self.state.inventory, self.state.mirrors_in(reach)
-        places = {place: place.read() for place in inventory.places if reach.has(place)}
+        places = {place: place.read() for place in inventory.places_in(reach)}
         objects = [(path, obj, contents(obj)) for path, obj in inventory.objects_in(reach)]
         arrays = [(path, array, array.copy()) for path, array, _ in inventory.arrays_in(reach)]
         is_suspect = arrays and self._is_given_numbers(reach) and reach.may_store(Base.GIVEN, Base.LOCAL)
