@@ -160,7 +160,10 @@ class Place:
 
 
 def class_attribute(cls: type, name: str) -> Any:
-    return next((vars(base)[name] for base in cls.__mro__ if name in vars(base)), UNBOUND)
+    for base in cls.__mro__:
+        if name in base.__dict__:
+            return base.__dict__[name]
+    return UNBOUND
 
 
 def is_class_variable(cls: type, name: str) -> bool:

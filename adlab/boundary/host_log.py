@@ -24,6 +24,8 @@ class HostLog:
         self._own, self._position = self._entries, 0
         self.is_out_of_step = False
         """Whether the run was refused because it makes other calls than the run before it did."""
+        self._stops: set[int] = set()
+        """The entries at which runs have ended. Any other reply has been found to fit the call that it was made for."""
         self._seconds: dict[Hashable, list[float]] = defaultdict(list)
 
     def usual_seconds(self, call: HostCall) -> float:
@@ -32,8 +34,26 @@ class HostLog:
         return sum(times[1:]) / (len(times) - 1) if len(times) > 1 else times[0]
 
     def rewind(self) -> None:
+        self._stops.add(self._position - 1)
         self._entries, self._position = self._own, 0
         self.is_out_of_step = False
+
+    def recall(self, call: HostCall) -> list[Any] | None:
+        """The op's results, if it is replayed and they need no check. Each restart goes through the whole log."""
+        position = self._position
+        if (
+            self._entries is not self._own
+            or position >= len(self._own)
+            or position in self._stops
+            or not call.is_logged
+        ):
+            return None
+        reply, made_by = self._own[position]
+        assert isinstance(call.run, PythonCall)
+        if not _is_same(call, made_by) or (results := call.run.as_before(reply, made_by.run, self.outside)) is None:
+            return None
+        self._position += 1
+        return results
 
     def __call__(self, call: HostCall, args: list[Any]) -> Any:
         if call is BOOKMARK:

@@ -18,6 +18,7 @@ from adlab.backend.runtime import MOST_POOLED_BYTES, OUT_OF_FUEL, Context, Meter
 from adlab.backend.units import SITE_BITS, Entry
 from adlab.boundary.entry_point import DirectCall, can_call_directly
 from adlab.boundary.frames import add_frames
+from adlab.boundary.host_log import HostLog
 from adlab.boundary.marshalling import Marshaller, layout
 from adlab.boundary.windows import copy_together
 from adlab.ir.errors import out_of_range, too_large
@@ -141,8 +142,8 @@ def _fields(slots: int, types_: tuple[Type, ...]) -> tuple[Any, ...]:
 
 def _call_host(site: CallSite, slots: int, marshaller: Marshaller, host: HostRunner) -> None:
     call: HostCall = site.attrs["call"]
-    returned = (_call_on_memory if call.borrows else _call_on_copies)(site, slots, marshaller, host)
-    results = call.unpack(returned)
+    if not isinstance(host, HostLog) or (results := host.recall(call)) is None:
+        results = call.unpack((_call_on_memory if call.borrows else _call_on_copies)(site, slots, marshaller, host))
     if site.results:
         packed = marshaller.pack(results, site.results, layout(site.results), True, call.lends)
         ctypes.memmove(slots, packed, len(packed))
@@ -166,11 +167,12 @@ def _call_on_copies(site: CallSite, slots: int, marshaller: Marshaller, host: Ho
     """Python may keep what it is given, so it gets copies of pooled arrays, and its writes are copied back."""
     call, active = site.attrs["call"], site.attrs.get("active", ())
     args, windows = marshaller.unpack(_fields(slots, site.args), site.args), {}
-    for k, (type_, fields) in enumerate(_each_argument(site, slots) if call.writes else ()):
+    may_write = call.writes and Array in map(type, site.args)
+    for k, (type_, fields) in enumerate(_each_argument(site, slots) if may_write else ()):
         if isinstance(type_, Array) and type_.writable:
             windows[k] = marshaller.window(fields[1:], type_)
     lent = [k for k, window in windows.items() if k in active and np.may_share_memory(args[k], window)]
-    for k, own in zip(lent, copy_together([args[k] for k in lent]), strict=True):
+    for k, own in zip(lent, lent and copy_together([args[k] for k in lent]), strict=True):
         args[k] = own
     given = list(_each_argument(site, slots)) if call.keeps else []
     returned = host(call, args + [marshaller.lasting_window(*given[k]) for k in call.keeps])

@@ -9,6 +9,7 @@ from types import FunctionType
 from typing import Any, NamedTuple
 
 from adlab.boundary.outside_state import OutsideState
+from adlab.boundary.reach import is_plain_number
 from adlab.boundary.replies import NO_EFFECTS, UNCHANGED, Fixed, Present, Reply, blanks, describe, leaves_of, take
 from adlab.boundary.shares import How, Path, Share, facts_from
 from adlab.boundary.snapshots import snapshot_of
@@ -125,10 +126,18 @@ class PythonCall:
         return watch.run_closed()
 
     def key(self, leaves: Sequence[Any]) -> tuple[Any, ...]:
-        return self, *[id(leaves[k]) for k in self.objects]
+        return self, *[type(leaves[k]) if is_plain_number(type(leaves[k])) else id(leaves[k]) for k in self.objects]
 
     def present(self, leaves: Sequence[Any]) -> Present:
         return Present.among(self.operands.parts[0], leaves)
+
+    def as_before(self, reply: Reply, earlier: Any, state: OutsideState) -> list[Any] | None:
+        """What `deliver` and `unpack` would make of a plain reply that has fitted the `earlier` call."""
+        is_alike = self.result is not None and (self.result, self.fixed) == (earlier.result, earlier.fixed)
+        if not is_alike or reply.effects is not NO_EFFECTS or reply.error is not None or self.assigns or self.catches:
+            return None
+        state.compiled_for[self.question] = self.shares
+        return leaves_of(self.result or IGNORED, reply.value, {})
 
     def replayed(self, reply: Reply, leaves: Sequence[Any]) -> Reply:
         """The reply that an earlier compile's call got, in terms of this one's operands."""

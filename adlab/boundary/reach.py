@@ -12,6 +12,7 @@ import gc
 import io
 import itertools
 import logging
+import numbers
 import os
 import sys
 import threading
@@ -217,6 +218,12 @@ class Reach:
 def _is_ordinary(cls: type) -> bool:
     special = (np.ndarray, types.FunctionType, types.ModuleType, type, logging.Logger, io.IOBase, PurePath, *_DEAD_ENDS)
     return not (issubclass(cls, (*special, weakref.ref)) or is_adlabs(cls))
+
+
+@lru_cache(maxsize=1024)
+def is_plain_number(cls: type) -> bool:
+    """A `Fraction` or a long integer leads nowhere and never changes, so any one is as harmless as another."""
+    return cls.__module__ in ("builtins", "fractions", "decimal") and issubclass(cls, numbers.Number)
 
 
 def _unless_vast(items: Sequence[Any]) -> Sequence[Any]:

@@ -22,7 +22,7 @@ from adlab.boundary.from_python import Place, is_class_variable, is_literal
 from adlab.boundary.identity import class_of_twins, has_kept_twin, objects_among
 from adlab.boundary.opened_files import noting_files
 from adlab.boundary.outside_state import Closed, Mirror, OutsideState, Touch, enter_manager, exit_manager
-from adlab.boundary.reach import Reach, owner_of
+from adlab.boundary.reach import Reach, is_plain_number, owner_of
 from adlab.boundary.replies import NO_EFFECTS, Effects, Held, Reply, take
 from adlab.boundary.shares import INNER_LISTS, How, Relay, Share, facts_from
 from adlab.boundary.snapshots import (
@@ -165,8 +165,9 @@ class Watch:
     def _update_closed(self, reach: Reach, is_manager: bool, has_touched: bool) -> None:
         """Whether this call need be watched again, and which others now must be."""
         call, state = self.call, self.state
-        may_link = bool(self._copies) or reach.has_users_code or len(call.objects) > 1
-        is_given_state = self._copies or call.arrays or call.shares or self.effects.shares or len(call.objects) > 1
+        has_several = len(call.objects) > 1 and not all(is_plain_number(type(self.leaves[k])) for k in call.objects)
+        may_link = bool(self._copies) or reach.has_users_code or has_several
+        is_given_state = self._copies or call.arrays or call.shares or self.effects.shares or has_several
         if has_touched:
             state.closed.clear()
         if not (is_given_state or reach.has_threads or is_manager) and state.is_apart(reach):

@@ -213,3 +213,61 @@ def test_asking_for_an_objects_dict_is_no_change_to_it():
     assert not has_changed(record, before)
     record.level = 2.5
     assert has_changed(record, before)
+
+
+LINKS = {
+    "a global": ("TARGET = None", "global TARGET; TARGET = SPARE.pop()", "TARGET"),
+    "a class variable": ("class Box: target = None", "Box.target = SPARE.pop()", "Box.target"),
+    "a list": ("BOX = [None]", "BOX[0] = SPARE.pop()", "BOX[0]"),
+    "an array of objects": ("BOX = np.empty(1, object)", "BOX[0] = SPARE.pop()", "BOX[0]"),
+}
+
+
+@pytest.mark.parametrize("kind", LINKS)
+def test_code_that_comes_to_reach_an_array_between_two_calls(kind):
+    data = np.ones(2)
+    text = "{0}\ndef link(): {1}\ndef bump(_):\n    if {2} is not None: {2}[0] += 1".format(*LINKS[kind])
+    helpers = sourceless(text, SPARE=[data])
+    link, bump = helpers["link"], helpers["bump"]
+
+    @adlab.jit
+    def run(a):
+        total = 0.0
+        for k in range(4):
+            a[0] *= 2
+            bump([k])
+            total += a[0]
+            if k == 1:
+                link()
+        return total
+
+    assert run(data) == 2 + 4 + 9 + 19
+
+
+def test_a_replayed_call_writes_to_the_same_array_after_its_operands_have_shifted():
+    helpers = sourceless(
+        "def make(k): return np.ones(2) if k else np.ones((2, 2))\ndef fill(first, a, b): a += 1; b *= 3"
+    )
+    make, fill = helpers["make"], helpers["fill"]
+
+    def run():
+        a, b = np.zeros(2), np.ones(2)
+        for k in range(2):
+            fill(make(k), a, b)
+        return a, b
+
+    np.testing.assert_array_equal(adlab.jit(run)(), run())
+
+
+def test_results_of_one_call_keep_their_own_memory_orders():
+    make = sourceless("def make(k): return np.zeros((2, 3), order='CF'[k])")["make"]
+
+    def run():
+        totals = np.zeros(2)
+        for k in range(2):
+            a = make(k)
+            a.reshape(-1)[0] = 1.0
+            totals[k] = a.sum()
+        return totals
+
+    np.testing.assert_array_equal(adlab.jit(run)(), [1, 0])

@@ -29,8 +29,8 @@ def _native(op: str) -> Any:
 _WITH_KERNELS = "zeta gammainc gammaincc betainc betaincc stdtr ellipkinc ellipeinc jv yv iv ive kv kve"
 for _name in SPECIAL - set(_WITH_KERNELS.split()):
     kernel(getattr(special, _name), kinds="f")(_native(_name))
-for _name, _op in {"gammaln": "lgamma", "gamma": "tgamma", "yn": "yv", "kn": "kv", "expn": "expn"}.items():
-    kernel(getattr(special, _name), kinds="f" if "gamma" in _name else "i")(_native(_op))
+for _name, _op in {"gamma": "tgamma", "yn": "yv", "kn": "kv", "expn": "expn"}.items():
+    kernel(getattr(special, _name), kinds="f" if _name == "gamma" else "i")(_native(_op))
 for _name in "erf erfc exp2 expm1 log1p cbrt".split():
     kernel(getattr(special, _name), kinds="f")(_name)
 kernel(special.exp10, kinds="f")(lambda x: np.power(10, x))
@@ -40,6 +40,11 @@ kernel(special.log_expit, kinds="f")(lambda x: -np.logaddexp(0, -x))
 kernel(special.chdtr, kinds="f")(lambda df, x: special.gammainc(df / 2, x / 2))
 kernel(special.chdtrc, kinds="f")(lambda df, x: special.gammaincc(df / 2, x / 2))
 implements(special.softplus)(lambda x: np.logaddexp(0, x))
+
+
+@kernel(special.gammaln, kinds="f")
+def _gammaln(x: Any) -> Any:
+    return select(x != -math.inf, scalar_op("lgamma", np.float64(x)), x)  # The C library's is positive there.
 
 
 @kernel(special.logit, kinds="f")
