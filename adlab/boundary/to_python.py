@@ -17,6 +17,7 @@ from adlab.source.code import Code
 from adlab.source.packages import is_superlu
 from adlab.values.abstract import (
     ARRAY,
+    CONTENT,
     ORDER,
     UNBOUND,
     Bound,
@@ -134,7 +135,9 @@ def rebuild(
         obj = reals[number] if number in reals else _empty(cls)
     objects.append(obj)
     for key, part in fields:
-        set_field(obj, key, rebuild(part, leaves, objects, reals, unnumbered))
+        value = rebuild(part, leaves, objects, reals, unnumbered)
+        if cls is not types.CellType or key == CONTENT:  # A generator's cell also notes the call that made it.
+            set_field(obj, key, value)
     if as_seen(cls) is not cls:
         objects[number] = obj.__real__()
     return objects[number]

@@ -324,7 +324,7 @@ def _repeat(cx: Cx, sequence: Any, count: Any) -> Any:
     if isinstance(count, Obj | Opaque) and hasattr(count.cls, "__index__") and not hasattr(count.cls, "__rmul__"):
         count = cx.call(operator.index, count)
     values, kind = _fixed(sequence), number_type(count)
-    if kind is None or kind[0].is_inexact:
+    if kind is None or kind[0].is_inexact or python_type(count) is np.bool_:
         return NotImplemented
     if isinstance(sequence, tuple):
         return tuple(sequence) * cx.static(count, "the length of a tuple")

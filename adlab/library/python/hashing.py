@@ -5,6 +5,7 @@ from __future__ import annotations
 import dis
 import inspect
 import itertools
+import numbers
 from types import CodeType
 from typing import Any
 
@@ -35,14 +36,14 @@ def _mixed(code: Any) -> Any:
 
 
 def _hash(key: Any) -> Any:
-    """Equal numbers of any type hash alike. Whatever is not made of real numbers is told apart by `==` alone."""
+    """Equal numbers of any type hash alike. Whatever is not made of numbers is told apart by `==` alone."""
     code = np.int64(0)
     if isinstance(key, tuple):
         for part in key:
             code = _mixed(code) + _hash(part)
-    elif isinstance(key, int | float | np.integer | np.floating) and abs(float(key)) < 2.0**63:
-        whole = np.int64(float(key))
-        code = whole + _mixed(np.int64((float(key) - float(whole)) * 2.0**62))
+    elif isinstance(key, numbers.Number | np.bool_) and abs(real := float(key.real)) < 2.0**63:
+        whole = np.int64(real)
+        code = whole + _mixed(np.int64((real - float(whole)) * 2.0**62))
     return _mixed(code)
 
 

@@ -174,6 +174,8 @@ def _by_methods(cx: Cx, turns: list[tuple[Any, str, tuple[Any, ...]]], otherwise
 def _by_default(cx: Cx, name: str, ufunc: np.ufunc, operands: tuple[Any, ...]) -> Any:
     left, right = operands[0], operands[-1]
     if any(issubclass(python_type(x), np.generic) for x in operands) and any(map(_is_sequence, operands)):
+        if name == "mul" and any(python_type(x) in (list, tuple) for x in operands):
+            cx.fail(TypeError("can't multiply sequence by non-int"))
         return ufuncs.apply(cx, ufunc, *operands)
     is_elementwise = name in ("eq", "ne") and any(isinstance(x, Arr) for x in operands)
     if name == "ne" and not is_elementwise:
@@ -380,4 +382,6 @@ _protocol(operator.contains, "__contains__", "", expect=Hole(BOOL, weak=True))
 def _contains(container: Any, item: Any) -> Any:
     if isinstance(container, np.ndarray):
         return bool(np.any(container == item))
+    if isinstance(container, str) and not isinstance(item, str):
+        raise TypeError("'in <string>' requires string as left operand")
     return any(is_or_equals(element, item) for element in container)

@@ -69,7 +69,7 @@ def _repeat(a: Any, repeats: Any, axis: Any = None) -> Any:
     a, axis = array_and_axis(np.atleast_1d(a), axis)
     length = a.shape[axis]
     if np.ndim(repeats) == 0:
-        count = int(repeats)
+        count = int(repeats) if length else 0
         require_extents(count)
         copies = np.broadcast_to(np.expand_dims(a, axis + 1), (*a.shape[: axis + 1], count, *a.shape[axis + 1 :]))
         return np.array(copies, order="C").reshape(replaced(a.shape, axis, length * count))

@@ -83,7 +83,7 @@ def _choose(a: Any, choices: Any, out: Any = None, mode: Any = "raise") -> Any:
     count, a = len(choices), np.asarray(a)
     if a.dtype.kind in "fc":
         raise TypeError("the indices of `choose` must be integers")
-    if count == 0 or (mode == "raise" and np.any((a < 0) | (a >= count))):
+    if count == 0 or (mode == "raise" and np.any((a < 0) | (a >= count)) and all(np.size(c) for c in choices)):
         raise ValueError("invalid entry in choice array")
     picks = bounded(a, count, mode)
     if isinstance(choices, np.ndarray):

@@ -95,7 +95,7 @@ def _dot(a: Any, b: Any, out: Any = None) -> Any:
 @implements(np.inner)
 def _inner(a: Any, b: Any) -> Any:
     b = np.asarray(b)
-    return _dot(a, b.mT if b.ndim > 1 else b)
+    return _dot(a, b.mT if b.ndim > 1 and np.ndim(a) > 0 else b)
 
 
 def _read_term(term: str) -> list[Any]:

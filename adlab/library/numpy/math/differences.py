@@ -114,6 +114,8 @@ def _trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: Any = -1) -> Any:
 def _unwrap(p: Any, discont: Any = None, axis: Any = -1, *, period: Any = 2 * math.pi) -> Any:
     p = np.asarray(p)
     axis, dtype = normal_axis(axis, p.ndim), np.result_type(p, period)
+    if period <= 0:
+        raise CompileError("adlab's `unwrap` needs a positive period", hint="pass its size")
     jumps, limit = np.diff(p, axis=axis), period / 2 if discont is None else discont
 
     def turns(*at: Any) -> Any:

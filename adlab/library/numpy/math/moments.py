@@ -58,6 +58,7 @@ def _var(
     if mean is not None and np.iscomplexobj(mean) and a.dtype.kind != "c":
         raise CompileError("adlab needs a real `mean` for real numbers", hint="make them complex too")
     centre = _mean(a, axis, dtype, keepdims=axis is not None, where=where) if mean is None else mean
+    dtype = np.float64 if dtype is None and a.dtype.kind in "biu" else dtype
     total = np.sum(_squared_size(masked(a - centre, where, 0)), axis, dtype, keepdims=keepdims)
     freedom = count_of(a, axis, keepdims, where) - (ddof if correction is None else correction)
     return deliver(_per(total, np.maximum(freedom, 0)), out)

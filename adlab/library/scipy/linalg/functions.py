@@ -34,6 +34,8 @@ def _sylvester(a: Any, b: Any, q: Any) -> Any:
 @implements(linalg.solve_sylvester)
 def _solve_sylvester(a: Any, b: Any, q: Any) -> Any:
     a, b, q = square(a, True), square(b, True), finite(q, False)
+    if q.ndim < 2:
+        raise CompileError("adlab's `solve_sylvester` needs a matrix for `q`", hint="broadcast it")
     if q.shape[-2:] != (a.shape[-1], b.shape[-1]):
         raise ValueError(f"the shapes {a.shape}, {b.shape} and {q.shape} do not match")
     return each_matrix(lambda *given: (_sylvester(*given),), (a, b, q), (q.shape[-2:], inexact_type(a, b, q)))[0]

@@ -43,8 +43,8 @@ def _toeplitz(c: Any, r: Any = None) -> Any:
 
 @implements(linalg.hankel)
 def _hankel(c: Any, r: Any = None) -> Any:
-    if r is not None and np.ndim(r) == 0:
-        raise CompileError("adlab's `hankel` needs an array for `r`", hint="make it a vector")
+    if np.ndim(c if r is None else r) == 0:
+        raise CompileError("adlab's `hankel` needs an array for its last argument", hint="make it a vector")
     column, row = _vectors(c, np.zeros_like(c) if r is None else r)
     last = len(column) - 1
     return tabulate((len(column), len(row)), lambda i, j: column[i + j] if i + j <= last else row[i + j - last])
