@@ -126,7 +126,7 @@ class PythonCall:
         return watch.run_closed()
 
     def key(self, leaves: Sequence[Any]) -> tuple[Any, ...]:
-        return self, *[type(leaves[k]) if is_plain_number(type(leaves[k])) else id(leaves[k]) for k in self.objects]
+        return self, *[type(leaves[k]) if is_plain_number(leaves[k]) else id(leaves[k]) for k in self.objects]
 
     def present(self, leaves: Sequence[Any]) -> Present:
         return Present.among(self.operands.parts[0], leaves)

@@ -12,7 +12,6 @@ import gc
 import io
 import itertools
 import logging
-import numbers
 import os
 import sys
 import threading
@@ -21,6 +20,8 @@ import weakref
 from collections import deque
 from collections.abc import Callable, Iterable, Sequence, Set
 from concurrent.futures import ThreadPoolExecutor
+from decimal import Decimal
+from fractions import Fraction
 from functools import lru_cache
 from pathlib import PurePath
 from typing import Any
@@ -220,10 +221,9 @@ def _is_ordinary(cls: type) -> bool:
     return not (issubclass(cls, (*special, weakref.ref)) or is_adlabs(cls))
 
 
-@lru_cache(maxsize=1024)
-def is_plain_number(cls: type) -> bool:
+def is_plain_number(thing: Any) -> bool:
     """A `Fraction` or a long integer leads nowhere and never changes, so any one is as harmless as another."""
-    return cls.__module__ in ("builtins", "fractions", "decimal") and issubclass(cls, numbers.Number)
+    return type(thing) in (int, Fraction, Decimal)
 
 
 def _unless_vast(items: Sequence[Any]) -> Sequence[Any]:

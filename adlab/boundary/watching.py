@@ -165,7 +165,7 @@ class Watch:
     def _update_closed(self, reach: Reach, is_manager: bool, has_touched: bool) -> None:
         """Whether this call need be watched again, and which others now must be."""
         call, state = self.call, self.state
-        has_several = len(call.objects) > 1 and not all(is_plain_number(type(self.leaves[k])) for k in call.objects)
+        has_several = len(call.objects) > 1 and not all(is_plain_number(self.leaves[k]) for k in call.objects)
         may_link = bool(self._copies) or reach.has_users_code or has_several
         is_given_state = self._copies or call.arrays or call.shares or self.effects.shares or has_several
         if has_touched:

@@ -94,10 +94,11 @@ class _Pieces:
         b, found, value = self.b, self.found, self.outside.value
         count = b.op("min", b.op("shr", self.work, _PIECE_BITS), MOST_PIECES)
         count = b.op("min", count, b.op("shr", self.trips, 3) if found.stencils else self.trips)
-        for array in found.private:  # The copies must repay themselves even if no costly branch is ever taken.
+        if found.private:  # The copies must repay themselves even if no costly branch is ever taken.
             sure_work = b.op("mul", self.trips, self._per_trip(self.loop.blocks[0], _cost, "min"))
-            room = b.op("mul", self._room(value(array)), _PRIVATE_COST)
-            count = b.op("min", count, b.op("floordiv", sure_work, room))
+            for array in found.private:
+                room = b.op("mul", self._room(value(array)), _PRIVATE_COST)
+                count = b.op("min", count, b.op("floordiv", sure_work, room))
         count = b.op("max", count, 1)
         length = b.op("floordiv", b.op("add", self.trips, b.op("sub", count, 1)), count)
         tests = [b.op("ne", value(extent), 1) for extent in found.not_broadcast]

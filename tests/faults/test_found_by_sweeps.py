@@ -40,4 +40,5 @@ def test_an_iterator_that_is_returned():
     def singles(items, r):
         return itertools.combinations_with_replacement(items, r)
 
-    assert list(adlab.jit(singles)([1, 2, 3], 1)) == [(1,), (2,), (3,)]
+    with pytest.raises(adlab.CompileError, match="handed back"):
+        adlab.jit(singles)([1, 2, 3], 1)

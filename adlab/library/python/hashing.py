@@ -27,6 +27,7 @@ from adlab.values.templates import CallDescriber, hole_types, things_in
 
 _EMPTY, _VACATED = -1, -2
 _GAPS, _FIRST, _USED_SLOTS, _CHANGES = range(4)
+_NUMBERS: Any = (numbers.Number, np.bool_)
 _FEWEST_SLOTS = 16
 _MIXER = np.int64(0x2545F4914F6CDD1D)
 
@@ -41,7 +42,7 @@ def _hash(key: Any) -> Any:
     if isinstance(key, tuple):
         for part in key:
             code = _mixed(code) + _hash(part)
-    elif isinstance(key, numbers.Number | np.bool_) and abs(real := float(key.real)) < 2.0**63:
+    elif isinstance(key, _NUMBERS) and abs(real := float(key.real)) < 2.0**63:
         whole = np.int64(real)
         code = whole + _mixed(np.int64((real - float(whole)) * 2.0**62))
     return _mixed(code)

@@ -154,16 +154,11 @@ def _as_shown(function: Function) -> Bytecode:
 def record(compiled: CompiledFunction, args: tuple[Any, ...], kwargs: dict[str, Any], on_copies: bool) -> Recording:
     """Call `compiled` once. With `on_copies`, whatever it does to its arguments is done to copies."""
     call, copies = compiled._call(args, kwargs), dict[int, Any]()
-    at_entry: list[Any] = []
-    objects: list[Any] = []
-    labels: list[str] = []
-    templates: list[Parts] = []
+    latest: Any = None  # The call may start again, and then the last run counts.
 
     def adapt(arguments: Arguments) -> Arguments:
-        at_entry[:], objects[:] = copy_values(arguments.leaves), arguments.objects
-        templates.append(arguments.template)
-        parts = zip(call.order, arguments.template.parts, strict=False)
-        labels[:] = [label for k, part in parts for label in leaf_labels(part, parameter_name(call.function, k))]
+        nonlocal latest
+        latest = list(copy_values(arguments.leaves)), list(arguments.objects), arguments.template
         return detached(arguments, copies) if on_copies else arguments
 
     evaluation = compiled._evaluate(call, adapt)
@@ -171,7 +166,9 @@ def record(compiled: CompiledFunction, args: tuple[Any, ...], kwargs: dict[str, 
     value = outcome.result if version.program.gradient is None else outcome.result[0]
     result = Result(value, version.layout.build(outcome.adjoints), outcome.tape_bytes, outcome.adjoints)
     report, adjoints, request = compiled.last_compile, outcome.adjoints, (compiled, call)
-    log, template = evaluation.log, templates[-1]
+    log, (at_entry, objects, template) = evaluation.log, latest
+    parts = zip(call.order, template.parts, strict=False)
+    labels = [label for k, part in parts for label in leaf_labels(part, parameter_name(call.function, k))]
     return Recording(version, call.wrt, at_entry, log, report, result, objects, adjoints, labels, request, template)
 
 

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from adlab.boundary.from_python import dissolves, fields_of
 from adlab.notebook.views.links import Data
 
 _MOST_NUMBERS = 24
@@ -78,9 +79,7 @@ def _children(value: Any) -> dict[str, Any] | None:
         return dict(zip(getattr(value, "_fields", map(str, itertools.count())), value, strict=False))
     if dataclasses.is_dataclass(value):
         return {field.name: getattr(value, field.name, None) for field in dataclasses.fields(value)}
-    slots = [name for kind in type(value).__mro__ for name in getattr(kind, "__slots__", ())]
-    fields = {name: getattr(value, name, None) for name in slots} | getattr(value, "__dict__", {})
-    return fields or None
+    return (fields_of(value) if dissolves(type(value)) else getattr(value, "__dict__", None)) or None
 
 
 def numbers_in(value: Any) -> Iterator[NDArray[Any]]:
