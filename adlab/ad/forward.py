@@ -156,9 +156,9 @@ class Tangents(Rewriter):
             self.b.site = op.derived_site(Role.ADJOINT)  # Like an adjoint's, its arithmetic may be reassociated.
             self._set(op.results, [self._scalar_tangent(op, rule, k) for k in self.directions])
 
-    def _point(self, op: Op) -> list[Value]:
-        """The operands and the result, at which to take its slopes."""
-        return self.values((*op.args, op.result))
+    def _coefficients(self, old: Iterable[Value]) -> list[Value]:
+        """The primal's values, as slopes are to be made from them."""
+        return self.values(old)
 
     def _scalar_tangent(self, op: Op, rule: Partials, k: int) -> Value:
         tangents, zero = [self._of(arg)[k] for arg in op.args], Const(op.result.type, 0)
@@ -166,7 +166,7 @@ class Tangents(Rewriter):
             return self.b.pure(op.name, tangents, zero.type)
         if op.name == "select":
             return self.b.select(self.value(op.args[0]), *tangents[1:])
-        *args, result = self._point(op)
+        *args, result = self._coefficients((*op.args, op.result))
         partials = rule.at(self.b, args, result)
         # The square of a root at 0 is better NaN than a wrong 0.
         kind = AtRoot if op.name == "mul" and (op.args[0] is op.args[1] or self.linearizer.keeps_nans) else Term
@@ -210,9 +210,9 @@ class Tangents(Rewriter):
         super().visit(op)
         for position in (1, 2):
             if self._is_active(op.args[0]) and self._is_active(op.args[position]):
+                (factor,) = self._coefficients([op.args[3 - position]])
                 for target, tangent in zip(self._of(op.args[0]), self._of(op.args[position]), strict=True):
-                    args = [target, *self.values(op.args[1:])]
-                    args[position] = tangent
+                    args = [target, tangent, factor] if position == 1 else [target, factor, tangent]
                     guard: dict[str, Any] = {} if self.linearizer.keeps_nans else {"adjoint": position}
                     self.b.emit("matmul", args, **guard | op.attrs)
 
@@ -244,7 +244,7 @@ class Tangents(Rewriter):
             return
         if (precondition := op.attrs["callee"].precondition) is not None:
             self.linearizer.may_meet_ties |= precondition(tuple(map(self._is_active, op.results))) is not None
-        ends, b = self.values((*op.args, *op.results)), self.b
+        ends, b = self._coefficients((*op.args, *op.results)), self.b
         if (rules := op.attrs["callee"].partial_rules) is None:
             rule, inputs = self.linearizer.rule_of(op.attrs["callee"]), list(filter(has_tangent, op.args))
         else:

@@ -42,7 +42,6 @@ _BULK = _ATOMS | {weakref.ref}  # pandas keeps a long list of those for each blo
 _FEW, _MANY, _MOST_TEXTS = 16, 300, 100
 _MOST_ITEMS = 200_000_000
 _THREADS = (threading.Thread, ThreadPoolExecutor)
-_COLLECTIONS = ("objects", "names", "texts", "packages", "_stores", "_words", "_modules", "_not_followed")
 _NOT_ARRAYS = (dict, list, deque, int, float, str)
 
 
@@ -94,8 +93,9 @@ class Reach:
         other = self._from_code(code, self._trusts_packages)
         if not other.objects.keys().isdisjoint(skipped):
             return False
-        for part in _COLLECTIONS:
-            getattr(self, part).update(getattr(other, part))
+        for name, part in vars(other).items():
+            if isinstance(part, dict | set):
+                getattr(self, name).update(part)
         self._variables += other._variables
         self._looked_at += other._looked_at
         self._searched = other._searched

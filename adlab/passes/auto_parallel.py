@@ -26,6 +26,7 @@ _UNKNOWN_TRIPS = 8
 _PRIVATE_COST = 64  # For each element of each piece's copy, so that clearing and adding them up stays a small part.
 _LINE = 16  # Elements between two copies, so that they share no cache line.
 _FEWEST_TRIPS = 5
+_MOST_OVERLAP_TESTS = 300  # They grow with the square of a loop's arrays, and LLVM's time with their square.
 
 
 def parallelise_loops(function: Function) -> Function:
@@ -37,6 +38,8 @@ def parallelise_loops(function: Function) -> Function:
 class _Sharer(Rewriter):
     def rewrite(self, op: Op) -> Sequence[Value]:
         if op.name != "for" or op.attrs.get("cold") or (found := independence(op)) is None:
+            return self.copy(op)
+        if len(found.apart) > _MOST_OVERLAP_TESTS:
             return self.copy(op)
         if has_sums(op.blocks[0]):  # They need totals in double precision, and a worker thread cannot allocate.
             return self.copy(op)

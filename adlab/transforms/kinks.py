@@ -16,15 +16,11 @@ _AT_A_KINK: Question = None, Topic("kink")
 
 
 def at_kinks(cx: Cx) -> AtKinks:
-    return _two_sided if cx.expected(_AT_A_KINK) else _marked
+    return two_sided if cx.expected(_AT_A_KINK) else _marked
 
 
 def _marked(primal: Function, wrt: Sequence[int], outputs: Sequence[int], _: Site) -> Function:
     return mark_kinks(primal, active_kinks(primal, *active_ends(primal, wrt, outputs)), _signal)
-
-
-def _two_sided(primal: Function, wrt: Sequence[int], outputs: Sequence[int], site: Site) -> Function:
-    return two_sided(primal, wrt, outputs, site) if active_kinks(primal, *active_ends(primal, wrt, outputs)) else primal
 
 
 def _signal() -> NewType:

@@ -218,6 +218,11 @@ def test_asking_for_an_objects_dict_is_no_change_to_it():
 LINKS = {
     "a global": ("TARGET = None", "global TARGET; TARGET = SPARE.pop()", "TARGET"),
     "a class variable": ("class Box: target = None", "Box.target = SPARE.pop()", "Box.target"),
+    "a module": (
+        "import types; BOX = types.ModuleType('box')",
+        "BOX.it = SPARE.pop()",
+        "(BOX.it if hasattr(BOX, 'it') else None)",
+    ),
     "a list": ("BOX = [None]", "BOX[0] = SPARE.pop()", "BOX[0]"),
     "an array of objects": ("BOX = np.empty(1, object)", "BOX[0] = SPARE.pop()", "BOX[0]"),
 }

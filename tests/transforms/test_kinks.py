@@ -46,6 +46,21 @@ def sizes_by_product(x):
     return sizes @ (sizes * LABELS)
 
 
+def shifted(x):
+    """The shift cancels, though only after a product and a solve."""
+    top = np.maximum(x[0], x[1])
+    weights = np.exp(x - top)
+    return np.log(np.ones((1, 3)) @ weights)[0] + np.linalg.slogdet(np.diag(weights))[1] + 4 * top
+
+
+@adlab.custom_jvp
+def own_exp(x):
+    return np.exp(x)
+
+
+own_exp.defjvp(lambda primals, tangents: (own_exp(primals[0]), own_exp(primals[0]) * tangents[0]))
+
+
 def logistic_loss(w):
     z = A @ w
     return np.sum(softplus(z) - LABELS * z)
@@ -66,6 +81,8 @@ AT_ZERO = {
     "bessel of a norm": (lambda x: special.j0(np.linalg.norm(x)), -EYE / 2),
     "two halves": (lambda x: np.sum(np.maximum(x, 0) ** 2 + np.minimum(2 * x, 0) ** 2 / 4), 2 * EYE),
     "size of a square": (lambda x: np.abs(-np.sum(x * x)), 2 * EYE),
+    "a shift that cancels": (shifted, EYE / 3 - ONES / 9),
+    "a user's rule": (lambda x: np.sum(np.maximum(x, 0) + np.log1p(own_exp(-np.abs(x)))), EYE / 4),
     "in place": (in_place, EYE),
     "by a product": (sizes_by_product, 2 * A.T @ np.diag(LABELS) @ A),
 }
@@ -94,6 +111,14 @@ def pulled(f):
 @pytest.mark.parametrize("outer", [adlab.grad, slope])
 def test_each_pair_of_modes(outer, inner):
     assert outer(inner(lambda x: softplus(x) + matern(np.hypot(x, 2 * x))))(0.0) == pytest.approx(0.25 - 5)
+
+
+def test_third_derivative_of_a_shifted_sigmoid():
+    def sigmoid(x):
+        top = np.maximum(x, 0.0)
+        return np.exp(x - top) / (np.exp(x - top) + np.exp(-top))
+
+    assert adlab.grad(adlab.grad(adlab.grad(sigmoid)))(0.0) == pytest.approx(-0.125)
 
 
 def test_first_derivatives_keep_their_slopes():
@@ -125,6 +150,7 @@ def test_newtons_method_in_place_from_zero_takes_each_step_once():
     np.testing.assert_allclose(A.T @ (special.expit(A @ w) - LABELS) + 0.1 * w, 0, atol=1e-12)
 
 
+@pytest.mark.long
 def test_a_kernel_matrix_with_zeros_on_its_diagonal():
     def evidence(scales):
         matrix = matern(cdist(A / scales, A / scales)) + 0.1 * np.eye(4)
@@ -135,11 +161,23 @@ def test_a_kernel_matrix_with_zeros_on_its_diagonal():
     np.testing.assert_allclose(adlab.hvp(evidence)(x, v), want, rtol=1e-6)
 
 
+@pytest.mark.long
 def test_a_root_that_lies_on_the_kink():
     def inverse(level):
         return optimize.fsolve(lambda x: softplus(x) - level, [0.0])[0]
 
     assert adlab.hessian(inverse)(math.log(2)) == pytest.approx(-2)
+
+
+def test_a_solve_takes_a_smooth_function_of_a_kink_and_refuses_a_bare_one():
+    def root(level):
+        return optimize.brentq(lambda x: np.exp(x) - level, -5, 5)
+
+    assert adlab.hessian(lambda x: root(softplus(x)))(0.0) == pytest.approx(
+        0.25 / math.log(2) - 0.25 / math.log(2) ** 2
+    )
+    with pytest.raises(adlab.CompileError, match="exactly at a kink"):
+        adlab.hessian(lambda x: root(1 + abs(x)))(0.0)
 
 
 def test_through_checkpoints_and_threads():

@@ -2,55 +2,95 @@
 
 `abs(u)` has slope 0 at 0, the mean of its two sides. That is right for any smooth function of it, such as
 `max(u, 0) + log1p(exp(-abs(u)))`. But that function's curvature comes from the square of the slope, which is 1 on both
-sides. So beside each value goes its *odd part*, the change that has opposite signs on the two sides, and each op adds
-half of its second derivative along that. The addition is zero and has slope zero, so only second derivatives change.
-They become the mean of those on the two sides.
+sides. So beside each value goes its *odd part*, the change that has opposite signs on the two sides. What the usual
+slopes lose is half of the second derivative along that, and it is added to the results. It is zero and has slope zero,
+so only higher derivatives change. The second become the mean of those on the two sides.
 
 Which sides of two kinks go together is decided by a step in an irregular direction. A norm has more than two sides, but
 its square is smooth: its odd part is carried as two factors, whose product is half of that square.
-
-Odd parts end at a matrix product or a primitive. A smooth function's have cancelled by then, and a network of ReLUs
-keeps the usual slopes.
 """
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 
 from adlab.ad.activity import Activity
-from adlab.ad.buffers import call, each_element, like, zeros_like
+from adlab.ad.buffers import assign, call, each_element, like, repeat, zeros_like
 from adlab.ad.drivers.interface import active_ends, new_body, separated
 from adlab.ad.drivers.transpose import pushforward_of
-from adlab.ad.forward import Linearizer, Tangents
+from adlab.ad.forward import Linearizer, Tangents, has_tangent
 from adlab.ad.kinks import active_kinks, gap
 from adlab.ad.prepare import for_forward
 from adlab.ir.builder import Builder
-from adlab.ir.core import Const, Function, Op, Role, Site, Value, literal
+from adlab.ir.core import Const, Function, Op, Role, Site, Value
+from adlab.ir.errors import CompileError
 from adlab.ir.ops.partials import Partials, Term, sign
 from adlab.ir.rewrite import Redirector, Rewriter, rewrite_program
-from adlab.ir.types import F64, INT, Scalar
+from adlab.ir.types import F64, INT, List, Scalar
 from adlab.passes.squares import radicand
 
-_STEP, _BEND, _ODD, _SIZE, _SQUARE = _CHANNELS = range(5)
-"""The first and second order changes along the step; the odd part; and a norm's factors, of which the first is a
-constant: the size of the odd part along the step."""
+_STEP, _BEND, _ODD, _SIZE, _SQUARE, _LOST = _CHANNELS = range(6)
+"""The first and second order changes along the step; the odd part; a norm's factors, of which the first is a constant,
+the size of the odd part along the step; and what is lost. Each passes through an op as a tangent does."""
+_SECOND_ORDER = (
+    (_BEND, _STEP, _STEP, 0.5),
+    (_BEND, _SIZE, _SIZE, 0.5),
+    (_LOST, _ODD, _ODD, 0.5),
+    (_LOST, _SIZE, _SQUARE, 1.0),
+)
+"""An op also adds to a channel its second derivative along two others, times a factor."""
+_ROUNDING = 1e-6
 _WEIGHTS = {"abs": 1, "max": 0.5, "min": -0.5}
 """Each of these ops is a linear function, plus so much of the size of its gap."""
 
 
 def two_sided(primal: Function, wrt: Sequence[int], outputs: Sequence[int], site: Site) -> Function:
     """It takes and returns what `primal` does."""
-    primal = rewrite_program(for_forward(primal), _RootsForHypots, lambda function: bool(function.ops_named("hypot")))
-    params, results = active_ends(primal, wrt, outputs)
-    linear = _TwoSided(active_kinks(primal, params, results)).linearize(primal, params, results)
-    b = new_body(like(primal.body.params), site)
-    args, count = separated(b, primal, b.block.params, wrt), b.alloc(INT, [], zero=True)
-    channels = []
-    for k in (k for k, is_active in enumerate(params) if is_active):
-        step, *rest = (zeros_like(b, args[k], as_shadow=True) for _ in _CHANNELS)
-        channels += [_irregular(b, step, count) if k in wrt else step, *rest]
-    b.block.results = call(b, linear, [*args, *channels])[: len(results)]
+    ready = rewrite_program(for_forward(primal), _RootsForHypots, lambda function: bool(function.ops_named("hypot")))
+    params, results = active_ends(ready, wrt, outputs)
+    if not (kinks := active_kinks(ready, params, results)):
+        return primal
+    b = new_body(like(ready.body.params), site)
+    args, count = separated(b, ready, b.block.params, wrt), b.alloc(INT, [], zero=True)
+    given = {k: [zeros_like(b, arg, as_shadow=True) for _ in _CHANNELS] for k, arg in enumerate(args) if params[k]}
+    for k in wrt:
+        given[k][_STEP] = _irregular(b, given[k][_STEP], count)
+    linear = _TwoSided(kinks).linearize(ready, params, results)
+    made = call(b, linear, [*args, *(channel for channels in given.values() for channel in channels)])
+    losses = iter(made[len(results) + _LOST :: len(_CHANNELS)])
+    for value, is_active in zip(made, results, strict=False):
+        b.block.results.append(_restored(b, value, next(losses)) if is_active else value)
+    for k in sorted(given.keys() & outputs):
+        assign(b, args[k], _restored(b, args[k], given[k][_LOST]))
     return Function(primal.name, b.block, primal.source)
+
+
+def _mapped(b: Builder, change: Callable[..., Value], *values: Value) -> Value:
+    """A new value, laid out as the first is, from the corresponding numbers of them all."""
+    first = values[0]
+    if isinstance(first.type, Scalar):
+        return change(*values)
+    if isinstance(first.type, List):
+        made = b.emit("new_list", [], [first.type]).result
+
+        def push(k: Value) -> None:
+            b.emit("push", [made, _mapped(b, change, *(b.load(value, [k]) for value in values))])
+
+        repeat(b, b.length(first), push)
+        return made
+    made = zeros_like(b, first, as_shadow=True)
+    each_element(b, first, made, lambda _, __, at: b.store(made, at, change(*(b.load(v, at) for v in values))))
+    return made
+
+
+def _restored(b: Builder, value: Value, lost: Value) -> Value:
+    return _mapped(b, lambda x, y: b.pure("detach", [x, b.op("add", x, y)], x.type), value, lost)
+
+
+def _constant(b: Builder, value: Value) -> Value:
+    is_plain = isinstance(value, Const) or not has_tangent(value)
+    return value if is_plain else _mapped(b, lambda x: b.pure("detach", [x], x.type), value)
 
 
 def _irregular(b: Builder, zeros: Value, count: Value) -> Value:
@@ -61,10 +101,7 @@ def _irregular(b: Builder, zeros: Value, count: Value) -> Value:
         n = b.cast(b.load(count, []), F64)
         return b.cast(b.op("add", b.op("sin", b.op("mul", n, n)), 2), type_)
 
-    if isinstance(zeros.type, Scalar):
-        return next_number(zeros.type)
-    each_element(b, zeros, zeros, lambda items, _, at: b.store(items, at, next_number(b.load(items, at).scalar)))
-    return zeros
+    return _mapped(b, lambda zero: next_number(zero.scalar), zeros)
 
 
 class _RootsForHypots(Redirector):
@@ -87,40 +124,83 @@ class _TwoSided(Linearizer):
 
 
 class _Channels(Tangents):
+    """Its slopes are constants, or a second derivative would need each op's fourth."""
+
     linearizer: _TwoSided
 
     def _terms(self, old: Value) -> list[Term]:
         return [Term(self.b, channel) for channel in self._of(old)]
 
-    def _constant(self, value: Value) -> Value:
-        return self.b.pure("detach", [value], value.type) if not isinstance(value, Const) else value
+    def _fixed(self, term: Term) -> Term:
+        return Term(self.b, _constant(self.b, term.value))
 
-    def _point(self, op: Op) -> list[Value]:
-        """Its own change would count only in third derivatives."""
-        return list(map(self._constant, super()._point(op)))
+    def _coefficients(self, old: Iterable[Value]) -> list[Value]:
+        return [_constant(self.b, value) for value in self.values(old)]
 
     def _scalar(self, op: Op, rule: Partials) -> None:
         super()._scalar(op, rule)
-        if not self._is_active(op.result) or op.result.scalar.kind != "f":
+        if not self._is_active(op.result):
             return
-        channels, addition = self._terms(op.result), Term(self.b, Const(op.result.type, 0))
-        if op.name in _WEIGHTS:
-            addition = self._at_tie(op, channels) if op in self.linearizer.kinks else addition
-        elif not rule.is_linear and (second := _second_derivative(op, tuple(map(self._is_active, op.args)))):
-            channels[_BEND] += self._along(op, second, _STEP, _STEP) * 0.5
-            addition = self._along(op, second, _ODD, _ODD) * 0.5 + self._along(op, second, _SIZE, _SQUARE)
-        if op in self.linearizer.kinks and (square := radicand(op)) is not None:
-            addition = addition.like(0).where(self._at_zero_length(op, square, channels), addition)
-        self.tangents[op.result] = [channel.value for channel in channels]
-        if literal(addition.value) != 0:
-            self.b.site, value = op.derived_site(), Term(self.b, self.value(op.result))
-            self.bind(op.results, [value.sloping_as(value + addition).value])
+        if not (rule.is_linear or op.name in _WEIGHTS):
+            self._add_second_order(op)
+        if op in self.linearizer.kinks:
+            channels = self._terms(op.result)
+            if op.name in _WEIGHTS:
+                self._at_tie(op, channels)
+            elif (square := radicand(op)) is not None:
+                self._at_zero_length(op, square, channels)
+            self.tangents[op.result] = [channel.value for channel in channels]
 
-    def _along(self, op: Op, second: Function, *channels: int) -> Term:
-        directions = [self._of(arg)[k] for k in channels for arg in op.args if self._is_active(arg)]
-        return Term(self.b, Rewriter(self.b).splice(second.body, [*self._point(op)[:-1], *directions])[-1])
+    def _call_primitive(self, op: Op) -> None:
+        if op.attrs["callee"].partial_rules is None:
+            super()._call_primitive(op)
+            self._add_second_order(op)
+        else:
+            self._call_solver(op)
 
-    def _at_tie(self, op: Op, channels: list[Term]) -> Term:
+    def _call_solver(self, op: Op) -> None:
+        """Its rules are too large to differentiate twice more, so only the step goes through. The rest ends here."""
+        b, before = self.b, {arg: self.value(arg) for arg in op.args if self._is_active(arg)}
+        for arg, value in before.items():
+            channels = self._of(arg)
+            _mapped(b, partial(_require_cancelled, b), channels[_SIZE], channels[_STEP])
+            self.mapping[arg] = _restored(b, value, channels[_LOST])
+        self.directions = _CHANNELS[: _STEP + 1]
+        super()._call_primitive(op)
+        self.directions = _CHANNELS
+        self.mapping |= before
+        for result in filter(self._is_active, op.results):
+            rest = [zeros_like(b, self.value(result), as_shadow=True) for _ in _CHANNELS[1:]]
+            self.tangents[result] = [*self.tangents[result], *rest]
+
+    def _add_second_order(self, op: Op) -> None:
+        args, results = (list(filter(self._is_active, values)) for values in (op.args, op.results))
+        if not results or (second := _second_derivative(op, self._is_active)) is None:
+            return
+        point = self._coefficients(op.args)
+        for target, *pair, factor in _SECOND_ORDER:
+            directions = [self._of(arg)[k] for k in pair for arg in args]
+            terms = Rewriter(self.b).splice(second.body, [*point, *directions])[-len(results) :]
+            for result, term in zip(results, terms, strict=True):
+                channels = list(self._of(result))
+                channels[target] = _mapped(self.b, partial(self._add_scaled, factor), channels[target], term)
+                self.tangents[result] = channels
+
+    def _add_scaled(self, factor: float, total: Value, term: Value) -> Value:
+        if total.scalar.kind == "c":
+            parts = ((self.b.op(part, total), self.b.op(part, term)) for part in ("real", "imag"))
+            return self.b.op("complex", *(self._add_scaled(factor, *pair) for pair in parts))
+        return self.b.op("add", total, self.b.op("mul", term, factor))
+
+    def _matmul(self, op: Op) -> None:
+        super()._matmul(op)
+        if all(map(self._is_active, op.args)):
+            result, left, right = map(self._of, op.args)
+            for target, one, other, _ in _SECOND_ORDER:
+                for j, k in {(one, other): None, (other, one): None}:
+                    self.b.emit("matmul", [result[target], left[j], right[k]], adjoint=2 if k == _SQUARE else 1)
+
+    def _at_tie(self, op: Op, channels: list[Term]) -> None:
         """Starts an odd part. But a gap may only open on one side: it is itself an odd part, or it is a square."""
         first, *other = (self._terms(arg) for arg in op.args)
         gaps = [x - y for x, y in zip(first, *other, strict=True)] if other else first
@@ -128,51 +208,43 @@ class _Channels(Tangents):
         change, is_open = distance.like(0).sloping_as(distance), distance.apply("eq", 0)
         sides = {}
         for k in (_STEP, _SIZE, _BEND):
-            sides[k] = Term(self.b, self._constant((sign(gaps[k]) * _WEIGHTS[op.name]).where(is_open, 0).value))
+            sides[k] = self._fixed((sign(gaps[k]) * _WEIGHTS[op.name]).where(is_open, 0))
             is_open = is_open.apply("and", gaps[k].apply("eq", 0))
         channels[_ODD] += change.apply("scale", sides[_STEP])
-        channels[_SIZE] += Term(self.b, self._constant(gaps[_STEP].apply("scale", sides[_STEP]).value))
+        channels[_SIZE] += self._fixed(gaps[_STEP].apply("scale", sides[_STEP]))
         for k in (_ODD, _SIZE, _SQUARE):
             channels[k] += gaps[k].apply("scale", sides[_SIZE])
         channels[_BEND] += gaps[_BEND].apply("scale", sides[_BEND])
-        return change.apply("scale", sides[_BEND])
+        channels[_LOST] += (change + gaps[_LOST]).apply("scale", sides[_BEND])
 
-    def _at_zero_length(self, op: Op, square: Value, channels: list[Term]) -> Term:
-        """Gives whether the root is at zero. It is a length there only if what is under it is flat."""
+    def _at_zero_length(self, op: Op, square: Value, channels: list[Term]) -> None:
+        """A root at zero is a length only if what is under it is flat, and bends."""
         under, is_zero = self._terms(square), Term(self.b, self.value(op.result)).apply("eq", 0)
-        is_length, bend = is_zero.apply("and", under[_STEP].apply("eq", 0)), under[_BEND]
-        size = Term(self.b, self._constant(bend.where(bend.apply("gt", 0), 1).apply("sqrt").value))
-        factors = {_SIZE: size, _SQUARE: Term(self.b, self.value(square)) / (size * 2)}
+        is_length = is_zero.apply("and", under[_STEP].apply("eq", 0)).apply("and", under[_BEND].apply("gt", 0))
+        size = self._fixed(under[_BEND].where(is_length, 1).apply("sqrt"))
+        factors = {_SIZE: size, _SQUARE: (Term(self.b, self.value(square)) + under[_LOST]) / (size * 2)}
         for k in _CHANNELS:
             channels[k] = factors.get(k, size.like(0)).where(is_length, size.like(0).where(is_zero, channels[k]))
-        return is_zero
-
-    def _matmul(self, op: Op) -> None:
-        Rewriter.visit(self, op)
-        if not self._is_active(op.args[0]):
-            return
-        # For the result and the two factors: the channels of each term, with None for the value.
-        terms = [(k, k, None) for k in (_STEP, _BEND)] + [(k, None, k) for k in (_STEP, _BEND)]
-        products = [(_BEND, _STEP, _STEP), (None, _ODD, _ODD), (None, _SIZE, _SQUARE), (None, _SQUARE, _SIZE)]
-        for term in (*terms, *products):
-            if all(k is None or self._is_active(arg) for k, arg in zip(term, op.args, strict=True)):
-                args = [self.value(x) if k is None else self._of(x)[k] for k, x in zip(term, op.args, strict=True)]
-                self.b.emit("matmul", args, adjoint=1 if term[1] not in (None, _SIZE) else 2)
-
-    def _call_primitive(self, op: Op) -> None:
-        self.directions = range(_STEP + 1)
-        super()._call_primitive(op)
-        self.directions = _CHANNELS
-        for result in filter(self._is_active, op.results):
-            rest = [zeros_like(self.b, self.value(result), as_shadow=True) for _ in _CHANNELS[1:]]
-            self.tangents[result] = [*self.tangents[result], *rest]
 
 
-def _second_derivative(op: Op, active: tuple[bool, ...]) -> Function | None:
-    """From the operands, and two directions of the active ones. It is the last result. None stands for zero."""
+def _require_cancelled(b: Builder, size: Value, step: Value) -> Value:
+    at = b.site.span
+
+    def error() -> CompileError:
+        problem = "this solve depends on a value that is exactly at a kink, so adlab has no second derivative for it"
+        return CompileError(problem, at=at, hint="take it slightly away from this point")
+
+    odd, whole = (Term(b, b.cast(value, F64)).apply("abs") for value in (size, step))
+    b.check(b.op("not", odd.apply("gt", (whole + 1) * _ROUNDING).value), error)
+    return size
+
+
+def _second_derivative(op: Op, is_active: Callable[[Value], bool]) -> Function | None:
+    """It takes the operands and two directions of the active ones, and gives the derivatives last. None is zero."""
     b = new_body(like(op.args), op.derived_site(Role.ADJOINT))
-    b.block.results = [b.pure(op.name, b.block.params, op.result.type, **op.attrs)]
+    b.block.results = list(b.emit(op.name, b.block.params, [value.type for value in op.results], **op.attrs).results)
+    args, results = (tuple(map(is_active, values)) for values in (op.args, op.results))
     linearizer = Linearizer(1, pushforward_of)
-    first = linearizer.linearize(Function(op.name, b.block), active, (True,))
-    second = linearizer.linearize(first, (*active, *[False] * sum(active)), (False, True))
-    return None if literal(second.body.results[-1]) == 0 else second
+    first = linearizer.linearize(Function(op.name, b.block), args, results)
+    second = linearizer.linearize(first, args + (False,) * sum(args), (False,) * len(results) + (True,) * sum(results))
+    return None if all(isinstance(term, Const) for term in second.body.results[-sum(results) :]) else second

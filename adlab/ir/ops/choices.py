@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from adlab.ir.declaration import NO_DERIVATIVE, PURE, Effects, declare, nothing
 from adlab.ir.ops.partials import Partials, Term, same
+from adlab.ir.ops.scalar import KINK
 from adlab.ir.types import BOOL, INT, Scalar
 
 declare(
@@ -21,7 +22,7 @@ declare(
     meaning="select(c, x, y) is x if c holds, and else y. Both have been computed. A `blend` must take no branch.",
     operands=lambda op: [BOOL, op.result.type, op.result.type],
     results=lambda op: [Scalar],
-    options=["blend", "kink"],
+    options=["blend", *KINK],
     effects=PURE,
     aliasing=nothing,
     derivative=Partials.of(lambda c, x, y, out: (None, lambda g: g.where(c, 0), lambda g: g.like(0).where(c, g)), 3),
