@@ -188,9 +188,17 @@ def _by_default(cx: Cx, name: str, ufunc: np.ufunc, operands: tuple[Any, ...]) -
         return call_python(cx, getattr(operator, f"__{name}__"), operands, {}, refusal)
     if name == "eq":
         return _is(cx, left, right)
+    for array_ in (x for x in operands if isinstance(x, Arr)):
+        cx.call(_refuse_if_empty, array_)
     if name in _MIRRORED:
         cx.fail(TypeError(f"'{_SYMBOLS[name]}' not supported between instances of {names}"))
     cx.fail(TypeError(f"unsupported operand type(s) for {_SYMBOLS.get(name, name)}: {names}"))
+
+
+def _refuse_if_empty(a: Any) -> None:
+    """NumPy tries the operator on each element, so with none it finds nothing wrong."""
+    if a.size == 0:
+        refuse_if_reached("NumPy would give an empty array of objects here", "use the operator with numbers")
 
 
 def _operate_ambiguously(cx: Cx, name: str, ufunc: np.ufunc, operands: tuple[Any, ...]) -> Any:
