@@ -145,6 +145,8 @@ def _padded(a: Any, widths: Any, mode: Any, kwargs: Any, order: Any) -> Any:
         return remapped(a, shape, lambda k, i: _source(np.int64(i) - widths[k][0], a.shape[k], mode))
     if a.size == 0 and mode != "constant":
         return np.empty(shape, a.dtype)
+    if a.ndim == 0:
+        return a.copy()
     # Axis by axis, so that a corner is made from the margins before it.
     for axis, options in enumerate(_pairs(None if mode in _MIRRORS else option, a.ndim)):
         before, after = (_margin(a, axis, widths[axis][side], side, mode, options[side]) for side in (0, 1))

@@ -259,6 +259,8 @@ def _kron(A: Any, B: Any, format: Any = None) -> Any:
 def _kronsum(A: Any, B: Any, format: Any = None) -> Any:
     eye = sp.eye_array if isinstance(A, sp.sparray) or isinstance(B, sp.sparray) else sp.eye
     a, b = _block(A), _block(B)
+    if len(a.shape) != 2 or len(b.shape) != 2:
+        raise CompileError("adlab's `kronsum` needs two matrices", hint="use `np.atleast_2d`")
     if a.shape[0] != a.shape[1] or b.shape[0] != b.shape[1]:
         raise ValueError("A and B must be square")
     dtype = np.result_type(*(x.stored if isinstance(x, Entries) else x for x in (a, b)))
