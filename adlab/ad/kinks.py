@@ -8,12 +8,15 @@ it becomes a check.
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 
 from adlab.ad.activity import Activity
+from adlab.ad.buffers import like
 from adlab.analysis.alias import Aliases
 from adlab.ir.builder import Builder
 from adlab.ir.core import Block, Function, Op, Role, Value
 from adlab.ir.rewrite import Redirector, rewrite_program
+from adlab.ir.types import INT
 from adlab.passes.squares import radicand
 
 
@@ -79,10 +82,25 @@ def _has_marks(body: Block) -> bool:
 
 
 class _Checker(Redirector):
+    """It counts the ties, and checks once at the end. A check in each loop would keep loops from being merged."""
+
+    def run(self, function: Function) -> Function:
+        marked = [op for op in function.body.walk() if "kink" in op.attrs]
+        if not marked:
+            return super().run(function)
+        with self.b.inside(Block(like(function.body.params))) as body:
+            self.b.site = site = marked[0].derived_site(Role.PRIMAL)
+            self.ties = self.b.alloc(INT, [], zero=True)
+            body.results = self.splice(function.body, body.params)
+            self.b.site = site
+            self.b.check(self.b.op("eq", self.b.load(self.ties, []), 0), marked[0].attrs["kink"])
+        return replace(function, body=body)
+
     def rewrite(self, op: Op) -> Sequence[Value]:
         if "kink" not in op.attrs:
             return super().rewrite(op)
-        options = {name: value for name, value in op.attrs.items() if name != "kink"}
-        self.bind(op.results, [self.b.pure(op.name, self.values(op.args), op.result.type, **options)])
-        self.b.check(self.b.op("ne", gap(self.b, op, self.value), 0), op.attrs["kink"])
+        b, options = self.b, {name: value for name, value in op.attrs.items() if name != "kink"}
+        self.bind(op.results, [b.pure(op.name, self.values(op.args), op.result.type, **options)])
+        with b.acting_as(Role.PRIMAL):
+            b.accumulate(self.ties, [], b.cast(b.op("eq", gap(b, op, self.value), 0), INT))
         return self.values(op.results)

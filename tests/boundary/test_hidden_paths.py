@@ -276,3 +276,10 @@ def test_results_of_one_call_keep_their_own_memory_orders():
         return totals
 
     np.testing.assert_array_equal(adlab.jit(run)(), [1, 0])
+
+
+def test_a_vast_list_is_refused_before_it_is_walked(monkeypatch):
+    monkeypatch.setattr("adlab.boundary.reach._MOST_ITEMS", 100)
+    count = sourceless("ITEMS = [None] * 101\ndef count(): return len(ITEMS)")["count"]
+    with pytest.raises(adlab.CompileError, match="more than 100 items"):
+        adlab.grad(lambda x: x * count())(1.0)

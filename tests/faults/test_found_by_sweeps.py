@@ -42,3 +42,8 @@ def test_an_iterator_that_is_returned():
 
     with pytest.raises(adlab.CompileError, match="handed back"):
         adlab.jit(singles)([1, 2, 3], 1)
+
+
+def test_a_vast_tuple_is_refused_before_it_is_made():
+    with pytest.raises(adlab.CompileError, match="more than 1,000,000 items"):
+        adlab.grad(lambda x: sum((x,) * 2**31))(1.0)

@@ -33,6 +33,7 @@ from adlab.values.registry import implements, intrinsic, method, storing_intrins
 from adlab.values.templates import BOTTOM, Describer, Grow, as_element, as_growable, join
 
 _MOST_SELECTED = 8
+_LONGEST_TUPLE = 1_000_000
 _LONGEST_REPEATED = 32  # `[x] * n` is a fixed list up to here.
 
 
@@ -327,7 +328,9 @@ def _repeat(cx: Cx, sequence: Any, count: Any) -> Any:
     if kind is None or kind[0].is_inexact or python_type(count) is np.bool_:
         return NotImplemented
     if isinstance(sequence, tuple):
-        return tuple(sequence) * cx.static(count, "the length of a tuple")
+        if len(sequence) * (times := cx.static(count, "the length of a tuple")) > _LONGEST_TUPLE:
+            raise CompileError(f"this tuple has more than {_LONGEST_TUPLE:,} items", hint="use a list or an array")
+        return tuple(sequence) * times
     if values is not None and is_static(count) and count * len(values) <= _LONGEST_REPEATED:
         return cx.heap.new_list(list(values) * count)
     return cx.call(_repeated, sequence, count)
