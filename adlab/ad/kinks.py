@@ -19,6 +19,9 @@ from adlab.ir.rewrite import Redirector, rewrite_program
 from adlab.ir.types import INT
 from adlab.passes.squares import radicand
 
+Signal = Callable[[], BaseException]
+"""Makes the exception that ends a run."""
+
 
 def _is_kink(op: Op) -> bool:
     return (op.name in ("abs", "min", "max", "hypot") or radicand(op) is not None) and op.result.scalar.kind == "f"
@@ -53,8 +56,7 @@ def active_kinks(main: Function, params: Sequence[bool], results: Sequence[bool]
     return found
 
 
-def mark_kinks(main: Function, kinks: set[Op], signal: Callable[[], BaseException]) -> Function:
-    """`signal` makes the exception that ends a run at one of them."""
+def mark_kinks(main: Function, kinks: set[Op], signal: Signal) -> Function:
     return rewrite_program(main, lambda copies: _Marker(copies, kinks, signal), lambda f: _has_any(f, kinks))
 
 
@@ -63,9 +65,7 @@ def _has_any(function: Function, kinks: set[Op]) -> bool:
 
 
 class _Marker(Redirector):
-    def __init__(
-        self, copies: Mapping[Function, Function], kinks: set[Op], signal: Callable[[], BaseException]
-    ) -> None:
+    def __init__(self, copies: Mapping[Function, Function], kinks: set[Op], signal: Signal) -> None:
         super().__init__(copies)
         self.kinks, self.signal = kinks, signal
 

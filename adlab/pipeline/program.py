@@ -38,7 +38,7 @@ _gradients: SideTable[Function, dict[Any, GradientProgram]] = SideTable(lambda _
 """By the primal, so that each fresh `grad` of a function finds the same machine code."""
 _tuned: SideTable[Function, dict[tuple[Sizes, bool], Function]] = SideTable(lambda _: {})
 _inlined: SideTable[Function, Function] = SideTable(lambda main: specialise(main, is_after_ad=True))
-_LONG, _LARGEST_TUNED = 3000, 25_000
+_LONG, _LARGEST_TUNED, _LARGEST_INLINED = 3000, 25_000, 50_000
 """In ops."""
 
 
@@ -48,6 +48,19 @@ def _host_calls(body: Block) -> list[HostCall]:
 
 def _changes_lists(body: Block) -> bool:
     return any(op.effects.changes_first and isinstance(op.args[0].type, List) for op in body.walk())
+
+
+def _inlined_size(main: Function) -> int:
+    """A function counts once for each call, so a few that share callees can be far larger than they look."""
+    sizes: dict[Function, int] = {}
+
+    def size(function: Function) -> int:
+        if function not in sizes:
+            sizes[function] = function.survey(_size)  # For a recursion, which is not inlined.
+            sizes[function] += sum(map(size, function.calls()))
+        return sizes[function]
+
+    return size(main)
 
 
 def _size(body: Block) -> int:
@@ -145,7 +158,7 @@ class Program(Executable):
         """One that is not inlined is only optimised, function by function, and for any sizes."""
         is_threaded = wants_threads([*leaves, *own_sizes(self.typed)])
         build = replace(self.build, is_threaded=is_threaded, is_quick=False, is_rough=False, marks=marks)
-        if not is_inlined or self.traits.size > _LARGEST_TUNED:
+        if not is_inlined or self.traits.size > _LARGEST_TUNED or _inlined_size(self.primal) > _LARGEST_INLINED:
             return Program(self.call, self._wrt, leaves, self.policy, build=build)
         build = replace(build, is_tuned=True, are_apart=sizes.are_apart)
         return Program(self.call, self._wrt, leaves, self.policy, sizes, build)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Set
 from functools import cached_property
 
 FunctionNode = ast.FunctionDef | ast.Lambda
@@ -67,8 +67,8 @@ def contains(statements: Iterable[ast.stmt], *kinds: type) -> bool:
     return False
 
 
-def as_generator_function(node: Comprehension) -> ast.FunctionDef:
-    """A comprehension is a generator function of its first iterable."""
+def as_generator_function(node: Comprehension, globals_: Set[str]) -> ast.FunctionDef:
+    """A comprehension is a generator function of its first iterable. `globals_` are those declared around it."""
     item = ast.Tuple([node.key, node.value], ast.Load()) if isinstance(node, ast.DictComp) else node.elt
     body: list[ast.stmt] = [ast.Expr(ast.Yield(item))]
     for clause in reversed(node.generators):
@@ -77,7 +77,8 @@ def as_generator_function(node: Comprehension) -> ast.FunctionDef:
         source = ast.Name(FIRST_ITERABLE, ast.Load()) if clause is node.generators[0] else clause.iter
         body = [ast.For(clause.target, source, body, [])]
     if leaked := [n.target.id for n in ast.walk(node) if isinstance(n, ast.NamedExpr)]:
-        body.insert(0, ast.Nonlocal(leaked))
+        body.insert(0, ast.Nonlocal([name for name in leaked if name not in globals_]))
+        body.insert(0, ast.Global([name for name in leaked if name in globals_]))
     parameters = ast.arguments([], [ast.arg(FIRST_ITERABLE)], None, [], [], None, [])
     function = ast.FunctionDef(name="<comprehension>", args=parameters, body=body, decorator_list=[])  # type: ignore[call-overload,unused-ignore]
     return ast.fix_missing_locations(ast.copy_location(function, node))  # type: ignore[no-any-return,unused-ignore]
@@ -90,15 +91,15 @@ class Scope:
             node.body if isinstance(node.body, list) else [ast.copy_location(ast.Return(node.body), node.body)]
         )
         nodes = list(own_nodes(self.body))
+        self.globals = {name for n in nodes if isinstance(n, ast.Global) for name in n.names}
         self.inner = {
-            n: Scope(n if isinstance(n, FunctionNode) else as_generator_function(n))
+            n: Scope(n if isinstance(n, FunctionNode) else as_generator_function(n, self.globals))
             for n in nodes
             if isinstance(n, _WITH_SCOPE)
         }
         kinds = set(map(type, nodes))
         self.is_generator = ast.Yield in kinds or ast.YieldFrom in kinds
         self.has_handlers = ast.Try in kinds or ast.With in kinds
-        self.globals = {name for n in nodes if isinstance(n, ast.Global) for name in n.names}
         nonlocals = {name for n in nodes if isinstance(n, ast.Nonlocal) for name in n.names}
         parameters = {n.arg for n in ast.iter_child_nodes(node.args) if isinstance(n, ast.arg)}
         self.locals = (parameters | _bound_by(nodes)) - self.globals - nonlocals

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 
 from adlab.ad.drivers.interface import AtKinks, active_ends
 from adlab.ad.drivers.two_sided import two_sided
@@ -16,14 +17,22 @@ _AT_A_KINK: Question = None, Topic("kink")
 
 
 def at_kinks(cx: Cx) -> AtKinks:
-    return two_sided if cx.expected(_AT_A_KINK) else _marked
+    way: int = max(cx.expected(_AT_A_KINK) or [0])
+    return _WAYS[way]
+
+
+def _signal(way: int) -> NewType:
+    """Only an export shows its message, since that cannot compile again."""
+    problem = "this second derivative is taken exactly at a kink: export it with such a point as its example"
+    return NewType({_AT_A_KINK: (way,)}, CompileError(problem))
+
+
+_AT_A_TIE, _AT_A_PRIMITIVE = partial(_signal, 1), partial(_signal, 2)
 
 
 def _marked(primal: Function, wrt: Sequence[int], outputs: Sequence[int], _: Site) -> Function:
-    return mark_kinks(primal, active_kinks(primal, *active_ends(primal, wrt, outputs)), _signal)
+    return mark_kinks(primal, active_kinks(primal, *active_ends(primal, wrt, outputs)), _AT_A_TIE)
 
 
-def _signal() -> NewType:
-    """Only an export shows its message, since that cannot compile again."""
-    problem = "this second derivative is taken exactly at a kink: export it with such a point as its example"
-    return NewType({_AT_A_KINK: (True,)}, CompileError(problem))
+_WAYS: list[AtKinks] = [_marked, partial(two_sided, signal=_AT_A_PRIMITIVE), two_sided]
+"""Each costs more than the one before, which stops the run if it will not do."""

@@ -217,3 +217,16 @@ def test_compensated_sum_is_not_optimised_away():
 
     x = np.array([1.0, *[1e-17] * 1000])
     assert adlab.value_and_grad(kahan)(x)[0] == kahan(x) > 1
+
+
+LATEST = 0.0
+
+
+def test_a_comprehension_assigns_a_declared_global():
+    def f(x):
+        global LATEST
+        squares = [[(LATEST := x * k) ** 2 for k in range(n)] for n in (2, 4)]
+        return squares[0][1] + LATEST
+
+    assert adlab.value_and_grad(f)(2.0) == (10.0, 7.0)
+    assert LATEST == 6.0

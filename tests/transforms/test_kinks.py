@@ -83,6 +83,7 @@ AT_ZERO = {
     "size of a square": (lambda x: np.abs(-np.sum(x * x)), 2 * EYE),
     "a shift that cancels": (shifted, EYE / 3 - ONES / 9),
     "a user's rule": (lambda x: np.sum(np.maximum(x, 0) + np.log1p(own_exp(-np.abs(x)))), EYE / 4),
+    "a scaled bessel function": (lambda x: np.sum(special.i0e(x) * np.exp(np.abs(x))), EYE / 2),
     "in place": (in_place, EYE),
     "by a product": (sizes_by_product, 2 * A.T @ np.diag(LABELS) @ A),
 }
@@ -167,6 +168,11 @@ def test_a_root_that_lies_on_the_kink():
         return optimize.fsolve(lambda x: softplus(x) - level, [0.0])[0]
 
     assert adlab.hessian(inverse)(math.log(2)) == pytest.approx(-2)
+
+
+def test_in_a_tuned_build(monkeypatch):
+    monkeypatch.setenv("ADLAB_TUNE_AFTER", "0")
+    np.testing.assert_allclose(adlab.hessian(lambda w: logistic_loss(w))(np.zeros(3)), A.T @ A / 4, atol=1e-12)
 
 
 def test_a_solve_takes_a_smooth_function_of_a_kink_and_refuses_a_bare_one():

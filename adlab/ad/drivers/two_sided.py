@@ -20,13 +20,14 @@ from adlab.ad.buffers import assign, call, each_element, like, repeat, zeros_lik
 from adlab.ad.drivers.interface import active_ends, new_body, separated
 from adlab.ad.drivers.transpose import pushforward_of
 from adlab.ad.forward import Linearizer, Tangents, has_tangent
-from adlab.ad.kinks import active_kinks, gap
+from adlab.ad.kinks import Signal, active_kinks, gap
 from adlab.ad.prepare import for_forward
 from adlab.ir.builder import Builder
 from adlab.ir.core import Const, Function, Op, Role, Site, Value
 from adlab.ir.errors import CompileError
 from adlab.ir.ops.partials import Partials, Term, sign
 from adlab.ir.rewrite import Redirector, Rewriter, rewrite_program
+from adlab.ir.source import Span
 from adlab.ir.types import F64, INT, List, Scalar
 from adlab.passes.squares import radicand
 
@@ -41,13 +42,20 @@ _SECOND_ORDER = (
 )
 """An op also adds to a channel its second derivative along two others, times a factor."""
 _ROUNDING = 1e-6
+_HIDDEN = ("hypot", "i0e", "i1e", "ive")
 _WEIGHTS = {"abs": 1, "max": 0.5, "min": -0.5}
 """Each of these ops is a linear function, plus so much of the size of its gap."""
 
 
-def two_sided(primal: Function, wrt: Sequence[int], outputs: Sequence[int], site: Site) -> Function:
-    """It takes and returns what `primal` does."""
-    ready = rewrite_program(for_forward(primal), _RootsForHypots, lambda function: bool(function.ops_named("hypot")))
+def two_sided(
+    primal: Function, wrt: Sequence[int], outputs: Sequence[int], site: Site, signal: Signal | None = None
+) -> Function:
+    """It takes and returns what `primal` does.
+
+    Odd parts have mostly cancelled before they meet a primitive, and are costly to carry through one. Given a `signal`,
+    they end there, and the run stops if they have not cancelled.
+    """
+    ready = rewrite_program(for_forward(primal), _PlainKinks, lambda function: any(map(function.ops_named, _HIDDEN)))
     params, results = active_ends(ready, wrt, outputs)
     if not (kinks := active_kinks(ready, params, results)):
         return primal
@@ -56,7 +64,7 @@ def two_sided(primal: Function, wrt: Sequence[int], outputs: Sequence[int], site
     given = {k: [zeros_like(b, arg, as_shadow=True) for _ in _CHANNELS] for k, arg in enumerate(args) if params[k]}
     for k in wrt:
         given[k][_STEP] = _irregular(b, given[k][_STEP], count)
-    linear = _TwoSided(kinks).linearize(ready, params, results)
+    linear = _TwoSided(kinks, signal).linearize(ready, params, results)
     made = call(b, linear, [*args, *(channel for channels in given.values() for channel in channels)])
     losses = iter(made[len(results) + _LOST :: len(_CHANNELS)])
     for value, is_active in zip(made, results, strict=False):
@@ -104,20 +112,25 @@ def _irregular(b: Builder, zeros: Value, count: Value) -> Value:
     return _mapped(b, lambda zero: next_number(zero.scalar), zeros)
 
 
-class _RootsForHypots(Redirector):
+class _PlainKinks(Redirector):
+    """Spells out each op that has a kink inside, at that kink."""
+
     def rewrite(self, op: Op) -> Sequence[Value]:
-        if op.name != "hypot":
+        if op.name not in _HIDDEN:
             return super().rewrite(op)
-        length, x, y = (Term(self.b, value) for value in (*self.copy(op), *self.values(op.args)))
-        square = x * x + y * y
-        root = x.like(0).where(square.apply("eq", 0), square).apply("sqrt")
-        return [root.where(length.apply("eq", 0), length).value]
+        result, *args = (Term(self.b, value) for value in (*self.copy(op), *self.values(op.args)))
+        if op.name == "hypot":
+            square = args[0] * args[0] + args[1] * args[1]
+            root = result.like(0).where(square.apply("eq", 0), square).apply("sqrt")
+            return [root.where(result.apply("eq", 0), result).value]
+        unscaled = args[0].apply(op.name.removesuffix("e"), *args[1:])
+        return [(unscaled * (-args[-1].apply("abs")).apply("exp")).where(args[-1].apply("eq", 0), result).value]
 
 
 class _TwoSided(Linearizer):
-    def __init__(self, kinks: set[Op]) -> None:
+    def __init__(self, kinks: set[Op], signal: Signal | None) -> None:
         super().__init__(len(_CHANNELS), pushforward_of)
-        self.kinks = kinks
+        self.kinks, self.signal = kinks, signal
 
     def tangents(self, activity: Activity) -> Tangents:
         return _Channels(self, activity)
@@ -152,18 +165,20 @@ class _Channels(Tangents):
             self.tangents[op.result] = [channel.value for channel in channels]
 
     def _call_primitive(self, op: Op) -> None:
-        if op.attrs["callee"].partial_rules is None:
+        if op.attrs["callee"].partial_rules is not None:  # A solver's rules are too large to differentiate twice more.
+            self._end_odd_parts(op, partial(_refusal, op.site.span))
+        elif self.linearizer.signal is not None:
+            self._end_odd_parts(op, self.linearizer.signal)
+        else:
             super()._call_primitive(op)
             self._add_second_order(op)
-        else:
-            self._call_solver(op)
 
-    def _call_solver(self, op: Op) -> None:
-        """Its rules are too large to differentiate twice more, so only the step goes through. The rest ends here."""
+    def _end_odd_parts(self, op: Op, error: Signal) -> None:
+        """Only the step goes through the primitive. What is lost so far joins its arguments."""
         b, before = self.b, {arg: self.value(arg) for arg in op.args if self._is_active(arg)}
         for arg, value in before.items():
             channels = self._of(arg)
-            _mapped(b, partial(_require_cancelled, b), channels[_SIZE], channels[_STEP])
+            _mapped(b, partial(_require_cancelled, b, error), channels[_SIZE], channels[_STEP])
             self.mapping[arg] = _restored(b, value, channels[_LOST])
         self.directions = _CHANNELS[: _STEP + 1]
         super()._call_primitive(op)
@@ -227,15 +242,18 @@ class _Channels(Tangents):
             channels[k] = factors.get(k, size.like(0)).where(is_length, size.like(0).where(is_zero, channels[k]))
 
 
-def _require_cancelled(b: Builder, size: Value, step: Value) -> Value:
-    at = b.site.span
+def _refusal(at: Span | None) -> CompileError:
+    problem = "this solve depends on a value that is exactly at a kink, so adlab has no second derivative for it"
+    return CompileError(problem, at=at, hint="take it slightly away from this point")
 
-    def error() -> CompileError:
-        problem = "this solve depends on a value that is exactly at a kink, so adlab has no second derivative for it"
-        return CompileError(problem, at=at, hint="take it slightly away from this point")
 
-    odd, whole = (Term(b, b.cast(value, F64)).apply("abs") for value in (size, step))
-    b.check(b.op("not", odd.apply("gt", (whole + 1) * _ROUNDING).value), error)
+def _require_cancelled(b: Builder, error: Signal, size: Value, step: Value) -> Value:
+    def magnitude(value: Value) -> Term:
+        if value.scalar.kind == "c":
+            return magnitude(b.op("real", value)) + magnitude(b.op("imag", value))
+        return Term(b, value).apply("abs")
+
+    b.check(b.op("not", magnitude(size).apply("gt", magnitude(step) * _ROUNDING).value), error)
     return size
 
 
