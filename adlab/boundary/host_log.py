@@ -25,7 +25,7 @@ class HostLog:
         self.is_out_of_step = False
         """Whether the run was refused because it makes other calls than the run before it did."""
         self._stops: set[int] = set()
-        """The entries at which runs have ended. Any other reply has been found to fit the call that it was made for."""
+        """The entries that were last when a run ended. Any other has been found to fit the call that made it."""
         self._seconds: dict[Hashable, list[float]] = defaultdict(list)
 
     def usual_seconds(self, call: HostCall) -> float:
@@ -34,7 +34,7 @@ class HostLog:
         return sum(times[1:]) / (len(times) - 1) if len(times) > 1 else times[0]
 
     def rewind(self) -> None:
-        self._stops.add(self._position - 1)
+        self._stops.add(len(self._own) - 1)
         self._entries, self._position = self._own, 0
         self.is_out_of_step = False
 
