@@ -181,7 +181,7 @@ def softplus(x):
 @pytest.mark.parametrize(
     ("f", "place", "curvature"),
     [
-        (lambda x: np.sum(np.where(x == 0, 1, np.sin(x) / x) + softplus(x)), "x == 0", 0.25 - 1 / 3),
+        (lambda x: np.sum(np.where(x == 0, 1, np.sin(x) / x)) + softplus(x), "x == 0", 0.25 - 1 / 3),
         (lambda x: np.sum(np.where(x == 0, 1, np.sin(x) / x)), "x == 0", -1 / 3),
     ],
 )
