@@ -18,7 +18,9 @@ PURE = "willreturn memory(none)"
 def call_library(out: Emitter, name: str, machine: str, args: Sequence[str]) -> str:
     """The C library's function on one element, or else the inner loop of SciPy's ufunc."""
     if name not in SPECIAL:
-        return out.call(machine, name + "f" * (machine == "float"), [(machine, x) for x in args], PURE)
+        # LLVM would turn `fmod` into an instruction that takes its operands not to be NaN.
+        traits = f"nobuiltin {PURE}" if name == "fmod" else PURE
+        return out.call(machine, name + "f" * (machine == "float"), [(machine, x) for x in args], traits)
     count = len(args) + 1
     numbers, pointers, sizes = (out.stack(8 * count + 8) for _ in range(3))
     out.write(numbers, ["double"] * len(args), list(args))

@@ -1,6 +1,8 @@
-"""Calls on which the registry's sweep has differed from the original."""
+"""Calls on which a sweep or an upstream test has differed from the original."""
 
+import contextlib
 import itertools
+import math
 from fractions import Fraction
 
 import numpy as np
@@ -47,3 +49,25 @@ def test_an_iterator_that_is_returned():
 def test_a_vast_tuple_is_refused_before_it_is_made():
     with pytest.raises(adlab.CompileError, match="more than 1,000,000 items"):
         adlab.grad(lambda x: sum((x,) * 2**31))(1.0)
+
+
+NAN, INF = math.nan, math.inf
+
+
+def test_remainders_of_nan_in_an_optimised_build(capsys):
+    def report(result):
+        if not math.isnan(result):
+            print(result)  # A program with side effects is optimised from the start.
+
+    def run():
+        for value in [NAN, 0.0, -0.0, 2.0, -2.3, -INF, INF]:
+            report(math.remainder(NAN, value))
+            report(math.remainder(value, NAN))
+        for value in [-INF, -2.3, -0.0, 0.0, 2.3, INF]:
+            with contextlib.suppress(ValueError):
+                math.remainder(INF, value)
+            with contextlib.suppress(ValueError):
+                math.remainder(value, 0.0)
+
+    adlab.jit(run)()
+    assert capsys.readouterr().out == ""
