@@ -8,7 +8,7 @@ it becomes a check.
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from adlab.ad.activity import Activity
 from adlab.ad.buffers import like
@@ -19,8 +19,19 @@ from adlab.ir.rewrite import Redirector, rewrite_program
 from adlab.ir.types import INT
 from adlab.passes.squares import radicand
 
-Signal = Callable[[], BaseException]
-"""Makes the exception that ends a run."""
+
+@dataclass(frozen=True)
+class Signal:
+    """Makes the exception that ends a run at a kink."""
+
+    make: Callable[[], BaseException]
+
+    def __call__(self) -> BaseException:
+        return self.make()
+
+
+def has_kink_checks(body: Block) -> bool:
+    return any(op.name == "check" and isinstance(op.attrs["error"], Signal) for op in body.walk())
 
 
 def _is_kink(op: Op) -> bool:

@@ -60,4 +60,4 @@ def _needs_a_run(program: Program) -> bool:
     effects = {op.attrs["call"].effect for function in program.main.reachable() for op in function.ops_named("host")}
     if effects - {Effect.NONE, Effect.RESTARTS} or any(isinstance(at, Place) for at in program.traits.assigned):
         return False
-    return Effect.RESTARTS in effects or program.traits.has_handlers or program.traits.has_transforms
+    return Effect.RESTARTS in effects or program.traits.has_handlers or program.traits.checks_kinks

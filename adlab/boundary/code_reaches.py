@@ -10,7 +10,6 @@ import gc
 import logging
 import operator
 import sys
-from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -28,7 +27,7 @@ class _Kept:
         self.reach, self._holders = reach, [*things, *tables, *gc.get_referents(*loggers)]
         self._arrays = [thing for thing in things if issubclass(type(thing), np.ndarray) and thing.dtype == object]
         self._globals = list(reach.names.values()), [name for _, name in reach.names]
-        namespaces = [*self._globals[0], *(vars(thing) for thing in things if issubclass(type(thing), ModuleType))]
+        namespaces = [*self._globals[0], *map(vars, reach.modules.values())]
         self._growing = [sys.modules, *{id(namespace): namespace for namespace in namespaces}.values()]
         self._sizes, self._links = list(map(len, self._growing)), self._present_links()
 

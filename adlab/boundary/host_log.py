@@ -12,9 +12,11 @@ import numpy as np
 
 from adlab.ad.replay import BOOKMARK
 from adlab.boundary.outside_state import OutsideState
-from adlab.boundary.python_call import PythonCall
-from adlab.boundary.replies import Reply
+from adlab.boundary.python_call import IGNORED, PythonCall
+from adlab.boundary.replies import NO_EFFECTS, Reply, leaves_of
 from adlab.ir.ops import Effect, HostCall
+
+_LONG = 20_000
 
 
 class HostLog:
@@ -26,6 +28,8 @@ class HostLog:
         """Whether the run was refused because it makes other calls than the run before it did."""
         self._stops: set[int] = set()
         """The entries that were last when a run ended. Any other has been found to fit the call that made it."""
+        self._alike: set[tuple[HostCall, HostCall]] = set()
+        """The calls of this run, each with an earlier one whose replies it takes as they are."""
         self._seconds: dict[Hashable, list[float]] = defaultdict(list)
 
     def usual_seconds(self, call: HostCall) -> float:
@@ -36,7 +40,12 @@ class HostLog:
     def rewind(self) -> None:
         self._stops.add(len(self._own) - 1)
         self._entries, self._position = self._own, 0
-        self.is_out_of_step = False
+        self.is_out_of_step, self._alike = False, set()
+
+    @property
+    def is_long(self) -> bool:
+        """Whether to replay it takes longer than most compiles."""
+        return len(self._own) > _LONG
 
     def recall(self, call: HostCall) -> list[Any] | None:
         """The op's results, if it is replayed and they need no check. Each restart goes through the whole log."""
@@ -49,11 +58,16 @@ class HostLog:
         ):
             return None
         reply, made_by = self._own[position]
-        assert isinstance(call.run, PythonCall)
-        if not _is_same(call, made_by) or (results := call.run.as_before(reply, made_by.run, self.outside)) is None:
+        if reply.effects is not NO_EFFECTS or reply.error is not None:
             return None
+        assert isinstance(call.run, PythonCall)
+        if (call, made_by) not in self._alike:
+            if not (_is_same(call, made_by) and call.run.takes_replies_of(made_by.run)):
+                return None
+            self._alike.add((call, made_by))
+            self.outside.compiled_for[call.run.question] = call.run.shares
         self._position += 1
-        return results
+        return leaves_of(call.run.result or IGNORED, reply.value, {})
 
     def __call__(self, call: HostCall, args: list[Any]) -> Any:
         if call is BOOKMARK:

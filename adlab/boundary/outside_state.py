@@ -5,11 +5,11 @@ from __future__ import annotations
 import os
 import sys
 from collections import defaultdict, deque
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence, Set
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Sequence, Set
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from functools import cached_property, partial
-from types import ModuleType
+from types import FunctionType, ModuleType
 from typing import Any
 
 import numpy as np
@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 from adlab.boundary.code_reaches import CodeReaches
 from adlab.boundary.from_python import Change, Place, PythonDescriber
 from adlab.boundary.identity import Identities
-from adlab.boundary.reach import Reach, owner_of
+from adlab.boundary.reach import Reach, is_plain_number, owner_of
 from adlab.boundary.shares import Path, Share, ends_in
 from adlab.boundary.snapshots import has_changed, is_same, shallow_copy, snapshot_of
 from adlab.ir.errors import CompileError
@@ -31,6 +31,8 @@ _MIRRORS_WATCHED = 4
 """For each call, the latest arrays that it returned. The rest are compared once, when the program ends."""
 _LONGEST_IDLE = 32
 """A closed call is forgotten if it is not repeated within so many linking calls, each of which must go through all."""
+_TAKEN_APART = (float, np.generic, np.ndarray, list, tuple, FunctionType, type(None))
+"""One more reference to such a result would make it seem that Python still holds it."""
 
 
 def _files_behind(array: Any) -> list[str]:
@@ -74,10 +76,11 @@ class Touch:
 
 @dataclass
 class Closed:
-    """A call that needs no more watching. Its `leaves` keep its objects alive, and so their ids its own."""
+    """A call that needs no more walks. Its `leaves` keep its objects alive, and so their ids its own."""
 
     leaves: Sequence[Any]
     reach: Reach
+    is_inert: bool
     idle_for: int = 0
 
 
@@ -94,6 +97,7 @@ class Inventory:
         changes_lists: bool,
     ) -> None:
         self.places = list(captures)
+        self.leaves = set(map(id, arguments.leaves))
         self.paths: dict[int, Path] = {}
         self.objects: dict[Path, Any] = {}
         self.arrays: dict[int, list[tuple[Path, NDArray[Any], bool]]] = defaultdict(list)
@@ -172,11 +176,15 @@ class OutsideState:
     def __init__(self) -> None:
         self.managers: list[Any] = []
         """Python's context managers that have been entered, and not yet left."""
+        self.has_derivatives = False
+        """If not, it does not matter where numbers go."""
         self.touched: dict[Any, Touch] = {}
         """By id, by global or by file name."""
         self.has_touched_files = False
         self.closed: dict[tuple[Any, ...], Closed] = {}
         """By `PythonCall.key`."""
+        self.unwatched_places: dict[Place, None] = {}
+        """Those that closed calls reach. Any other call might assign them, by a link that no walk has seen."""
         self.compiled_for: dict[Question, tuple[Share, ...]] = {}
         self.kept: dict[Any, tuple[Callable[[], bool], CompileError]] = {}
         """By id, what must not change, since compiled code would miss it: whether it has, and the error if so."""
@@ -185,14 +193,17 @@ class OutsideState:
         self.second_copies: set[int] = set()
         """The ids of the kept copies of objects that had been copied before."""
         self.identities = Identities()
+        self._constants: dict[int, Any] = {id(None): None}
+        """By id, the objects from calls that were given no number."""
         self._mirrors: dict[Any, Mirror] = {}
         self._watched: dict[Question, deque[Mirror]] = defaultdict(lambda: deque(maxlen=_MIRRORS_WATCHED))
-        self._large: dict[Question, Reach] = {}
+        self._large: dict[Hashable, Reach] = {}
         self._code = CodeReaches()
         self._given: Any = None
 
-    def begin(self, *given: Any) -> None:
+    def begin(self, has_derivatives: bool, *given: Any) -> None:
         """A run starts, with the arguments of an `Inventory`. Most runs never need one."""
+        self.has_derivatives, self.unwatched_places = has_derivatives, {}
         self._given, self.compiled_for, self.originals, self.closed = given, {}, {}, {}
         vars(self).pop("inventory", None)
 
@@ -200,7 +211,17 @@ class OutsideState:
     def inventory(self) -> Inventory:
         return Inventory(*self._given)
 
-    def reach(self, call: Question, roots: Sequence[Any], known: Iterable[Any], is_aside: bool) -> Reach:
+    def note_constant(self, result: Any) -> None:
+        """But for plain numbers, since a call that is closed for one of those is closed for all."""
+        for thing in result if type(result) is tuple else [result]:
+            if self.has_derivatives and not (is_plain_number(thing) or issubclass(type(thing), _TAKEN_APART)):
+                self._constants[id(thing)] = thing
+
+    def may_hold_number(self, thing: Any) -> bool:
+        """Other than by a change that is among the `touched`."""
+        return is_plain_number(thing) or not (id(thing) in self._constants or id(thing) in self.inventory.leaves)
+
+    def reach(self, call: Hashable, roots: Sequence[Any], known: Iterable[Any], is_aside: bool) -> Reach:
         """A large one is kept, and only extended from the arguments of each later call."""
         reach = self._large.get(call) or Reach(is_aside and not self.touched, self._code.reach)
         reach.extend(roots, known)
@@ -226,11 +247,14 @@ class OutsideState:
         self._large = {call: reach for call, reach in self._large.items() if stands(reach)}
 
     def is_apart(self, reach: Reach) -> bool:
+        """Whether it has none of the program's objects and arrays."""
         inventory, ids = self.inventory, reach.objects.keys()
         known = inventory.paths, inventory.arrays, self.originals, self.kept
-        if any(not ids.isdisjoint(table.keys()) for table in known) or self.mirrors_in(reach):
-            return False
-        return all(place.name == "__code__" for place in inventory.places_in(reach))  # Read in trying to compile it.
+        return all(ids.isdisjoint(table.keys()) for table in known) and not self.mirrors_in(reach)
+
+    def close(self, key: tuple[Any, ...], leaves: Sequence[Any], reach: Reach) -> None:
+        self.closed[key] = Closed(leaves, reach, reach.is_inert)
+        self.unwatched_places |= dict.fromkeys(self.inventory.places_in(reach))
 
     def mirror(self, array: NDArray[Any], call: Question, refusal: CompileError) -> Mirror:
         key = array.__array_interface__["data"][0], array.shape, array.strides, array.dtype

@@ -101,8 +101,13 @@ class PythonCall:
 
     @cached_property
     def floats(self) -> int:
-        """How many of its operands could have a derivative."""
         return sum(type_ != OBJECT and is_differentiable(type_) for type_ in self._types)
+
+    def numbers_among(self, leaves: Sequence[Any], state: OutsideState) -> int:
+        """How many of its operands could have a derivative. An object may have been made of a float."""
+        if not state.has_derivatives:
+            return 0
+        return self.floats + sum(state.may_hold_number(leaves[k]) for k in self.objects)
 
     @property
     def overwrites(self) -> tuple[int, ...]:
@@ -119,11 +124,7 @@ class PythonCall:
         return Delivery(Reply(box[0] if self.typing is None else take(box, 0, snapshot_of)), {})
 
     def watched(self, state: OutsideState, leaves: Sequence[Any]) -> Reply:
-        watch = Watch(self, state, leaves)
-        if (closed := state.closed.get(self.key(leaves))) is None:
-            return watch.run()
-        closed.idle_for = 0
-        return watch.run_closed()
+        return Watch(self, state, leaves).run()
 
     def key(self, leaves: Sequence[Any]) -> tuple[Any, ...]:
         return self, *[type(leaves[k]) if is_plain_number(leaves[k]) else id(leaves[k]) for k in self.objects]
@@ -131,13 +132,10 @@ class PythonCall:
     def present(self, leaves: Sequence[Any]) -> Present:
         return Present.among(self.operands.parts[0], leaves)
 
-    def as_before(self, reply: Reply, earlier: Any, state: OutsideState) -> list[Any] | None:
-        """What `deliver` and `unpack` would make of a plain reply that has fitted the `earlier` call."""
+    def takes_replies_of(self, earlier: Any) -> bool:
+        """Whether a plain reply that has fitted the `earlier` call is just the leaves of this one's result."""
         is_alike = self.result is not None and (self.result, self.fixed) == (earlier.result, earlier.fixed)
-        if not is_alike or reply.effects is not NO_EFFECTS or reply.error is not None or self.assigns or self.catches:
-            return None
-        state.compiled_for[self.question] = self.shares
-        return leaves_of(self.result or IGNORED, reply.value, {})
+        return is_alike and not (self.assigns or self.catches)
 
     def replayed(self, reply: Reply, leaves: Sequence[Any]) -> Reply:
         """The reply that an earlier compile's call got, in terms of this one's operands."""

@@ -35,9 +35,11 @@ from adlab.source.bytecode_writes import Base, Store, stores_in
 from adlab.source.packages import home_of, is_adlabs
 from adlab.values.abstract import CONTENT
 
-_ATOMS = frozenset({type(None), bool, int, float, complex, str, bytes, range, np.float64, np.int64, np.ufunc})
+_PLAIN_NUMBERS = frozenset({int, Fraction, Decimal})
+_ATOMS = _PLAIN_NUMBERS | {type(None), bool, float, complex, str, bytes, range, np.float64, np.int64, np.ufunc}
 _DEAD_ENDS = (types.FrameType, types.CodeType, types.TracebackType, np.dtype, np.number)
 _REFLECTIVE = frozenset({"globals", "eval", "exec", "vars", "__globals__", "modules", "__import__", "import_module"})
+_CODE = (type, types.ModuleType, types.BuiltinFunctionType)
 _BULK = _ATOMS | {weakref.ref}  # pandas keeps a long list of those for each block.
 _FEW, _MANY, _MOST_TEXTS = 16, 300, 100
 _MOST_ITEMS = 200_000_000
@@ -63,7 +65,7 @@ class Reach:
         self._variables: list[dict[str, Any]] = []
         self._looked_at = 0
         self._words: set[str] = set()
-        self._modules: dict[int, types.ModuleType] = {}
+        self.modules: dict[int, types.ModuleType] = {}
         self._not_followed: dict[int, Any] = {}
         self._searched = 0, 0
         """How many words have been looked up, in how many modules."""
@@ -77,12 +79,14 @@ class Reach:
                 self.texts.add(thing)
             elif type(thing) in weakref.ProxyTypes:  # It is not kept, since even `isinstance` of a dead one raises.
                 work += _behind(thing)
+            elif type(thing) is types.MethodType:  # Nor is this, since each call brings a new one.
+                work += [thing.__self__, thing.__func__]
             elif type(thing) not in _ATOMS and id(thing) not in self.objects and id(thing) not in skipped:
                 is_code = type(thing) is types.FunctionType or issubclass(type(thing), type)
                 if not (is_code and self._absorb(thing, skipped)):
                     self.objects[id(thing)] = thing
                     work += self._next(thing)
-            if not work and self._searched != (searched := (len(self._words), len(self._modules))):
+            if not work and self._searched != (searched := (len(self._words), len(self.modules))):
                 self._searched = searched
                 work += self._in_modules()
 
@@ -128,9 +132,14 @@ class Reach:
                 return True
         return False
 
+    @property
+    def is_inert(self) -> bool:
+        """Whether it is only a package's code, into which no other call can put anything."""
+        return not self.has_users_code and all(issubclass(type(thing), _CODE) for thing in self.objects.values())
+
     def meets(self, other: Reach) -> bool:
         shared = self.objects.keys() & other.objects.keys()
-        return any(not isinstance(self.objects[key], type | types.ModuleType) for key in shared)
+        return bool(shared) and any(not isinstance(self.objects[key], type | types.ModuleType) for key in shared)
 
     def files(self) -> set[str]:
         return {os.path.abspath(text) for text in self.texts if os.path.isfile(text)}
@@ -159,7 +168,7 @@ class Reach:
         if isinstance(thing, types.FunctionType):
             return [thing.__closure__, thing.__defaults__, thing.__kwdefaults__, vars(thing), *self._globals(thing)]
         if isinstance(thing, types.ModuleType):
-            self._modules[id(thing)] = thing
+            self.modules[id(thing)] = thing
             return ()
         if isinstance(thing, type):
             self.packages.add(str(thing.__module__).partition(".")[0])
@@ -193,7 +202,7 @@ class Reach:
             self._variables += [namespace, {name: fields_of(cell)[CONTENT] for name, cell in cells}]
         if (package := namespace.get("__package__")) and _imports(function.__code__):  # For a relative import.
             homes = itertools.accumulate(package.split("."), "{}.{}".format)
-            self._modules |= {id(sys.modules[name]): sys.modules[name] for name in homes if name in sys.modules}
+            self.modules |= {id(sys.modules[name]): sys.modules[name] for name in homes if name in sys.modules}
         imported = [sys.modules[word] for word in words if word in sys.modules and word not in namespace]
         named = words if _REFLECTIVE.isdisjoint(words) else {*words, *namespace}
         return [*self._read(namespace, named), *imported, *texts]
@@ -201,7 +210,7 @@ class Reach:
     def _in_modules(self) -> list[Any]:
         """Any code that was reached may be handed a module, and name any of its attributes."""
         found: list[Any] = []
-        for module in self._modules.values():
+        for module in self.modules.values():
             namespace, is_users = vars(module), not self._is_closed(module)
             names = namespace.keys() if is_users and "getattr" in self._words else self._words & namespace.keys()
             values = self._read(namespace, names)
@@ -223,7 +232,7 @@ def _is_ordinary(cls: type) -> bool:
 
 def is_plain_number(thing: Any) -> bool:
     """A `Fraction` or a long integer leads nowhere and never changes, so any one is as harmless as another."""
-    return type(thing) in (int, Fraction, Decimal)
+    return type(thing) in _PLAIN_NUMBERS
 
 
 def _unless_vast(items: Sequence[Any]) -> Sequence[Any]:

@@ -6,7 +6,7 @@ import enum
 import itertools
 import sys
 import types
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -23,9 +23,12 @@ from adlab.boundary.from_python import (
     row_template,
 )
 from adlab.boundary.outside_state import Mirror
+from adlab.boundary.reach import Reach
 from adlab.boundary.shares import How, Share
 from adlab.boundary.snapshots import Patch
+from adlab.ir.source import is_installed
 from adlab.ir.types import OBJECT, Array, List, Scalar, Type
+from adlab.source.packages import is_foreign
 from adlab.values.abstract import ITEMS, KINDS, Items, Marker, number_type
 from adlab.values.profile import Question
 from adlab.values.templates import (
@@ -130,19 +133,42 @@ class Held:
     value: Any
 
 
-def take(container: Any, key: Any, hold: Callable[[NDArray[Any]], NDArray[Any]], is_sole: bool = True) -> Any:
-    """`container[key]`, with `hold(array)` in place of each array that Python can still reach in another way."""
+def new_code_in(result: Any, before: Reach, is_touched: bool) -> set[int]:
+    """The ids of the functions and classes that may have been made of a number, and so are not to be `Fixed`."""
+    if _is_plain_tuple(result):
+        return {key for item in result for key in new_code_in(item, before, is_touched)}
+    if type(result) is types.FunctionType:
+        is_local = bool(result.__closure__ or result.__defaults__) and "<locals>" in result.__qualname__
+        is_new = id(result) not in before.objects and not is_installed(result.__code__.co_filename)
+        return {id(result)} if is_new or (is_local and (is_touched or id(result) not in before.objects)) else set()
+    if not issubclass(type(result), type) or is_foreign(result) or (id(result) in before.objects and not is_touched):
+        return set()
+    is_named = getattr(sys.modules.get(result.__module__), result.__name__, None) is result
+    return set() if is_named else {id(result)}
+
+
+def take(
+    container: Any,
+    key: Any,
+    hold: Callable[[NDArray[Any]], NDArray[Any]],
+    is_sole: bool = True,
+    held: Container[int] = (),
+) -> Any:
+    """`container[key]`, with `hold(array)` in place of each array that Python can still reach in another way.
+
+    `held` has the ids of other things that must stay in Python.
+    """
     is_sole = is_sole and sys.getrefcount(container[key]) <= _SOLE
     value = container[key]
     if is_array(value):
         return value if is_sole and _owns_memory(value) else hold(value)
     if _is_plain_tuple(value):
-        return tuple.__new__(type(value), [take(value, k, hold, is_sole) for k in range(len(value))])
+        return tuple.__new__(type(value), [take(value, k, hold, is_sole, held) for k in range(len(value))])
     if type(value) is list:
         is_uniform = is_sole and value and row_template(value) is not None
         return [take(value, k, hold) for k in range(len(value))] if is_uniform else Held(value)
     is_new = is_sole and type(value) in (types.FunctionType, object)  # So the next call will give another.
-    return Held(value) if is_new else value
+    return Held(value) if is_new or id(value) in held else value
 
 
 def _owns_memory(holder: Any) -> bool:

@@ -108,7 +108,7 @@ def rebuild(
         parts = [rebuild(part, leaves, objects, reals, unnumbered) for part in template.parts]
         if template.kind is Items:
             return parts
-        made = _real(assemble(template.kind, parts))
+        made = tuple(parts) if template.kind is tuple else _real(assemble(template.kind, parts))
         if unnumbered is not None and parts:
             unnumbered.append(made)
         return made

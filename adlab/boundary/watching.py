@@ -23,7 +23,7 @@ from adlab.boundary.identity import class_of_twins, has_kept_twin, objects_among
 from adlab.boundary.opened_files import noting_files
 from adlab.boundary.outside_state import Closed, Mirror, OutsideState, Touch, enter_manager, exit_manager
 from adlab.boundary.reach import Reach, is_plain_number, owner_of
-from adlab.boundary.replies import NO_EFFECTS, Effects, Held, Reply, take
+from adlab.boundary.replies import NO_EFFECTS, Effects, Held, Reply, new_code_in, take
 from adlab.boundary.shares import INNER_LISTS, How, Relay, Share, facts_from
 from adlab.boundary.snapshots import (
     appearance,
@@ -77,10 +77,13 @@ class Watch:
         self._copies: list[Any] = []
         self._unnumbered: list[Any] = []
         self._opened: dict[str, bool] = {}
+        self._numbers = call.numbers_among(leaves, state)
+        self._new_code: set[int] = set()
 
     def run(self) -> Reply:
+        closed = self.state.closed.get(self.call.key(self.leaves))
         with ExitStack() as undo:
-            box = self._lend_and_run(undo)
+            box = self._lend_and_run(undo) if closed is None else self._run_closed(closed, undo)
         # Only now do the counts of references show what Python itself holds.
         copies, self._copies, self._unnumbered = set(map(id, self._copies)), [], []
         for share in self._new:
@@ -92,15 +95,24 @@ class Watch:
         self.effects.operands = self.call.present(self.leaves)
         return Reply(value, *self._failure, self.effects)
 
-    def run_closed(self) -> Reply:
-        """For a call that has been seen to reach nothing that compiled code knows, and is given nothing to change."""
+    def _run_closed(self, closed: Closed, undo: ExitStack) -> list[Any]:
+        """For a call that has been seen to reach no data that compiled code knows, and is given nothing to change."""
         (function, args, keywords) = rebuild(self.call.operands.parts[0], iter(self.leaves), [])
+        places = {} if closed.is_inert else {place: place.read() for place in self.state.unwatched_places}
+        closed.idle_for = 0
+        box = self._call(function, self.state.identities.restored(args), keywords)
+        self._take_back(places, undo)
+        if self._numbers:
+            self._new_code = new_code_in(box[0], closed.reach, is_touched=False)
+        return box
+
+    def _call(self, function: Any, args: Sequence[Any], keywords: Any) -> list[Any]:
         try:
-            box = [function(*self.state.identities.restored(args), **dict(keywords))]
+            box = [function(*args, **dict(keywords))]
         except BaseException as error:
-            return Reply(None, error, error.__traceback__)
-        value = self._take_result(box) if self.call.wants_result else None
-        return Reply(value, effects=self.effects if self.effects.mirrors else NO_EFFECTS)
+            self._failure = error, error.__traceback__
+            return [None]
+        return box if self.call.wants_result else [None]
 
     def _take_result(self, box: list[Any]) -> Any:
         """A program that swaps the bytes of an array of its own does so on purpose, so a native copy will not do."""
@@ -109,9 +121,11 @@ class Watch:
         except Exception:  # Or any `isinstance` of ours would raise it.
             raise self._refuse("returns an object whose `__class__` raises", "do without that property") from None
         self.state.identities.note_result(box[0])
+        if not (self._numbers or self.call.shares or self.effects.shares):
+            self.state.note_constant(box[0])
         is_swapped = isinstance(box[0], np.ndarray) and not box[0].dtype.isnative
         is_own = is_swapped and any(isinstance(leaf, np.ndarray) for leaf in self.leaves)
-        return Held(box[0]) if is_own else take(box, 0, self._hold)
+        return Held(box[0]) if is_own else take(box, 0, self._hold, held=self._new_code)
 
     def _lend_and_run(self, undo: ExitStack) -> list[Any]:
         call, state = self.call, self.state
@@ -125,7 +139,8 @@ class Watch:
         for share, value in zip(call.lent, lent, strict=True):
             self._lend(share, value, undo)
         given = [function, *args, *dict(keywords).values()]
-        reach = state.reach(call.question, given, [self.leaves[k] for k in call.arrays], call.is_aside)
+        kind = call.question, bool(self._numbers)
+        reach = state.reach(kind, given, [self.leaves[k] for k in call.arrays], call.is_aside)
         self._require_shared(reach)
         self._require_no_twins(function, args, reach)
         kept = state.refresh_copies(reach.objects.keys())
@@ -138,16 +153,14 @@ class Watch:
             checks += self._watch_outside_state(reach, undo)
         if function is exit_manager:
             state.managers[:] = without_last(state.managers, args[0])
-        box, references = [None], self._count_references(given)
-        if state.has_touched_files or (call.floats and (reach.texts and Effect.WRITES in call.effect)):
+        references = self._count_references(given)
+        if state.has_touched_files or (self._numbers and reach.texts and Effect.WRITES in call.effect):
             undo.enter_context(noting_files(self._opened))
-        try:
-            box[0] = function(*args, **dict(keywords))
-        except BaseException as error:
-            self._failure = error, error.__traceback__
-        else:
-            state.managers += args[:1] if function is enter_manager else ()
-        box[0] = box[0] if call.wants_result else None
+        box = self._call(function, args, keywords)
+        if function is enter_manager and self._failure[0] is None:
+            state.managers.append(args[0])
+        if self._is_given_numbers(reach):
+            self._new_code = new_code_in(box[0], reach, is_touched=bool(self._touches_in(reach)))
         self._result = id(box[0])
         may_keep = any(map(operator.gt, self._count_references(given), references))
         state.require_kept_unchanged(reach.objects.keys())
@@ -165,15 +178,15 @@ class Watch:
     def _update_closed(self, reach: Reach, is_manager: bool, has_touched: bool) -> None:
         """Whether this call need be watched again, and which others now must be."""
         call, state = self.call, self.state
-        has_several = len(call.objects) > 1 and not all(is_plain_number(self.leaves[k]) for k in call.objects)
+        has_several = sum(not is_plain_number(self.leaves[k]) for k in call.objects) > 1
         may_link = bool(self._copies) or reach.has_users_code or has_several
         is_given_state = self._copies or call.arrays or call.shares or self.effects.shares or has_several
         if has_touched:
             state.closed.clear()
         if not (is_given_state or reach.has_threads or is_manager) and state.is_apart(reach):
             # The user's code may put a number anywhere, and might open any file.
-            if not (has_touched or (may_link and (call.floats or state.has_touched_files))):
-                state.closed[call.key(self.leaves)] = Closed(self.leaves, reach)
+            if not (has_touched or (may_link and (self._numbers or state.has_touched_files))):
+                state.close(call.key(self.leaves), self.leaves, reach)
         elif may_link:
             state.forget_reaches(reach)
 
@@ -238,7 +251,7 @@ class Watch:
         fixed = {k: appearance(self._copies[k]) for k in self.call.unsynchronised}
         before = {k: contents(obj) for k, obj in enumerate(self._copies) if k not in fixed and k not in self.call.reals}
         functions = [(made, dict(vars(made))) for made in self._unnumbered if type(made) is types.FunctionType]
-        if arrays and self.call.floats > 1 and reach.may_store(Base.GIVEN):
+        if arrays and self._numbers > 1 and reach.may_store(Base.GIVEN):
             self._note(*(Share(How.OVERWRITES, k) for k in arrays))
 
         def check() -> None:
@@ -264,18 +277,13 @@ class Watch:
         if not reach.objects:
             return
         inventory, mirrors = self.state.inventory, self.state.mirrors_in(reach)
-        places = {place: place.read() for place in inventory.places_in(reach)}
+        places = {place: place.read() for place in (*inventory.places_in(reach), *self.state.unwatched_places)}
         objects = [(path, obj, contents(obj)) for path, obj in inventory.objects_in(reach)]
         arrays = [(path, array, array.copy()) for path, array, _ in inventory.arrays_in(reach)]
         is_suspect = arrays and self._is_given_numbers(reach) and reach.may_store(Base.GIVEN, Base.LOCAL)
 
         def check() -> None:
-            for place, old in places.items():
-                if (new := place.read()) is not old:
-                    if _is_inherited_method(place):
-                        raise self._refuse(f"replaced the method `{place.name}`", "do that outside the function")
-                    self._assigned(How.ASSIGNS, (), {place: new})
-                    undo.callback(set_place, place, old)
+            self._take_back(places, undo)
             for path, obj, fields in objects:
                 if changes := differences(obj, fields):
                     self._assigned(How.ASSIGNS, path, changes)
@@ -295,6 +303,14 @@ class Watch:
 
         yield check
 
+    def _take_back(self, before: dict[Place, Any], undo: ExitStack) -> None:
+        for place, old in before.items():
+            if (new := place.read()) is not old:
+                if _is_inherited_method(place):
+                    raise self._refuse(f"replaced the method `{place.name}`", "do that outside the function")
+                self._assigned(How.ASSIGNS, (), {place: new})
+                undo.callback(set_place, place, old)
+
     def _forbid_changes(self, reach: Reach) -> None:
         """Another thread may go on running the user's code after this call has returned."""
         refusal = self._refuse(
@@ -306,7 +322,7 @@ class Watch:
         self.state.forbid_changes(reach, refusal)
 
     def _is_given_numbers(self, reach: Reach) -> bool:
-        return bool(self.call.floats or self._touches_in(reach))
+        return bool(self._numbers or self._touches_in(reach))
 
     def _watch_hidden_state(self, reach: Reach) -> Iterator[Callable[[], None]]:
         """A number that goes into state that only Python sees may come out of a later call."""

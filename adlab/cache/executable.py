@@ -45,7 +45,8 @@ class Traits:
     """Whether it may change a long list that it is given."""
     has_handlers: bool
     has_transforms: bool
-    """Then a run may stop at a kink, and start again."""
+    checks_kinks: bool
+    """Then a run may stop at one, and start again."""
 
     @property
     def unwinds(self) -> bool:

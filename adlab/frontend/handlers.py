@@ -18,7 +18,7 @@ from adlab.boundary.to_python import rebuild
 from adlab.frontend.blocks import ONWARD, RESULT, arm, exit_of, run_block, set_exit, unless_leaving
 from adlab.frontend.control_flow import TRUE
 from adlab.frontend.expressions import evaluate
-from adlab.frontend.host import call_python
+from adlab.frontend.host import IGNORED, call_python
 from adlab.frontend.iteration import run_generator
 from adlab.frontend.objects.attributes import with_link
 from adlab.frontend.targets import assign
@@ -225,7 +225,7 @@ def execute_with(cx: Interpreter, items: Sequence[ast.withitem], body: Sequence[
         elif isinstance(manager, Managed):
             _inside_generator(cx, manager, inside)
         else:
-            _inside_manager(cx, manager, inside)
+            _inside_manager(cx, manager, inside, is_named=item.optional_vars is not None)
         frame.variables.live = frame.code.scope.liveness.after[body[-1]]
 
     cx.inputs.dependencies.has_handlers = True
@@ -246,7 +246,7 @@ def _only_silences(cx: Interpreter, item: ast.withitem) -> bool:
     return True
 
 
-def _inside_manager(cx: Interpreter, manager: Any, body: Callable[[Any], None]) -> None:
+def _inside_manager(cx: Interpreter, manager: Any, body: Callable[[Any], None], is_named: bool) -> None:
     cls, site = python_type(manager), cx.b.site
     if not (hasattr(cls, "__enter__") and hasattr(cls, "__exit__")):
         cx.fail(TypeError(f"'{cls.__name__}' object does not support the context manager protocol"))
@@ -271,7 +271,7 @@ def _inside_manager(cx: Interpreter, manager: Any, body: Callable[[Any], None]) 
         cx.unused_call = None
 
     if isinstance(manager, Opaque):
-        entered = call_python(cx, enter_manager, [manager], {})
+        entered = call_python(cx, enter_manager, [manager], {}, expect=None if is_named else IGNORED)
     else:
         entered = cx.call(cx.get_attribute(manager, "__enter__"))
     cx.catch(lambda: body(entered), on_error, on_result)

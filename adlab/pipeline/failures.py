@@ -7,6 +7,7 @@ from adlab.boundary.host_log import HostLog
 from adlab.cache.executable import Traits
 from adlab.frontend.unwinding import Raised
 from adlab.ir.errors import CompileError, is_catchable, is_read_only_write
+from adlab.source.guarded_lines import lines_in_try
 from adlab.values.profile import NewType, Profile, Question
 
 
@@ -34,6 +35,9 @@ class Failures:
             ) from None
         is_caught = traits.unwinds and is_catchable(type(error))
         news = self._profile.learn_raises(type(error), spans) if is_caught else []
+        for span in spans if news and self._log.is_long else ():  # Be ready for the like further on, without a replay.
+            later = (line for line in lines_in_try(span.source) if line > span.line)
+            self._profile.guess_raises(type(error), span.source, later)
         is_outdated = is_caught and bool(spans) and revision < self._profile.revision
         if is_outdated or isinstance(error, NewType):
             self.retried = error

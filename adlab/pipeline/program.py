@@ -9,6 +9,7 @@ from typing import Any
 
 from adlab.ad.differentiate import Differentiator
 from adlab.ad.drivers.gradient import GradientProgram, gradient_program
+from adlab.ad.kinks import has_kink_checks
 from adlab.ad.prepare import has_derivatives
 from adlab.ad.tape import TapePolicy
 from adlab.analysis.alias import EFFECTS
@@ -131,7 +132,8 @@ class Program(Executable):
             assigned=made.assigned,
             changes_lists=takes_lists and any(f.survey(_changes_lists) for f in self.primal.reachable()),
             has_handlers=any(part.dependencies.has_handlers for part in made.reachable()),
-            has_transforms=has_derivatives(self.primal),
+            has_transforms=any(part.dependencies.staged for part in made.reachable()),
+            checks_kinks=any(function.survey(has_kink_checks) for function in self.main.reachable()),
         )
         build = build or self._first_build(hosts, bool(written), takes_lists, leaves, traits.size)
         super().__init__(call, traits, self._machine_code(build), build)

@@ -54,7 +54,7 @@ def run(
     if program.traits.is_gradient and specialisation.outcome is not None and (written or specialisation.changes):
         _refuse_sharing(program, arguments)
     traits = program.traits
-    may_restart = traits.calls_python or traits.unwinds or traits.has_transforms or arguments.packed
+    may_restart = traits.calls_python or traits.unwinds or traits.checks_kinks or arguments.packed
     saved = [array.copy() for array in written] if may_restart else ()
     try:
         results, outcome = run_native(program, leaves, log, compile_log, meter)

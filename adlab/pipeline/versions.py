@@ -93,9 +93,8 @@ class Versions:
             program, traits = version.executable, version.executable.traits
             _refuse_shared_attributes(arguments.objects, traits.assigned)
             made = program.call.specialisation
-            log.outside.begin(
-                made.arguments, made.captures, arguments, traits.assigned, traits.written, traits.changes_lists
-            )
+            given = made.arguments, made.captures, arguments, traits.assigned, traits.written, traits.changes_lists
+            log.outside.begin(traits.is_gradient or traits.has_transforms, *given)
             before_failing = before_failing if failures.learned else self._known
             try:
                 will_retry = partial(failures.will_retry, traits, version.revision)

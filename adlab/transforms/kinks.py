@@ -7,7 +7,7 @@ from functools import partial
 
 from adlab.ad.drivers.interface import AtKinks, active_ends
 from adlab.ad.drivers.two_sided import two_sided
-from adlab.ad.kinks import active_kinks, mark_kinks
+from adlab.ad.kinks import Signal, active_kinks, mark_kinks
 from adlab.ir.core import Function, Site
 from adlab.ir.errors import CompileError
 from adlab.library.core import Cx
@@ -27,7 +27,7 @@ def _signal(way: int) -> NewType:
     return NewType({_AT_A_KINK: (way,)}, CompileError(problem))
 
 
-_AT_A_TIE, _AT_A_PRIMITIVE = partial(_signal, 1), partial(_signal, 2)
+_AT_A_TIE, _AT_A_PRIMITIVE = Signal(partial(_signal, 1)), Signal(partial(_signal, 2))
 
 
 def _marked(primal: Function, wrt: Sequence[int], outputs: Sequence[int], _: Site) -> Function:

@@ -16,7 +16,7 @@ import numpy as np
 from cachetools import LRUCache
 
 from adlab.ir.errors import CompileError
-from adlab.ir.source import Span
+from adlab.ir.source import Source, Span
 from adlab.values.templates import Fresh, Known, Parts, Template, family, join
 
 
@@ -79,6 +79,8 @@ class Profile:
         self._results: dict[Question, Any] = {}
         """During a call: the latest result that was news."""
         self._trusted: set[Question] = set()
+        self._may_raise: dict[tuple[Source, int], tuple[type, ...]] = {}
+        """During a call: by line, the classes that it is guessed to raise."""
         self.revision = 0
         """Goes up with each line that is found to raise. A program from before may not be ready to catch there."""
 
@@ -87,6 +89,12 @@ class Profile:
         question = _steady(question)
         if question[1] is NEEDED and question not in self._seen:
             self.offers.add(question[0])
+        if (
+            question[1] is RAISES
+            and (span := question[0])
+            and (guessed := self._may_raise.get((span.source, span.line)))
+        ):
+            return tuple(dict.fromkeys([*self._seen.get(question, ()), *guessed]))
         if self._takes_hints and _is_general(question) and question not in self._seen and question not in self._hinted:
             hint = _hints.get(question, _hints.get(_loosely(question)))
             hint = guess() or self.like_others(question) if hint is None else hint
@@ -110,7 +118,7 @@ class Profile:
         return [self._results[key]] if question and (key := _steady(question)) in self._results else []
 
     def forget_samples(self) -> None:
-        self.samples, self.traced, self._results = {}, {}, {}
+        self.samples, self.traced, self._results, self._may_raise = {}, {}, {}, {}
 
     def note_samples(self, values: Iterable[Any]) -> None:
         for value in values:
@@ -153,6 +161,10 @@ class Profile:
         self.revision += len(new)
         return new
 
+    def guess_raises(self, cls: type, source: Source, lines: Iterable[int]) -> None:
+        for line in lines if self._takes_hints else ():
+            self._may_raise[source, line] = (*self._may_raise.get((source, line), ()), cls)
+
     def answered(self) -> set[Question]:
         return set(self._seen)
 
@@ -165,7 +177,8 @@ class Profile:
         if self.is_packed:
             self.may_pack = self.is_packed = False
             return True
-        had_any, self._hinted, self._takes_hints = not self._hinted.keys() <= self._seen.keys(), {}, False
+        had_any = bool(self._may_raise) or not self._hinted.keys() <= self._seen.keys()
+        self._hinted, self._may_raise, self._takes_hints = {}, {}, False
         return had_any
 
 

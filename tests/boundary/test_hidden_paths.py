@@ -1,5 +1,6 @@
 """Ways between compiled code and Python that leave little trace."""
 
+import math
 import random
 import sys
 import tracemalloc
@@ -37,6 +38,119 @@ def test_a_value_that_is_stored_again_keeps_its_derivative(kind, tmp_path):
 
     assert loss(0.7) == 1.4
     refused(lambda: [loss], "`get` has no Python source")
+
+
+WRAPPERS = {
+    "fraction": ("__import__('fractions').Fraction(x)", "float(w)"),
+    "decimal": ("__import__('decimal').Decimal(x)", "float(w)"),
+    "object": ("__import__('types').SimpleNamespace(x=x)", "w.x"),
+    "closure": ("lambda: x", "w()"),
+    "text": ("repr(x)", "float(w)"),
+    "dict": ("{'x': x}", "w['x']"),
+}
+
+
+@pytest.mark.parametrize("kind", WRAPPERS)
+@pytest.mark.parametrize("way", ["directly", "twice", "in a transform"])
+def test_an_object_that_was_made_of_a_value_keeps_its_derivative(kind, way):
+    text = "B, C = [], []\ndef wrap(x): return {}\ndef get(): w = B[-1]; return {}".format(*WRAPPERS[kind])
+    helpers = sourceless(text + "\ndef put(w): B.append(w)\ndef park(w): C.append(w)\ndef fetch(): return C[-1]")
+    wrap, put, get, park, fetch = (helpers[name] for name in ("wrap", "put", "get", "park", "fetch"))
+
+    def loss(x):
+        wrapped = wrap(x)
+        if way == "twice":
+            park(wrapped)
+            wrapped = fetch()
+        put(wrapped)
+        return x * get()
+
+    with pytest.raises(adlab.CompileError):
+        adlab.jit(lambda x: 2 * adlab.grad(loss)(x))(3.0) if way == "in a transform" else adlab.grad(loss)(3.0)
+    assert adlab.jit(loss)(3.0) == 9
+
+
+FACTORIES = {
+    "closure": "made = lambda: x",
+    "default": "made = lambda x=x: x",
+    "generated": "made = eval(f'lambda: {x}')",
+    "class": "made = type('Made', (), {'x': x, '__new__': lambda cls: cls.x})",
+}
+
+
+@pytest.mark.parametrize("kind", FACTORIES)
+def test_code_that_python_makes_of_a_value_and_keeps_is_no_constant(kind):
+    make = sourceless(f"kept = []\ndef make(x):\n {FACTORIES[kind]}\n kept.append(made)\n return made")["make"]
+
+    def loss(x):
+        return x * make(x)()
+
+    refused(lambda: [loss], "`make` has no Python source")
+
+
+def test_a_helper_assigns_a_global_only_after_many_calls():
+    def make():
+        text = "RATE, calls = 1.0, []\ndef tick():\n global RATE\n calls.append(0)\n if len(calls) > 5: RATE *= 2"
+        module = types.ModuleType("schedule")
+        exec(text, vars(module))
+        tick = module.tick
+
+        def loss(x):
+            total = 0.0
+            for _ in range(9):
+                tick()
+                total += x * module.RATE
+            return total
+
+        return loss, lambda: [module.RATE]
+
+    agrees(make)
+
+
+def test_a_helper_hands_another_the_means_to_assign_a_global():
+    def make():
+        module = types.ModuleType("schedule")
+        text = "RATE, jobs, calls = 1.0, [], []\ndef double():\n global RATE\n RATE *= 2\n"
+        text += "def plan():\n calls.append(0)\n if len(calls) == 4: jobs.append(double)\n"
+        exec(text + "def work():\n for job in jobs: job()", vars(module))
+        plan, work = module.plan, module.work
+
+        def loss(x):
+            total = 0.0
+            for _ in range(7):
+                work()
+                plan()
+                total += x * module.RATE
+            return total
+
+        return loss, lambda: [module.RATE]
+
+    agrees(make)
+
+
+def test_after_many_calls_into_python_each_handler_still_runs():
+    tick = sourceless("calls = []\ndef tick(): calls.append(0)")
+
+    def f(x, calls, step=tick["tick"]):
+        for _ in range(calls):
+            step()
+        caught = 0
+        try:
+            x = math.sqrt(-x)
+        except ValueError:
+            caught += 1
+        try:
+            x = math.log(x)
+        except ValueError:
+            caught += 10
+        try:
+            x = math.acos(x + 5)
+        except ValueError:
+            caught += 100
+        return x, caught
+
+    assert adlab.jit(f)(2.0, 21_000) == (math.log(2.0), 101)
+    assert len(tick["calls"]) == 21_000
 
 
 def test_an_argument_is_filled_with_what_it_held():

@@ -166,7 +166,7 @@ class _Channels(Tangents):
 
     def _call_primitive(self, op: Op) -> None:
         if op.attrs["callee"].partial_rules is not None:  # A solver's rules are too large to differentiate twice more.
-            self._end_odd_parts(op, partial(_refusal, op.site.span))
+            self._end_odd_parts(op, Signal(partial(_refusal, op.site.span)))
         elif self.linearizer.signal is not None:
             self._end_odd_parts(op, self.linearizer.signal)
         else:

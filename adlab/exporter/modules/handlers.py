@@ -2,20 +2,19 @@
 
 from __future__ import annotations
 
-import ast
-import textwrap
 from collections.abc import Iterator
 from functools import cache
 
 from adlab.exporter.failures import class_raised
 from adlab.ir.core import Function
-from adlab.ir.source import Source, Span
+from adlab.ir.source import Span
+from adlab.source.guarded_lines import lines_in_try
 from adlab.values.profile import Profile
 
 
 def learn_all_raises(typed: Function, profile: Profile) -> bool:
     """Has each check inside a `try` jump to its handler. Gives whether that was news."""
-    lines_in_try = cache(_lines_in_try)
+    guarded = cache(lines_in_try)
     seen: set[tuple[Function, tuple[Span, ...]]] = set()
 
     def failures(function: Function, calls: tuple[Span, ...]) -> Iterator[tuple[type, tuple[Span, ...]]]:
@@ -23,7 +22,7 @@ def learn_all_raises(typed: Function, profile: Profile) -> bool:
         seen.add((function, calls))
         for op in function.body.walk():
             span = op.site.span
-            is_inside = span is not None and (bool(calls) or span.line in lines_in_try(span.source))
+            is_inside = span is not None and (bool(calls) or span.line in guarded(span.source))
             spans = tuple(dict.fromkeys((*calls, span))) if span and is_inside else calls
             if op.name == "call" and (op.attrs["callee"], spans) not in seen:
                 yield from failures(op.attrs["callee"], spans)
@@ -33,17 +32,3 @@ def learn_all_raises(typed: Function, profile: Profile) -> bool:
                 yield IndexError, spans
 
     return any([profile.learn_raises(cls, spans) for cls, spans in failures(typed, ())])  # noqa: C419
-
-
-def _lines_in_try(source: Source) -> set[int]:
-    """A `with` may catch too, unless it is NumPy's `errstate`."""
-    try:
-        tree = ast.parse("if 1:\n" + textwrap.indent("\n".join(source.lines), " "))
-    except SyntaxError:  # The lines around a lambda, which can have no `try`.
-        return set()
-    guards = [node for node in ast.walk(tree) if isinstance(node, ast.Try | ast.With) and _may_catch(node)]
-    return {line - 2 for node in guards for line in range(node.body[0].lineno, (node.body[-1].end_lineno or 0) + 1)}
-
-
-def _may_catch(node: ast.Try | ast.With) -> bool:
-    return isinstance(node, ast.Try) or not all("errstate" in ast.unparse(item) for item in node.items)
