@@ -34,13 +34,20 @@ def has_kink_checks(body: Block) -> bool:
     return any(op.name == "check" and isinstance(op.attrs["error"], Signal) for op in body.walk())
 
 
+def has_kink_operand(op: Op) -> bool:
+    return op.name == "detach" and len(op.args) == 3
+
+
 def _is_kink(op: Op) -> bool:
-    return (op.name in ("abs", "min", "max", "hypot") or radicand(op) is not None) and op.result.scalar.kind == "f"
+    may_be = op.name in ("abs", "min", "max", "hypot", "copysign") or has_kink_operand(op) or radicand(op) is not None
+    return may_be and op.result.scalar.kind == "f"
 
 
 def gap(b: Builder, op: Op, value: Callable[[Value], Value]) -> Value:
     """What is zero at the kink, given the counterpart of each of the op's values."""
-    return b.op("sub", *map(value, op.args)) if op.name in ("min", "max") else value(op.result)
+    if op.name in ("min", "max"):
+        return b.op("sub", *map(value, op.args))
+    return value(op.args[2] if has_kink_operand(op) else op.result)
 
 
 def _has_own_kinks(body: Block) -> bool:

@@ -66,7 +66,13 @@ def logistic_loss(w):
     return np.sum(softplus(z) - LABELS * z)
 
 
-EYE, ONES = np.eye(3), np.ones((3, 3))
+def by_ends(x):
+    pairs = np.stack([x[:-1], x[1:]], axis=1)
+    top = pairs.max(axis=1)
+    return np.sum(top + np.log1p(np.exp(pairs.min(axis=1) - top)))
+
+
+EYE, ONES, PAIR, GAP = np.eye(3), np.ones((3, 3)), np.array([1, 1, 0]), np.array([1, -1, 0])
 AT_ZERO = {
     "logistic loss": (logistic_loss, A.T @ A / 4),
     "square of a sharp softplus": (lambda x: np.sum(softplus(-x, 3.0) ** 2), (0.5 + 0.5 * math.log(2)) * EYE),
@@ -84,6 +90,17 @@ AT_ZERO = {
     "a shift that cancels": (shifted, EYE / 3 - ONES / 9),
     "a user's rule": (lambda x: np.sum(np.maximum(x, 0) + np.log1p(own_exp(-np.abs(x)))), EYE / 4),
     "a scaled bessel function": (lambda x: np.sum(special.i0e(x) * np.exp(np.abs(x))), EYE / 2),
+    "the larger and the smaller": (lambda x: (np.maximum(x[0], x[1]) + np.min(x[:2])) ** 2, 2 * np.outer(PAIR, PAIR)),
+    "a sum of exponentials by its ends": (by_ends, (np.outer(GAP, GAP) + np.outer(GAP[::-1], GAP[::-1])) / 4),
+    "a range": (lambda x: np.cosh(np.ptp(np.array([x[0], x[1]]))), np.outer(GAP, GAP)),
+    "a largest with a floor": (
+        lambda x: np.max(x[:1], initial=0) + np.log1p(np.exp(-abs(x[0]))),
+        np.diag([0.25, 0, 0]),
+    ),
+    "the larger of two sizes": (lambda x: np.nanmax(np.abs(np.array([1, 3]) * x[0])) ** 2, np.diag([18, 0, 0])),
+    "a shift by the largest": (lambda x: np.log(np.sum(np.exp(x - x.max()))) + x.max(), EYE / 3 - ONES / 9),
+    "a copied sign": (lambda x: np.sum(np.cosh(np.copysign(x, -1))), EYE),
+    "equal bounds": (lambda x: np.sum((np.clip(x, 0, 0) + x) ** 2), 2 * EYE),
     "in place": (in_place, EYE),
     "by a product": (sizes_by_product, 2 * A.T @ np.diag(LABELS) @ A),
 }
@@ -129,6 +146,12 @@ def test_first_derivatives_keep_their_slopes():
     gradient, product = adlab.jvp(adlab.grad(f), (np.zeros(3),), (np.array([1.0, 2.0, -4.0]),))
     np.testing.assert_allclose(gradient, [2, 2, 2])
     np.testing.assert_allclose(product, [0.25, 0.5, -1])
+
+
+def test_a_number_between_equal_bounds_has_no_slope():
+    gradient = adlab.grad(lambda x, t: np.sum(np.clip(x, t * PAIR, t)), argnums=(0, 1))
+    by_x, by_t = gradient(np.array([2.0, 1.0, 1.0]), 2.0)
+    assert (by_x.tolist(), by_t) == ([0, 0, 1], 2)
 
 
 def test_a_true_kink_gets_the_mean_of_its_sides():

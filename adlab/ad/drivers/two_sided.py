@@ -20,7 +20,7 @@ from adlab.ad.buffers import assign, call, each_element, like, repeat, zeros_lik
 from adlab.ad.drivers.interface import active_ends, new_body, separated
 from adlab.ad.drivers.transpose import pushforward_of
 from adlab.ad.forward import Linearizer, Tangents, has_tangent
-from adlab.ad.kinks import Signal, active_kinks, gap
+from adlab.ad.kinks import Signal, active_kinks, gap, has_kink_operand
 from adlab.ad.prepare import for_forward
 from adlab.ir.builder import Builder
 from adlab.ir.core import Const, Function, Op, Role, Site, Value
@@ -42,7 +42,7 @@ _SECOND_ORDER = (
 )
 """An op also adds to a channel its second derivative along two others, times a factor."""
 _ROUNDING = 1e-6
-_HIDDEN = ("hypot", "i0e", "i1e", "ive")
+_HIDDEN = ("hypot", "copysign", "i0e", "i1e", "ive")
 _WEIGHTS = {"abs": 1, "max": 0.5, "min": -0.5}
 """Each of these ops is a linear function, plus so much of the size of its gap."""
 
@@ -55,7 +55,7 @@ def two_sided(
     Odd parts have mostly cancelled before they meet a primitive, and are costly to carry through one. Given a `signal`,
     they end there, and the run stops if they have not cancelled.
     """
-    ready = rewrite_program(for_forward(primal), _PlainKinks, lambda function: any(map(function.ops_named, _HIDDEN)))
+    ready = rewrite_program(for_forward(primal), _PlainKinks, lambda f: any(map(_hides_kink, f.body.walk())))
     params, results = active_ends(ready, wrt, outputs)
     if not (kinks := active_kinks(ready, params, results)):
         return primal
@@ -112,12 +112,22 @@ def _irregular(b: Builder, zeros: Value, count: Value) -> Value:
     return _mapped(b, lambda zero: next_number(zero.scalar), zeros)
 
 
+def _hides_kink(op: Op) -> bool:
+    return op.name in _HIDDEN or has_kink_operand(op)
+
+
 class _PlainKinks(Redirector):
     """Spells out each op that has a kink inside, at that kink."""
 
     def rewrite(self, op: Op) -> Sequence[Value]:
-        if op.name not in _HIDDEN:
+        if not _hides_kink(op):
             return super().rewrite(op)
+        if op.name == "detach":
+            value, slope, kink = (Term(self.b, value) for value in self.values(op.args))
+            return [value.sloping_as(slope + kink.where(kink.apply("eq", 0), 0)).value]
+        if op.name == "copysign":
+            x, y = (Term(self.b, value) for value in self.values(op.args))
+            return [(x.apply("abs") * x.like(1).apply("copysign", y)).value]
         result, *args = (Term(self.b, value) for value in (*self.copy(op), *self.values(op.args)))
         if op.name == "hypot":
             square = args[0] * args[0] + args[1] * args[1]

@@ -30,13 +30,14 @@ declare(
 declare(
     name="detach",
     meaning="""detach(x) is x with no derivative, and detach(x, like) is x with the derivative of `like`.
+        A third operand is a kink that `like` leaves out: where it is zero, x is their sum. See `ad/kinks.py`.
         If x is varied, `ad/draws.py` raises the `refusal`. `passes/squares.py` marks its own with `square`.""",
-    operands=lambda op: [op.result.type] * min(len(op.args), 2),
+    operands=lambda op: [op.result.type] * min(len(op.args), 3),
     results=lambda op: [op.args[0].scalar],
-    options=["refusal", "square"],
+    options=["refusal", "square", *KINK],
     effects=PURE,
     aliasing=nothing,
-    derivative=Partials.of(lambda x, *rest: (None, same)[: len(rest)], 2),
+    derivative=Partials.of(lambda x, *rest: (None, same, None)[: len(rest)], 3),
 )
 declare(
     name="index",

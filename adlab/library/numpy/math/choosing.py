@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from adlab.ir.errors import CompileError
-from adlab.library.broadcasting import as_operand, elementwise
-from adlab.library.core import Cx, element_type, is_known
+from adlab.library.broadcasting import as_operand, elementwise, map_elements
+from adlab.library.core import Cx, detach, element_type, is_known, select
 from adlab.library.numpy.arrays.gathering import bounded
 from adlab.library.numpy.arrays.indexing import gathered
 from adlab.library.numpy.arrays.shapes import ARRAYS
@@ -54,7 +54,17 @@ def _clip(a: Any, a_min: Any = None, a_max: Any = None, out: Any = None, *, min:
     low, high = _representable(low, a, False), _representable(high, a, True)
     if high is None:
         return np.positive(a, out=out) if low is None else np.maximum(a, low, out=out)
-    return np.minimum(a if low is None else np.maximum(a, low), high, out=out)
+    if low is None:
+        return np.minimum(a, high, out=out)
+    raised = np.maximum(a, low)
+    if raised.dtype.kind == "f" and not (is_known((low, high)) and np.all(np.less(low, high))):
+        raised = map_elements(_flat_if_pinned, raised, low, high)
+    return np.minimum(raised, high, out=out)
+
+
+def _flat_if_pinned(x: Any, low: Any, high: Any) -> Any:
+    """Between equal bounds nothing depends on x, though the two ties would leave it a quarter of the slope."""
+    return detach(x, select((low != high) | (x != low), x, low))
 
 
 def _common_dtype(choices: Any, *others: Any) -> Any:

@@ -34,18 +34,23 @@ def _worst(cx: Cx, ufunc: np.ufunc, dtype: np.dtype[Any]) -> Any:
     return dtype.type(ends[ufunc in (np.minimum, np.fmin)])
 
 
-def _shared_among_ties(fold: Any, best: Any, initial: Any) -> Any:
-    """`best`, with the derivative of the mean of the elements that equal it."""
+def _shared_among_ties(ufunc: Any, fold: Any, best: Any, initial: Any) -> Any:
+    """`best`, with the derivative of the mean of the elements that equal it. Two have the kink of `ufunc`."""
 
     def ties(x: Any) -> Any:
         return (x == best) | ((x != x) & (best != best))
 
+    def add(sums: Any, x: Any, counts: Any) -> Any:
+        total, gap = sums
+        return total + select(counts & ties(x), x, zero), select(counts & ties(x), x - gap, gap)
+
     zero = best.dtype.type(0)
     count = fold(lambda n, x, counts: n + (counts & ties(x)), np.int64(0))
-    total = fold(lambda s, x, counts: s + select(counts & ties(x), x, zero), zero)
+    total, gap = fold(add, (zero, zero))
     if initial is not None:
-        count, total = count + ties(initial), total + select(ties(initial), initial, zero)
-    return detach(best, total / best.dtype.type(count))
+        count, (total, gap) = count + ties(initial), add((total, gap), initial, True)
+    beyond_mean = abs(gap) * (0.5 if ufunc in (np.maximum, np.fmax) else -0.5)
+    return detach(best, total / best.dtype.type(count), select(count == 2, beyond_mean, 1))
 
 
 def extreme(ufunc: Any, a: Any, axis: Any, out: Any, keepdims: Any, initial: Any, where: Any) -> Any:
@@ -62,7 +67,7 @@ def extreme(ufunc: Any, a: Any, axis: Any, out: Any, keepdims: Any, initial: Any
     def lane(fold: Any) -> Any:
         start = worst if initial is None else detach(initial)
         best = fold(lambda best, x, counts: ufunc(best, select(counts, detach(x), worst)), start)
-        return _shared_among_ties(fold, best, initial) if a.dtype.kind == "f" else best
+        return _shared_among_ties(ufunc, fold, best, initial) if a.dtype.kind == "f" else best
 
     return with_kept_axes(reduce_lanes(lane, axes, a, mask), axes, keepdims, out)
 
