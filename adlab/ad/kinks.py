@@ -56,6 +56,10 @@ def _has_own_kinks(body: Block) -> bool:
     return any(map(_is_kink, ops)) and all(op.site.role is Role.PRIMAL for op in ops)
 
 
+def has_kinks(main: Function) -> bool:
+    return any(function.survey(_has_own_kinks) for function in main.reachable())
+
+
 def active_kinks(main: Function, params: Sequence[bool], results: Sequence[bool]) -> set[Op]:
     owners = {function for function in main.reachable() if function.survey(_has_own_kinks)}
     found, seen = set[Op](), set[tuple[Function, tuple[bool, ...], tuple[bool, ...]]]()

@@ -132,18 +132,20 @@ class VectorLoop:
 
     def _op(self, op: Op) -> None:
         variation = self.variation
+        is_scalar = all(variation.slope(result) is not None for result in op.results)
+        is_lane_check = op.name == "check" and not variation.is_uniform(op.args)
+        is_access = is_elementwise(op) and not (op.name == "load" and is_scalar)
+        if is_scalar and not (op.blocks or is_lane_check or is_access):
+            return self.scalars.lower(op)
         if self.scalars.marking:
             self.scalars.marking.before(op)
-        is_scalar = all(variation.slope(result) is not None for result in op.results)
         if op.blocks:
             made = self._for(op) if op.name == "for" else self._if(op)
             self.vectors.update(zip(op.results, made, strict=True))
-        elif op.name == "check" and not variation.is_uniform(op.args):
+        elif is_lane_check:
             self._require(self.vector(op.args[0])[0], op, "check", op.args[1:])
-        elif is_elementwise(op) and not (op.name == "load" and is_scalar):
+        elif is_access:
             self.vectors.update(dict.fromkeys(op.results, self.memory.access(op, self.mask)))
-        elif is_scalar:
-            self.scalars.lower(op)
         else:
             self.vectors[op.result] = self._arithmetic(op)
 

@@ -7,7 +7,7 @@ from functools import partial
 
 from adlab.ad.drivers.interface import AtKinks, active_ends
 from adlab.ad.drivers.two_sided import two_sided
-from adlab.ad.kinks import Signal, active_kinks, mark_kinks
+from adlab.ad.kinks import Signal, active_kinks, has_kinks, mark_kinks
 from adlab.ir.core import Function, Site
 from adlab.ir.errors import CompileError
 from adlab.library.core import Cx
@@ -31,6 +31,8 @@ _AT_A_TIE, _AT_A_PRIMITIVE = Signal(partial(_signal, 1)), Signal(partial(_signal
 
 
 def _marked(primal: Function, wrt: Sequence[int], outputs: Sequence[int], _: Site) -> Function:
+    if not has_kinks(primal):
+        return primal
     return mark_kinks(primal, active_kinks(primal, *active_ends(primal, wrt, outputs)), _AT_A_TIE)
 
 
