@@ -34,12 +34,8 @@ def has_kink_checks(body: Block) -> bool:
     return any(op.name == "check" and isinstance(op.attrs["error"], Signal) for op in body.walk())
 
 
-def has_kink_operand(op: Op) -> bool:
-    return op.name == "detach" and len(op.args) == 3
-
-
 def _is_kink(op: Op) -> bool:
-    may_be = op.name in ("abs", "min", "max", "hypot", "copysign") or has_kink_operand(op) or radicand(op) is not None
+    may_be = op.name in ("abs", "min", "max", "hypot") or "tie" in op.attrs or radicand(op) is not None
     return may_be and op.result.scalar.kind == "f"
 
 
@@ -47,7 +43,7 @@ def gap(b: Builder, op: Op, value: Callable[[Value], Value]) -> Value:
     """What is zero at the kink, given the counterpart of each of the op's values."""
     if op.name in ("min", "max"):
         return b.op("sub", *map(value, op.args))
-    return value(op.args[2] if has_kink_operand(op) else op.result)
+    return value(op.args[2] if "tie" in op.attrs else op.result)
 
 
 def _has_own_kinks(body: Block) -> bool:
@@ -79,6 +75,9 @@ def active_kinks(main: Function, params: Sequence[bool], results: Sequence[bool]
 
 
 def mark_kinks(main: Function, kinks: set[Op], signal: Signal) -> Function:
+    """A smooth function of a tied pair is written with both of them. The largest alone is a softmax's shift."""
+    if len({op.attrs["tie"] for op in kinks if "tie" in op.attrs}) == 1:
+        kinks = {op for op in kinks if "tie" not in op.attrs}
     return rewrite_program(main, lambda copies: _Marker(copies, kinks, signal), lambda f: _has_any(f, kinks))
 
 

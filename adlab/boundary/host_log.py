@@ -44,7 +44,7 @@ class HostLog:
 
     @property
     def is_long(self) -> bool:
-        """Whether to replay it takes longer than most compiles."""
+        """Whether it has so many calls that a replay costs as much as a compile."""
         return len(self._own) > _LONG
 
     def recall(self, call: HostCall) -> list[Any] | None:

@@ -9,7 +9,7 @@ from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, 
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from functools import cached_property, partial
-from types import FunctionType, ModuleType
+from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 from adlab.boundary.code_reaches import CodeReaches
 from adlab.boundary.from_python import Change, Place, PythonDescriber
 from adlab.boundary.identity import Identities
-from adlab.boundary.reach import Reach, is_plain_number, owner_of
+from adlab.boundary.reach import Reach, owner_of
 from adlab.boundary.shares import Path, Share, ends_in
 from adlab.boundary.snapshots import has_changed, is_same, shallow_copy, snapshot_of
 from adlab.ir.errors import CompileError
@@ -31,8 +31,6 @@ _MIRRORS_WATCHED = 4
 """For each call, the latest arrays that it returned. The rest are compared once, when the program ends."""
 _LONGEST_IDLE = 32
 """A closed call is forgotten if it is not repeated within so many linking calls, each of which must go through all."""
-_TAKEN_APART = (float, np.generic, np.ndarray, list, tuple, FunctionType, type(None))
-"""One more reference to such a result would make it seem that Python still holds it."""
 
 
 def _files_behind(array: Any) -> list[str]:
@@ -70,8 +68,12 @@ class Touch:
     may have gone into the objects whose ids are in `carriers`."""
 
     call: Question
+    name: str
+    refusal: CompileError
     carriers: set[int]
     thing: Any
+    before: dict[int, Any] | None
+    """By id, what the thing held before the first such change, if that is known."""
 
 
 @dataclass
@@ -81,6 +83,7 @@ class Closed:
     leaves: Sequence[Any]
     reach: Reach
     is_inert: bool
+    meets_touches: bool
     idle_for: int = 0
 
 
@@ -160,6 +163,10 @@ class Inventory:
         found = {k for table in (reach.names, reach.objects) for way in ways.keys() & table.keys() for k in ways[way]}
         return [self._every_place[k] for k in sorted(found)]
 
+    def places_at(self, way: Any) -> list[Place]:
+        """By the key of a global, or by the id of a class."""
+        return [self._every_place[k] for k in self._ways_to_places.get(way, ())]
+
     def objects_in(self, reach: Reach) -> list[tuple[Path, Any]]:
         return [(self.paths[key], reach.objects[key]) for key in self.paths.keys() & reach.objects.keys()]
 
@@ -193,6 +200,7 @@ class OutsideState:
         self.second_copies: set[int] = set()
         """The ids of the kept copies of objects that had been copied before."""
         self.identities = Identities()
+        self.earlier_inventory: Inventory | None = None
         self._constants: dict[int, Any] = {id(None): None}
         """By id, the objects from calls that were given no number."""
         self._mirrors: dict[Any, Mirror] = {}
@@ -205,21 +213,19 @@ class OutsideState:
         """A run starts, with the arguments of an `Inventory`. Most runs never need one."""
         self.has_derivatives, self.unwatched_places = has_derivatives, {}
         self._given, self.compiled_for, self.originals, self.closed = given, {}, {}, {}
-        vars(self).pop("inventory", None)
+        self.earlier_inventory = vars(self).pop("inventory", self.earlier_inventory)
+        self._large.clear()  # Calls that were closed may have linked more to them.
 
     @cached_property
     def inventory(self) -> Inventory:
         return Inventory(*self._given)
 
-    def note_constant(self, result: Any) -> None:
-        """But for plain numbers, since a call that is closed for one of those is closed for all."""
-        for thing in result if type(result) is tuple else [result]:
-            if self.has_derivatives and not (is_plain_number(thing) or issubclass(type(thing), _TAKEN_APART)):
-                self._constants[id(thing)] = thing
+    def note_constants(self, things: Iterable[Any]) -> None:
+        self._constants |= {id(thing): thing for thing in things}
 
     def may_hold_number(self, thing: Any) -> bool:
-        """Other than by a change that is among the `touched`."""
-        return is_plain_number(thing) or not (id(thing) in self._constants or id(thing) in self.inventory.leaves)
+        """Whether it may have been made of one. A number that is put into it later is a matter for `touched`."""
+        return not (id(thing) in self._constants or id(thing) in self.inventory.leaves)
 
     def reach(self, call: Hashable, roots: Sequence[Any], known: Iterable[Any], is_aside: bool) -> Reach:
         """A large one is kept, and only extended from the arguments of each later call."""
@@ -252,8 +258,8 @@ class OutsideState:
         known = inventory.paths, inventory.arrays, self.originals, self.kept
         return all(ids.isdisjoint(table.keys()) for table in known) and not self.mirrors_in(reach)
 
-    def close(self, key: tuple[Any, ...], leaves: Sequence[Any], reach: Reach) -> None:
-        self.closed[key] = Closed(leaves, reach, reach.is_inert)
+    def close(self, key: tuple[Any, ...], leaves: Sequence[Any], reach: Reach, meets_touches: bool) -> None:
+        self.closed[key] = Closed(leaves, reach, reach.is_inert, meets_touches)
         self.unwatched_places |= dict.fromkeys(self.inventory.places_in(reach))
 
     def mirror(self, array: NDArray[Any], call: Question, refusal: CompileError) -> Mirror:

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import enum
+import inspect
 import itertools
 import sys
 import types
-from collections.abc import Callable, Container, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -23,7 +24,6 @@ from adlab.boundary.from_python import (
     row_template,
 )
 from adlab.boundary.outside_state import Mirror
-from adlab.boundary.reach import Reach
 from adlab.boundary.shares import How, Share
 from adlab.boundary.snapshots import Patch
 from adlab.ir.source import is_installed
@@ -133,18 +133,36 @@ class Held:
     value: Any
 
 
-def new_code_in(result: Any, before: Reach, is_touched: bool) -> set[int]:
-    """The ids of the functions and classes that may have been made of a number, and so are not to be `Fixed`."""
-    if _is_plain_tuple(result):
-        return {key for item in result for key in new_code_in(item, before, is_touched)}
-    if type(result) is types.FunctionType:
-        is_local = bool(result.__closure__ or result.__defaults__) and "<locals>" in result.__qualname__
-        is_new = id(result) not in before.objects and not is_installed(result.__code__.co_filename)
-        return {id(result)} if is_new or (is_local and (is_touched or id(result) not in before.objects)) else set()
-    if not issubclass(type(result), type) or is_foreign(result) or (id(result) in before.objects and not is_touched):
-        return set()
-    is_named = getattr(sys.modules.get(result.__module__), result.__name__, None) is result
-    return set() if is_named else {id(result)}
+def objects_of(value: Any) -> Iterator[Any]:
+    """Those parts of a result that are neither numbers nor arrays."""
+    if type(value) is Held:
+        yield value.value
+    elif type(value) is list or _is_plain_tuple(value):
+        for item in () if set(map(type, value)) <= {float, np.float64, np.ndarray} else value:
+            yield from objects_of(item)
+    elif not issubclass(type(value), float | np.generic | np.ndarray):
+        yield value
+
+
+def new_code_in(result: Any, old: Container[int]) -> set[int]:
+    """The ids of the functions and classes that may have been made of a number, and so are not to be `Fixed`.
+
+    `old` has the ids of things that cannot have been. Nor can what a module has under its name.
+    """
+    code = (thing for thing in objects_of(result) if issubclass(type(thing), types.FunctionType | type))
+    return {id(thing) for thing in code if id(thing) not in old and not _is_defined_once(thing)}
+
+
+def _is_defined_once(code: Any) -> bool:
+    if type(code) is not types.FunctionType:
+        if is_foreign(code):
+            return True
+    elif not (code.__closure__ or code.__defaults__) and is_installed(code.__code__.co_filename):
+        return True
+    found = sys.modules.get(code.__module__)
+    for name in code.__qualname__.split("."):
+        found = inspect.getattr_static(found, name, None)
+    return code is getattr(found, "__func__", found)
 
 
 def take(
@@ -166,7 +184,7 @@ def take(
         return tuple.__new__(type(value), [take(value, k, hold, is_sole, held) for k in range(len(value))])
     if type(value) is list:
         is_uniform = is_sole and value and row_template(value) is not None
-        return [take(value, k, hold) for k in range(len(value))] if is_uniform else Held(value)
+        return [take(value, k, hold, held=held) for k in range(len(value))] if is_uniform else Held(value)
     is_new = is_sole and type(value) in (types.FunctionType, object)  # So the next call will give another.
     return Held(value) if is_new or id(value) in held else value
 

@@ -23,7 +23,7 @@ from adlab.boundary.identity import class_of_twins, has_kept_twin, objects_among
 from adlab.boundary.opened_files import noting_files
 from adlab.boundary.outside_state import Closed, Mirror, OutsideState, Touch, enter_manager, exit_manager
 from adlab.boundary.reach import Reach, is_plain_number, owner_of
-from adlab.boundary.replies import NO_EFFECTS, Effects, Held, Reply, new_code_in, take
+from adlab.boundary.replies import NO_EFFECTS, Effects, Held, Reply, new_code_in, objects_of, take
 from adlab.boundary.shares import INNER_LISTS, How, Relay, Share, facts_from
 from adlab.boundary.snapshots import (
     appearance,
@@ -78,10 +78,12 @@ class Watch:
         self._unnumbered: list[Any] = []
         self._opened: dict[str, bool] = {}
         self._numbers = call.numbers_among(leaves, state)
+        self._key = call.key(leaves), self._numbers
+        self._may_give_numbers = False
         self._new_code: set[int] = set()
 
     def run(self) -> Reply:
-        closed = self.state.closed.get(self.call.key(self.leaves))
+        closed = self.state.closed.get(self._key)
         with ExitStack() as undo:
             box = self._lend_and_run(undo) if closed is None else self._run_closed(closed, undo)
         # Only now do the counts of references show what Python itself holds.
@@ -102,8 +104,7 @@ class Watch:
         closed.idle_for = 0
         box = self._call(function, self.state.identities.restored(args), keywords)
         self._take_back(places, undo)
-        if self._numbers:
-            self._new_code = new_code_in(box[0], closed.reach, is_touched=False)
+        self._inspect_result(box[0], closed.reach, closed.meets_touches)
         return box
 
     def _call(self, function: Any, args: Sequence[Any], keywords: Any) -> list[Any]:
@@ -114,6 +115,12 @@ class Watch:
             return [None]
         return box if self.call.wants_result else [None]
 
+    def _inspect_result(self, result: Any, reach: Reach, meets_touches: bool) -> None:
+        self._may_give_numbers = bool(self._numbers) or meets_touches
+        if self._may_give_numbers:
+            are_inside = meets_touches or self._numbers > self.call.floats
+            self._new_code = new_code_in(result, () if are_inside else reach.objects)
+
     def _take_result(self, box: list[Any]) -> Any:
         """A program that swaps the bytes of an array of its own does so on purpose, so a native copy will not do."""
         try:
@@ -121,11 +128,12 @@ class Watch:
         except Exception:  # Or any `isinstance` of ours would raise it.
             raise self._refuse("returns an object whose `__class__` raises", "do without that property") from None
         self.state.identities.note_result(box[0])
-        if not (self._numbers or self.call.shares or self.effects.shares):
-            self.state.note_constant(box[0])
         is_swapped = isinstance(box[0], np.ndarray) and not box[0].dtype.isnative
         is_own = is_swapped and any(isinstance(leaf, np.ndarray) for leaf in self.leaves)
-        return Held(box[0]) if is_own else take(box, 0, self._hold, held=self._new_code)
+        value = Held(box[0]) if is_own else take(box, 0, self._hold, held=self._new_code)
+        if self.state.has_derivatives and not self._may_give_numbers:
+            self.state.note_constants(objects_of(value))
+        return value
 
     def _lend_and_run(self, undo: ExitStack) -> list[Any]:
         call, state = self.call, self.state
@@ -159,8 +167,6 @@ class Watch:
         box = self._call(function, args, keywords)
         if function is enter_manager and self._failure[0] is None:
             state.managers.append(args[0])
-        if self._is_given_numbers(reach):
-            self._new_code = new_code_in(box[0], reach, is_touched=bool(self._touches_in(reach)))
         self._result = id(box[0])
         may_keep = any(map(operator.gt, self._count_references(given), references))
         state.require_kept_unchanged(reach.objects.keys())
@@ -170,6 +176,7 @@ class Watch:
         self._relay(state.touched[name] for name in self._opened.keys() & state.touched.keys())
         for check in checks:
             check()
+        self._inspect_result(box[0], reach, bool(self._touches_in(reach) or self._opened.keys() & state.touched.keys()))
         if may_keep:
             self._note_kept_copies(reach, box[0])
         self._update_closed(reach, function is enter_manager or function is exit_manager, len(state.touched) > touched)
@@ -186,7 +193,7 @@ class Watch:
         if not (is_given_state or reach.has_threads or is_manager) and state.is_apart(reach):
             # The user's code may put a number anywhere, and might open any file.
             if not (has_touched or (may_link and (self._numbers or state.has_touched_files))):
-                state.close(call.key(self.leaves), self.leaves, reach)
+                state.close(self._key, self.leaves, reach, bool(self._touches_in(reach)))
         elif may_link:
             state.forget_reaches(reach)
 
@@ -344,7 +351,8 @@ class Watch:
             changed: dict[Any, Any] = {
                 key: thing for key, thing in things.items() if key not in before or has_changed(thing, before[key])
             }
-            changed |= {key: None for key, old in names.items() if reach.names[key].get(key[1]) is not old}
+            rebound = {key: [old] for key, old in names.items() if reach.names[key].get(key[1]) is not old}
+            changed |= dict.fromkeys(rebound)
             changed |= {name: None for name in reach.files() if time.time() - os.path.getmtime(name) < _JUST_NOW}
             changed |= {name: None for name, is_written in self._opened.items() if is_written}
             state.has_touched_files |= any(isinstance(key, str) for key in changed)
@@ -352,13 +360,19 @@ class Watch:
             for touch in self._touches_in(reach):
                 touch.carriers |= carriers
             for key, thing in changed.items():
-                key = id(owner_of(thing)) if isinstance(thing, np.ndarray) else key
-                if key not in state.inventory.arrays:
-                    state.touched[key] = Touch(self.call.question, carriers, thing)
+                if not isinstance(thing, np.ndarray):
+                    self._touch(key, carriers, thing, rebound.get(key) or before.get(key))
+                elif id(owner_of(thing)) not in state.inventory.arrays:
+                    self._touch(id(owner_of(thing)), carriers, thing, None)
             if is_large:
-                state.touched[self.call.question] = Touch(self.call.question, carriers, None)
+                self._touch(self.call.question, carriers, None, None)
 
         yield check
+
+    def _touch(self, key: Any, carriers: set[int], thing: Any, held: list[Any] | None) -> None:
+        call, first = self.call, self.state.touched.get(key)
+        before = first.before if first else None if held is None else {id(part): part for part in held}
+        self.state.touched[key] = Touch(call.question, call.name, call.refusal, carriers, thing, before)
 
     def _note_kept_copies(self, before: Reach, result: Any) -> None:
         """Neither side would see by itself what the other goes on to do to such a copy."""

@@ -45,6 +45,7 @@ class Traits:
     """Whether it may change a long list that it is given."""
     has_handlers: bool
     has_transforms: bool
+    """Whether it stages a function, as a `grad` inside it does, and so may have derivatives."""
     checks_kinks: bool
     """Then a run may stop at one, and start again."""
 

@@ -188,10 +188,10 @@ def select(cx: Cx, condition: Any, then: Any, otherwise: Any) -> Any:
 
 
 @intrinsic
-def detach(cx: Cx, value: Any, like: Any = None, kink: Any = None) -> Any:
-    """A number with the derivative of `like`, or with none. The primal never computes `like`, nor the op's `kink`."""
+def detach(cx: Cx, value: Any, like: Any = None) -> Any:
+    """A number with the derivative of `like`, or with none. The primal never computes `like`."""
     ir = cx.ir(value)
-    others = [cx.ir(other, ir.scalar) for other in (like, kink) if other is not None]
+    others = [] if like is None else [cx.ir(like, ir.scalar)]
     return number(cx.b.pure("detach", [ir, *others], ir.type), isinstance(value, Num) and value.weak)
 
 

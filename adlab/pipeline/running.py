@@ -15,6 +15,7 @@ from adlab.boundary.arguments import Arguments
 from adlab.boundary.from_python import Place
 from adlab.boundary.gradients import has_nan, zero_shadow
 from adlab.boundary.host_log import HostLog
+from adlab.boundary.late_reads import require_none_read_late
 from adlab.boundary.native import HostRunner
 from adlab.boundary.snapshots import is_same
 from adlab.boundary.to_python import rebuild, set_field, set_place
@@ -57,6 +58,7 @@ def run(
     may_restart = traits.calls_python or traits.unwinds or traits.checks_kinks or arguments.packed
     saved = [array.copy() for array in written] if may_restart else ()
     try:
+        require_none_read_late(log.outside)
         results, outcome = run_native(program, leaves, log, compile_log, meter)
         log.outside.require_nothing_missed()
         if arguments.copied and (written or program.traits.calls_python):

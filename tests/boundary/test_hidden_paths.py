@@ -88,6 +88,86 @@ def test_code_that_python_makes_of_a_value_and_keeps_is_no_constant(kind):
     refused(lambda: [loss], "`make` has no Python source")
 
 
+def module_of(text, monkeypatch):
+    module = types.ModuleType("helpers")
+    monkeypatch.setitem(sys.modules, "helpers", module)
+    exec(text, vars(module))
+    return module
+
+
+DETOURS = {
+    "a copy of a box": (
+        "def make(): return [0.0]\ndef fill(b, x): b[0] = x\ndef snap(b): return {0: b[0]}\nB = [make()]\n"
+        "def box(): return B[0]\ndef put(w): B.append(w)\ndef get(): return B[-1][0]",
+        lambda h, x: (h.fill(b := h.box(), x), h.put(h.snap(b)), h.get())[-1],
+    ),
+    "a closure in a list": (
+        "kept = []\ndef make(x):\n kept.append(lambda: x)\n return [kept[-1]]",
+        lambda h, x: h.make(x)[0](),
+    ),
+    "generated, and then fetched": (
+        "kept = []\ndef make(x): kept.append(eval(f'lambda: {x}'))\ndef get(): return kept[-1]",
+        lambda h, x: (h.make(x), h.get()())[-1],
+    ),
+    "a class with a name": ("class C: x = 0.0\ndef make(x):\n C.x = x\n return C", lambda h, x: h.make(x).x),
+}
+
+
+@pytest.mark.parametrize("name", DETOURS)
+def test_a_value_that_comes_back_by_a_detour_is_no_constant(name, monkeypatch):
+    text, detour = DETOURS[name]
+    helpers = module_of(text, monkeypatch)
+    with pytest.raises(adlab.CompileError, match=r"has no Python source|cannot differentiate"):
+        adlab.grad(lambda x: x * detour(helpers, x))(3.0)
+    assert adlab.jit(lambda x: x * detour(helpers, x))(3.0) == 9
+
+
+HOMES = {
+    "global": ("K = 0.0", "global K; K = x", lambda h: h.K),
+    "class": ("class C: x = 0.0", "C.x = x", lambda h: h.C.x),
+    "instance": ("class C: pass\nc = C(); c.x = 0.0", "c.x = x", lambda h: h.c.x),
+    "dict": ("D = {'k': 0.0}", "D['k'] = x", lambda h: h.D["k"]),
+    "list": ("L = [0.0]", "L.append(x)", lambda h: h.L[-1]),
+    "array": ("import numpy\nA = numpy.zeros(2)", "A[1] = x", lambda h: h.A[1]),
+    "new array": ("import numpy\nD = {}", "D['k'] = numpy.full(2, x)", lambda h: h.D["k"][1]),
+}
+
+
+@pytest.mark.parametrize("home", HOMES)
+def test_state_that_is_first_read_after_a_restart_keeps_its_derivative(home, monkeypatch):
+    setup, store, read = HOMES[home]
+    helpers = module_of(f"{setup}\ndef put(x):\n {store}\n return 'done'", monkeypatch)
+
+    def loss(x):
+        status = helpers.put(x)  # The first compile ends here, for want of its type.
+        return x * read(helpers) + len(status)
+
+    refused(lambda: [loss], "`put` has no Python source")
+
+
+@pytest.mark.parametrize("home", HOMES)
+def test_state_that_is_first_read_after_a_restart_may_hold_a_constant(home, monkeypatch):
+    setup, store, read = HOMES[home]
+    helpers = module_of(f"{setup}\ndef put(x):\n {store}\n return 'done'", monkeypatch)
+
+    def loss(x, stored):
+        status = helpers.put(stored)
+        return x * read(helpers) + len(status)
+
+    gradient = adlab.value_and_grad(loss)
+    assert [gradient(3.0, 2.0), gradient(3.0, 5.0)] == [(10, 2), (19, 5)]
+
+
+def test_a_field_that_a_report_left_alone_is_read_after_a_restart(monkeypatch):
+    helpers = module_of("D = {'rate': 2.0, 'last': 0.0}\ndef report(x):\n D['last'] = x\n return 'done'", monkeypatch)
+
+    def loss(x):
+        status = helpers.report(x)
+        return x * helpers.D["rate"] + len(status)
+
+    assert adlab.value_and_grad(loss)(3.0) == (10, 2)
+
+
 def test_a_helper_assigns_a_global_only_after_many_calls():
     def make():
         text = "RATE, calls = 1.0, []\ndef tick():\n global RATE\n calls.append(0)\n if len(calls) > 5: RATE *= 2"
@@ -107,19 +187,25 @@ def test_a_helper_assigns_a_global_only_after_many_calls():
     agrees(make)
 
 
-def test_a_helper_hands_another_the_means_to_assign_a_global():
+@pytest.mark.parametrize("size", [3, 1000])
+def test_a_helper_hands_another_the_means_to_assign_a_global(size):
     def make():
         module = types.ModuleType("schedule")
         text = "RATE, jobs, calls = 1.0, [], []\ndef double():\n global RATE\n RATE *= 2\n"
         text += "def plan():\n calls.append(0)\n if len(calls) == 4: jobs.append(double)\n"
-        exec(text + "def work():\n for job in jobs: job()", vars(module))
+        exec(text + "def work():\n len(table)\n for job in jobs: job()", vars(module))
+        module.table = [[k] for k in range(size)]
         plan, work = module.plan, module.work
 
         def loss(x):
             total = 0.0
-            for _ in range(7):
+            for k in range(7):
                 work()
                 plan()
+                try:  # noqa: SIM105
+                    math.sqrt(3.5 - k)  # A restart.
+                except ValueError:
+                    pass
                 total += x * module.RATE
             return total
 

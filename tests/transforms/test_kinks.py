@@ -99,7 +99,6 @@ AT_ZERO = {
     ),
     "the larger of two sizes": (lambda x: np.nanmax(np.abs(np.array([1, 3]) * x[0])) ** 2, np.diag([18, 0, 0])),
     "a shift by the largest": (lambda x: np.log(np.sum(np.exp(x - x.max()))) + x.max(), EYE / 3 - ONES / 9),
-    "a copied sign": (lambda x: np.sum(np.cosh(np.copysign(x, -1))), EYE),
     "equal bounds": (lambda x: np.sum((np.clip(x, 0, 0) + x) ** 2), 2 * EYE),
     "in place": (in_place, EYE),
     "by a product": (sizes_by_product, 2 * A.T @ np.diag(LABELS) @ A),
@@ -220,6 +219,15 @@ def test_through_checkpoints_and_threads():
 
     curvature = 0.25 + sum(0.25 * 0.5 ** (4 + k) for k in range(5))
     np.testing.assert_allclose(adlab.hessian(f)(np.zeros(3)), curvature * EYE, atol=1e-12)
+
+
+def test_a_softmax_at_a_tie_needs_no_second_form():
+    def f(x):
+        return np.log(np.sum(np.exp(x - x.max()))) + x.max()
+
+    namespace = {}
+    exec(adlab.export(adlab.hessian(f), np.array([1.0, 2.0])), namespace)
+    np.testing.assert_allclose(namespace["run"](np.zeros(2)), [[0.25, -0.25], [-0.25, 0.25]])
 
 
 def test_an_export_covers_the_kink_or_raises_there():

@@ -20,7 +20,7 @@ from adlab.ad.buffers import assign, call, each_element, like, repeat, zeros_lik
 from adlab.ad.drivers.interface import active_ends, new_body, separated
 from adlab.ad.drivers.transpose import pushforward_of
 from adlab.ad.forward import Linearizer, Tangents, has_tangent
-from adlab.ad.kinks import Signal, active_kinks, gap, has_kink_operand
+from adlab.ad.kinks import Signal, active_kinks, gap
 from adlab.ad.prepare import for_forward
 from adlab.ir.builder import Builder
 from adlab.ir.core import Const, Function, Op, Role, Site, Value
@@ -42,7 +42,7 @@ _SECOND_ORDER = (
 )
 """An op also adds to a channel its second derivative along two others, times a factor."""
 _ROUNDING = 1e-6
-_HIDDEN = ("hypot", "copysign", "i0e", "i1e", "ive")
+_HIDDEN = ("hypot", "i0e", "i1e", "ive")
 _WEIGHTS = {"abs": 1, "max": 0.5, "min": -0.5}
 """Each of these ops is a linear function, plus so much of the size of its gap."""
 
@@ -113,7 +113,7 @@ def _irregular(b: Builder, zeros: Value, count: Value) -> Value:
 
 
 def _hides_kink(op: Op) -> bool:
-    return op.name in _HIDDEN or has_kink_operand(op)
+    return op.name in _HIDDEN or "tie" in op.attrs
 
 
 class _PlainKinks(Redirector):
@@ -122,13 +122,10 @@ class _PlainKinks(Redirector):
     def rewrite(self, op: Op) -> Sequence[Value]:
         if not _hides_kink(op):
             return super().rewrite(op)
-        if op.name == "detach":
-            value, slope, kink = (Term(self.b, value) for value in self.values(op.args))
-            return [value.sloping_as(slope + kink.where(kink.apply("eq", 0), 0)).value]
-        if op.name == "copysign":
-            x, y = (Term(self.b, value) for value in self.values(op.args))
-            return [(x.apply("abs") * x.like(1).apply("copysign", y)).value]
         result, *args = (Term(self.b, value) for value in (*self.copy(op), *self.values(op.args)))
+        if op.name == "detach":
+            beyond_mean = args[2].apply("abs") * _WEIGHTS[op.attrs["tie"]]
+            return [args[0].sloping_as(args[1] + beyond_mean.where(args[2].apply("eq", 0), 0)).value]
         if op.name == "hypot":
             square = args[0] * args[0] + args[1] * args[1]
             root = result.like(0).where(square.apply("eq", 0), square).apply("sqrt")

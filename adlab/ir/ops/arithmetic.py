@@ -55,7 +55,6 @@ scalar(
     FLOATS,
     np.copysign,
     lambda x, y, out: (times(lambda: sign(x) * x.like(1).apply("copysign", y)), None),
-    options=KINK,
 )
 
 # A derivative `g` times, or over, a partial derivative. It is zero if either factor is, even if the other is infinite.

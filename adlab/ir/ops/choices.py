@@ -30,11 +30,12 @@ declare(
 declare(
     name="detach",
     meaning="""detach(x) is x with no derivative, and detach(x, like) is x with the derivative of `like`.
-        A third operand is a kink that `like` leaves out: where it is zero, x is their sum. See `ad/kinks.py`.
+        With a `tie`, which is max or min, a third operand is zero where `like` is the mean of two numbers that tie
+        for that, and is then their difference. See `ad/kinks.py`.
         If x is varied, `ad/draws.py` raises the `refusal`. `passes/squares.py` marks its own with `square`.""",
     operands=lambda op: [op.result.type] * min(len(op.args), 3),
     results=lambda op: [op.args[0].scalar],
-    options=["refusal", "square", *KINK],
+    options=["refusal", "square", "tie", *KINK],
     effects=PURE,
     aliasing=nothing,
     derivative=Partials.of(lambda x, *rest: (None, same, None)[: len(rest)], 3),

@@ -15,6 +15,7 @@ from numpy.polynomial import chebyshev, hermite, hermite_e, laguerre, legendre, 
 from adlab.ir.errors import CompileError
 from adlab.library.core import normal_axis, static, tabulate
 from adlab.library.numpy.polynomials import PolynomialObject, fit_columns, fit_points, order_of
+from adlab.library.python.entries import refuse_if_reached
 from adlab.values.registry import as_seen, imitates, implements, method
 
 
@@ -62,9 +63,15 @@ def _value(recurrence: Any, x: Any, c: Any, tensor: Any) -> Any:
         return np.polyval(c[::-1], np.asarray(x, total.dtype))
     if np.asarray(x).dtype.kind in "bu":  # NumPy computes with them as they are, which wraps round.
         raise CompileError("adlab does not evaluate a series at unsigned integers", hint="convert them to floats")
+    if isinstance(x, np.ndarray | np.generic) and x.dtype.kind == "i" and _may_wrap(x, len(c)):
+        refuse_if_reached("NumPy may overflow on a series at integers this large", "convert them to floats")
     for n, term in _basis(recurrence, np.asarray(x, total.dtype)[()], len(c)):
         total = total + c[n] * term
     return total
+
+
+def _may_wrap(x: Any, terms: Any) -> Any:
+    return np.any(2 * (np.abs(x.astype(float)) + terms) > np.iinfo(x.dtype.str).max)
 
 
 def _vandermonde(recurrence: Any, x: Any, deg: Any) -> Any:

@@ -64,3 +64,10 @@ def test_a_method_that_is_not_implemented_is_refused():
 @pytest.mark.long
 def test_roots_have_a_derivative_by_a_trailing_zero():
     check(lambda p: np.sort(np.roots(p)), np.array([1.0, -3.0, 2.0, 0.0]))
+
+
+def test_a_series_at_narrow_integers_agrees_or_is_refused():
+    compiled, c = adlab.jit(lambda x, c: chebyshev.chebval(x, c)), np.array([0.5, 1.0, -2.0, 0.25])
+    np.testing.assert_allclose(compiled(np.int8([3, -40]), c), chebyshev.chebval([3.0, -40.0], c))
+    with pytest.raises(adlab.CompileError, match="overflow"):
+        compiled(np.int8([3, 100]), c)

@@ -17,6 +17,7 @@ from adlab.library.numpy.math.reductions import (
     reduced_axes,
     with_kept_axes,
 )
+from adlab.values.abstract import number
 from adlab.values.registry import implements, intrinsic, method
 
 
@@ -34,6 +35,12 @@ def _worst(cx: Cx, ufunc: np.ufunc, dtype: np.dtype[Any]) -> Any:
     return dtype.type(ends[ufunc in (np.minimum, np.fmin)])
 
 
+@intrinsic
+def _sloping_as_mean(cx: Cx, ufunc: np.ufunc, *operands: Any) -> Any:
+    args, tie = list(map(cx.ir, operands)), "max" if ufunc in (np.maximum, np.fmax) else "min"
+    return number(cx.b.pure("detach", args, args[0].type, tie=tie), False)
+
+
 def _shared_among_ties(ufunc: Any, fold: Any, best: Any, initial: Any) -> Any:
     """`best`, with the derivative of the mean of the elements that equal it. Two have the kink of `ufunc`."""
 
@@ -49,8 +56,7 @@ def _shared_among_ties(ufunc: Any, fold: Any, best: Any, initial: Any) -> Any:
     total, gap = fold(add, (zero, zero))
     if initial is not None:
         count, (total, gap) = count + ties(initial), add((total, gap), initial, True)
-    beyond_mean = abs(gap) * (0.5 if ufunc in (np.maximum, np.fmax) else -0.5)
-    return detach(best, total / best.dtype.type(count), select(count == 2, beyond_mean, 1))
+    return _sloping_as_mean(ufunc, best, total / best.dtype.type(count), select(count == 2, gap, 1))
 
 
 def extreme(ufunc: Any, a: Any, axis: Any, out: Any, keepdims: Any, initial: Any, where: Any) -> Any:
