@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 
 from adlab.ad.replay import BOOKMARK
-from adlab.boundary.outside_state import OutsideState
 from adlab.boundary.python_call import IGNORED, PythonCall
 from adlab.boundary.replies import NO_EFFECTS, Reply, leaves_of
+from adlab.boundary.watch.outside_state import OutsideState
 from adlab.ir.ops import Effect, HostCall
 
 _LONG = 20_000

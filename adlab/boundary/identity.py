@@ -18,7 +18,7 @@ from typing import Any
 import numpy as np
 
 from adlab.boundary.from_python import dissolves, fields_of
-from adlab.boundary.reach import Reach
+from adlab.boundary.watch.reach import Reach
 from adlab.source.packages import is_users
 from adlab.values.templates import exactly
 

@@ -8,24 +8,25 @@ from functools import cached_property
 from types import FunctionType
 from typing import Any, NamedTuple
 
-from adlab.boundary.outside_state import OutsideState
-from adlab.boundary.reach import is_plain_number
 from adlab.boundary.replies import NO_EFFECTS, UNCHANGED, Fixed, Present, Reply, blanks, describe, leaves_of, take
-from adlab.boundary.shares import How, Path, Share, facts_from
+from adlab.boundary.shares import How, Path, Share, ends_in, facts_from
 from adlab.boundary.snapshots import snapshot_of
 from adlab.boundary.to_python import rebuild
-from adlab.boundary.watching import Watch
+from adlab.boundary.watch.outside_state import OutsideState
+from adlab.boundary.watch.reach import is_plain_number
+from adlab.boundary.watch.watching import Watch
 from adlab.ir.errors import CompileError
 from adlab.ir.ops import Effect, PythonRaised
 from adlab.ir.types import OBJECT, Array, is_differentiable
 from adlab.values.profile import NewType, Question, Topic
-from adlab.values.templates import Known, Parts, Template, Union, hole_types, inner_templates, join
+from adlab.values.templates import Fresh, Hole, Known, Parts, Template, Union, hole_types, inner_templates, join
 
 IGNORED = Known.of(None)
 """As the expected result: whatever the call returns is dropped."""
 VARIES = Topic("varies")
 """Whether a line's results have been too many for any to be `Fixed`."""
 _MOST_CHOICES = 4
+_IMMUTABLE = (str, bytes, int)
 
 
 class Delivery(NamedTuple):
@@ -98,6 +99,11 @@ class PythonCall:
     @cached_property
     def objects(self) -> list[int]:
         return [k for k, type_ in enumerate(self._types) if type_ == OBJECT]
+
+    @cached_property
+    def immutable(self) -> tuple[int, ...]:
+        ends = enumerate(end for _, end in ends_in(self.operands, ()) if not isinstance(end, Fresh))
+        return tuple(k for k, end in ends if isinstance(end, Hole) and end.cls in _IMMUTABLE)
 
     @cached_property
     def floats(self) -> int:

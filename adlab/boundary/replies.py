@@ -23,9 +23,9 @@ from adlab.boundary.from_python import (
     patched_methods,
     row_template,
 )
-from adlab.boundary.outside_state import Mirror
 from adlab.boundary.shares import How, Share
 from adlab.boundary.snapshots import Patch
+from adlab.boundary.watch.outside_state import Mirror
 from adlab.ir.source import is_installed
 from adlab.ir.types import OBJECT, Array, List, Scalar, Type
 from adlab.source.packages import is_foreign

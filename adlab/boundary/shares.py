@@ -1,7 +1,7 @@
 """What a call into Python shares with compiled code, besides its arguments and its result.
 
 Compiled code keeps fields, lists and globals in registers, and assumes that nobody else touches its arrays. Python may
-read or write any of that *outside state*. So each call is watched as it runs (`outside_state.py`). When it can read
+read or write any of that *outside state*. So each call is watched as it runs (`watch/`). When it can read
 what compiled code changes, or has changed what compiled code reads, the program is compiled again with that as one more
 operand or result of the call. Activity and alias analysis then see it like any other.
 """

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import gc
 import io
+import types
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,7 @@ Patch = tuple[Any, NDArray[Any]]
 """A subscript of an array, and what to store there."""
 
 _SMALL = 4096
+_IMMUTABLE = (tuple, frozenset, types.FunctionType, types.BuiltinFunctionType, types.ModuleType)
 _TRANSPARENT = frozenset(
     {"builtins", "collections", "_collections", "types", "functools", "operator", "itertools", "weakref", "_queue"}
     | {"re", "datetime", "decimal", "_thread", "_abc", "_random", "numpy", "pandas"}
@@ -103,10 +105,15 @@ def has_changed(thing: Any, before: Any) -> bool:
     return list(map(id, shallow_copy(thing))) != list(map(id, before))
 
 
+def is_immutable(thing: Any) -> bool:
+    return isinstance(thing, _IMMUTABLE)
+
+
 def hides_numbers(thing: Any) -> bool:
     """Whether it has state in C, in which no snapshot would show a change."""
     if issubclass(type(thing), io.IOBase):  # `isinstance` would ask the thing for its `__class__`.
-        return not thing.closed and thing.readable() and thing.writable()
+        is_pipe = not thing.closed and isinstance(getattr(thing, "name", None), int)
+        return not thing.closed and thing.writable() and (thing.readable() or is_pipe)
     cls: Any = type(thing)
     return _has_state_in_c(cls)
 

@@ -12,9 +12,9 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 
-from adlab.boundary.outside_state import enter_manager, exit_manager
 from adlab.boundary.strictness import require_lenient
 from adlab.boundary.to_python import rebuild
+from adlab.boundary.watch.outside_state import enter_manager, exit_manager
 from adlab.frontend.blocks import ONWARD, RESULT, arm, exit_of, run_block, set_exit, unless_leaving
 from adlab.frontend.control_flow import TRUE
 from adlab.frontend.expressions import evaluate
@@ -41,6 +41,8 @@ def execute_raise(cx: Interpreter, node: ast.Raise) -> None:
             cx.refuse_if_reached(problem, "pass the exception in, and raise it by name")
         cx.throw(cx.handling)
     exception = _instance(cx, evaluate(cx, node.exc))
+    if cx.in_library and python_type(exception) is CompileError:
+        raise CompileError(*cx.static(exception.args, "a message"), **dict(exception.keywords))
     if not isinstance(node.exc, ast.Name) or isinstance(evaluate(cx, node.exc), type):
         exception = in_context(cx, exception)
     if node.cause is not None:
@@ -109,8 +111,6 @@ def raise_exception(cx: Interpreter, exception: Any) -> NoReturn:
     cls = python_type(exception)
     if not issubclass(cls, BaseException):
         cx.fail(TypeError("exceptions must derive from BaseException"))
-    if cx.in_library and cls is CompileError:
-        raise CompileError(*cx.static(exception.args, "a message"), **dict(exception.keywords))
     if cx.is_thrown(cls, is_certain=True):
         cx.throw(Raised(exception, cx.b.site.span))
     abort(cx, exception)

@@ -18,6 +18,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from adlab.boundary.callers import HANDLING
 from adlab.boundary.python_call import IGNORED as IGNORED
 from adlab.boundary.python_call import VARIES, PythonCall
 from adlab.boundary.replies import UNCHANGED, Fixed
@@ -110,7 +111,8 @@ def call_python(
     refusal.hint = next(filter(None, map(why_in_python, classes)), refusal.hint)
     before_handing_over(cx, function, args, kwargs)
     args = [_handed_over(cx, arg) if is_own_iterator(arg) else arg for arg in args]
-    call = (*_without_repeats(function, args), tuple(kwargs.items()))
+    handling = {HANDLING: cx.handling.exception} if cx.handling and _logs_exception(function, kwargs) else {}
+    call = (*_without_repeats(function, args), tuple((kwargs | handling).items()))
     template = CallDescriber().describe(call)
     if any(thing is Table for thing in things_in(template)):
         raise NeedsUnpacking
@@ -131,12 +133,18 @@ def call_python(
         result = result or _guessed(cx, function, args, kwargs)
     question = span, Topic(f"shares of {name}")
     effect = _effect_of(function, (*args, *kwargs.values())) if effect is None else effect
+    effect |= Effect.WRITES if function is print and "file" in kwargs else Effect.NONE
     is_aside = span is not None and span.source.is_installed and not may_vary(cx, call)
     operands, wants_result = Parts(tuple, (template,)), expect != IGNORED
     plain = PythonCall(name, question, refusal, effect, operands, typing, result, wants_result, fixed, is_aside)
     given = _emit(cx, plain, call)
     trace(profile, given, found or profile.results_of(typing))
     return given
+
+
+def _logs_exception(function: Any, kwargs: dict[str, Any]) -> bool:
+    home, name = getattr(function, "__module__", None), getattr(function, "__name__", None)
+    return home == "logging" and (name == "exception" or "exc_info" in kwargs)
 
 
 def may_vary(cx: Interpreter, values: tuple[Any, ...]) -> bool:
@@ -271,6 +279,7 @@ def _emit(cx: Interpreter, plain: PythonCall, call: tuple[Any, ...]) -> Any:
         made.effect,
         overwrites=made.overwrites,
         keeps=made.keeps,
+        immutable=made.immutable,
         is_untyped=made.result is None,
     )
     templates = [made.result or IGNORED, *made.assigns.values()]

@@ -15,10 +15,10 @@ from adlab.boundary.arguments import Arguments
 from adlab.boundary.from_python import Place
 from adlab.boundary.gradients import has_nan, zero_shadow
 from adlab.boundary.host_log import HostLog
-from adlab.boundary.late_reads import require_none_read_late
 from adlab.boundary.native import HostRunner
 from adlab.boundary.snapshots import is_same
 from adlab.boundary.to_python import rebuild, set_field, set_place
+from adlab.boundary.watch.late_reads import require_none_read_late
 from adlab.cache.executable import Executable, NeedsStages, Traits
 from adlab.frontend.unwinding import Raised
 from adlab.interpreter.memory import copy_values

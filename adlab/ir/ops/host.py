@@ -54,6 +54,8 @@ class HostCall:
     """The positions of the arrays that it is known to write."""
     keeps: tuple[int, ...] = ()
     """Likewise for those of which Python keeps its copy. `run` gets those arrays themselves too, after the operands."""
+    immutable: tuple[int, ...] = ()
+    """Likewise for the objects that nothing can change, such as strings."""
     borrows: bool = False
     """It keeps no array, and so is given the memory itself instead of copies."""
     is_untyped: bool = False
@@ -90,7 +92,8 @@ def _parts_of_objects(op: Op) -> Iterator[tuple[Value, Value]]:
 
 
 def _through_python(op: Op) -> Iterator[tuple[Value, Value]]:
-    changed = [a for a in op.args if isinstance(a.type, Object) or (isinstance(a.type, Array) and a.type.writable)]
+    objects = [a for k, a in enumerate(op.args) if isinstance(a.type, Object) and k not in op.attrs["call"].immutable]
+    changed = [*objects, *_writable(op)]
     targets = [*op.results, *(changed if op.attrs["call"].writes else ())]
     return ((arg, target) for arg in op.args for target in targets)
 

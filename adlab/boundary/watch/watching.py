@@ -7,7 +7,6 @@ So a call is lent that state, and what it assigns is taken back out. A restart t
 from __future__ import annotations
 
 import operator
-import os
 import sys
 import time
 import types
@@ -18,26 +17,25 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
+from adlab.boundary.callers import call_from, without_caller
 from adlab.boundary.from_python import Place, is_class_variable, is_literal
 from adlab.boundary.identity import class_of_twins, has_kept_twin, objects_among
-from adlab.boundary.opened_files import noting_files
-from adlab.boundary.outside_state import Closed, Mirror, OutsideState, Touch, enter_manager, exit_manager
-from adlab.boundary.reach import Reach, is_plain_number, owner_of
 from adlab.boundary.replies import NO_EFFECTS, Effects, Held, Reply, new_code_in, objects_of, take
 from adlab.boundary.shares import INNER_LISTS, How, Relay, Share, facts_from
 from adlab.boundary.snapshots import (
     appearance,
     contents,
     differences,
-    has_changed,
-    hides_numbers,
     is_same,
     patch_from,
     restore,
-    shallow_copy,
     snapshot_of,
 )
 from adlab.boundary.to_python import rebuild, set_field, set_place
+from adlab.boundary.watch.audit import Audit, auditing
+from adlab.boundary.watch.hidden_state import MOST_COMPARED, HiddenChanges, note_process, touches_in
+from adlab.boundary.watch.outside_state import Closed, Mirror, OutsideState, Touch, enter_manager, exit_manager
+from adlab.boundary.watch.reach import Reach, hooks_of, is_plain_number, owner_of
 from adlab.ir.errors import CompileError
 from adlab.ir.ops import Effect
 from adlab.source.bytecode_writes import Base
@@ -49,12 +47,6 @@ if TYPE_CHECKING:
     from adlab.boundary.python_call import PythonCall
 
 _PASS_AGAIN = "make it outside the function, and pass it in"
-_JUST_NOW = 2.0
-"""In seconds. A file that is no older may be the call's work, since some file systems' clocks are coarse."""
-_MOST_COMPARED = 5000
-"""A call that is given numbers, and reaches more objects than this, is taken to change them all. One that
-keeps anything is taken to keep all of its copies."""
-_IMMUTABLE = (tuple, frozenset, types.FunctionType, types.MethodType, types.BuiltinFunctionType, types.ModuleType)
 
 
 def without_last(managers: list[Any], manager: Any) -> list[Any]:
@@ -76,7 +68,6 @@ class Watch:
         """What Python has assigned."""
         self._copies: list[Any] = []
         self._unnumbered: list[Any] = []
-        self._opened: dict[str, bool] = {}
         self._numbers = call.numbers_among(leaves, state)
         self._key = call.key(leaves), self._numbers
         self._may_give_numbers = False
@@ -109,9 +100,9 @@ class Watch:
 
     def _call(self, function: Any, args: Sequence[Any], keywords: Any) -> list[Any]:
         try:
-            box = [function(*args, **dict(keywords))]
+            box = [call_from(self.call.question[0], function, args, dict(keywords))]
         except BaseException as error:
-            self._failure = error, error.__traceback__
+            self._failure = error, without_caller(error.__traceback__)
             return [None]
         return box if self.call.wants_result else [None]
 
@@ -146,7 +137,7 @@ class Watch:
         args = state.identities.restored(args)
         for share, value in zip(call.lent, lent, strict=True):
             self._lend(share, value, undo)
-        given = [function, *args, *dict(keywords).values()]
+        given = [function, *args, *dict(keywords).values(), *hooks_of(function)]
         kind = call.question, bool(self._numbers)
         reach = state.reach(kind, given, [self.leaves[k] for k in call.arrays], call.is_aside)
         self._require_shared(reach)
@@ -154,16 +145,18 @@ class Watch:
         kept = state.refresh_copies(reach.objects.keys())
         for mirror in state.mirrors_in(reach):
             mirror.require_unchanged()
-        checks = [*self._watch_operands(reach), *self._watch_hidden_state(reach)]
+        checks, hidden = list(self._watch_operands(reach)), None
+        if Effect.WRITES in call.effect and self._is_given_numbers(reach):
+            hidden = HiddenChanges(call, state, reach, set(map(id, self._copies)))
         if reach.has_threads and reach.has_users_code:
             self._forbid_changes(reach)
         elif Effect.WRITES in call.effect or reach.has_users_code:
             checks += self._watch_outside_state(reach, undo)
         if function is exit_manager:
             state.managers[:] = without_last(state.managers, args[0])
-        references = self._count_references(given)
-        if state.has_touched_files or (self._numbers and reach.texts and Effect.WRITES in call.effect):
-            undo.enter_context(noting_files(self._opened))
+        references, audit, start = self._count_references(given), Audit(), time.time()
+        if state.has_touched_files or (hidden and (reach.texts or "subprocess" in reach.packages)):
+            undo.enter_context(auditing(audit))
         box = self._call(function, args, keywords)
         if function is enter_manager and self._failure[0] is None:
             state.managers.append(args[0])
@@ -172,17 +165,22 @@ class Watch:
         state.require_kept_unchanged(reach.objects.keys())
         if not all(is_same(*pair) for pair in kept):
             raise self._refuse("changes an array of compiled code's that Python has kept", _PASS_AGAIN)
-        touched = len(state.touched)
-        self._relay(state.touched[name] for name in self._opened.keys() & state.touched.keys())
+        touched, met = len(state.touched), touches_in(state, reach, audit)
+        self._relay(met)
         for check in checks:
             check()
-        self._inspect_result(box[0], reach, bool(self._touches_in(reach) or self._opened.keys() & state.touched.keys()))
+        if hidden:
+            hidden.note({self._result, *(id(self.leaves[k]) for k in call.objects if k not in call.immutable)}, audit)
+        if audit.starts_process and (hidden or met):
+            note_process(call, state, start)
+        self._inspect_result(box[0], reach, bool(met or touches_in(state, reach)))
         if may_keep:
             self._note_kept_copies(reach, box[0])
-        self._update_closed(reach, function is enter_manager or function is exit_manager, len(state.touched) > touched)
+        stays_open = function is enter_manager or function is exit_manager or bool(audit.opened)
+        self._update_closed(reach, stays_open, len(state.touched) > touched)
         return box
 
-    def _update_closed(self, reach: Reach, is_manager: bool, has_touched: bool) -> None:
+    def _update_closed(self, reach: Reach, stays_open: bool, has_touched: bool) -> None:
         """Whether this call need be watched again, and which others now must be."""
         call, state = self.call, self.state
         has_several = sum(not is_plain_number(self.leaves[k]) for k in call.objects) > 1
@@ -190,10 +188,10 @@ class Watch:
         is_given_state = self._copies or call.arrays or call.shares or self.effects.shares or has_several
         if has_touched:
             state.closed.clear()
-        if not (is_given_state or reach.has_threads or is_manager) and state.is_apart(reach):
+        if not (is_given_state or reach.has_threads or stays_open) and state.is_apart(reach):
             # The user's code may put a number anywhere, and might open any file.
             if not (has_touched or (may_link and (self._numbers or state.has_touched_files))):
-                state.close(self._key, self.leaves, reach, bool(self._touches_in(reach)))
+                state.close(self._key, self.leaves, reach, bool(touches_in(self.state, reach)))
         elif may_link:
             state.forget_reaches(reach)
 
@@ -234,7 +232,7 @@ class Watch:
             self._note(*[Share(How.MEETS, path)] * (type(obj) in copied))
             self._note(*(Share(How.READS, path, key) for key in inventory.assigned.get(id(obj), ())))
         self._note(*(Share(How.READS_ARRAY, path) for path, _, is_written in inventory.arrays_in(reach) if is_written))
-        self._relay(self._touches_in(reach))
+        self._relay(touches_in(self.state, reach))
         if not set(self.effects.shares.get(call.question, ())).issubset(call.shares):
             raise NewType(facts_from(self.effects.shares), call.refusal)
 
@@ -244,11 +242,6 @@ class Watch:
                 relay = Share(How.RELAYS, (Relay(touch.call),))
                 self._note(relay)
                 self._note(relay, of=touch.call)
-
-    def _touches_in(self, reach: Reach) -> list[Touch]:
-        touched = self.state.touched
-        kinds = reach.objects.keys(), reach.names.keys(), reach.files() if self.state.has_touched_files else set()
-        return [touched[key] for keys in kinds for key in touched.keys() & keys]
 
     def _watch_operands(self, reach: Reach) -> Iterator[Callable[[], None]]:
         """Each check is to be run after the call."""
@@ -329,55 +322,12 @@ class Watch:
         self.state.forbid_changes(reach, refusal)
 
     def _is_given_numbers(self, reach: Reach) -> bool:
-        return bool(self._numbers or self._touches_in(reach))
-
-    def _watch_hidden_state(self, reach: Reach) -> Iterator[Callable[[], None]]:
-        """A number that goes into state that only Python sees may come out of a later call."""
-        if not (self.call.effect & Effect.WRITES and self._is_given_numbers(reach)):
-            return
-        state, own = self.state, {*self.state.inventory.paths, *map(id, self._copies)}
-        is_large = len(reach.objects) > _MOST_COMPARED
-        things = {} if is_large and self.call.question in state.touched else reach.objects
-        things = {key: thing for key, thing in things.items() if key not in own and not isinstance(thing, _IMMUTABLE)}
-        written = np.ndarray if reach.may_store(Base.GIVEN, Base.LOCAL) else ()
-        before = {
-            key: shallow_copy(thing)
-            for key, thing in things.items()
-            if not (is_large or isinstance(thing, written) or hides_numbers(thing))
-        }
-        names = {key: namespace.get(key[1]) for key, namespace in reach.names.items()}
-
-        def check() -> None:
-            changed: dict[Any, Any] = {
-                key: thing for key, thing in things.items() if key not in before or has_changed(thing, before[key])
-            }
-            rebound = {key: [old] for key, old in names.items() if reach.names[key].get(key[1]) is not old}
-            changed |= dict.fromkeys(rebound)
-            changed |= {name: None for name in reach.files() if time.time() - os.path.getmtime(name) < _JUST_NOW}
-            changed |= {name: None for name, is_written in self._opened.items() if is_written}
-            state.has_touched_files |= any(isinstance(key, str) for key in changed)
-            carriers = {self._result, *(id(self.leaves[k]) for k in self.call.objects)}
-            for touch in self._touches_in(reach):
-                touch.carriers |= carriers
-            for key, thing in changed.items():
-                if not isinstance(thing, np.ndarray):
-                    self._touch(key, carriers, thing, rebound.get(key) or before.get(key))
-                elif id(owner_of(thing)) not in state.inventory.arrays:
-                    self._touch(id(owner_of(thing)), carriers, thing, None)
-            if is_large:
-                self._touch(self.call.question, carriers, None, None)
-
-        yield check
-
-    def _touch(self, key: Any, carriers: set[int], thing: Any, held: list[Any] | None) -> None:
-        call, first = self.call, self.state.touched.get(key)
-        before = first.before if first else None if held is None else {id(part): part for part in held}
-        self.state.touched[key] = Touch(call.question, call.name, call.refusal, carriers, thing, before)
+        return bool(self._numbers or touches_in(self.state, reach))
 
     def _note_kept_copies(self, before: Reach, result: Any) -> None:
         """Neither side would see by itself what the other goes on to do to such a copy."""
         after, held = Reach(), [self.leaves[k] for k in self.call.objects]
-        is_vast = len(before.objects) > _MOST_COMPARED
+        is_vast = len(before.objects) > MOST_COMPARED
         after.extend(
             self._copies if is_vast else [result, *held, *before.globals_now(), *things_in(self.call.operands)]
         )

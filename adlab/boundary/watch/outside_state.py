@@ -15,12 +15,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from adlab.boundary.code_reaches import CodeReaches
 from adlab.boundary.from_python import Change, Place, PythonDescriber
 from adlab.boundary.identity import Identities
-from adlab.boundary.reach import Reach, owner_of
 from adlab.boundary.shares import Path, Share, ends_in
 from adlab.boundary.snapshots import has_changed, is_same, shallow_copy, snapshot_of
+from adlab.boundary.watch.code_reaches import CodeReaches
+from adlab.boundary.watch.reach import Reach, owner_of
 from adlab.ir.errors import CompileError
 from adlab.ir.source import is_installed
 from adlab.values.abstract import ITEMS

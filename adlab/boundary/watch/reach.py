@@ -16,6 +16,7 @@ import os
 import sys
 import threading
 import types
+import warnings
 import weakref
 from collections import deque
 from collections.abc import Callable, Iterable, Sequence, Set
@@ -169,7 +170,7 @@ class Reach:
             return [thing.__closure__, thing.__defaults__, thing.__kwdefaults__, vars(thing), *self._globals(thing)]
         if isinstance(thing, types.ModuleType):
             self.modules[id(thing)] = thing
-            return ()
+            return [logging.root] if thing is logging else ()
         if isinstance(thing, type):
             self.packages.add(str(thing.__module__).partition(".")[0])
             return () if self._is_closed(thing) else [*vars(thing).values(), *thing.__bases__]
@@ -228,6 +229,13 @@ class Reach:
 def _is_ordinary(cls: type) -> bool:
     special = (np.ndarray, types.FunctionType, types.ModuleType, type, logging.Logger, io.IOBase, PurePath, *_DEAD_ENDS)
     return not (issubclass(cls, (*special, weakref.ref)) or is_adlabs(cls))
+
+
+def hooks_of(function: Any) -> list[Any]:
+    """What the user has put in the place of the standard library's own, and this function calls."""
+    if function is print:
+        return list(filter(_is_local, [sys.stdout]))
+    return [warnings.showwarning] if function is warnings.warn else []
 
 
 def is_plain_number(thing: Any) -> bool:

@@ -9,10 +9,10 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
-from adlab.boundary.outside_state import Inventory, OutsideState, Touch
 from adlab.boundary.replies import UNCHANGED, describe
 from adlab.boundary.shares import How, Share, facts_from
 from adlab.boundary.snapshots import contents
+from adlab.boundary.watch.outside_state import Inventory, OutsideState, Touch
 from adlab.values.abstract import ITEMS, Items
 from adlab.values.profile import NewType, Question
 from adlab.values.templates import join

@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from adlab.boundary.reach import Reach
+from adlab.boundary.watch.reach import Reach
 
 _MOST_KEPT = 64
 
