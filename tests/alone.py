@@ -10,6 +10,8 @@ import gc, math, os, signal, sys, threading, time
 import numpy as np
 import adlab
 
+signal.signal(signal.SIGINT, signal.default_int_handler)  # A shell's background job starts out ignoring it.
+
 def model(x):  # Large enough that LLVM runs on a thread of its own.
     a = np.outer(x, x) + np.eye(len(x))
     return np.sum(np.linalg.solve(a, x)) + np.linalg.slogdet(a)[1] + np.sum(np.sort(x) * np.cumsum(x)) + np.std(x)

@@ -2,7 +2,8 @@
 
 The draw is an integer, so no derivative flows through it, and yet its mean moves with the parameter. The library
 passes each parameter through a `detach` op that carries a refusal, which is raised if the operand is varied.
-Whether it is useful cannot matter, since by dependence alone it never is.
+Whether it is useful cannot matter, since by dependence alone it never is. The same goes for a call into Python that
+turns its operands into a constant of the program.
 """
 
 from __future__ import annotations
@@ -15,6 +16,7 @@ from adlab.analysis.alias import Aliases
 from adlab.analysis.summaries import Summaries
 from adlab.ir.core import Function, Value
 from adlab.ir.errors import CompileError
+from adlab.ir.ops import Effect
 from adlab.ir.types import is_differentiable
 
 
@@ -29,6 +31,8 @@ def _parameters(function: Function) -> Iterator[tuple[Value, CompileError]]:
     for op in function.body.walk():
         if op.name == "detach" and "refusal" in op.attrs:
             yield op.args[0], op.attrs["refusal"]
+        elif op.name == "host" and Effect.FREEZES in op.attrs["call"].effect:
+            yield from ((arg, op.attrs["call"].refusal) for arg in op.args)
         elif op.name == "call":
             yield from ((op.args[position], refusal) for position, refusal in _DRAWN[op.attrs["callee"]])
 

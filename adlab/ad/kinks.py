@@ -75,7 +75,7 @@ def active_kinks(main: Function, params: Sequence[bool], results: Sequence[bool]
 
 
 def mark_kinks(main: Function, kinks: set[Op], signal: Signal) -> Function:
-    """A smooth function of a tied pair is written with both of them. The largest alone is a softmax's shift."""
+    """Ties for the largest element count only beside ties for the smallest, or each softmax would stop at its shift."""
     if len({op.attrs["tie"] for op in kinks if "tie" in op.attrs}) == 1:
         kinks = {op for op in kinks if "tie" not in op.attrs}
     return rewrite_program(main, lambda copies: _Marker(copies, kinks, signal), lambda f: _has_any(f, kinks))

@@ -6,15 +6,18 @@ import copy
 import time
 from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Hashable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from adlab.ad.replay import BOOKMARK
 from adlab.boundary.python_call import IGNORED, PythonCall
-from adlab.boundary.replies import NO_EFFECTS, Reply, leaves_of
+from adlab.boundary.replies import NO_EFFECTS, Reply, leaves_of, objects_of
+from adlab.boundary.shares import Share
 from adlab.boundary.watch.outside_state import OutsideState
 from adlab.ir.ops import Effect, HostCall
+from adlab.values.profile import Question
 
 _LONG = 20_000
 
@@ -47,6 +50,15 @@ class HostLog:
         """Whether it has so many calls that a replay costs as much as a compile."""
         return len(self._own) > _LONG
 
+    def amend(self, question: Question, share: Share, value: Any) -> None:
+        """The latest such call has turned out to have assigned this."""
+        k = max(k for k, (_, call) in enumerate(self._own) if getattr(call.run, "question", None) == question)
+        reply, call = self._own[k]
+        self._own[k] = (
+            reply._replace(effects=replace(reply.effects, assigned=reply.effects.assigned | {share: value})),
+            call,
+        )
+
     def recall(self, call: HostCall) -> list[Any] | None:
         """The op's results, if it is replayed and they need no check. Each restart goes through the whole log."""
         position = self._position
@@ -75,7 +87,14 @@ class HostLog:
             self._entries, self._position = args[0] if args else present
             return present
         if not (call.is_logged or Effect.WATCHED in call.effect):
-            return call.run(*args)
+            answer = call.run(*args)
+            if (
+                self.outside.has_derivatives
+                and isinstance(call.run, PythonCall)
+                and not call.run.numbers_among(args, self.outside)
+            ):
+                self.outside.note_constants(objects_of(answer.reply.value))
+            return answer
         assert isinstance(call.run, PythonCall)
         if not call.is_logged:
             return call.run.deliver(call.run.watched(self.outside, args), self.outside, args)

@@ -19,14 +19,13 @@ from adlab.ir.errors import CompileError
 from adlab.ir.ops import Effect, PythonRaised
 from adlab.ir.types import OBJECT, Array, is_differentiable
 from adlab.values.profile import NewType, Question, Topic
-from adlab.values.templates import Fresh, Hole, Known, Parts, Template, Union, hole_types, inner_templates, join
+from adlab.values.templates import Fresh, Known, Parts, Template, Union, hole_types, inner_templates, join
 
 IGNORED = Known.of(None)
 """As the expected result: whatever the call returns is dropped."""
 VARIES = Topic("varies")
 """Whether a line's results have been too many for any to be `Fixed`."""
 _MOST_CHOICES = 4
-_IMMUTABLE = (str, bytes, int)
 
 
 class Delivery(NamedTuple):
@@ -55,6 +54,8 @@ class PythonCall:
     fixed: Fixed = Fixed.NOTHING
     is_aside: bool = False
     """A package makes it, with no float that may vary. To walk all of the package would be slow and fruitless."""
+    is_report: bool = False
+    """It prints or logs, so a number that it is given does not go into the other objects that it is given."""
     shares: tuple[Share, ...] = ()
     lent: tuple[Share, ...] = ()
     assigns: dict[Share, Template] = field(default_factory=dict)
@@ -100,10 +101,15 @@ class PythonCall:
     def objects(self) -> list[int]:
         return [k for k, type_ in enumerate(self._types) if type_ == OBJECT]
 
+    @property
+    def only_read(self) -> Sequence[int]:
+        """Not those that are lent to it, one of which may stand for what it changes."""
+        own = len(hole_types(self.operands.parts[0])) if self.is_report else 0
+        return [k for k in self.objects if k < own]
+
     @cached_property
-    def immutable(self) -> tuple[int, ...]:
-        ends = enumerate(end for _, end in ends_in(self.operands, ()) if not isinstance(end, Fresh))
-        return tuple(k for k, end in ends if isinstance(end, Hole) and end.cls in _IMMUTABLE)
+    def has_copies(self) -> bool:
+        return any(isinstance(end, Fresh) for _, end in ends_in(self.operands, ()))
 
     @cached_property
     def floats(self) -> int:

@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import enum
-import inspect
 import itertools
 import sys
 import types
-from collections.abc import Callable, Container, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -26,9 +25,7 @@ from adlab.boundary.from_python import (
 from adlab.boundary.shares import How, Share
 from adlab.boundary.snapshots import Patch
 from adlab.boundary.watch.outside_state import Mirror
-from adlab.ir.source import is_installed
 from adlab.ir.types import OBJECT, Array, List, Scalar, Type
-from adlab.source.packages import is_foreign
 from adlab.values.abstract import ITEMS, KINDS, Items, Marker, number_type
 from adlab.values.profile import Question
 from adlab.values.templates import (
@@ -135,58 +132,26 @@ class Held:
 
 def objects_of(value: Any) -> Iterator[Any]:
     """Those parts of a result that are neither numbers nor arrays."""
-    if type(value) is Held:
-        yield value.value
-    elif type(value) is list or _is_plain_tuple(value):
+    if type(value) is list or _is_plain_tuple(value):
         for item in () if set(map(type, value)) <= {float, np.float64, np.ndarray} else value:
             yield from objects_of(item)
     elif not issubclass(type(value), float | np.generic | np.ndarray):
         yield value
 
 
-def new_code_in(result: Any, old: Container[int]) -> set[int]:
-    """The ids of the functions and classes that may have been made of a number, and so are not to be `Fixed`.
-
-    `old` has the ids of things that cannot have been. Nor can what a module has under its name.
-    """
-    code = (thing for thing in objects_of(result) if issubclass(type(thing), types.FunctionType | type))
-    return {id(thing) for thing in code if id(thing) not in old and not _is_defined_once(thing)}
-
-
-def _is_defined_once(code: Any) -> bool:
-    if type(code) is not types.FunctionType:
-        if is_foreign(code):
-            return True
-    elif not (code.__closure__ or code.__defaults__) and is_installed(code.__code__.co_filename):
-        return True
-    found = sys.modules.get(code.__module__)
-    for name in code.__qualname__.split("."):
-        found = inspect.getattr_static(found, name, None)
-    return code is getattr(found, "__func__", found)
-
-
-def take(
-    container: Any,
-    key: Any,
-    hold: Callable[[NDArray[Any]], NDArray[Any]],
-    is_sole: bool = True,
-    held: Container[int] = (),
-) -> Any:
-    """`container[key]`, with `hold(array)` in place of each array that Python can still reach in another way.
-
-    `held` has the ids of other things that must stay in Python.
-    """
+def take(container: Any, key: Any, hold: Callable[[NDArray[Any]], NDArray[Any]], is_sole: bool = True) -> Any:
+    """`container[key]`, with `hold(array)` in place of each array that Python can still reach in another way."""
     is_sole = is_sole and sys.getrefcount(container[key]) <= _SOLE
     value = container[key]
     if is_array(value):
         return value if is_sole and _owns_memory(value) else hold(value)
     if _is_plain_tuple(value):
-        return tuple.__new__(type(value), [take(value, k, hold, is_sole, held) for k in range(len(value))])
+        return tuple.__new__(type(value), [take(value, k, hold, is_sole) for k in range(len(value))])
     if type(value) is list:
         is_uniform = is_sole and value and row_template(value) is not None
-        return [take(value, k, hold, held=held) for k in range(len(value))] if is_uniform else Held(value)
+        return [take(value, k, hold) for k in range(len(value))] if is_uniform else Held(value)
     is_new = is_sole and type(value) in (types.FunctionType, object)  # So the next call will give another.
-    return Held(value) if is_new or id(value) in held else value
+    return Held(value) if is_new else value
 
 
 def _owns_memory(holder: Any) -> bool:
@@ -213,7 +178,7 @@ class Fixed(enum.IntEnum):
     """Strings, booleans and the members of enums too."""
 
 
-def _is_fixed(value: Any, fixed: Fixed) -> bool:
+def is_fixed(value: Any, fixed: Fixed) -> bool:
     if fixed is Fixed.OPTIONS and (type(value) in (str, bool) or isinstance(value, enum.Enum)):
         return True
     is_code = isinstance(value, types.ModuleType | np.dtype) or callable(value) or type(value) is object
@@ -221,7 +186,7 @@ def _is_fixed(value: Any, fixed: Fixed) -> bool:
 
 
 def describe(value: Any, fixed: Fixed = Fixed.NOTHING) -> Template:
-    if value is None or value is NotImplemented or isinstance(value, Marker) or _is_fixed(value, fixed):
+    if value is None or value is NotImplemented or isinstance(value, Marker) or is_fixed(value, fixed):
         return Known.of(value)
     if (hole := number_hole(value)) is not None:
         return hole

@@ -51,6 +51,8 @@ class How(Enum):
     """The operand at that position."""
     RELAYS = auto()
     """Values pass between the calls with this `where`, through state that only Python sees."""
+    FREEZES = auto()
+    """What it is given may become a constant of the program, as in a function that it makes. So none may be varied."""
     LENDS = auto()
     """Python goes on to change an array that it returns."""
     REFILLS = auto()

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from adlab.boundary.from_python import dissolves, fields_of, has_fields, is_extension_type
 from adlab.boundary.to_python import set_field
+from adlab.boundary.watch.reach import access_of
 from adlab.values.abstract import ITEMS, UNBOUND, Items
 
 Patch = tuple[Any, NDArray[Any]]
@@ -112,8 +113,7 @@ def is_immutable(thing: Any) -> bool:
 def hides_numbers(thing: Any) -> bool:
     """Whether it has state in C, in which no snapshot would show a change."""
     if issubclass(type(thing), io.IOBase):  # `isinstance` would ask the thing for its `__class__`.
-        is_pipe = not thing.closed and isinstance(getattr(thing, "name", None), int)
-        return not thing.closed and thing.writable() and (thing.readable() or is_pipe)
+        return access_of(thing) == "rw"
     cls: Any = type(thing)
     return _has_state_in_c(cls)
 

@@ -44,8 +44,8 @@ class Traits:
     changes_lists: bool
     """Whether it may change a long list that it is given."""
     has_handlers: bool
-    has_transforms: bool
-    """Whether it stages a function, as a `grad` inside it does, and so may have derivatives."""
+    stages_functions: bool
+    """As a `grad` or a solver inside it does. Then it may have derivatives."""
     checks_kinks: bool
     """Then a run may stop at one, and start again."""
 

@@ -83,6 +83,7 @@ _DECLARED = {
 """Any other call may do anything. So may one of these, if it turns out to run the user's code."""
 _ON_STRINGS = (len, bool, int, float, operator.getitem, operator.contains)
 _EFFECTS = {
+    How.FREEZES: Effect.FREEZES,
     How.LENDS: Effect.LENDS,
     How.REFILLS: Effect.REFILLS,
     How.WRITES_ARRAY: Effect.WRITES,
@@ -137,6 +138,7 @@ def call_python(
     is_aside = span is not None and span.source.is_installed and not may_vary(cx, call)
     operands, wants_result = Parts(tuple, (template,)), expect != IGNORED
     plain = PythonCall(name, question, refusal, effect, operands, typing, result, wants_result, fixed, is_aside)
+    plain.is_report = function is print or getattr(function, "__module__", None) == "logging"
     given = _emit(cx, plain, call)
     trace(profile, given, found or profile.results_of(typing))
     return given
@@ -279,7 +281,7 @@ def _emit(cx: Interpreter, plain: PythonCall, call: tuple[Any, ...]) -> Any:
         made.effect,
         overwrites=made.overwrites,
         keeps=made.keeps,
-        immutable=made.immutable,
+        only_read=tuple(made.only_read),
         is_untyped=made.result is None,
     )
     templates = [made.result or IGNORED, *made.assigns.values()]

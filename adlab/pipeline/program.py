@@ -132,7 +132,7 @@ class Program(Executable):
             assigned=made.assigned,
             changes_lists=takes_lists and any(f.survey(_changes_lists) for f in self.primal.reachable()),
             has_handlers=any(part.dependencies.has_handlers for part in made.reachable()),
-            has_transforms=any(part.dependencies.staged for part in made.reachable()),
+            stages_functions=any(part.dependencies.staged for part in made.reachable()),
             checks_kinks=any(function.survey(has_kink_checks) for function in self.main.reachable()),
         )
         build = build or self._first_build(hosts, bool(written), takes_lists, leaves, traits.size)

@@ -58,7 +58,7 @@ def run(
     may_restart = traits.calls_python or traits.unwinds or traits.checks_kinks or arguments.packed
     saved = [array.copy() for array in written] if may_restart else ()
     try:
-        require_none_read_late(log.outside)
+        require_none_read_late(log)
         results, outcome = run_native(program, leaves, log, compile_log, meter)
         log.outside.require_nothing_missed()
         if arguments.copied and (written or program.traits.calls_python):

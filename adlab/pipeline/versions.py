@@ -94,7 +94,7 @@ class Versions:
             _refuse_shared_attributes(arguments.objects, traits.assigned)
             made = program.call.specialisation
             given = made.arguments, made.captures, arguments, traits.assigned, traits.written, traits.changes_lists
-            log.outside.begin(traits.is_gradient or traits.has_transforms, *given)
+            log.outside.begin(traits.is_gradient or traits.stages_functions, *given)
             before_failing = before_failing if failures.learned else self._known
             try:
                 will_retry = partial(failures.will_retry, traits, version.revision)

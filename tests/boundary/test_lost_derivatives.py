@@ -1,9 +1,11 @@
 """A differentiated number that goes into Python, and comes back in disguise, must not pass for a constant."""
 
 import os
+import sqlite3
 import subprocess
 import sys
 import types
+from contextlib import closing
 
 import numpy as np
 import pytest
@@ -44,6 +46,8 @@ def test_an_object_that_was_made_of_a_value_keeps_its_derivative(kind, way):
 FACTORIES = {
     "closure": "made = lambda: x",
     "default": "made = lambda x=x: x",
+    "ufunc": "made = np.frompyfunc(lambda: x, 0, 1)",
+    "redefined": "exec(f'def again(): return {x}', globals()); made = again",
     "generated": "made = eval(f'lambda: {x}')",
     "class": "made = type('Made', (), {'x': x, '__new__': lambda cls: cls.x})",
 }
@@ -57,6 +61,14 @@ def test_code_that_python_makes_of_a_value_and_keeps_is_no_constant(kind):
         return x * make(x)()
 
     refused(lambda: [loss], "`make` has no Python source")
+
+
+def test_a_memoised_factory_may_be_given_a_constant():
+    def kernel(width):
+        return lambda r: np.exp(-r * r / width)
+
+    get = sourceless("made = {}\ndef get(w): return made.setdefault(w, kernel(w))", kernel=kernel)["get"]
+    assert adlab.grad(lambda x, width: get(width)(x))(1.0, 2.0) == pytest.approx(-np.exp(-0.5))
 
 
 def module_of(text, monkeypatch):
@@ -80,6 +92,11 @@ DETOURS = {
         "kept = []\ndef make(x): kept.append(eval(f'lambda: {x}'))\ndef get(): return kept[-1]",
         lambda h, x: (h.make(x), h.get()())[-1],
     ),
+    "a closure whose cell is assigned": (
+        "def make():\n k = 0.0\n def get(): return k\n def put(x):\n  nonlocal k; k = x; return get\n return put\n"
+        "put = make()",
+        lambda h, x: h.put(x)(),
+    ),
     "a class with a name": ("class C: x = 0.0\ndef make(x):\n C.x = x\n return C", lambda h, x: h.make(x).x),
 }
 
@@ -100,6 +117,7 @@ HOMES = {
     "dict": ("D = {'k': 0.0}", "D['k'] = x", lambda h: h.D["k"]),
     "list": ("L = [0.0]", "L.append(x)", lambda h: h.L[-1]),
     "array": ("import numpy\nA = numpy.zeros(2)", "A[1] = x", lambda h: h.A[1]),
+    "new dict": ("D = {}", "D['k'] = {'x': [x]}", lambda h: h.D["k"]["x"][0]),
     "new array": ("import numpy\nD = {}", "D['k'] = numpy.full(2, x)", lambda h: h.D["k"][1]),
 }
 
@@ -175,6 +193,38 @@ def test_another_process_may_be_told_the_loss_while_older_data_is_read(tmp_path)
         return x * float(np.loadtxt(data))
 
     assert adlab.grad(loss)(3.0) == 2
+
+
+def test_a_value_that_passes_through_a_pipe():
+    with open((ends := os.pipe())[0]) as source, open(ends[1], "w") as sink:
+
+        def loss(x):
+            sink.write(f"{x}\n")
+            sink.flush()
+            return x * float(source.readline())
+
+        refused(lambda: [loss], "cannot differentiate")
+
+
+def test_a_value_that_a_database_writes_to_its_file(tmp_path):
+    path = str(tmp_path / "runs")
+
+    def loss(x):
+        with closing(sqlite3.connect(path, isolation_level=None)) as writer:
+            writer.execute("create table runs(loss real)")
+            writer.execute("insert into runs values (?)", (x,))
+        with closing(sqlite3.connect(path)) as reader:
+            return x * reader.execute("select loss from runs").fetchone()[0]
+
+    refused(lambda: [loss], "cannot differentiate")
+
+
+def test_a_value_whose_file_is_renamed(tmp_path):
+    text = "import os\ndef commit(): os.replace(f'{DIR}/part', f'{DIR}/whole')\n"
+    text += "def get(): return float(np.loadtxt(f'{DIR}/whole'))"
+    helpers, part = sourceless(text, DIR=str(tmp_path)), str(tmp_path / "part")
+    commit, get = helpers["commit"], helpers["get"]
+    refused(lambda: [lambda x: (np.savetxt(part, [x]), commit(), x * get())[-1]], "`get` has no Python source")
 
 
 def test_a_value_that_is_printed_to_a_file_opened_long_ago(tmp_path):

@@ -106,6 +106,34 @@ def test_a_handler_that_is_added_part_way_writes_an_array(monkeypatch):
     agrees(make)
 
 
+def test_a_loader_writes_to_the_same_log_file_as_the_loss(tmp_path):
+    with open(tmp_path / "log", "w") as log:
+        load = sourceless("def load(k):\n print('batch', k, file=log)\n return k + 1.0", log=log)["load"]
+
+        def loss(x):
+            total = 0.0
+            for k in range(3):
+                total += x * load(k)
+                print(total, file=log)
+            return total
+
+        assert adlab.grad(loss)(2.0) == 6
+    assert (tmp_path / "log").read_text().split("\n")[1::2] == ["2.0", "6.0", "12.0"]
+
+
+def test_the_loss_is_logged_with_a_failure_to_parse():
+    def loss(x):
+        total = 0.0
+        for text in ("[1.5]", "{", "[2.5]"):
+            try:
+                total += x * json.loads(text)[0]
+            except ValueError:
+                LOG.exception("skipped at %f", total)
+        return total
+
+    assert adlab.grad(loss)(1.0) == 4
+
+
 def test_a_groups_label_is_logged_beside_the_loss():
     frame = pd.DataFrame({"site": list("aabb"), "level": [1.0, 2, 3, 4]})
 

@@ -11,7 +11,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any
 
-_STARTS = frozenset({"subprocess.Popen", "os.system", "os.posix_spawn", "os.spawn"})
+_STARTS = frozenset({"subprocess.Popen", "os.system", "os.posix_spawn", "os.spawn", "os.fork"})
 
 
 @dataclass
@@ -44,5 +44,8 @@ def _hook(event: str, args: tuple[Any, ...]) -> None:
     if event == "open" and (audit := _audit.get()) is not None and not isinstance(args[0], int):
         path = os.path.abspath(os.fsdecode(args[0]))
         audit.opened[path] = audit.opened.get(path, False) or bool(args[2] & (os.O_WRONLY | os.O_RDWR))
+    elif event == "os.rename" and (audit := _audit.get()) is not None:
+        source, target = (os.path.abspath(os.fsdecode(name)) for name in args[:2])
+        audit.opened |= {source: audit.opened.get(source, False), target: True}
     elif event in _STARTS and (audit := _audit.get()) is not None:
         audit.starts_process = True

@@ -5,20 +5,21 @@ That state is the objects and globals that compiled code does not read, files, a
 
 from __future__ import annotations
 
+import gc
 import io
 import os
 import time
-from collections.abc import Container, Iterator
-from typing import TYPE_CHECKING, Any, NamedTuple
+from collections.abc import Callable, Container, Iterable, Iterator
+from functools import partial
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from adlab.boundary.snapshots import has_changed, hides_numbers, is_immutable, shallow_copy
 from adlab.boundary.watch.audit import Audit
 from adlab.boundary.watch.outside_state import OutsideState, Touch
-from adlab.boundary.watch.reach import Reach, owner_of
+from adlab.boundary.watch.reach import Reach, access_of, owner_of
 from adlab.source.bytecode_writes import Base
-from adlab.values.profile import Question
 
 if TYPE_CHECKING:
     from adlab.boundary.python_call import PythonCall
@@ -28,31 +29,34 @@ MOST_COMPARED = 5000
 keeps anything is taken to keep all of its copies."""
 _JUST_NOW = 2.0
 """In seconds. A file that is no older may be the call's work, since some file systems' clocks are coarse."""
-
-
-class _Process(NamedTuple):
-    """The key of a touch whose thing is the time at which this call first started one."""
-
-    call: Question
+_TICK = 0.02
+"""The others lag by no more than this."""
+_PIPES = ("pipes",)
+"""The key of one touch for them all, since nothing tells which ends go together."""
 
 
 def touches_in(state: OutsideState, reach: Reach, audit: Audit | None = None) -> list[Touch]:
     """Those that a call may read. The `audit` of a call that has been made shows more of them."""
-    touched = state.touched
-    found = [touched[key] for keys in (reach.objects, reach.names) for key in touched.keys() & keys.keys()]
-    if not state.has_touched_files:
-        return found
-    files, starts_process = reach.files().union(audit.opened if audit else ()), audit and audit.starts_process
-    for key, touch in touched.items():
-        if isinstance(key, _Process):
-            found += [touch] * bool(starts_process or any(_is_newer(name, touch.thing) for name in files))
-        elif isinstance(key, str):
-            found += [touch] * bool(starts_process or key in files)
-    return found
+    touched, keys = state.touched, list[Any]()
+    if state.has_touched_files and audit and audit.starts_process:
+        keys = [*state.processes, *_environment(), *(key for key in touched if isinstance(key, str))]
+    elif state.has_touched_files:
+        files = reach.files().union(audit.opened if audit else ())
+        keys = [*files, *(key for key, start in state.processes.items() if any(_is_since(f, start) for f in files))]
+    keys += [_PIPES] * reach.has_pipes
+    met = (touched.keys() & found for found in (reach.objects.keys(), reach.names.keys(), keys))
+    return [touched[key] for found in met for key in found]
 
 
-def _is_newer(name: str, moment: float) -> bool:
-    return os.path.isfile(name) and os.path.getmtime(name) > moment - _JUST_NOW
+def _environment() -> list[int]:
+    return [id(vars(os.environ)["_data"])]
+
+
+def _is_since(name: str, moment: float) -> bool:
+    if not os.path.isfile(name):
+        return False
+    changed = os.path.getmtime(name)
+    return changed > moment - (_TICK if changed % 1 else _JUST_NOW)
 
 
 class HiddenChanges:
@@ -66,7 +70,7 @@ class HiddenChanges:
         self._before = {
             key: shallow_copy(thing)
             for key, thing in self._things.items()
-            if not (self._is_large or isinstance(thing, written) or hides_numbers(thing))
+            if not (isinstance(thing, written) or hides_numbers(thing))
         }
         self._names = {key: namespace.get(key[1]) for key, namespace in reach.names.items()}
         self._modules = [(vars(module), len(vars(module))) for module in reach.modules.values()]
@@ -79,44 +83,67 @@ class HiddenChanges:
             if not (is_known or is_immutable(thing)):
                 yield key, thing
 
-    def note(self, carriers: set[int], audit: Audit) -> None:
-        """After the call. `carriers` are the ids of its operands and its result."""
+    def note(self, carriers: set[int]) -> None:
+        """After the call. `carriers` are the ids of its result, and of the operands that it may write."""
         state, reach = self._state, self._reach
-        for touch in touches_in(state, reach):
-            touch.carriers |= carriers
+        touch = partial(_touch, self._call, state, carriers)
+        for earlier in touches_in(state, reach):
+            earlier.carriers |= carriers
         for key, thing in self._things.items():
-            if key in self._before and not has_changed(thing, self._before[key]):
-                continue
-            if not isinstance(thing, np.ndarray):
-                self._touch(key, carriers, thing, self._before.get(key))
-            elif id(owner_of(thing)) not in state.inventory.arrays:
-                self._touch(id(owner_of(thing)), carriers, thing)
+            before = self._before.get(key)
+            if _is_output(thing):  # Nothing comes back out of it, but its file may be read.
+                _touch_files(touch, state, filter(_is_path, [getattr(thing, "name", None)]))
+            elif self._is_large or before is None or has_changed(thing, before):
+                home = id(owner_of(thing)) if isinstance(thing, np.ndarray) else key
+                if home not in state.inventory.arrays:
+                    touch(home, thing, before)
+                state.has_touched_files |= key in _environment()
         for place, old in self._names.items():
             if reach.names[place].get(place[1]) is not old:
-                self._touch(place, carriers, None, [old])
+                touch(place, None, [old])
         for namespace, size in self._modules:
             for name in list(namespace)[size:] if len(namespace) > size else ():
-                self._touch((id(namespace), name), carriers, None, [])
-        for name in self._files_written(audit):
-            self._touch(name, carriers, None)
-            state.has_touched_files = True
+                touch((id(namespace), name), None, [])
+        _touch_files(touch, state, (name for name in reach.files() if _is_since(name, time.time() - _JUST_NOW)))
+        if state.named_files and any(map(hides_numbers, self._things.values())):
+            _touch_files(touch, state, (name for name in state.named_files if _is_since(name, state.began)))
+        if reach.has_pipes:
+            touch(_PIPES)
         if self._is_large:
-            self._touch(self._call.question, carriers, None)
-
-    def _files_written(self, audit: Audit) -> set[str]:
-        streams = (thing for thing in self._things.values() if issubclass(type(thing), io.IOBase))
-        names = [getattr(stream, "name", None) for stream in streams if not stream.closed and stream.writable()]
-        buffered = {os.path.abspath(name) for name in names if isinstance(name, str) and os.path.isfile(name)}
-        fresh = {name for name in self._reach.files() if _is_newer(name, time.time())}
-        return buffered | fresh | {name for name, is_written in audit.opened.items() if is_written}
-
-    def _touch(self, key: Any, carriers: set[int], thing: Any, held: list[Any] | None = None) -> None:
-        call, first = self._call, self._state.touched.get(key)
-        before = first.before if first else None if held is None else {id(part): part for part in held}
-        self._state.touched[key] = Touch(call.question, call.name, call.refusal, carriers, thing, before)
+            touch(self._call.question)
 
 
-def note_process(call: PythonCall, state: OutsideState, start: float) -> None:
-    """The call has started a process that may have read a number, and may write it to any file."""
-    state.touched.setdefault(_Process(call.question), Touch(call.question, call.name, call.refusal, set(), start, None))
-    state.has_touched_files = True
+def _is_output(thing: Any) -> bool:
+    return issubclass(type(thing), io.IOBase) and access_of(thing) == "w" and not hides_numbers(thing)
+
+
+def _is_path(name: Any) -> bool:
+    return isinstance(name, str | os.PathLike) and os.path.isfile(name)
+
+
+def may_be_open_on(result: Any, name: Any) -> bool:
+    """As a database's connection is."""
+    return _is_path(name) and any(map(hides_numbers, (result, *gc.get_referents(result, *gc.get_referents(result)))))
+
+
+def note_outputs(call: PythonCall, state: OutsideState, audit: Audit, start: float, carriers: set[int]) -> None:
+    """For a call that has had numbers. A process that it has started may write them to any file."""
+    touch = partial(_touch, call, state, carriers)
+    _touch_files(touch, state, (name for name, is_written in audit.opened.items() if is_written))
+    if audit.starts_process:
+        touch(key := ("process", call.question))
+        state.processes.setdefault(key, start)
+        state.has_touched_files = True
+
+
+def _touch_files(touch: Callable[[str], None], state: OutsideState, names: Iterable[Any]) -> None:
+    for name in names:
+        touch(os.path.abspath(name))
+        state.has_touched_files = True
+
+
+def _touch(
+    call: PythonCall, state: OutsideState, carriers: set[int], key: Any, thing: Any = None, before: Any = None
+) -> None:
+    before = first.before if (first := state.touched.get(key)) else before
+    state.touched[key] = Touch(call.question, call.name, call.refusal, carriers, thing, before)

@@ -6,49 +6,70 @@ earlier call has put a number there, the next compile would take that number for
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from typing import Any
 
-from adlab.boundary.replies import UNCHANGED, describe
+from adlab.boundary.host_log import HostLog
+from adlab.boundary.replies import UNCHANGED, Held, describe
 from adlab.boundary.shares import How, Share, facts_from
-from adlab.boundary.snapshots import contents
+from adlab.boundary.snapshots import contents, has_changed
 from adlab.boundary.watch.outside_state import Inventory, OutsideState, Touch
-from adlab.values.abstract import ITEMS, Items
+from adlab.ir.types import OBJECT
+from adlab.values.abstract import Items
 from adlab.values.profile import NewType, Question
-from adlab.values.templates import join
+from adlab.values.templates import Hole, Template, inner_templates, join
 
 
-def require_none_read_late(state: OutsideState) -> None:
+def require_none_read_late(log: HostLog) -> None:
     """Before a run that is a restart. The changes stay as they are, since the program reads them only afterwards."""
+    state = log.outside
     if not state.touched or (before := state.earlier_inventory) is None:
         return
-    shares: dict[Question, tuple[Share, ...]] = {}
+    shares: dict[Question, tuple[Share, ...]] = defaultdict(tuple)
     types: dict[Question, Any] = {}
-    for touch, share, value in _late_reads(state, before):
-        shares[touch.call] = (*shares.get(touch.call, ()), share)
-        if share.how is How.ASSIGNS:
-            shares[touch.call] += (share._replace(how=How.READS),)
-            types[touch.call[0], (touch.name, share)] = join(describe(UNCHANGED), describe(value))
-    if shares:
-        raise NewType(facts_from(shares) | types, touch.refusal)
+    found = list(_late_reads(state, before))
+    for touch, share, value in found:
+        shares[touch.call] += (share,)
+        if share.how is not How.ASSIGNS:
+            continue
+        shares[touch.call] += (share._replace(how=How.READS),)
+        if _is_all_numbers(template := describe(value)):
+            types[touch.call[0], (touch.name, share)] = join(describe(UNCHANGED), template)
+        else:  # Unless the replay assigns it, the program will take the object apart as an input.
+            held = Items(tuple(map(Held, value.values))) if isinstance(value, Items) else Held(value)
+            log.amend(touch.call, share, held)
+    if found:
+        raise NewType(facts_from(dict(shares)) | types, found[0][0].refusal)
+
+
+def _is_all_numbers(template: Template) -> bool:
+    if isinstance(template, Hole):
+        return template.type != OBJECT
+    return all(map(_is_all_numbers, inner_templates(template)))
 
 
 def _late_reads(state: OutsideState, before: Inventory) -> Iterator[tuple[Touch, Share, Any]]:
     now = state.inventory
     for key, touch in state.touched.items():
         for place in now.places_at(key):
-            if place not in before.places_at(key) and _is_new(place.read(), touch):
+            if place not in before.places_at(key) and _has_new([place.read()], touch):
                 yield touch, Share(How.ASSIGNS, (), place), place.read()
         if key in now.paths and key not in before.paths:
+            is_list = isinstance(touch.thing, list)
             for field, value in contents(touch.thing).items():
-                is_items = field is ITEMS and isinstance(touch.thing, list)
-                if any(_is_new(part, touch) for part in (value if is_items else [value])):
-                    yield touch, Share(How.ASSIGNS, now.paths[key], field), Items(tuple(value)) if is_items else value
-        for path, array, _ in now.arrays.get(key, ()) if key not in before.arrays else ():
-            if array.flags.writeable:
-                yield touch, Share(How.WRITES_ARRAY, path), None
+                if _has_new(value if is_list else [value], touch):
+                    yield touch, Share(How.ASSIGNS, now.paths[key], field), Items(tuple(value)) if is_list else value
+        if key in now.copied and key not in before.copied and _has_new_elements(touch):
+            yield touch, Share(How.FREEZES), None
+        if key in now.arrays and key not in before.arrays and _has_new_elements(touch):
+            for path, array, _ in now.arrays[key]:
+                yield touch, Share(How.WRITES_ARRAY, path) if array.flags.writeable else Share(How.FREEZES), None
 
 
-def _is_new(value: Any, touch: Touch) -> bool:
-    """Where there was too much to take a snapshot of, anything but code may be."""
-    return not callable(value) if touch.before is None else id(value) not in touch.before
+def _has_new(values: Iterable[Any], touch: Touch) -> bool:
+    return not set(map(id, touch.before or ())).issuperset(map(id, values))
+
+
+def _has_new_elements(touch: Touch) -> bool:
+    return touch.before is None or has_changed(touch.thing, touch.before)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import sys
+import time
 from collections import defaultdict, deque
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Sequence, Set
 from contextlib import AbstractContextManager
@@ -72,8 +73,8 @@ class Touch:
     refusal: CompileError
     carriers: set[int]
     thing: Any
-    before: dict[int, Any] | None
-    """By id, what the thing held before the first such change, if that is known."""
+    before: Any
+    """A `shallow_copy` of the thing from before the first such change, or None if no change would show in one."""
 
 
 @dataclass
@@ -101,6 +102,7 @@ class Inventory:
     ) -> None:
         self.places = list(captures)
         self.leaves = set(map(id, arguments.leaves))
+        self.copied = {id(owner_of(original)) for original, _ in arguments.copied}
         self.paths: dict[int, Path] = {}
         self.objects: dict[Path, Any] = {}
         self.arrays: dict[int, list[tuple[Path, NDArray[Any], bool]]] = defaultdict(list)
@@ -188,6 +190,11 @@ class OutsideState:
         self.touched: dict[Any, Touch] = {}
         """By id, by global or by file name."""
         self.has_touched_files = False
+        self.named_files: set[str] = set()
+        """Those from whose names calls have made objects, which may write to them unseen."""
+        self.began = time.time()
+        self.processes: dict[Any, float] = {}
+        """The keys of the touches that stand for other processes, with the time at which each first started."""
         self.closed: dict[tuple[Any, ...], Closed] = {}
         """By `PythonCall.key`."""
         self.unwatched_places: dict[Place, None] = {}

@@ -62,6 +62,7 @@ class Reach:
         """Those whose functions it meets, and does not follow into their globals."""
         self.has_users_code = False
         self.has_threads = False
+        self.has_pipes = False
         self._stores: set[Store] = set()
         self._variables: list[dict[str, Any]] = []
         self._looked_at = 0
@@ -103,7 +104,7 @@ class Reach:
                 getattr(self, name).update(part)
         self._variables += other._variables
         self._looked_at += other._looked_at
-        self._searched = other._searched
+        self._searched, self.has_pipes = other._searched, self.has_pipes or other.has_pipes
         self.has_users_code, self.has_threads = other.has_users_code, self.has_threads or other.has_threads
         return True
 
@@ -177,7 +178,8 @@ class Reach:
         if isinstance(thing, logging.Logger):  # Its manager leads to every other logger.
             return [thing.parent, *filter(_is_local, (*thing.handlers, *thing.filters))]
         if issubclass(cls, io.IOBase) and not _is_local(thing):  # A notebook's output leads to the whole kernel.
-            return [getattr(thing, "name", None)]
+            self.has_pipes = self.has_pipes or is_pipe(thing)
+            return [getattr(thing, "name", None)] if "r" in access_of(thing) else ()
         if isinstance(thing, PurePath):
             return [str(thing)]
         if isinstance(thing, _DEAD_ENDS):
@@ -229,6 +231,18 @@ class Reach:
 def _is_ordinary(cls: type) -> bool:
     special = (np.ndarray, types.FunctionType, types.ModuleType, type, logging.Logger, io.IOBase, PurePath, *_DEAD_ENDS)
     return not (issubclass(cls, (*special, weakref.ref)) or is_adlabs(cls))
+
+
+def access_of(stream: io.IOBase) -> str:
+    """It has an r if it can be read, and then a w if it can be written."""
+    try:
+        return "" if stream.closed else "r" * stream.readable() + "w" * stream.writable()
+    except ValueError:  # It has been detached.
+        return ""
+
+
+def is_pipe(stream: io.IOBase) -> bool:
+    return access_of(stream) in ("r", "w") and isinstance(getattr(stream, "name", None), int) and not stream.seekable()
 
 
 def hooks_of(function: Any) -> list[Any]:

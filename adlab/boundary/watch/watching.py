@@ -7,10 +7,11 @@ So a call is lent that state, and what it assigns is taken back out. A restart t
 from __future__ import annotations
 
 import operator
+import os
 import sys
 import time
 import types
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from typing import TYPE_CHECKING, Any
 
@@ -20,7 +21,7 @@ from numpy.typing import NDArray
 from adlab.boundary.callers import call_from, without_caller
 from adlab.boundary.from_python import Place, is_class_variable, is_literal
 from adlab.boundary.identity import class_of_twins, has_kept_twin, objects_among
-from adlab.boundary.replies import NO_EFFECTS, Effects, Held, Reply, new_code_in, objects_of, take
+from adlab.boundary.replies import NO_EFFECTS, Effects, Held, Reply, is_fixed, objects_of, take
 from adlab.boundary.shares import INNER_LISTS, How, Relay, Share, facts_from
 from adlab.boundary.snapshots import (
     appearance,
@@ -33,7 +34,8 @@ from adlab.boundary.snapshots import (
 )
 from adlab.boundary.to_python import rebuild, set_field, set_place
 from adlab.boundary.watch.audit import Audit, auditing
-from adlab.boundary.watch.hidden_state import MOST_COMPARED, HiddenChanges, note_process, touches_in
+from adlab.boundary.watch.hidden_state import MOST_COMPARED, HiddenChanges, may_be_open_on, note_outputs, touches_in
+from adlab.boundary.watch.new_code import may_hold_number
 from adlab.boundary.watch.outside_state import Closed, Mirror, OutsideState, Touch, enter_manager, exit_manager
 from adlab.boundary.watch.reach import Reach, hooks_of, is_plain_number, owner_of
 from adlab.ir.errors import CompileError
@@ -70,8 +72,8 @@ class Watch:
         self._unnumbered: list[Any] = []
         self._numbers = call.numbers_among(leaves, state)
         self._key = call.key(leaves), self._numbers
-        self._may_give_numbers = False
-        self._new_code: set[int] = set()
+        self._meets_touches = False
+        self._reached: Container[int] = ()
 
     def run(self) -> Reply:
         closed = self.state.closed.get(self._key)
@@ -95,7 +97,7 @@ class Watch:
         closed.idle_for = 0
         box = self._call(function, self.state.identities.restored(args), keywords)
         self._take_back(places, undo)
-        self._inspect_result(box[0], closed.reach, closed.meets_touches)
+        self._meets_touches, self._reached = closed.meets_touches, closed.reach.objects.keys()
         return box
 
     def _call(self, function: Any, args: Sequence[Any], keywords: Any) -> list[Any]:
@@ -106,11 +108,15 @@ class Watch:
             return [None]
         return box if self.call.wants_result else [None]
 
-    def _inspect_result(self, result: Any, reach: Reach, meets_touches: bool) -> None:
-        self._may_give_numbers = bool(self._numbers) or meets_touches
-        if self._may_give_numbers:
-            are_inside = meets_touches or self._numbers > self.call.floats
-            self._new_code = new_code_in(result, () if are_inside else reach.objects)
+    def _follow_numbers(self, value: Any) -> None:
+        """Into the result."""
+        things = list(objects_of(value))
+        if not (self._numbers or self._meets_touches):
+            self.state.note_constants(thing.value if type(thing) is Held else thing for thing in things)
+            return
+        may_be_older = self._meets_touches or self._numbers > self.call.floats or self.call.has_copies
+        for code in (thing for thing in things if type(thing) is not Held and is_fixed(thing, self.call.fixed)):
+            self._note(*[Share(How.FREEZES)] * may_hold_number(code, id(code) not in self._reached, may_be_older))
 
     def _take_result(self, box: list[Any]) -> Any:
         """A program that swaps the bytes of an array of its own does so on purpose, so a native copy will not do."""
@@ -121,9 +127,9 @@ class Watch:
         self.state.identities.note_result(box[0])
         is_swapped = isinstance(box[0], np.ndarray) and not box[0].dtype.isnative
         is_own = is_swapped and any(isinstance(leaf, np.ndarray) for leaf in self.leaves)
-        value = Held(box[0]) if is_own else take(box, 0, self._hold, held=self._new_code)
-        if self.state.has_derivatives and not self._may_give_numbers:
-            self.state.note_constants(objects_of(value))
+        value = Held(box[0]) if is_own else take(box, 0, self._hold)
+        if self.state.has_derivatives:
+            self._follow_numbers(value)
         return value
 
     def _lend_and_run(self, undo: ExitStack) -> list[Any]:
@@ -145,9 +151,10 @@ class Watch:
         kept = state.refresh_copies(reach.objects.keys())
         for mirror in state.mirrors_in(reach):
             mirror.require_unchanged()
-        checks, hidden = list(self._watch_operands(reach)), None
-        if Effect.WRITES in call.effect and self._is_given_numbers(reach):
-            hidden = HiddenChanges(call, state, reach, set(map(id, self._copies)))
+        checks, is_given_numbers = list(self._watch_operands(reach)), self._is_given_numbers(reach)
+        may_read_numbers = state.has_touched_files and reach.has_users_code  # From a file, by any name.
+        is_followed = Effect.WRITES in call.effect and (is_given_numbers or may_read_numbers)
+        hidden = HiddenChanges(call, state, reach, set(map(id, self._copies))) if is_followed else None
         if reach.has_threads and reach.has_users_code:
             self._forbid_changes(reach)
         elif Effect.WRITES in call.effect or reach.has_users_code:
@@ -169,11 +176,17 @@ class Watch:
         self._relay(met)
         for check in checks:
             check()
-        if hidden:
-            hidden.note({self._result, *(id(self.leaves[k]) for k in call.objects if k not in call.immutable)}, audit)
-        if audit.starts_process and (hidden or met):
-            note_process(call, state, start)
-        self._inspect_result(box[0], reach, bool(met or touches_in(state, reach)))
+        if state.has_derivatives and args and may_be_open_on(box[0], args[0]):
+            state.named_files.add(os.path.abspath(args[0]))
+        if is_given_numbers or met:
+            carriers = {self._result, *(id(self.leaves[k]) for k in call.objects if k not in call.only_read)}
+            if hidden:
+                hidden.note(carriers)
+            note_outputs(call, state, audit, start, carriers)
+        self._meets_touches, self._reached = (
+            bool(met or touches_in(state, reach)),
+            reach.objects.keys() & map(id, objects_of(box[0])),
+        )
         if may_keep:
             self._note_kept_copies(reach, box[0])
         stays_open = function is enter_manager or function is exit_manager or bool(audit.opened)
@@ -191,7 +204,7 @@ class Watch:
         if not (is_given_state or reach.has_threads or stays_open) and state.is_apart(reach):
             # The user's code may put a number anywhere, and might open any file.
             if not (has_touched or (may_link and (self._numbers or state.has_touched_files))):
-                state.close(self._key, self.leaves, reach, bool(touches_in(self.state, reach)))
+                state.close(self._key, self.leaves, reach, self._meets_touches)
         elif may_link:
             state.forget_reaches(reach)
 
@@ -237,11 +250,11 @@ class Watch:
             raise NewType(facts_from(self.effects.shares), call.refusal)
 
     def _relay(self, touches: Iterable[Touch]) -> None:
-        for touch in touches:
-            if touch.carriers.isdisjoint(id(self.leaves[k]) for k in self.call.objects):
-                relay = Share(How.RELAYS, (Relay(touch.call),))
-                self._note(relay)
-                self._note(relay, of=touch.call)
+        operands = [id(self.leaves[k]) for k in self.call.objects]
+        for other in dict.fromkeys(touch.call for touch in touches if touch.carriers.isdisjoint(operands)):
+            relay = Share(How.RELAYS, (Relay(other),))
+            self._note(relay)
+            self._note(relay, of=other)
 
     def _watch_operands(self, reach: Reach) -> Iterator[Callable[[], None]]:
         """Each check is to be run after the call."""

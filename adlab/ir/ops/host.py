@@ -34,6 +34,8 @@ class Effect(Flag):
     """It is an assignment to a part of its first operand, so the write is certain."""
     WATCHED = auto()
     """It is lent the state that it shares with compiled code, although it stays out of the log."""
+    FREEZES = auto()
+    """Its operands may be compiled into the program, which `ad/draws.py` refuses if they are varied."""
     ANY = READS | ACTS | WRITES
 
 
@@ -54,8 +56,8 @@ class HostCall:
     """The positions of the arrays that it is known to write."""
     keeps: tuple[int, ...] = ()
     """Likewise for those of which Python keeps its copy. `run` gets those arrays themselves too, after the operands."""
-    immutable: tuple[int, ...] = ()
-    """Likewise for the objects that nothing can change, such as strings."""
+    only_read: tuple[int, ...] = ()
+    """The positions of the objects that it is known not to write."""
     borrows: bool = False
     """It keeps no array, and so is given the memory itself instead of copies."""
     is_untyped: bool = False
@@ -92,7 +94,7 @@ def _parts_of_objects(op: Op) -> Iterator[tuple[Value, Value]]:
 
 
 def _through_python(op: Op) -> Iterator[tuple[Value, Value]]:
-    objects = [a for k, a in enumerate(op.args) if isinstance(a.type, Object) and k not in op.attrs["call"].immutable]
+    objects = [a for k, a in enumerate(op.args) if isinstance(a.type, Object) and k not in op.attrs["call"].only_read]
     changed = [*objects, *_writable(op)]
     targets = [*op.results, *(changed if op.attrs["call"].writes else ())]
     return ((arg, target) for arg in op.args for target in targets)

@@ -64,7 +64,7 @@ def _clip(a: Any, a_min: Any = None, a_max: Any = None, out: Any = None, *, min:
 
 def _flat_if_pinned(x: Any, low: Any, high: Any) -> Any:
     """Between equal bounds nothing depends on x, though the two ties would leave it a quarter of the slope."""
-    return detach(x, select((low != high) | (x != low), x, low))
+    return detach(x, select((low != high) | (x != low), x, high))
 
 
 def _common_dtype(choices: Any, *others: Any) -> Any:

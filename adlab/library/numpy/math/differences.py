@@ -10,6 +10,7 @@ import numpy as np
 from adlab.ir.errors import CompileError
 from adlab.library.core import detach, normal_axes, normal_axis, select, static, tabulate
 from adlab.library.numpy.arrays.views import along, replaced
+from adlab.library.python.entries import refuse_if_reached
 from adlab.values.registry import implements
 
 
@@ -115,7 +116,7 @@ def _unwrap(p: Any, discont: Any = None, axis: Any = -1, *, period: Any = 2 * ma
     p = np.asarray(p)
     axis, dtype = normal_axis(axis, p.ndim), np.result_type(p, period)
     if period <= 0:
-        raise CompileError("adlab's `unwrap` needs a positive period", hint="pass its size")
+        refuse_if_reached("adlab's `unwrap` needs a positive period", "pass its size")
     jumps, limit = np.diff(p, axis=axis), period / 2 if discont is None else discont
 
     def turns(*at: Any) -> Any:
