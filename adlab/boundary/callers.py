@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 import builtins
-import inspect
+import sys
 import types
 from collections.abc import Callable, Sequence
 from functools import lru_cache
@@ -39,5 +39,12 @@ def without_caller(traceback: types.TracebackType | None) -> types.TracebackType
 def _caller(filename: str, name: str, line: int) -> Callable[..., Any]:
     tree = ast.increment_lineno(ast.parse("lambda f, args, kwargs: f(*args, **kwargs)", mode="eval"), line - 1)
     code = compile(tree, filename, "eval").co_consts[0].replace(co_name=name.rpartition(".")[2], co_qualname=name)
-    module = getattr(inspect.getmodule(code), "__name__", "__main__")
-    return types.FunctionType(code, {"__name__": module, "__builtins__": builtins})  # An import from C needs those.
+    namespace = {"__name__": _module_of(filename), "__builtins__": builtins}  # An import from C needs the builtins.
+    return types.FunctionType(code, namespace)
+
+
+@lru_cache(maxsize=256)
+def _module_of(filename: str) -> str:
+    """For filters of warnings. `inspect.getmodule` is slow, and would load each module that is imported lazily."""
+    plain = [(name, module) for name, module in list(sys.modules.items()) if type(module) is types.ModuleType]
+    return next((name for name, module in plain if vars(module).get("__file__") == filename), "__main__")

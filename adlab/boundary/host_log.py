@@ -13,7 +13,7 @@ import numpy as np
 
 from adlab.ad.replay import BOOKMARK
 from adlab.boundary.python_call import IGNORED, PythonCall
-from adlab.boundary.replies import NO_EFFECTS, Reply, leaves_of, objects_of
+from adlab.boundary.replies import NO_EFFECTS, Reply, leaves_of
 from adlab.boundary.shares import Share
 from adlab.boundary.watch.outside_state import OutsideState
 from adlab.ir.ops import Effect, HostCall
@@ -54,10 +54,8 @@ class HostLog:
         """The latest such call has turned out to have assigned this."""
         k = max(k for k, (_, call) in enumerate(self._own) if getattr(call.run, "question", None) == question)
         reply, call = self._own[k]
-        self._own[k] = (
-            reply._replace(effects=replace(reply.effects, assigned=reply.effects.assigned | {share: value})),
-            call,
-        )
+        effects = replace(reply.effects, assigned=reply.effects.assigned | {share: value})
+        self._own[k] = reply._replace(effects=effects), call
 
     def recall(self, call: HostCall) -> list[Any] | None:
         """The op's results, if it is replayed and they need no check. Each restart goes through the whole log."""
@@ -87,14 +85,7 @@ class HostLog:
             self._entries, self._position = args[0] if args else present
             return present
         if not (call.is_logged or Effect.WATCHED in call.effect):
-            answer = call.run(*args)
-            if (
-                self.outside.has_derivatives
-                and isinstance(call.run, PythonCall)
-                and not call.run.numbers_among(args, self.outside)
-            ):
-                self.outside.note_constants(objects_of(answer.reply.value))
-            return answer
+            return call.run.unwatched(self.outside, args) if isinstance(call.run, PythonCall) else call.run(*args)
         assert isinstance(call.run, PythonCall)
         if not call.is_logged:
             return call.run.deliver(call.run.watched(self.outside, args), self.outside, args)

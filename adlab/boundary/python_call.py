@@ -8,7 +8,18 @@ from functools import cached_property
 from types import FunctionType
 from typing import Any, NamedTuple
 
-from adlab.boundary.replies import NO_EFFECTS, UNCHANGED, Fixed, Present, Reply, blanks, describe, leaves_of, take
+from adlab.boundary.replies import (
+    NO_EFFECTS,
+    UNCHANGED,
+    Fixed,
+    Present,
+    Reply,
+    blanks,
+    describe,
+    leaves_of,
+    objects_of,
+    take,
+)
 from adlab.boundary.shares import How, Path, Share, ends_in, facts_from
 from adlab.boundary.snapshots import snapshot_of
 from adlab.boundary.to_python import rebuild
@@ -103,7 +114,7 @@ class PythonCall:
 
     @property
     def only_read(self) -> Sequence[int]:
-        """Not those that are lent to it, one of which may stand for what it changes."""
+        """The objects that a report is given. Those lent to it are left out, since one may stand for its stream."""
         own = len(hole_types(self.operands.parts[0])) if self.is_report else 0
         return [k for k in self.objects if k < own]
 
@@ -134,6 +145,12 @@ class PythonCall:
         except Exception as error:
             return Delivery(Reply(error=error, traceback=error.__traceback__), {})
         return Delivery(Reply(box[0] if self.typing is None else take(box, 0, snapshot_of)), {})
+
+    def unwatched(self, state: OutsideState, leaves: Sequence[Any]) -> Delivery:
+        delivery = self(*leaves)
+        if state.has_derivatives and not self.numbers_among(leaves, state):
+            state.note_constants(objects_of(delivery.reply.value))
+        return delivery
 
     def watched(self, state: OutsideState, leaves: Sequence[Any]) -> Reply:
         return Watch(self, state, leaves).run()

@@ -111,6 +111,11 @@ def test_after_many_calls_into_python_each_handler_still_runs():
     assert len(tick["calls"]) == 21_000
 
 
+def test_python_returns_a_list_that_holds_itself():
+    make = sourceless("def make(scale):\n ring = [scale]\n ring.append(ring)\n return ring")["make"]
+    assert adlab.grad(lambda x, scale: x * len(make(scale)))(1.0, 3.0) == 2
+
+
 def test_an_argument_is_filled_with_what_it_held():
     fill = sourceless("def fill(x, out): out[:] = x")["fill"]
 

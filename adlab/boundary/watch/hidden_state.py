@@ -118,7 +118,7 @@ def _is_output(thing: Any) -> bool:
 
 
 def _is_path(name: Any) -> bool:
-    return isinstance(name, str | os.PathLike) and os.path.isfile(name)
+    return issubclass(type(name), str | os.PathLike) and os.path.isfile(name)
 
 
 def may_be_open_on(result: Any, name: Any) -> bool:

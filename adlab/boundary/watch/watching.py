@@ -108,8 +108,8 @@ class Watch:
             return [None]
         return box if self.call.wants_result else [None]
 
-    def _follow_numbers(self, value: Any) -> None:
-        """Into the result."""
+    def _classify_result(self, value: Any) -> None:
+        """Notes which of its objects are constants, and whether any code in it may hold a number."""
         things = list(objects_of(value))
         if not (self._numbers or self._meets_touches):
             self.state.note_constants(thing.value if type(thing) is Held else thing for thing in things)
@@ -129,7 +129,7 @@ class Watch:
         is_own = is_swapped and any(isinstance(leaf, np.ndarray) for leaf in self.leaves)
         value = Held(box[0]) if is_own else take(box, 0, self._hold)
         if self.state.has_derivatives:
-            self._follow_numbers(value)
+            self._classify_result(value)
         return value
 
     def _lend_and_run(self, undo: ExitStack) -> list[Any]:
@@ -183,10 +183,9 @@ class Watch:
             if hidden:
                 hidden.note(carriers)
             note_outputs(call, state, audit, start, carriers)
-        self._meets_touches, self._reached = (
-            bool(met or touches_in(state, reach)),
-            reach.objects.keys() & map(id, objects_of(box[0])),
-        )
+        self._meets_touches = bool(met or touches_in(state, reach))
+        if self._numbers:  # Only ids are kept, or what the call has let go of would still seem held.
+            self._reached = reach.objects.keys() & map(id, box[0] if type(box[0]) in (tuple, list) else box)
         if may_keep:
             self._note_kept_copies(reach, box[0])
         stays_open = function is enter_manager or function is exit_manager or bool(audit.opened)
