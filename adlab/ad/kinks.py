@@ -14,7 +14,7 @@ from adlab.ad.activity import Activity
 from adlab.ad.buffers import like
 from adlab.analysis.alias import Aliases
 from adlab.ir.builder import Builder
-from adlab.ir.core import Block, Function, Op, Role, Value
+from adlab.ir.core import Block, Function, Op, Role, Value, literal
 from adlab.ir.rewrite import Redirector, rewrite_program
 from adlab.ir.types import INT
 from adlab.passes.squares import radicand
@@ -43,7 +43,11 @@ def gap(b: Builder, op: Op, value: Callable[[Value], Value]) -> Value:
     """What is zero at the kink, given the counterpart of each of the op's values."""
     if op.name in ("min", "max"):
         return b.op("sub", *map(value, op.args))
-    return value(op.args[2] if "tie" in op.attrs else op.result)
+    if "tie" not in op.attrs:
+        return value(op.result)
+    if (choice := op.args[2].made_by("select")) and literal(choice.args[2]) == 1:
+        return b.cast(b.op("not", value(choice.args[0])), INT)  # That says as much as the gap, which takes a loop.
+    return value(op.args[2])
 
 
 def _has_own_kinks(body: Block) -> bool:
@@ -75,10 +79,15 @@ def active_kinks(main: Function, params: Sequence[bool], results: Sequence[bool]
 
 
 def mark_kinks(main: Function, kinks: set[Op], signal: Signal) -> Function:
-    """Ties for the largest element count only beside ties for the smallest, or each softmax would stop at its shift."""
-    if len({op.attrs["tie"] for op in kinks if "tie" in op.attrs}) == 1:
+    if _may_be_softmax(main, kinks):
         kinks = {op for op in kinks if "tie" not in op.attrs}
     return rewrite_program(main, lambda copies: _Marker(copies, kinks, signal), lambda f: _has_any(f, kinks))
+
+
+def _may_be_softmax(main: Function, kinks: set[Op]) -> bool:
+    """Its largest element cancels, and ties whenever it starts at zero. A pair that matters needs its smallest too."""
+    ends = {op.attrs["tie"] for op in kinks if "tie" in op.attrs}
+    return len(ends) == 1 and any(function.ops_named("exp") for function in main.reachable())
 
 
 def _has_any(function: Function, kinks: set[Op]) -> bool:

@@ -92,6 +92,8 @@ AT_ZERO = {
     "a scaled bessel function": (lambda x: np.sum(special.i0e(x) * np.exp(np.abs(x))), EYE / 2),
     "the larger and the smaller": (lambda x: (np.maximum(x[0], x[1]) + np.min(x[:2])) ** 2, 2 * np.outer(PAIR, PAIR)),
     "a sum of exponentials by its ends": (by_ends, (np.outer(GAP, GAP) + np.outer(GAP[::-1], GAP[::-1])) / 4),
+    "a size by the larger": (lambda x: np.max(np.array([x[0], -x[0]])) ** 2, np.diag([2, 0, 0])),
+    "the larger, twice": (lambda x: np.max(x[:2]) ** 2 + np.max(-x[:2]) ** 2, np.diag([2, 2, 0])),
     "a range": (lambda x: np.cosh(np.ptp(np.array([x[0], x[1]]))), np.outer(GAP, GAP)),
     "a largest with a floor": (
         lambda x: np.max(x[:1], initial=0) + np.log1p(np.exp(-abs(x[0]))),
