@@ -92,7 +92,7 @@ def shallow_copy(thing: Any) -> Any:
         return thing.copy()
     if isinstance(thing, type):
         return list(vars(thing).values())
-    if dissolves(type(thing)):
+    if dissolves(type(thing)) and not hasattr(type(thing), "__getattr__"):  # It might answer for a missing field.
         return list(fields_of(thing).values())
     # An instance's `__dict__` comes into being when it is first asked for, which would look like a change.
     cls: Any = type(thing)
